@@ -1,0 +1,75 @@
+package sqlstore
+
+import (
+	"context"
+	"strings"
+)
+
+// Change is one row of the log, with what a watcher needs of the version before it.
+type Change struct {
+	Operation Operation
+	// New has no attributes and no body for a Delete.
+	New Record
+	// Old is the superseded version under the change's revision, and is zero for a Create.
+	// It has a body only if the change can take the object out of a selection.
+	Old Record
+}
+
+// Size is roughly the memory that the change holds.
+func (c *Change) Size() int { return c.New.size() + c.Old.size() }
+
+// ChangeQuery asks for the changes after one revision and up to another, which must be in the log.
+type ChangeQuery struct {
+	After, Through int64
+	// Resources must be named. Within, if set, narrows them to its namespace and name.
+	// The answer can hold changes beyond those asked for.
+	Resources []string
+	Within    *Selection
+	// MaxBytes bounds the answer, which may exceed it by one change.
+	MaxBytes int
+}
+
+// Changes returns changes in order, and the revision up to which none is missing.
+// It fails with ErrCompacted if the log no longer reaches back to q.After.
+func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, through int64, err error) {
+	const query = `
+		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body,
+			ifnull(old.labels, ''), ifnull(old.fields, ''),
+			CASE WHEN new.operation = ?6 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END
+		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
+		WHERE new.revision > ?1 AND new.revision <= ?2 AND instr(?3, new.resource) AND new.key BETWEEN ?4 AND ?5
+		ORDER BY new.revision`
+	if q.Within == nil {
+		q.Within = &Selection{AllNamespaces: true}
+	}
+	first, last := q.Within.paths()
+	through = min(q.Through, q.After+maxRowsPerRead)
+	size := 0
+	err = s.readAt(ctx, q.After, func(db session) error {
+		return db.each(func(row scanner) error {
+			change, err := scanChange(row)
+			if err != nil {
+				return err
+			}
+			if changes, size = append(changes, change), size+change.Size(); size >= q.MaxBytes {
+				through = change.New.Revision
+				return errEnough
+			}
+			return nil
+		}, query, q.After, through, strings.Join(q.Resources, " "), first, last, int64(Delete))
+	})
+	return changes, through, err
+}
+
+func scanChange(row scanner) (Change, error) {
+	var c Change
+	var resource, path string
+	err := row.Scan(&c.New.Revision, &resource, &path, (*int)(&c.Operation),
+		(*string)(&c.New.Labels), (*string)(&c.New.Fields), (*blob)(&c.New.Body),
+		(*string)(&c.Old.Labels), (*string)(&c.Old.Fields), (*blob)(&c.Old.Body))
+	c.New.Key = keyAt(resource, path)
+	if c.Operation != Create {
+		c.Old.Key, c.Old.Revision = c.New.Key, c.New.Revision
+	}
+	return c, err
+}

@@ -1,0 +1,144 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Compaction shares the writer with clients, so it works in steps of this size.
+const (
+	compactStepRows  = 1024
+	compactStepBytes = maxBatchBytes * 2
+	vacuumStepPages  = (1 << 20) / pageSize
+)
+
+func (s *Store) isOvergrown() bool {
+	return s.options.HistoryBytes > 0 && s.garbage.Load()-s.collected.Load() > s.options.HistoryBytes
+}
+
+func (s *Store) compactIfOvergrown() {
+	if s.isOvergrown() {
+		select {
+		case s.overgrown <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *Store) compactLoop(ctx context.Context) {
+	var due <-chan time.Time
+	if s.options.HistoryAge > 0 {
+		ticker := time.NewTicker(max(s.options.HistoryAge/2, time.Millisecond))
+		defer ticker.Stop()
+		due = ticker.C
+	}
+	s.compactIfOvergrown()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-s.overgrown:
+		}
+		if err := s.compact(ctx); err != nil && ctx.Err() == nil {
+			s.options.Logger.Error("compaction failed; it will be tried again", "error", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
+		}
+	}
+}
+
+// compact drops the history that is too old or too large. With nothing to drop it writes nothing.
+func (s *Store) compact(ctx context.Context) error {
+	if s.garbage.Load() == s.collected.Load() {
+		return nil
+	}
+	watermark, target, err := s.compactionTarget(ctx)
+	if err != nil || target <= watermark {
+		return err
+	}
+	for watermark < target {
+		var collected int64
+		err := s.writer.transact(ctx, func(db session) (err error) {
+			watermark, collected, err = s.compactStep(db, watermark, min(target, watermark+compactStepRows))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		s.collected.Store(collected)
+	}
+	return s.releaseSpace(ctx)
+}
+
+// compactionTarget finds the last change that superseded a version which is due to go.
+func (s *Store) compactionTarget(ctx context.Context) (watermark, target int64, err error) {
+	const query = `
+		SELECT watermark, ifnull((SELECT revision FROM log
+			WHERE revision > watermark AND operation <> ? AND (log.uptime <= ? OR log.garbage <= ?)
+			ORDER BY revision DESC LIMIT 1), 0)
+		FROM state`
+	dueUptime, dueGarbage := int64(-1), int64(-1)
+	if s.options.HistoryAge > 0 {
+		dueUptime = (s.Uptime() - s.options.HistoryAge).Milliseconds()
+	}
+	if s.isOvergrown() {
+		// Going a quarter below the limit keeps the next write from starting another round.
+		dueGarbage = s.garbage.Load() - s.options.HistoryBytes/4*3
+	}
+	err = s.readers.use(ctx, func(db session) error {
+		return db.row(query, int64(Create), dueUptime, dueGarbage).Scan(&watermark, &target)
+	})
+	return watermark, target, err
+}
+
+// compactStep moves the watermark from after to at most limit. Each key keeps the version it had at the watermark.
+func (s *Store) compactStep(db session, after, limit int64) (watermark, collected int64, err error) {
+	const stepEnd = `
+		SELECT max(revision), max(garbage) FROM log
+		WHERE revision > ?1 AND revision <= ?2 AND (garbage <= ?3 OR revision = ?1 + 1)`
+	const dropDeletedKeys = `
+		DELETE FROM latest WHERE (resource, key, revision) IN
+			(SELECT resource, key, revision FROM log WHERE revision > ?1 AND revision <= ?2 AND operation = ?3)`
+	const dropSuperseded = `
+		DELETE FROM log WHERE revision IN (
+			SELECT previous FROM log WHERE revision > ?1 AND revision <= ?2 UNION ALL
+			SELECT revision FROM log WHERE revision > ?1 AND revision <= ?2 AND operation = ?3)`
+
+	if err := db.row(stepEnd, after, limit, s.collected.Load()+compactStepBytes).Scan(&watermark, &collected); err != nil {
+		return 0, 0, err
+	}
+	for _, drop := range []string{dropDeletedKeys, dropSuperseded} {
+		if _, err := db.exec(drop, after, watermark, int64(Delete)); err != nil {
+			return 0, 0, err
+		}
+	}
+	_, err = db.exec(`UPDATE state SET watermark = ?, garbage = ?, uptime = ?`, watermark, collected, s.Uptime().Milliseconds())
+	return watermark, collected, err
+}
+
+// releaseSpace shrinks the file once more than a third of it is free.
+// Less than that is left for new rows, since moving pages wears the card too.
+func (s *Store) releaseSpace(ctx context.Context) error {
+	var free, total int64
+	err := s.readers.use(ctx, func(db session) error {
+		return db.row(`SELECT * FROM pragma_freelist_count, pragma_page_count`).Scan(&free, &total)
+	})
+	if err != nil || free < vacuumStepPages || free < total/3 {
+		return err
+	}
+	for ; free > 0 && !s.isOvergrown(); free -= vacuumStepPages {
+		err := s.writer.transact(ctx, func(db session) error {
+			_, err := db.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, vacuumStepPages))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// The file itself shrinks only at a checkpoint.
+	return s.writer.use(ctx, emptyWAL)
+}

@@ -1,0 +1,58 @@
+package sqlstore
+
+import "context"
+
+// history is the span of revisions that can be read.
+type history struct{ watermark, head int64 }
+
+func (db session) history() (history, error) {
+	const query = `SELECT watermark, ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0) FROM state`
+	var h history
+	err := db.row(query).Scan(&h.watermark, &h.head)
+	return h, err
+}
+
+func (h history) check(revision int64) error {
+	switch {
+	case revision < h.watermark:
+		return ErrCompacted
+	case revision > h.head:
+		return ErrFuture
+	}
+	return nil
+}
+
+// Head returns the newest revision that the store has noticed, and a channel that closes when it notices a newer one.
+// It can trail a commit that a read has already seen; Bounds cannot.
+func (s *Store) Head() (int64, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.advanced == nil {
+		s.advanced = make(chan struct{})
+	}
+	return s.head, s.advanced
+}
+
+// Bounds asks the database for the oldest and the newest revision that can be listed or watched from.
+func (s *Store) Bounds(ctx context.Context) (oldest, newest int64, err error) {
+	var kept history
+	err = s.readers.use(ctx, func(db session) (err error) {
+		kept, err = db.history()
+		return err
+	})
+	s.advance(kept.head)
+	return kept.watermark, kept.head, err
+}
+
+func (s *Store) advance(head int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if head <= s.head {
+		return
+	}
+	s.head = head
+	if s.advanced != nil {
+		close(s.advanced)
+		s.advanced = nil
+	}
+}

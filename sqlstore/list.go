@@ -1,0 +1,206 @@
+package sqlstore
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// maxRowsPerRead keeps each read short, so that it neither hogs a connection nor pins the WAL.
+const maxRowsPerRead = 4096
+
+// ListQuery asks for one page of a selection, in order of namespace/name.
+type ListQuery struct {
+	Selection
+	// Revision is the state to list. Zero means the newest.
+	Revision int64
+	// From is the Next of the page before.
+	From string
+	// MaxRecords and MaxBytes bound the page if they are set. It may exceed MaxBytes by one record.
+	MaxRecords, MaxBytes int
+	// OmitBodies leaves out every Body.
+	OmitBodies bool
+}
+
+// Page is part of a list. It can be short, or empty, without being the last.
+type Page struct {
+	Records  []Record
+	Revision int64
+	// Next is where the following page starts, or "" after the last.
+	Next string
+}
+
+// Rows that changed after the listed revision pass the hints, since their attributes then are not known here.
+const (
+	listColumns = `SELECT latest.key, latest.revision, latest.labels, latest.fields, `
+	listFilter  = `
+		WHERE latest.resource = ?1 AND latest.key BETWEEN ?2 AND ?3 AND (latest.revision > ?4 OR
+			live AND (?5 = '' OR instr(latest.labels, ?5)) AND (?6 = '' OR instr(latest.fields, ?6)))
+		ORDER BY latest.key`
+	listKeys   = listColumns + `NULL FROM latest` + listFilter
+	listBodies = listColumns + `body FROM latest CROSS JOIN log ON log.revision = latest.revision` + listFilter
+)
+
+// List reads one page and its revision in one snapshot. It fails with ErrCompacted or ErrFuture.
+func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
+	page := Page{Revision: q.Revision}
+	err := s.readers.snapshot(ctx, func(db session) error {
+		kept, err := db.history()
+		if err != nil {
+			return err
+		}
+		if page.Revision == 0 {
+			page.Revision = kept.head
+		}
+		if err := kept.check(page.Revision); err != nil {
+			return err
+		}
+		return db.fill(&page, &q)
+	})
+	return page, err
+}
+
+func (db session) fill(page *Page, q *ListQuery) error {
+	query := listBodies
+	if q.OmitBodies {
+		query = listKeys
+	}
+	var (
+		r          Record
+		path       string
+		rows, size int
+	)
+	columns := []any{&path, &r.Revision, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body)}
+	first, last := q.paths()
+	return db.each(func(row scanner) error {
+		if err := row.Scan(columns...); err != nil {
+			return err
+		}
+		if rows++; rows > maxRowsPerRead {
+			page.Next = path
+			return errEnough
+		}
+		r.Key = keyAt(q.Resource, path)
+		if r.Revision > page.Revision {
+			if existed, err := db.rewind(&r, page.Revision); err != nil || !existed {
+				return err
+			}
+			if q.OmitBodies {
+				r.Body = nil
+			}
+		}
+		if !q.Matches(&r) {
+			return nil
+		}
+		if q.MaxRecords > 0 && len(page.Records) == q.MaxRecords || q.MaxBytes > 0 && size >= q.MaxBytes {
+			page.Next = path
+			return errEnough
+		}
+		page.Records, size = append(page.Records, r), size+r.size()
+		return nil
+	}, query, q.Resource, max(first, q.From), last, page.Revision, q.labelHint(), q.fieldHint())
+}
+
+// rewind follows a record's links back to its version at an older revision, and reports whether it had one.
+func (db session) rewind(r *Record, revision int64) (existed bool, err error) {
+	const query = `
+		WITH RECURSIVE chain (revision) AS (
+			SELECT ?1 UNION ALL
+			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2)
+		SELECT log.revision, labels, fields, body FROM chain CROSS JOIN log ON log.revision = chain.revision
+		WHERE chain.revision <= ?2 AND operation <> ?3`
+	err = db.each(func(row scanner) error {
+		existed = true
+		return row.Scan(&r.Revision, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
+	}, query, r.Revision, revision, int64(Delete))
+	return existed, err
+}
+
+// Count returns how many objects the query's pages would hold if it had no label or field selector.
+// The query must name a revision.
+func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error) {
+	const query = `
+		SELECT (SELECT count(*) FROM latest WHERE resource = ?1 AND key BETWEEN ?2 AND ?3 AND live) +
+			(SELECT ifnull(sum((operation = ?5) - (operation = ?6)), 0) FROM log
+			 WHERE revision > ?4 AND resource = ?1 AND key BETWEEN ?2 AND ?3)`
+	first, last := q.paths()
+	err = s.readAt(ctx, q.Revision, func(db session) error {
+		return db.row(query, q.Resource, max(first, q.From), last, q.Revision, int64(Delete), int64(Create)).Scan(&count)
+	})
+	return count, err
+}
+
+// Versions returns the records at the given revisions, which a list at listedAt named, in that order.
+// It stops early once it has read maxBytes.
+func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64, maxBytes int) (records []Record, err error) {
+	const query = `
+		SELECT revision, resource, log.key, labels, fields, body
+		FROM json_each(?) AS wanted CROSS JOIN log ON revision = wanted.value`
+	const mostPerRead = 256
+	wanted, err := json.Marshal(revisions[:min(len(revisions), mostPerRead)])
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	err = s.readAt(ctx, listedAt, func(db session) error {
+		return db.each(func(row scanner) error {
+			var r Record
+			var resource, path string
+			if err := row.Scan(&r.Revision, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body)); err != nil {
+				return err
+			}
+			r.Key = keyAt(resource, path)
+			if records, size = append(records, r), size+r.size(); size >= maxBytes {
+				return errEnough
+			}
+			return nil
+		}, query, string(wanted))
+	})
+	return records, err
+}
+
+// WrittenBy returns a page, without attributes or bodies, of the objects last written at or before an uptime.
+func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
+	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key`
+	err = s.readers.use(ctx, func(db session) error {
+		return db.each(func(row scanner) error {
+			var path string
+			var revision int64
+			if err := row.Scan(&path, &revision); err != nil {
+				return err
+			}
+			if len(page.Records) == maxBatchWrites {
+				page.Next = path
+				return errEnough
+			}
+			page.Records = append(page.Records, Record{Key: keyAt(resource, path), Revision: revision})
+			return nil
+		}, query, resource, from, uptime.Milliseconds())
+	})
+	return page, err
+}
+
+// OldestWrite returns the uptime at which a resource's longest unchanged object was written,
+// or the present uptime if it has no objects.
+func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration, error) {
+	const query = `SELECT ifnull(min(uptime), ?) FROM latest WHERE resource = ? AND live`
+	var milliseconds int64
+	err := s.readers.use(ctx, func(db session) error {
+		return db.row(query, s.Uptime().Milliseconds(), resource).Scan(&milliseconds)
+	})
+	return time.Duration(milliseconds) * time.Millisecond, err
+}
+
+// readAt runs reads in a snapshot whose history includes revision.
+func (s *Store) readAt(ctx context.Context, revision int64, work func(session) error) error {
+	return s.readers.snapshot(ctx, func(db session) error {
+		kept, err := db.history()
+		if err != nil {
+			return err
+		}
+		if err := kept.check(revision); err != nil {
+			return err
+		}
+		return work(db)
+	})
+}

@@ -1,0 +1,90 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Key names an object. Namespace is empty for one that has none. Neither it nor Name holds a slash.
+type Key struct{ Resource, Namespace, Name string }
+
+// path is the key column, which also orders lists.
+func (k Key) path() string { return k.Namespace + "/" + k.Name }
+
+func keyAt(resource, path string) Key {
+	namespace, name, _ := strings.Cut(path, "/")
+	return Key{Resource: resource, Namespace: namespace, Name: name}
+}
+
+// Record is one version of an object. The store does not look inside Body.
+type Record struct {
+	Key
+	Revision       int64
+	Labels, Fields Attributes
+	Body           []byte
+}
+
+func (r *Record) size() int {
+	const overhead = 64
+	return overhead + len(r.Namespace) + len(r.Name) + len(r.Labels) + len(r.Fields) + len(r.Body)
+}
+
+// Attributes are the labels or the selectable fields of a record, as ",key=value,key=value,".
+// In that form a selector is matched without parsing, and SQL can skip most rows by a substring.
+type Attributes string
+
+// NewAttributes encodes a set. Its keys must hold no comma and no equals sign.
+func NewAttributes(set map[string]string) Attributes {
+	if len(set) == 0 {
+		return ""
+	}
+	text := []byte{','}
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		text = append(append(text, key...), '=')
+		text = append(append(text, url.QueryEscape(set[key])...), ',')
+	}
+	return Attributes(text)
+}
+
+// Lookup returns the value under key, and whether there is one.
+func (a Attributes) Lookup(key string) (string, bool) {
+	_, rest, found := strings.Cut(string(a), ","+key+"=")
+	if !found {
+		return "", false
+	}
+	escaped, _, _ := strings.Cut(rest, ",")
+	value, err := url.QueryUnescape(escaped)
+	return value, err == nil
+}
+
+// Get returns the value under key, or "".
+func (a Attributes) Get(key string) string {
+	value, _ := a.Lookup(key)
+	return value
+}
+
+// Has reports whether there is a value under key.
+func (a Attributes) Has(key string) bool {
+	_, found := a.Lookup(key)
+	return found
+}
+
+// Get returns the current version of an object, or ErrNotFound.
+func (s *Store) Get(ctx context.Context, key Key) (Record, error) {
+	const query = `
+		SELECT log.revision, log.labels, log.fields, body FROM latest CROSS JOIN log ON log.revision = latest.revision
+		WHERE latest.resource = ? AND latest.key = ? AND live`
+	record := Record{Key: key}
+	err := s.readers.use(ctx, func(db session) error {
+		return db.row(query, key.Resource, key.path()).Scan(&record.Revision, (*string)(&record.Labels), (*string)(&record.Fields), (*blob)(&record.Body))
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		return Record{}, ErrNotFound
+	}
+	return record, err
+}

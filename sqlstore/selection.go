@@ -1,0 +1,90 @@
+package sqlstore
+
+import (
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Selection picks objects of one resource.
+type Selection struct {
+	Resource string
+	// Namespace is ignored if AllNamespaces is set. Otherwise "" picks the objects that have none.
+	Namespace     string
+	AllNamespaces bool
+	// Name, Labels and Fields narrow the selection if they are set.
+	// Fields sees metadata.name and metadata.namespace beside the record's own.
+	Name   string
+	Labels labels.Selector
+	Fields fields.Selector
+}
+
+// Matches reports whether the selection picks a record.
+func (s *Selection) Matches(r *Record) bool {
+	return r.Resource == s.Resource &&
+		(s.AllNamespaces || r.Namespace == s.Namespace) &&
+		(s.Name == "" || r.Name == s.Name) &&
+		(s.Labels == nil || s.Labels.Matches(&r.Labels)) &&
+		(s.Fields == nil || s.Fields.Matches((*recordFields)(r)))
+}
+
+type recordFields Record
+
+func (r *recordFields) Has(string) bool { return true }
+
+func (r *recordFields) Get(field string) string {
+	switch field {
+	case "metadata.name":
+		return r.Name
+	case "metadata.namespace":
+		return r.Namespace
+	}
+	return r.Fields.Get(field)
+}
+
+// paths returns the first and the last key column that the selection can pick. No UTF-8 text holds the byte 0xff.
+func (s *Selection) paths() (first, last string) {
+	switch {
+	case s.AllNamespaces:
+		return "", "\xff"
+	case s.Name == "":
+		return s.Namespace + "/", s.Namespace + "/\xff"
+	}
+	path := Key{Namespace: s.Namespace, Name: s.Name}.path()
+	return path, path
+}
+
+// labelHint returns text that the labels of every match contain.
+func (s *Selection) labelHint() string {
+	if s.Labels == nil {
+		return ""
+	}
+	hint := ""
+	requirements, _ := s.Labels.Requirements()
+	for _, r := range requirements {
+		switch r.Operator() {
+		case selection.Equals, selection.DoubleEquals, selection.In:
+			if values := r.ValuesUnsorted(); len(values) == 1 {
+				return string(NewAttributes(map[string]string{r.Key(): values[0]}))
+			}
+			hint = "," + r.Key() + "="
+		case selection.Exists:
+			hint = "," + r.Key() + "="
+		}
+	}
+	return hint
+}
+
+// fieldHint returns text that the fields of every match contain.
+func (s *Selection) fieldHint() string {
+	if s.Fields == nil {
+		return ""
+	}
+	for _, r := range s.Fields.Requirements() {
+		stored := r.Field != "metadata.name" && r.Field != "metadata.namespace" && r.Value != ""
+		if stored && r.Operator != selection.NotEquals {
+			return string(NewAttributes(map[string]string{r.Field: r.Value}))
+		}
+	}
+	return ""
+}

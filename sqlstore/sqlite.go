@@ -1,0 +1,143 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"modernc.org/sqlite"
+
+	"github.com/coracle/coracle/migrations"
+)
+
+const (
+	// pageSize is small because a commit rewrites a whole page of every table that it touches.
+	pageSize        = 1024
+	checkpointBytes = 4 << 20
+	readConnections = 4
+)
+
+// layoutPragmas take effect only before the first write, and in this order.
+func layoutPragmas() string {
+	return fmt.Sprintf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;", pageSize)
+}
+
+func writerPragmas() string {
+	return fmt.Sprintf(`
+		PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA busy_timeout = 5000;
+		PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY;
+		PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d;`, checkpointBytes/pageSize, 2*checkpointBytes)
+}
+
+const readerPragmas = `PRAGMA busy_timeout = 5000; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;`
+
+func fileURI(path, mode string) string {
+	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: "mode=" + mode}).String()
+}
+
+// openMemory returns one connection for readers and writer alike: a memory database is private to its connection.
+func openMemory(ctx context.Context) (*pool, error) {
+	return openMigrated(ctx, ":memory:", layoutPragmas()+writerPragmas())
+}
+
+func openFile(ctx context.Context, path string) (readers, writer *pool, err error) {
+	// Both are improvements where the platform has them, and SQLite's defaults are safe where it has not.
+	_, _ = sqlite.Fdatasync(true)
+	_, _ = sqlite.OFDLocking(true)
+
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, nil, err
+	}
+	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		err = createFile(ctx, path)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// A killed process can leave a commit in the WAL that it never synced. Nobody may see that until it is durable.
+	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	// The format is checked read-only, because a connection that can write checkpoints when it closes.
+	if readers, err = openPool(ctx, fileURI(path, "ro"), readerPragmas, readConnections); err != nil {
+		return nil, nil, err
+	}
+	err = readers.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) })
+	if err == nil {
+		writer, err = openMigrated(ctx, fileURI(path, "rw"), writerPragmas())
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, readers.close())
+	}
+	return readers, writer, nil
+}
+
+func openMigrated(ctx context.Context, uri, pragmas string) (*pool, error) {
+	p, err := openPool(ctx, uri, pragmas, 1)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.use(ctx, func(db session) error { return migrations.Apply(ctx, db.conn) }); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+// createFile builds the database under another name, so that a file at path is always a whole one.
+func createFile(ctx context.Context, path string) error {
+	if _, err := os.Stat(path + "-wal"); err == nil {
+		return fmt.Errorf("the file is missing but %s-wal is there: put the database back, or remove that to start empty", path)
+	}
+	draft := path + ".new"
+	for _, suffix := range []string{"-journal", "-wal", "-shm"} {
+		if err := os.RemoveAll(draft + suffix); err != nil {
+			return err
+		}
+	}
+	if err := os.WriteFile(draft, nil, 0o600); err != nil {
+		return err
+	}
+	p, err := openMigrated(ctx, fileURI(draft, "rw"), layoutPragmas()+writerPragmas())
+	if err != nil {
+		return err
+	}
+	// Closing checkpoints too, but does not report a failure.
+	if err := errors.Join(p.use(ctx, emptyWAL), p.close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(path))
+}
+
+// emptyWAL waits for the readers that still use the WAL, copies it into the database and truncates it.
+func emptyWAL(db session) error {
+	_, err := db.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	return err
+}
+
+// boundWAL empties a WAL that has outgrown its usual size. SQLite starts the WAL over only at
+// a moment when no reader uses it, and under overlapping reads no such moment comes by itself.
+func (s *Store) boundWAL(ctx context.Context) error {
+	if s.options.Path == "" {
+		return nil
+	}
+	info, err := os.Stat(s.options.Path + "-wal")
+	if err != nil || info.Size() <= 4*checkpointBytes {
+		return err
+	}
+	return s.writer.use(ctx, emptyWAL)
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,131 @@
+// Package sqlstore keeps objects in SQLite as a log of revisions.
+//
+// A Store is safe for concurrent use. Writes queue for one writer, which commits whatever has gathered
+// in one synced transaction: a write is acknowledged, and visible to any reader, only once it is durable.
+// Reads share a small pool, and no call returns while it holds a transaction.
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// The outcomes that callers tell apart.
+var (
+	ErrNotFound  = errors.New("no such key")
+	ErrConflict  = errors.New("the key is not at the expected revision")
+	ErrGuard     = errors.New("the guarding key is not at the expected revision")
+	ErrCompacted = errors.New("the revision has been compacted")
+	ErrFuture    = errors.New("the revision has not been reached")
+	ErrStopped   = errors.New("the store has stopped")
+)
+
+// Options say where a Store lives and how much history it keeps.
+type Options struct {
+	// Path is the database file. If it is empty, the store lives in memory.
+	Path string
+	// HistoryAge is how long superseded versions are kept. Zero sets no limit.
+	HistoryAge time.Duration
+	// HistoryBytes is how many bytes of superseded versions are kept. Zero sets no limit.
+	HistoryBytes int64
+	// Logger hears of failed housekeeping. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+// Store is an open database. Writes make progress only while Run runs.
+type Store struct {
+	options Options
+	readers *pool
+	writer  *pool
+
+	queue   chan *pendingWrite
+	stopped chan struct{}
+
+	openedAt     time.Time
+	uptimeAtOpen time.Duration
+
+	garbage   atomic.Int64 // log.garbage at the head
+	collected atomic.Int64 // log.garbage at the watermark
+	overgrown chan struct{}
+
+	mu       sync.Mutex
+	head     int64
+	advanced chan struct{} // nil while nobody waits
+}
+
+// Open opens the database, creating or migrating it as needed.
+// A database from a newer release is refused and left as it is.
+func Open(ctx context.Context, options Options) (*Store, error) {
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	s := &Store{
+		options:   options,
+		queue:     make(chan *pendingWrite, maxBatchWrites),
+		stopped:   make(chan struct{}),
+		overgrown: make(chan struct{}, 1),
+		openedAt:  time.Now(),
+	}
+	var err error
+	if options.Path == "" {
+		s.writer, err = openMemory(ctx)
+		s.readers = s.writer
+	} else {
+		s.readers, s.writer, err = openFile(ctx, options.Path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("database %s: %w", options.Path, err)
+	}
+	if err := s.readers.snapshot(ctx, s.loadState); err != nil {
+		return nil, fmt.Errorf("database %s: %w", options.Path, errors.Join(err, s.Close()))
+	}
+	return s, nil
+}
+
+func (s *Store) loadState(db session) error {
+	const query = `
+		SELECT state.garbage, max(state.garbage, ifnull(last.garbage, 0)), max(state.uptime, ifnull(last.uptime, 0))
+		FROM state LEFT JOIN log AS last ON last.revision = (SELECT max(revision) FROM log)`
+	var collected, garbage, uptime int64
+	if err := db.row(query).Scan(&collected, &garbage, &uptime); err != nil {
+		return err
+	}
+	s.collected.Store(collected)
+	s.garbage.Store(garbage)
+	s.uptimeAtOpen = time.Duration(uptime) * time.Millisecond
+	kept, err := db.history()
+	s.head = kept.head
+	return err
+}
+
+// Run commits writes and compacts the log until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	var compactor sync.WaitGroup
+	compactor.Go(func() { s.compactLoop(ctx) })
+	s.writeLoop(ctx)
+	close(s.stopped)
+	compactor.Wait()
+	return s.writer.transact(context.WithoutCancel(ctx), func(db session) error {
+		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
+		return err
+	})
+}
+
+// Close waits for the reads in progress and closes the database. Call it once, after Run has returned.
+func (s *Store) Close() error {
+	if s.readers == s.writer {
+		return s.writer.close()
+	}
+	// The last connection to close folds the WAL into the file, which only the writer can do.
+	return errors.Join(s.readers.close(), s.writer.close())
+}
+
+// Uptime is how long the database has been open, summed over restarts. It never depends on the wall clock.
+// A crash loses the time since the last commit.
+func (s *Store) Uptime() time.Duration {
+	return s.uptimeAtOpen + time.Since(s.openedAt)
+}

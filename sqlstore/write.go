@@ -1,0 +1,217 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// A transaction is bounded so that no write waits long behind it.
+const (
+	maxBatchWrites = 256
+	maxBatchBytes  = 4 << 20
+)
+
+// Operation is what a change does to its key. The values are stored.
+type Operation int
+
+// The operations.
+const (
+	Create Operation = 1
+	Update Operation = 2
+	Delete Operation = 3
+)
+
+const encodingJSON = 0
+
+// Write is a conditional change to one key.
+type Write struct {
+	Operation Operation
+	// Record is the new version; a Delete needs only its key.
+	// Its Revision is the one that the key must be at, and zero for a Create.
+	Record Record
+	// Guard, if it has a revision, is another key that must still be at that revision.
+	Guard Guard
+}
+
+// Guard is a key at a revision.
+type Guard struct {
+	Key      Key
+	Revision int64
+}
+
+type pendingWrite struct {
+	Write
+	revision int64
+	err      error
+	done     chan struct{}
+}
+
+// Commit makes a write durable and returns its revision, or fails with ErrConflict or ErrGuard.
+// If ctx ends first, the write may still be committed.
+func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
+	if (write.Operation == Create) != (write.Record.Revision == 0) {
+		return 0, ErrConflict
+	}
+	pending := &pendingWrite{Write: write, done: make(chan struct{})}
+	select {
+	case s.queue <- pending:
+	case <-s.stopped:
+		return 0, ErrStopped
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	select {
+	case <-pending.done:
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	case <-s.stopped:
+		select {
+		case <-pending.done:
+		default:
+			return 0, ErrStopped
+		}
+	}
+	return pending.revision, pending.err
+}
+
+func (s *Store) writeLoop(ctx context.Context) {
+	const commitOverhead = 8 * pageSize
+	var batch []*pendingWrite
+	sinceWALCheck := 0
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-s.queue:
+			batch = append(batch[:0], first)
+		}
+		size := batch[0].Record.size()
+		for len(s.queue) > 0 && len(batch) < maxBatchWrites && size < maxBatchBytes {
+			next := <-s.queue
+			batch, size = append(batch, next), size+next.Record.size()
+		}
+		s.commitBatch(context.WithoutCancel(ctx), batch)
+		clear(batch)
+
+		if sinceWALCheck += size + commitOverhead; sinceWALCheck > checkpointBytes {
+			sinceWALCheck = 0
+			if err := s.boundWAL(ctx); err != nil && ctx.Err() == nil {
+				s.options.Logger.Error("checkpoint failed", "error", err)
+			}
+		}
+	}
+}
+
+func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
+	tx := transaction{uptime: s.Uptime().Milliseconds(), garbage: s.garbage.Load()}
+	err := s.writer.transact(ctx, func(db session) error {
+		tx.db = db
+		for _, pending := range batch {
+			pending.revision, pending.err = tx.apply(&pending.Write)
+			if err := pending.err; err != nil && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		s.garbage.Store(tx.garbage)
+		s.advance(tx.head)
+		s.compactIfOvergrown()
+	}
+	for _, pending := range batch {
+		if err != nil {
+			pending.revision, pending.err = 0, fmt.Errorf("commit: %w", err)
+		}
+		close(pending.done)
+	}
+}
+
+// transaction is one batch in the making.
+type transaction struct {
+	db                    session
+	uptime, garbage, head int64
+	held                  Guard // the last guard found to hold; neighbours in a batch mostly share one
+}
+
+// latestRow is what the latest table says of a key. It is zero for an unknown key.
+type latestRow struct {
+	revision, size int64
+	live           bool
+}
+
+func (r latestRow) liveRevision() int64 {
+	if r.live {
+		return r.revision
+	}
+	return 0
+}
+
+func (tx *transaction) lookUp(key Key) (row latestRow, err error) {
+	const query = `
+		SELECT revision, live, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
+		FROM latest WHERE resource = ? AND key = ?`
+	err = tx.db.row(query, key.Resource, key.path()).Scan(&row.revision, &row.live, &row.size)
+	if errors.Is(err, sql.ErrNoRows) {
+		return latestRow{}, nil
+	}
+	return row, err
+}
+
+func (tx *transaction) checkGuard(guard Guard) error {
+	if guard.Revision == 0 || guard == tx.held {
+		return nil
+	}
+	row, err := tx.lookUp(guard.Key)
+	if err != nil {
+		return err
+	}
+	if row.liveRevision() != guard.Revision {
+		return ErrGuard
+	}
+	tx.held = guard
+	return nil
+}
+
+func (tx *transaction) apply(w *Write) (int64, error) {
+	const appendLog = `
+		INSERT INTO log (resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	const setLatest = `
+		INSERT OR REPLACE INTO latest (resource, key, revision, live, uptime, labels, fields)
+		VALUES (?, ?, ?, ?, ?, ?, ?)`
+
+	if err := tx.checkGuard(w.Guard); err != nil {
+		return 0, err
+	}
+	r := w.Record
+	previous, err := tx.lookUp(r.Key)
+	if err != nil {
+		return 0, err
+	}
+	if previous.liveRevision() != r.Revision {
+		return 0, ErrConflict
+	}
+	if r.Key == tx.held.Key {
+		tx.held = Guard{}
+	}
+	if previous.live {
+		tx.garbage += max(previous.size, 1)
+	}
+	if w.Operation == Delete {
+		r = Record{Key: r.Key}
+	}
+	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
+	result, err := tx.db.exec(appendLog,
+		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, int64(encodingJSON), r.Body)
+	if err != nil {
+		return 0, err
+	}
+	if tx.head, err = result.LastInsertId(); err != nil {
+		return 0, err
+	}
+	_, err = tx.db.exec(setLatest, r.Resource, path, tx.head, w.Operation != Delete, tx.uptime, labels, fields)
+	return tx.head, err
+}
