@@ -1,0 +1,145 @@
+// Package watchhub polls the revision log and fans its changes out to watchers.
+//
+// One poller reads each change once into rings that all watchers share. A watcher is a cursor: it reads
+// its resource's ring, or the log itself once it has fallen behind that. The poller never waits for a
+// watcher, so a slow one costs the others nothing, and it gets every event or an error, never a gap.
+//
+// A Hub is safe for concurrent use. A Watcher belongs to one goroutine.
+package watchhub
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+const (
+	defaultRingBytes = 4 << 20
+	pollPageBytes    = 256 << 10
+	// fallbackInterval bounds the delay if a wake-up is missed or a poll fails.
+	fallbackInterval = 5 * time.Second
+)
+
+// Hub serves watches on one store.
+type Hub struct {
+	store     *sqlstore.Store
+	logger    *slog.Logger
+	ringBytes int
+	// offRing counts the watchers that hold a page of their own.
+	offRing atomic.Int64
+
+	mu     sync.Mutex
+	feeds  map[string]*feed // only the resources that are being watched
+	polled int64            // the poller has handled every change up to here
+}
+
+// New returns a hub, whose watchers follow the log while Run runs.
+func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
+	head, _ := store.Head()
+	return &Hub{store: store, logger: logger, ringBytes: defaultRingBytes, feeds: map[string]*feed{}, polled: head}
+}
+
+// Run polls the log until ctx ends. A commit wakes it at once.
+func (h *Hub) Run(ctx context.Context) error {
+	fallback := time.NewTicker(fallbackInterval)
+	defer fallback.Stop()
+	for ctx.Err() == nil {
+		wake, err := h.poll(ctx)
+		if err == nil && wake == nil {
+			continue
+		}
+		h.report(ctx, err)
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-fallback.C:
+			_, _, err = h.store.Bounds(ctx)
+			h.report(ctx, err)
+		}
+	}
+	return nil
+}
+
+func (h *Hub) report(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		h.logger.Error("polling the log failed; it will be tried again", "error", err)
+	}
+}
+
+// poll handles one page of the log. It returns what to wait for, or nil if there is more to read now.
+func (h *Hub) poll(ctx context.Context) (wake <-chan struct{}, err error) {
+	// The head is read under the lock, so a feed that this poll does not know of starts at or after it.
+	h.mu.Lock()
+	head, wake := h.store.Head()
+	query := sqlstore.ChangeQuery{After: h.polled, Through: head, Resources: slices.Collect(maps.Keys(h.feeds)), MaxBytes: pollPageBytes}
+	h.mu.Unlock()
+	if query.After >= head {
+		return wake, nil
+	}
+
+	changes, through, err := h.store.Changes(ctx, query)
+	switch {
+	case errors.Is(err, sqlstore.ErrCompacted):
+		h.skipTo(head)
+		return wake, nil
+	case err != nil:
+		return wake, err
+	}
+	h.publish(changes, through)
+	if through < head {
+		return nil, nil
+	}
+	return wake, nil
+}
+
+func (h *Hub) publish(changes []sqlstore.Change, through int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i := range changes {
+		if f := h.feeds[changes[i].New.Resource]; f != nil && changes[i].New.Revision > f.floor {
+			f.append(newEntry(&changes[i]))
+		}
+	}
+	h.polled = through
+	h.evict()
+}
+
+// evict takes from the largest ring, so that a busy resource does not push out a quiet one.
+func (h *Hub) evict() {
+	for {
+		var largest *feed
+		total := 0
+		for _, f := range h.feeds {
+			if total += f.bytes; largest == nil || f.bytes > largest.bytes {
+				largest = f
+			}
+		}
+		// A lone entry stays whatever its size, or every watcher would read its own copy.
+		if total <= h.ringBytes || len(largest.ring) == 1 && total-largest.bytes <= h.ringBytes {
+			return
+		}
+		largest.dropOldest()
+	}
+}
+
+// skipTo is for when compaction has overtaken the poller. Every watcher is sent to the log, which tells it what it lost.
+func (h *Hub) skipTo(head int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, f := range h.feeds {
+		for _, watchers := range f.watchers {
+			for w := range watchers {
+				w.fallBehind(max(h.polled, f.floor))
+			}
+		}
+		f.ring, f.bytes, f.floor = nil, 0, max(head, f.floor)
+	}
+	h.polled = head
+}

@@ -1,0 +1,268 @@
+package watchhub
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+const (
+	// A batch is what a stalled watcher can keep alive.
+	maxBatchBytes = 128 << 10
+	minBatchBytes = 2 << 10
+	// offRingBytes is shared out among the watchers that read pages of their own.
+	offRingBytes = 2 << 20
+)
+
+// Request describes a watch.
+type Request struct {
+	Selection sqlstore.Selection
+	// After is the last revision that the caller has seen. Zero means the newest.
+	After int64
+	// InitialEvents starts with an Added event for each object as of the newest revision, oldest
+	// version first, and then a bookmark. After then only has to be in the past.
+	InitialEvents bool
+	// BookmarkInterval is the time between bookmarks. Zero means that there are none at all.
+	BookmarkInterval time.Duration
+}
+
+// Watcher is one open watch.
+type Watcher struct {
+	hub       *Hub
+	feed      *feed
+	selection sqlstore.Selection
+	wake      chan struct{}
+
+	// Hub.mu guards these two. Every event up to cursor has been handed out.
+	// Unless behind is set, neither is there one between cursor and the poller.
+	cursor int64
+	behind bool
+
+	initial   *initialEvents // nil once they are sent
+	batch     []*Event
+	isOffRing bool
+
+	bookmarkInterval time.Duration
+	bookmarkTimer    *time.Timer
+	bookmarkDue      atomic.Bool
+}
+
+type initialEvents struct {
+	listedAt  int64
+	revisions []int64
+}
+
+// Watch opens a watch, or fails with sqlstore.ErrCompacted or sqlstore.ErrFuture. The caller closes it.
+func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
+	oldest, newest, err := h.store.Bounds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := &Watcher{
+		hub: h, selection: request.Selection, wake: make(chan struct{}, 1),
+		cursor: request.After, behind: true, bookmarkInterval: request.BookmarkInterval,
+	}
+	switch {
+	case request.After > newest:
+		return nil, sqlstore.ErrFuture
+	case request.InitialEvents:
+		if w.initial, err = h.listRevisions(ctx, request.Selection); err != nil {
+			return nil, err
+		}
+		w.cursor = w.initial.listedAt
+	case request.After == 0:
+		w.cursor = newest
+	case request.After < oldest:
+		return nil, sqlstore.ErrCompacted
+	}
+	h.add(w)
+	if w.bookmarkInterval > 0 {
+		w.bookmarkTimer = time.AfterFunc(w.bookmarkInterval, func() {
+			w.bookmarkDue.Store(true)
+			w.signal()
+		})
+	}
+	return w, nil
+}
+
+// listRevisions orders the initial events by revision, so that a client can resume from any one of them.
+func (h *Hub) listRevisions(ctx context.Context, selection sqlstore.Selection) (*initialEvents, error) {
+	query := sqlstore.ListQuery{Selection: selection, MaxBytes: maxBatchBytes, OmitBodies: true}
+	var revisions []int64
+	for {
+		page, err := h.store.List(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Records {
+			revisions = append(revisions, page.Records[i].Revision)
+		}
+		if page.Next == "" {
+			slices.Sort(revisions)
+			return &initialEvents{listedAt: page.Revision, revisions: revisions}, nil
+		}
+		query.Revision, query.From = page.Revision, page.Next
+	}
+}
+
+// Close ends the watch.
+func (w *Watcher) Close() {
+	if w.bookmarkTimer != nil {
+		w.bookmarkTimer.Stop()
+	}
+	w.releaseBatch()
+	w.hub.remove(w)
+}
+
+// Next waits for one or more events, which stay valid until it is called again.
+// It fails with sqlstore.ErrCompacted if the watcher has fallen behind the log.
+func (w *Watcher) Next(ctx context.Context) ([]*Event, error) {
+	for {
+		w.releaseBatch()
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		caughtUp, err := w.fillBatch(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if w.initial == nil && w.bookmarkDue.CompareAndSwap(true, false) {
+			w.batch = append(w.batch, w.Bookmark())
+			w.bookmarkTimer.Reset(w.bookmarkInterval)
+		}
+		if len(w.batch) > 0 {
+			return w.batch, nil
+		}
+		if caughtUp {
+			select {
+			case <-w.wake:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// Bookmark returns a bookmark for the events that Next has returned, or nil while initial events remain.
+func (w *Watcher) Bookmark() *Event {
+	if w.initial != nil {
+		return nil
+	}
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	if !w.behind {
+		w.cursor = max(w.cursor, w.hub.polled)
+	}
+	return &Event{Type: watch.Bookmark, Record: sqlstore.Record{Revision: w.cursor}}
+}
+
+func (w *Watcher) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// fallBehind tells a waiting watcher that it has something to read after a revision. The caller holds Hub.mu.
+func (w *Watcher) fallBehind(after int64) {
+	if !w.behind {
+		w.cursor, w.behind = max(w.cursor, after), true
+		w.signal()
+	}
+}
+
+func (w *Watcher) releaseBatch() {
+	clear(w.batch)
+	w.batch = w.batch[:0]
+	if w.isOffRing {
+		w.isOffRing = false
+		w.hub.offRing.Add(-1)
+	}
+}
+
+// leaveRing returns how many bytes the watcher may read for itself.
+func (w *Watcher) leaveRing() int {
+	w.isOffRing = true
+	return min(maxBatchBytes, max(minBatchBytes, offRingBytes/int(w.hub.offRing.Add(1))))
+}
+
+func (w *Watcher) fillBatch(ctx context.Context) (caughtUp bool, err error) {
+	if w.initial != nil {
+		return false, w.fillFromInitial(ctx)
+	}
+	w.hub.mu.Lock()
+	cursor, floor := w.cursor, w.feed.floor
+	if w.behind && cursor < floor {
+		w.hub.mu.Unlock()
+		return false, w.fillFromLog(ctx, cursor, floor)
+	}
+	defer w.hub.mu.Unlock()
+	if w.behind {
+		w.fillFromRing()
+	}
+	return !w.behind, nil
+}
+
+func (w *Watcher) fillFromRing() {
+	size := 0
+	for _, e := range w.feed.after(w.cursor) {
+		if size >= maxBatchBytes {
+			return
+		}
+		w.cursor = e.revision()
+		if event := e.eventFor(&w.selection); event != nil {
+			w.batch, size = append(w.batch, event), size+e.cost
+		}
+	}
+	w.behind = false
+}
+
+func (w *Watcher) fillFromLog(ctx context.Context, after, through int64) error {
+	changes, through, err := w.hub.store.Changes(ctx, sqlstore.ChangeQuery{
+		After: after, Through: through, Resources: []string{w.selection.Resource}, Within: &w.selection, MaxBytes: w.leaveRing(),
+	})
+	if err != nil {
+		return err
+	}
+	for i := range changes {
+		if event := newEntry(&changes[i]).eventFor(&w.selection); event != nil {
+			w.batch = append(w.batch, event)
+		}
+	}
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	w.cursor = through
+	return nil
+}
+
+func (w *Watcher) fillFromInitial(ctx context.Context) error {
+	if len(w.initial.revisions) == 0 {
+		w.initial = nil
+		if w.bookmarkInterval > 0 {
+			end := w.Bookmark()
+			end.EndsInitialEvents = true
+			w.batch = append(w.batch, end)
+		}
+		return nil
+	}
+	records, err := w.hub.store.Versions(ctx, w.initial.listedAt, w.initial.revisions, w.leaveRing())
+	if err != nil {
+		return err
+	}
+	for i, record := range records {
+		if record.Revision != w.initial.revisions[i] {
+			break
+		}
+		w.batch = append(w.batch, &Event{Type: watch.Added, Record: record})
+	}
+	if len(w.batch) == 0 {
+		return errors.New("a listed revision is missing from the log")
+	}
+	w.initial.revisions = w.initial.revisions[len(w.batch):]
+	return nil
+}
