@@ -1,0 +1,95 @@
+package resources
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Create stores a new object, which it may change.
+func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result, error) {
+	if err := req.adopt(obj); err != nil {
+		return Result{}, err
+	}
+	if version := obj.GetResourceVersion(); version != "" && version != "0" {
+		return Result{}, apierrors.NewBadRequest("an object to be created must not have a resourceVersion")
+	}
+	clearServerMetadata(obj)
+	if err := req.track(req.Resource.New(), obj); err != nil {
+		return Result{}, err
+	}
+	if obj.GetName() == "" && obj.GetGenerateName() != "" {
+		return r.insertWithGeneratedName(ctx, req, obj)
+	}
+	result, err := r.insert(ctx, req, obj)
+	if errors.Is(err, sqlstore.ErrConflict) {
+		err = apierrors.NewAlreadyExists(req.Resource.groupResource(), obj.GetName())
+	}
+	return result, err
+}
+
+func (r *Registry) insertWithGeneratedName(ctx context.Context, req *Request, template Object) (Result, error) {
+	const attempts, suffixLength, longestPrefix = 8, 5, 58
+	prefix := template.GetGenerateName()
+	prefix = prefix[:min(len(prefix), longestPrefix)]
+	for range attempts {
+		obj := template.DeepCopyObject().(Object)
+		obj.SetName(prefix + rand.String(suffixLength))
+		if result, err := r.insert(ctx, req, obj); !errors.Is(err, sqlstore.ErrConflict) {
+			return result, err
+		}
+	}
+	return Result{}, apierrors.NewGenerateNameConflict(req.Resource.groupResource(), prefix, 1)
+}
+
+// insert takes an object whose fields are tracked through the rest of the pipeline.
+// It fails with sqlstore.ErrConflict if the name is taken.
+func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result, error) {
+	guard, err := r.admitToNamespace(ctx, req, obj.GetName())
+	if err != nil {
+		return Result{}, err
+	}
+	clearServerMetadata(obj)
+	obj.SetUID(uuid.NewUUID())
+	obj.SetCreationTimestamp(metav1.Now())
+	req.Resource.definition.PrepareCreate(obj)
+	if err := req.validate(obj, nil); err != nil {
+		return Result{}, err
+	}
+	record, err := req.encodeWithinLimits(obj)
+	if err != nil {
+		return Result{}, err
+	}
+	if req.DryRun {
+		if _, err := r.store.Get(ctx, record.Key); err == nil {
+			return Result{}, sqlstore.ErrConflict
+		} else if !errors.Is(err, sqlstore.ErrNotFound) {
+			return Result{}, err
+		}
+	}
+	for {
+		stored, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Create, Record: record, Guard: guard})
+		if !errors.Is(err, sqlstore.ErrGuard) {
+			return Result{Record: stored, Created: true}, err
+		}
+		r.namespaces.forget(req.Namespace)
+		if guard, err = r.admitToNamespace(ctx, req, obj.GetName()); err != nil {
+			return Result{}, err
+		}
+	}
+}
+
+// clearServerMetadata drops what only the server may set, as in a manifest exported from another cluster.
+func clearServerMetadata(obj Object) {
+	obj.SetUID("")
+	obj.SetSelfLink("")
+	obj.SetCreationTimestamp(metav1.Time{})
+	obj.SetDeletionTimestamp(nil)
+	obj.SetDeletionGracePeriodSeconds(nil)
+}

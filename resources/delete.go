@@ -1,0 +1,146 @@
+package resources
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Delete removes an object, or marks it for removal if it has finalizers.
+func (r *Registry) Delete(ctx context.Context, req *Request, options *metav1.DeleteOptions) (Result, error) {
+	return r.deleteIf(ctx, req, options, func(*sqlstore.Record) bool { return true })
+}
+
+func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.DeleteOptions, wanted func(*sqlstore.Record) bool) (Result, error) {
+	return r.retry(ctx, req.key(), func() (Result, error) {
+		current, err := r.load(ctx, req)
+		if err != nil {
+			return Result{}, err
+		}
+		if !current.exists() || !wanted(&current.record) {
+			return Result{}, req.notFound()
+		}
+		obj, resource := current.object, req.Resource
+		if err := req.checkPreconditions(obj, options.Preconditions); err != nil {
+			return Result{}, err
+		}
+		if err := req.markDeleted(obj, options); err != nil {
+			return Result{}, err
+		}
+		if !resource.lingers(obj) {
+			result, err := r.remove(ctx, req, current.record)
+			if !resource.definition.DeleteReturnsObject {
+				result.Status = &metav1.Status{Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
+					Name: req.Name, Group: resource.GroupVersion.Group, Kind: resource.Plural, UID: obj.GetUID(),
+				}}
+			}
+			return result, err
+		}
+		record, err := resource.encode(obj)
+		if err != nil || bytes.Equal(record.Body, current.record.Body) {
+			return Result{Record: current.record}, err
+		}
+		record.Revision = current.record.Revision
+		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
+		return Result{Record: record}, err
+	})
+}
+
+// DeleteVersions deletes the listed versions of objects, several at a time so that they share commits.
+// An object that has changed since is deleted only if keepDeleting, shown its present version, says so.
+func (r *Registry) DeleteVersions(ctx context.Context, req *Request, options *metav1.DeleteOptions,
+	listed []sqlstore.Record, keepDeleting func(*sqlstore.Record) bool,
+) error {
+	const workers = 64
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var running sync.WaitGroup
+	for worker := range min(workers, len(listed)) {
+		running.Go(func() {
+			for i := worker; i < len(listed) && ctx.Err() == nil; i += workers {
+				one := Request{Resource: req.Resource, Namespace: listed[i].Namespace, Name: listed[i].Name, DryRun: req.DryRun}
+				_, err := r.deleteIf(ctx, &one, options, func(present *sqlstore.Record) bool {
+					return present.Revision == listed[i].Revision || keepDeleting(present)
+				})
+				if err != nil && !apierrors.IsNotFound(err) {
+					stop(err)
+				}
+			}
+		})
+	}
+	running.Wait()
+	return context.Cause(ctx)
+}
+
+func (r *Registry) remove(ctx context.Context, req *Request, last sqlstore.Record) (Result, error) {
+	_, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Delete, Record: sqlstore.Record{Key: last.Key, Revision: last.Revision}})
+	return Result{Record: last, Deleted: true}, err
+}
+
+func (r *Resource) lingers(obj Object) bool {
+	return len(obj.GetFinalizers()) > 0 || r.definition.Lingers(obj)
+}
+
+func (req *Request) checkPreconditions(obj Object, want *metav1.Preconditions) error {
+	var unmet error
+	switch {
+	case want == nil:
+		return nil
+	case want.UID != nil && *want.UID != obj.GetUID():
+		unmet = fmt.Errorf("the precondition asks for uid %.64q, but the object has %q", *want.UID, obj.GetUID())
+	case want.ResourceVersion != nil && *want.ResourceVersion != obj.GetResourceVersion():
+		unmet = fmt.Errorf("the precondition asks for resourceVersion %.64q, but the object has %q", *want.ResourceVersion, obj.GetResourceVersion())
+	default:
+		return nil
+	}
+	// Here alone kube-apiserver names the kind, not the resource.
+	return apierrors.NewConflict(schema.GroupResource{Group: req.Resource.GroupVersion.Group, Resource: req.Resource.Kind}, req.Name, unmet)
+}
+
+func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions) error {
+	d := req.Resource.definition
+	if !d.OwnsNothing {
+		obj.SetFinalizers(withPropagation(obj.GetFinalizers(), options))
+	}
+	if obj.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	obj.SetDeletionTimestamp(new(metav1.Now()))
+	obj.SetDeletionGracePeriodSeconds(new(int64(0)))
+	if generation := obj.GetGeneration(); generation > 0 {
+		obj.SetGeneration(generation + 1)
+	}
+	if err := d.BeginDelete(obj); err != nil {
+		return apierrors.NewForbidden(req.Resource.groupResource(), req.Name, err)
+	}
+	return nil
+}
+
+// withPropagation leaves the garbage collector the one finalizer that the options call for, if they choose a policy.
+func withPropagation(finalizers []string, options *metav1.DeleteOptions) []string {
+	policy, orphan := options.PropagationPolicy, options.OrphanDependents //nolint:staticcheck // old clients still send it
+	var wanted string
+	switch {
+	case policy == nil && orphan == nil:
+		return finalizers
+	case orphan != nil && *orphan, policy != nil && *policy == metav1.DeletePropagationOrphan:
+		wanted = metav1.FinalizerOrphanDependents
+	case policy != nil && *policy == metav1.DeletePropagationForeground:
+		wanted = metav1.FinalizerDeleteDependents
+	}
+	finalizers = slices.DeleteFunc(finalizers, func(name string) bool {
+		return name != wanted && (name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents)
+	})
+	if wanted != "" && !slices.Contains(finalizers, wanted) {
+		finalizers = append(finalizers, wanted)
+	}
+	return finalizers
+}

@@ -1,0 +1,2 @@
+// Package core defines the resources of the core API group, a file for each.
+package core

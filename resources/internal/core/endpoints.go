@@ -1,0 +1,140 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	netutils "k8s.io/utils/net"
+
+	"github.com/coracle/coracle/resources/internal/check"
+	"github.com/coracle/coracle/resources/internal/define"
+)
+
+// Endpoints defines Endpoints.
+func Endpoints() *define.Erased {
+	type T = *corev1.Endpoints
+	return define.Resource[T]{
+		Traits: define.Traits{
+			GroupVersion: corev1.SchemeGroupVersion, Kind: "Endpoints", Plural: "endpoints", ShortNames: []string{"ep"}, Namespaced: true,
+			CreateOnUpdate: true,
+		},
+		Default:  defaultEndpoints,
+		Validate: validateEndpoints,
+		Warn:     warnOfEndpoints,
+		Columns: []define.Column[T]{
+			define.NameColumn[T](),
+			define.NewColumn("Endpoints", "The first few ready addresses.", summarizeEndpoints),
+			define.AgeColumn[T](),
+		},
+	}.Erase()
+}
+
+func defaultEndpoints(e *corev1.Endpoints) {
+	for _, subset := range e.Subsets {
+		for i := range subset.Ports {
+			subset.Ports[i].Protocol = cmp.Or(subset.Ports[i].Protocol, corev1.ProtocolTCP)
+		}
+	}
+}
+
+func eachAddress(subset *corev1.EndpointSubset, path *field.Path, visit func(*corev1.EndpointAddress, *field.Path)) {
+	ready, notReady := path.Child("addresses"), path.Child("notReadyAddresses")
+	for i := range subset.Addresses {
+		visit(&subset.Addresses[i], ready.Index(i))
+	}
+	for i := range subset.NotReadyAddresses {
+		visit(&subset.NotReadyAddresses[i], notReady.Index(i))
+	}
+}
+
+func validateEndpoints(e *corev1.Endpoints) field.ErrorList {
+	var errs check.Errors
+	for i := range e.Subsets {
+		subset, path := &e.Subsets[i], field.NewPath("subsets").Index(i)
+		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
+			errs.Required(path, "a subset needs addresses or notReadyAddresses")
+		}
+		eachAddress(subset, path, func(address *corev1.EndpointAddress, path *field.Path) {
+			checkEndpointIP(&errs, path.Child("ip"), address.IP)
+			if address.Hostname != "" {
+				errs.Invalid(path.Child("hostname"), address.Hostname, validation.IsDNS1123Label(address.Hostname)...)
+			}
+			if name := address.NodeName; name != nil {
+				errs.Invalid(path.Child("nodeName"), *name, validation.IsDNS1123Subdomain(*name)...)
+			}
+		})
+		for j, port := range subset.Ports {
+			path := path.Child("ports").Index(j)
+			if port.Name != "" {
+				errs.Invalid(path.Child("name"), port.Name, validation.IsDNS1123Label(port.Name)...)
+			} else if len(subset.Ports) > 1 {
+				errs.Required(path.Child("name"), "each of several ports needs a name")
+			}
+			errs.Invalid(path.Child("port"), port.Port, validation.IsValidPortNum(int(port.Port))...)
+			check.OneOf(&errs, path.Child("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+			if name := port.AppProtocol; name != nil {
+				errs.Invalid(path.Child("appProtocol"), *name, content.IsLabelKey(*name)...)
+			}
+		}
+	}
+	return errs.List()
+}
+
+// checkEndpointIP refuses addresses that mean something else on each host.
+func checkEndpointIP(errs *check.Errors, path *field.Path, text string) {
+	switch ip := netutils.ParseIPSloppy(text); {
+	case ip == nil:
+		errs.Invalid(path, text, "must be an IPv4 or IPv6 address")
+	case ip.IsUnspecified():
+		errs.Invalid(path, text, "must not be the unspecified address")
+	case ip.IsLoopback():
+		errs.Invalid(path, text, "must not be a loopback address")
+	case ip.IsLinkLocalUnicast(), ip.IsLinkLocalMulticast():
+		errs.Invalid(path, text, "must not be a link-local address")
+	}
+}
+
+func warnOfEndpoints(e *corev1.Endpoints) (warnings []string) {
+	for i := range e.Subsets {
+		eachAddress(&e.Subsets[i], field.NewPath("subsets").Index(i), func(address *corev1.EndpointAddress, path *field.Path) {
+			// An IPv4 address that parses strictly has only one spelling.
+			if ip, err := netip.ParseAddr(address.IP); err != nil || !ip.Is4() {
+				warnings = append(warnings, validation.GetWarningsForIP(path.Child("ip"), address.IP)...)
+			}
+		})
+	}
+	return warnings
+}
+
+func summarizeEndpoints(e *corev1.Endpoints) string {
+	const shown = 3
+	if len(e.Subsets) == 0 {
+		return "<none>"
+	}
+	var first []string
+	total := 0
+	for _, subset := range e.Subsets {
+		ports := max(len(subset.Ports), 1)
+		total += ports * len(subset.Addresses)
+		for i := 0; i < ports*len(subset.Addresses) && len(first) < shown; i++ {
+			target := subset.Addresses[i%len(subset.Addresses)].IP
+			if len(subset.Ports) > 0 {
+				target = net.JoinHostPort(target, strconv.Itoa(int(subset.Ports[i/len(subset.Addresses)].Port)))
+			}
+			first = append(first, target)
+		}
+	}
+	summary := strings.Join(first, ",")
+	if total > shown {
+		summary += fmt.Sprintf(" + %d more...", total-shown)
+	}
+	return summary
+}

@@ -1,0 +1,111 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/resources/internal/check"
+	"github.com/coracle/coracle/resources/internal/define"
+)
+
+// StandardNamespaces always exist.
+func StandardNamespaces() []string {
+	return []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+}
+
+// Namespaces defines Namespace.
+func Namespaces() *define.Erased {
+	type T = *corev1.Namespace
+	return define.Resource[T]{
+		Traits: define.Traits{
+			GroupVersion: corev1.SchemeGroupVersion, Kind: "Namespace", Plural: "namespaces", ShortNames: []string{"ns"},
+			ValidName: apivalidation.ValidateNamespaceName, DeleteReturnsObject: true, DeleteOneByOne: true,
+		},
+		Default:       defaultNamespace,
+		PrepareCreate: prepareNamespace,
+		Validate:      validateNamespace,
+		Update:        define.Update[T]{Keeps: []string{"spec", "status"}},
+		Subresources: []define.Subresource[T]{
+			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{Keeps: []string{"status"}}},
+			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Validate: validateNamespacePhase}},
+		},
+		BeginDelete: terminateNamespace,
+		Lingers:     func(n T) bool { return len(n.Spec.Finalizers) > 0 },
+		Fields:      func(n T) map[string]string { return map[string]string{"status.phase": string(n.Status.Phase)} },
+		Columns: []define.Column[T]{
+			define.NameColumn[T](),
+			define.NewColumn("Status", "Active, or Terminating while it is being emptied.", func(n T) string { return string(n.Status.Phase) }),
+			define.AgeColumn[T](),
+		},
+	}.Erase()
+}
+
+func defaultNamespace(n *corev1.Namespace) {
+	if n.Name != "" {
+		metav1.SetMetaDataLabel(&n.ObjectMeta, corev1.LabelMetadataName, n.Name)
+	}
+	n.Status.Phase = cmp.Or(n.Status.Phase, corev1.NamespaceActive)
+}
+
+func prepareNamespace(n *corev1.Namespace) {
+	n.Status = corev1.NamespaceStatus{}
+	defaultNamespace(n) // a generated name is known only now
+	if !slices.Contains(n.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		n.Spec.Finalizers = append(n.Spec.Finalizers, corev1.FinalizerKubernetes)
+	}
+}
+
+func validateNamespace(n *corev1.Namespace) field.ErrorList {
+	var errs check.Errors
+	path := field.NewPath("spec", "finalizers")
+	for _, finalizer := range n.Spec.Finalizers {
+		errs.Add(apivalidation.ValidateFinalizerName(string(finalizer), path)...)
+		checkFinalizerDomain(&errs, path, string(finalizer))
+	}
+	return errs.List()
+}
+
+func checkFinalizerDomain(errs *check.Errors, path *field.Path, name string) {
+	switch name {
+	case string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents:
+	default:
+		if !strings.Contains(name, "/") {
+			errs.Invalid(path, name, "needs a domain, as in example.com/"+name)
+		}
+	}
+}
+
+// CheckFinalizerDomains is the core group's extra rule for metadata.finalizers.
+func CheckFinalizerDomains(finalizers []string) field.ErrorList {
+	var errs check.Errors
+	for i, name := range finalizers {
+		checkFinalizerDomain(&errs, field.NewPath("metadata", "finalizers").Index(i), name)
+	}
+	return errs.List()
+}
+
+func validateNamespacePhase(n, _ *corev1.Namespace) field.ErrorList {
+	want, when := corev1.NamespaceActive, " until the namespace is deleted"
+	if n.DeletionTimestamp != nil {
+		want, when = corev1.NamespaceTerminating, " once the namespace is deleted"
+	}
+	if n.Status.Phase == want {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(field.NewPath("status", "Phase"), n.Status.Phase, "must be "+string(want)+when)}
+}
+
+func terminateNamespace(n *corev1.Namespace) error {
+	if slices.Contains(StandardNamespaces(), n.Name) {
+		return errors.New("the standard namespaces cannot be deleted")
+	}
+	n.Status.Phase, n.DeletionGracePeriodSeconds = corev1.NamespaceTerminating, nil
+	return nil
+}

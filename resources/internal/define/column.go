@@ -1,0 +1,50 @@
+package define
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+)
+
+// Column is one column of the table that `kubectl get` prints.
+type Column[T Object] struct {
+	metav1.TableColumnDefinition
+	Cell func(obj T) any
+}
+
+// NewColumn returns a column of type "string", which Kubernetes declares for most counts too.
+func NewColumn[T Object, V string | int64 | bool](name, description string, cell func(T) V) Column[T] {
+	return Column[T]{
+		TableColumnDefinition: metav1.TableColumnDefinition{Name: name, Type: "string", Description: description},
+		Cell:                  func(obj T) any { return cell(obj) },
+	}
+}
+
+// Wide returns the column as one that only `-o wide` shows.
+func (c Column[T]) Wide() Column[T] {
+	c.Priority = 1
+	return c
+}
+
+// NameColumn shows the object's name.
+func NameColumn[T Object]() Column[T] {
+	column := NewColumn("Name", "The name of the object.", T.GetName)
+	column.Format = "name"
+	return column
+}
+
+// AgeColumn shows the time since the object was created.
+func AgeColumn[T Object]() Column[T] {
+	return NewColumn("Age", "The time since the object was created.", func(obj T) string {
+		return Since(obj.GetCreationTimestamp().Time)
+	})
+}
+
+// Since formats an age for a cell.
+func Since(t time.Time) string {
+	if t.IsZero() {
+		return "<unknown>"
+	}
+	return duration.HumanDuration(time.Since(t))
+}

@@ -1,0 +1,73 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/yaml"
+)
+
+// FromYAML converts a YAML body to JSON within the limits, and returns any duplicate keys.
+func FromYAML(body []byte) (text []byte, duplicates []error, err error) {
+	if body, err = toUTF8(body); err != nil {
+		return nil, nil, err
+	}
+	if err := checkYAML(body); err != nil {
+		return nil, nil, err
+	}
+	if text, err = yaml.YAMLToJSONStrict(body); err != nil {
+		duplicates = []error{err}
+		text, err = yaml.YAMLToJSON(body)
+	}
+	if err != nil {
+		return nil, nil, Malformed(err)
+	}
+	return text, duplicates, CheckShape(text)
+}
+
+// checkYAML looks at the tree before any alias is expanded. The converter reads
+// only the first document, so a second one is refused rather than dropped.
+func checkYAML(body []byte) error {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(body))
+	for index := 0; ; index++ {
+		var document yamlv3.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return Malformed(err)
+		}
+		root := document.Content[0]
+		if index > 0 && root.ShortTag() != "!!null" {
+			return Malformed(errors.New("it holds several YAML documents; send each in a request of its own"))
+		}
+		if err := new(expansion).add(root, 0); err != nil {
+			return err
+		}
+	}
+}
+
+// expansion measures a tree as it would be with its aliases written out, and stops at the first limit.
+type expansion struct{ values, bytes int }
+
+func (e *expansion) add(node *yamlv3.Node, depth int) error {
+	if node.Kind == yamlv3.AliasNode {
+		node = node.Alias
+	}
+	e.values, e.bytes = e.values+1, e.bytes+len(node.Value)
+	switch {
+	case depth > MaxDepth:
+		return TooDeep()
+	case e.values > 2*maxValues || e.bytes > MaxBytes: // keys count as values here
+		return TooLarge("with its aliases expanded, the YAML exceeds the limit of %d values or %d bytes", maxValues, MaxBytes)
+	case len(node.Content) > 2*maxEntries:
+		return tooManyEntries()
+	}
+	for _, child := range node.Content {
+		if err := e.add(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package patch applies JSON, merge and strategic merge patches to JSON, within limits. Every error is a Status.
+package patch
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources/internal/document"
+)
+
+const maxOperations = 10_000
+
+// Func applies a patch. It may be called again on a newer original.
+type Func func(original []byte) ([]byte, error)
+
+// Parse prepares a patch for objects like example. It also returns the patch's duplicate fields.
+func Parse(patchType types.PatchType, body []byte, example runtime.Object) (apply Func, duplicates []error, err error) {
+	parse := parseMerge
+	switch patchType {
+	case types.MergePatchType:
+	case types.JSONPatchType:
+		parse = parseOperations
+	case types.StrategicMergePatchType:
+		parse = func(text []byte) (Func, []error, error) { return parseStrategic(text, example) }
+	default:
+		return nil, nil, document.Unsupported(string(patchType), string(types.JSONPatchType),
+			string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType))
+	}
+	text, err := document.FromJSON(body)
+	if err != nil {
+		return nil, nil, err
+	}
+	return parse(text)
+}
+
+func parseObject(text []byte) (fields map[string]any, duplicates []error, err error) {
+	if duplicates, err = kjson.UnmarshalStrict(text, &fields); err != nil {
+		return nil, nil, document.Malformed(err)
+	}
+	return fields, duplicates, nil
+}
+
+func parseMerge(text []byte) (Func, []error, error) {
+	_, duplicates, err := parseObject(text)
+	return func(original []byte) ([]byte, error) {
+		patched, err := jsonpatch.MergePatch(original, text)
+		if err != nil {
+			return nil, document.Malformed(err)
+		}
+		return patched, nil
+	}, duplicates, err
+}
+
+// boundCopies sets the library's only guard against a few copy operations that double the object each time.
+// It is a variable of that package, so it is written once.
+var boundCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = document.MaxBytes })
+
+func parseOperations(text []byte) (Func, []error, error) {
+	var steps []struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		From  string `json:"from"`
+		Value any    `json:"value"`
+	}
+	sloppy, err := kjson.UnmarshalStrict(text, &steps)
+	if err != nil {
+		return nil, nil, document.Malformed(fmt.Errorf("a JSON patch is a list of operations: %w", err))
+	}
+	if len(steps) > maxOperations {
+		return nil, nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
+	}
+	// Moves and copies could stack shallow values into a tower that is slow to write out.
+	stacked := 0
+	for _, step := range steps {
+		depth := strings.Count(step.Path, "/")
+		if step.Op == "move" || step.Op == "copy" {
+			stacked += max(depth-strings.Count(step.From, "/"), 0)
+		}
+		if max(depth, stacked) > document.MaxDepth {
+			return nil, nil, document.TooDeep()
+		}
+	}
+	operations, err := jsonpatch.DecodePatch(text)
+	if err != nil {
+		return nil, nil, document.Malformed(err)
+	}
+	boundCopies()
+	return func(original []byte) (patched []byte, err error) {
+		defer refusePanic(&err)
+		patched, err = operations.Apply(original)
+		if _, ok := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); ok {
+			return nil, document.TooLarge("the patch copies more than the limit of %d bytes", document.MaxBytes)
+		} else if err != nil {
+			return nil, inapplicable(err)
+		}
+		return patched, nil
+	}, sloppy, nil
+}
+
+func inapplicable(cause error) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+		Message: "the patch does not apply: " + cause.Error(), Details: &metav1.StatusDetails{},
+	}}
+}
+
+// refusePanic is for the patch libraries, which panic on some ill-typed patches, such as a map for a merge key.
+func refusePanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = inapplicable(fmt.Errorf("%v", cause))
+	}
+}

@@ -1,0 +1,95 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/resources/internal/patch"
+)
+
+// Patch changes an object by a JSON patch, a merge patch, a strategic merge patch or a server-side apply.
+func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, error) {
+	patchType := types.PatchType(body.MediaType)
+	if patchType == types.ApplyYAMLPatchType {
+		return r.apply(ctx, req, body.Data)
+	}
+	apply, duplicates, err := patch.Parse(patchType, body.Data, req.Resource.New())
+	if err != nil {
+		return Result{}, err
+	}
+	return r.modify(ctx, req, func(current *version) (Object, error) {
+		if !current.exists() {
+			return nil, req.notFound()
+		}
+		patched, err := apply(req.Resource.AppendJSON(nil, &current.record))
+		if err != nil {
+			return nil, err
+		}
+		obj, err := req.decodePatched(patched, duplicates)
+		if err != nil {
+			return nil, err
+		}
+		return obj, req.track(current.object, obj)
+	})
+}
+
+func (req *Request) decodePatched(patched []byte, duplicates []error) (Object, error) {
+	if err := document.CheckShape(patched); err != nil {
+		return nil, err
+	}
+	obj := req.Resource.definition.New()
+	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
+	if err == nil {
+		err = req.judgeSloppyFields(slices.Concat(duplicates, unknown))
+	}
+	if err != nil {
+		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+	}
+	if err := req.checkKind(obj); err != nil {
+		return nil, err
+	}
+	return obj, req.adopt(obj)
+}
+
+func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result, error) {
+	text, duplicates, err := document.FromYAML(body)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := req.judgeSloppyFields(duplicates); err != nil {
+		return Result{}, apierrors.NewBadRequest(err.Error())
+	}
+	var wanted unstructured.Unstructured
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(text, &wanted.Object); err != nil {
+		return Result{}, document.Malformed(err)
+	}
+	manager, err := req.facet().fieldManager()
+	if err != nil {
+		return Result{}, err
+	}
+	return r.modify(ctx, req, func(current *version) (Object, error) {
+		if !current.exists() && req.Subresource != "" {
+			return nil, req.notFound()
+		}
+		merged, err := manager.Apply(current.object, wanted.DeepCopy(), req.FieldManager, req.Force)
+		if _, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
+			return nil, err
+		} else if err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
+		obj := merged.(Object)
+		if !current.exists() && obj.GetUID() != "" {
+			return nil, req.conflict("the object with uid %.64s is gone", obj.GetUID())
+		}
+		return obj, req.adopt(obj)
+	})
+}

@@ -1,0 +1,148 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// MaxBodyBytes is the limit on a request body, and on the JSON of a stored object.
+const MaxBodyBytes = document.MaxBytes
+
+// Registry reads and writes objects. Every write, a client's or a controller's, takes the same steps:
+// decode, default, track managed fields, admit, prepare, validate, commit.
+type Registry struct {
+	store      *sqlstore.Store
+	namespaces namespaceGuards
+	contended  keyLocks
+}
+
+// NewRegistry returns a registry over a store.
+func NewRegistry(store *sqlstore.Store) *Registry { return &Registry{store: store} }
+
+// Request says what a call is aimed at, and how to write.
+type Request struct {
+	Resource *Resource
+	// Name is empty for Create, which takes it from the object.
+	Namespace, Name, Subresource string
+
+	DryRun       bool
+	FieldManager string
+	// FieldValidation is Ignore, Warn or Strict. The default is Warn.
+	FieldValidation string
+	// Force makes an apply take over the fields that it conflicts on.
+	Force bool
+	// Warn, if set, receives warnings for the client.
+	Warn func(text string)
+}
+
+// Body is the undecoded content of a request.
+type Body struct {
+	MediaType string
+	Data      []byte
+}
+
+// Decode fills into from the body, ignoring unknown fields.
+func (b Body) Decode(into runtime.Object) error {
+	_, err := document.Decode(b.MediaType, b.Data, into)
+	return err
+}
+
+// Result is the outcome of a write.
+type Result struct {
+	// Record is the object as it now is, or as it last was.
+	Record           sqlstore.Record
+	Created, Deleted bool
+	// Status is set when the reply should be this instead of the object.
+	Status *metav1.Status
+}
+
+// Get returns the current version of an object.
+func (r *Registry) Get(ctx context.Context, req *Request) (sqlstore.Record, error) {
+	record, err := r.store.Get(ctx, req.key())
+	if errors.Is(err, sqlstore.ErrNotFound) {
+		err = req.notFound()
+	}
+	return record, err
+}
+
+func (req *Request) key() sqlstore.Key { return req.Resource.key(req.Namespace, req.Name) }
+
+func (req *Request) facet() *facet { return req.Resource.facets[req.Subresource] }
+
+func (req *Request) notFound() error {
+	return apierrors.NewNotFound(req.Resource.groupResource(), req.Name)
+}
+
+func (req *Request) conflict(format string, args ...any) error {
+	return apierrors.NewConflict(req.Resource.groupResource(), req.Name, fmt.Errorf(format, args...))
+}
+
+func (req *Request) warn(texts ...string) {
+	if req.Warn != nil {
+		for _, text := range texts {
+			req.Warn(text)
+		}
+	}
+}
+
+// Decode returns the object in the body of a create or an update.
+func (req *Request) Decode(body Body) (Object, error) {
+	obj := req.Resource.definition.New()
+	sloppy, err := document.Decode(body.MediaType, body.Data, obj)
+	if err == nil {
+		err = req.checkKind(obj)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := req.judgeSloppyFields(sloppy); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return obj, nil
+}
+
+// checkKind lets an object leave out its kind or apiVersion, but not have others.
+func (req *Request) checkKind(obj Object) error {
+	want, got := req.Resource.groupVersionKind(), obj.GetObjectKind().(*metav1.TypeMeta)
+	if got.Kind != "" && got.Kind != want.Kind || got.APIVersion != "" && got.APIVersion != want.GroupVersion().String() {
+		return apierrors.NewBadRequest(fmt.Sprintf("%s hold kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
+			req.Resource.Plural, want.Kind, want.GroupVersion(), got.Kind, got.APIVersion))
+	}
+	return nil
+}
+
+func (req *Request) judgeSloppyFields(sloppy []error) error {
+	switch {
+	case len(sloppy) == 0 || req.FieldValidation == metav1.FieldValidationIgnore:
+	case req.FieldValidation == metav1.FieldValidationStrict:
+		return runtime.NewStrictDecodingError(sloppy)
+	default:
+		for _, err := range sloppy {
+			req.warn(strings.Join(strings.Fields(err.Error()), " "))
+		}
+	}
+	return nil
+}
+
+// invalid keeps the first errors only: a large object can have thousands, and joining them is quadratic.
+func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
+	const mostErrors, longestValue = 100, 1024
+	errs = errs[:min(len(errs), mostErrors)]
+	for _, err := range errs {
+		if text, ok := err.BadValue.(string); ok && len(text) > longestValue {
+			err.BadValue = strings.ToValidUTF8(text[:longestValue], "") + "..."
+		}
+	}
+	return apierrors.NewInvalid(kind, name, errs)
+}

@@ -1,0 +1,100 @@
+package resources
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// The steps in this file are shared by creates and updates.
+
+// adopt makes a client's object agree with the request that carries it, and defaults it.
+func (req *Request) adopt(obj Object) error {
+	switch namespace := obj.GetNamespace(); {
+	case req.Name != "" && obj.GetName() != req.Name:
+		return apierrors.NewBadRequest(fmt.Sprintf("the object is named %.253q, but the URL names %q", obj.GetName(), req.Name))
+	case req.Resource.Namespaced && namespace != "" && namespace != req.Namespace:
+		return apierrors.NewBadRequest(fmt.Sprintf("the object is in namespace %.253q, but the URL names %q", namespace, req.Namespace))
+	}
+	obj.SetNamespace(req.Namespace)
+	obj.GetObjectKind().SetGroupVersionKind(req.Resource.groupVersionKind())
+	req.dropRepeatedOwners(obj)
+	req.Resource.definition.Default(obj)
+	return nil
+}
+
+func (req *Request) dropRepeatedOwners(obj Object) {
+	owners := obj.GetOwnerReferences()
+	if len(owners) < 2 {
+		return
+	}
+	seen := map[string]bool{}
+	obj.SetOwnerReferences(slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool {
+		identity := fmt.Sprintf("%q %v %v", []string{string(owner.UID), owner.APIVersion, owner.Kind, owner.Name},
+			ptr.Deref(owner.Controller, false), ptr.Deref(owner.BlockOwnerDeletion, false))
+		repeated := seen[identity]
+		if seen[identity] = true; repeated {
+			req.warn(fmt.Sprintf("metadata.ownerReferences: dropped a repeat of the entry with uid %q", owner.UID))
+		}
+		return repeated
+	}))
+}
+
+// track records the fields in which obj differs from old as the request's field manager's.
+func (req *Request) track(old, obj Object) error {
+	manager, err := req.facet().fieldManager()
+	if err != nil {
+		return err
+	}
+	if _, err := manager.Update(old, obj, req.FieldManager); err != nil {
+		// Only a list entry without its key gets here, which is for validation to judge.
+		obj.SetManagedFields(old.GetManagedFields())
+	}
+	return nil
+}
+
+// validate adds what holds for every version of an object to errs, and warns if there are none.
+func (req *Request) validate(obj Object, errs field.ErrorList) error {
+	d := req.Resource.definition
+	errs = append(errs, apivalidation.ValidateObjectMetaAccessor(obj, d.Namespaced, d.ValidName, field.NewPath("metadata"))...)
+	errs = append(errs, core.CheckFinalizerDomains(obj.GetFinalizers())...)
+	if strings.ContainsRune(obj.GetName(), 0) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.GetName(), "must not hold a NUL character"))
+	}
+	if errs = append(errs, d.Validate(obj)...); len(errs) > 0 {
+		return invalid(req.Resource.groupVersionKind().GroupKind(), obj.GetName(), errs)
+	}
+	req.warn(d.Warn(obj)...)
+	return nil
+}
+
+// commit stores a record, unless the request is a dry run, and sets its new revision.
+func (r *Registry) commit(ctx context.Context, req *Request, write sqlstore.Write) (sqlstore.Record, error) {
+	record := write.Record
+	if req.DryRun {
+		return record, nil
+	}
+	var err error
+	record.Revision, err = r.store.Commit(ctx, write)
+	return record, err
+}
+
+// encodeWithinLimits refuses an object that a client could not send back, or that would be costly to change.
+func (req *Request) encodeWithinLimits(obj Object) (sqlstore.Record, error) {
+	record, err := req.Resource.encode(obj)
+	if err != nil {
+		return record, err
+	}
+	return record, document.CheckShape(record.Body)
+}

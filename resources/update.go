@@ -1,0 +1,179 @@
+package resources
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// version is an object as it is stored, and decoded. For one that does not exist, it is empty.
+type version struct {
+	record sqlstore.Record
+	object Object
+}
+
+func (v *version) exists() bool { return v.record.Revision != 0 }
+
+func (r *Registry) load(ctx context.Context, req *Request) (*version, error) {
+	record, err := r.store.Get(ctx, req.key())
+	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
+		return nil, err
+	}
+	obj, err := req.Resource.Decode(&record)
+	return &version{record: record, object: obj}, err
+}
+
+// change makes the next object from the current one, with defaults set and fields tracked.
+// It runs outside any transaction, and again after a conflict. It must leave current as it is.
+type change func(current *version) (Object, error)
+
+// Update replaces an object.
+func (r *Registry) Update(ctx context.Context, req *Request, obj Object) (Result, error) {
+	if err := req.adopt(obj); err != nil {
+		return Result{}, err
+	}
+	d := req.Resource.definition
+	return r.modify(ctx, req, func(current *version) (Object, error) {
+		switch uid := obj.GetUID(); {
+		case uid != "" && uid != current.object.GetUID():
+			return nil, req.conflict("the object with uid %.64s is gone", uid)
+		case !current.exists() && (!d.CreateOnUpdate || req.Subresource != ""):
+			return nil, req.notFound()
+		case current.exists() && d.UpdateNeedsVersion && isUnconditional(obj):
+			return nil, req.invalidVersion(obj, "an update must name the version that it replaces")
+		}
+		next := obj.DeepCopyObject().(Object)
+		return next, req.track(current.object, next)
+	})
+}
+
+// Edit updates an object by calling edit on a copy of its current version, again if there is a conflict.
+func (r *Registry) Edit(ctx context.Context, req *Request, edit func(Object) error) (Result, error) {
+	return r.modify(ctx, req, func(current *version) (Object, error) {
+		if !current.exists() {
+			return nil, req.notFound()
+		}
+		next := current.object.DeepCopyObject().(Object)
+		if err := edit(next); err != nil {
+			return nil, err
+		}
+		if err := req.adopt(next); err != nil {
+			return nil, err
+		}
+		return next, req.track(current.object, next)
+	})
+}
+
+func (r *Registry) modify(ctx context.Context, req *Request, change change) (Result, error) {
+	return r.retry(ctx, req.key(), func() (Result, error) {
+		current, err := r.load(ctx, req)
+		if err != nil {
+			return Result{}, err
+		}
+		obj, err := change(current)
+		if err != nil {
+			return Result{}, err
+		}
+		if !current.exists() {
+			return r.insert(ctx, req, obj)
+		}
+		return r.replace(ctx, req, current, obj)
+	})
+}
+
+func (r *Registry) replace(ctx context.Context, req *Request, current *version, obj Object) (Result, error) {
+	old, rule := current.object, req.facet().update
+	if err := req.checkVersion(obj, current.record.Revision); err != nil {
+		return Result{}, err
+	}
+	keepServerMetadata(obj, old)
+	rule.Prepare(obj, old)
+	errs := apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, field.NewPath("metadata"))
+	if err := req.validate(obj, append(errs, rule.Validate(obj, old)...)); err != nil {
+		return Result{}, err
+	}
+	record, err := req.encodeWithinLimits(obj)
+	if err != nil {
+		return Result{}, err
+	}
+	record.Revision = current.record.Revision
+	if obj.GetDeletionTimestamp() != nil && !req.Resource.lingers(obj) {
+		return r.remove(ctx, req, record)
+	}
+	if req.Resource.isUnchanged(current, obj, record.Body) {
+		return Result{Record: current.record}, nil
+	}
+	record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
+	return Result{Record: record}, err
+}
+
+func isUnconditional(obj Object) bool {
+	return obj.GetResourceVersion() == "" || obj.GetResourceVersion() == "0"
+}
+
+func (req *Request) checkVersion(obj Object, revision int64) error {
+	if isUnconditional(obj) {
+		return nil
+	}
+	switch given, err := strconv.ParseUint(obj.GetResourceVersion(), 10, 63); {
+	case err != nil:
+		return apierrors.NewBadRequest("metadata.resourceVersion is not one that this server gave out")
+	case int64(given) != revision:
+		return req.conflict("the object has been modified since version %d; read it again and retry", given)
+	}
+	return nil
+}
+
+func (req *Request) invalidVersion(obj Object, detail string) error {
+	kind := schema.GroupKind{Group: req.Resource.GroupVersion.Group, Kind: req.Resource.Plural}
+	return invalid(kind, req.Name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), obj.GetResourceVersion(), detail)})
+}
+
+// keepServerMetadata carries over what a client cannot set. Where it tried to, validation says so.
+func keepServerMetadata(obj, old Object) {
+	obj.SetResourceVersion(old.GetResourceVersion())
+	obj.SetGeneration(old.GetGeneration())
+	obj.SetCreationTimestamp(old.GetCreationTimestamp())
+	obj.SetSelfLink("")
+	if obj.GetUID() == "" {
+		obj.SetUID(old.GetUID())
+	}
+	if old.GetDeletionTimestamp() != nil {
+		obj.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	}
+	if obj.GetDeletionGracePeriodSeconds() == nil {
+		obj.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
+	}
+}
+
+// isUnchanged reports whether body differs from the stored one in nothing but the times in managedFields,
+// which move when a client sends something that the pipeline then undoes.
+func (r *Resource) isUnchanged(current *version, obj Object, body []byte) bool {
+	if len(body) != len(current.record.Body) || bytes.Equal(body, current.record.Body) {
+		return len(body) == len(current.record.Body)
+	}
+	entries, oldEntries := obj.GetManagedFields(), current.object.GetManagedFields()
+	for _, entry := range entries {
+		if !slices.ContainsFunc(oldEntries, func(old metav1.ManagedFieldsEntry) bool {
+			old.Time = entry.Time
+			return old.Manager == entry.Manager && equality.Semantic.DeepEqual(old, entry)
+		}) {
+			return false
+		}
+	}
+	obj.SetManagedFields(oldEntries)
+	record, err := r.encode(obj)
+	obj.SetManagedFields(entries)
+	return err == nil && len(entries) == len(oldEntries) && bytes.Equal(record.Body, current.record.Body)
+}

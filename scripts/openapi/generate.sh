@@ -1,0 +1,25 @@
+#!/bin/sh
+# generate.sh FILE: writes the OpenAPI schemas of the API types to FILE. `go generate ./...` runs it.
+set -eu
+archive=$(pwd)/$1
+cd "$(dirname "$0")"
+work=$(mktemp -d ./generated.XXXXXX)
+trap 'rm -rf "$work"' EXIT
+
+go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-file definitions.go --report-filename /dev/null \
+  k8s.io/apimachinery/pkg/api/resource \
+  k8s.io/apimachinery/pkg/apis/meta/v1 \
+  k8s.io/apimachinery/pkg/runtime \
+  k8s.io/apimachinery/pkg/util/intstr \
+  k8s.io/api/coordination/v1 \
+  k8s.io/api/core/v1
+
+cat >"$work/main.go" <<'GO'
+package main
+
+import "github.com/coracle/coracle/scripts/openapi/internal/pack"
+
+func main() { pack.Main(GetOpenAPIDefinitions) }
+GO
+go run "$work" >"$work/schemas.zip"
+mv "$work/schemas.zip" "$archive"

@@ -1,0 +1,83 @@
+// Package pack turns the output of openapi-gen into the archive that the server embeds:
+// one compressed file for each schema in each OpenAPI version, so that any one can be read alone.
+package pack
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"io"
+	"log"
+	"maps"
+	"os"
+	"slices"
+
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/kube-openapi/pkg/builder3/util"
+	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/handler"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+// Main writes the archive to standard output.
+func Main(definitions common.GetOpenAPIDefinitions) {
+	if err := write(os.Stdout, definitions); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func write(out io.Writer, definitions common.GetOpenAPIDefinitions) error {
+	kinds := kindsByModel()
+	files := map[string]*spec.Schema{}
+	for name, definition := range definitions(refsUnder("#/definitions/")) {
+		schema := definition.Schema
+		if older, ok := schema.Extensions[common.ExtensionV2Schema].(spec.Schema); ok {
+			schema = older
+		}
+		files["v2/"+name] = withKind(handler.PruneDefaultsSchema(&schema), kinds[name])
+	}
+	for name, definition := range definitions(refsUnder("#/components/schemas/")) {
+		delete(definition.Schema.Extensions, common.ExtensionV2Schema)
+		files["v3/"+name] = withKind(util.WrapRefs(&definition.Schema), kinds[name])
+	}
+
+	archive := zip.NewWriter(out)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		file, err := archive.Create(name)
+		if err != nil {
+			return err
+		}
+		if err := json.NewEncoder(file).Encode(files[name]); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+func refsUnder(prefix string) common.ReferenceCallback {
+	return func(name string) spec.Ref { return spec.MustCreateRef(prefix + name) }
+}
+
+type groupVersionKind struct {
+	Group   string `json:"group"`
+	Version string `json:"version"`
+	Kind    string `json:"kind"`
+}
+
+// kindsByModel gives a type that every group registers, such as DeleteOptions, the kind it has in the core group.
+func kindsByModel() map[string]*groupVersionKind {
+	kinds := map[string]*groupVersionKind{}
+	for gvk := range scheme.Scheme.AllKnownTypes() {
+		name, err := scheme.Scheme.ToOpenAPIDefinitionName(gvk)
+		if err == nil && (kinds[name] == nil || gvk.Group == "" && gvk.Version == "v1") {
+			kinds[name] = &groupVersionKind{gvk.Group, gvk.Version, gvk.Kind}
+		}
+	}
+	return kinds
+}
+
+func withKind(schema *spec.Schema, kind *groupVersionKind) *spec.Schema {
+	if kind != nil {
+		schema.AddExtension("x-kubernetes-group-version-kind", []*groupVersionKind{kind})
+	}
+	return schema
+}
