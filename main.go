@@ -1,0 +1,23 @@
+// Coracle serves the Kubernetes API from a SQLite file.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	servercli "github.com/coracle/coracle/server/cli"
+)
+
+func main() {
+	app := &cli.App{
+		Name:     "coracle",
+		Usage:    "serve the Kubernetes API from a SQLite file",
+		Commands: []*cli.Command{servercli.Serve(), servercli.Version()},
+	}
+	if err := app.Run(os.Args); err != nil {
+		fmt.Fprintln(os.Stderr, "coracle:", err)
+		os.Exit(1)
+	}
+}

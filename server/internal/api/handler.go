@@ -1,0 +1,145 @@
+// Package api serves the Kubernetes API over HTTP: routing, authentication, limits and the verbs.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/openapi"
+	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/watchhub"
+)
+
+// Options are a Handler's parts and limits. All are required.
+type Options struct {
+	Catalog      *resources.Catalog
+	Registry     *resources.Registry
+	Store        *sqlstore.Store
+	Hub          *watchhub.Hub
+	Logger       *slog.Logger
+	Authenticate func(token string) bool
+
+	MinRequestTimeout   time.Duration
+	BookmarkInterval    time.Duration
+	PingInterval        time.Duration
+	StallTimeout        time.Duration
+	MaxRequestsInFlight int
+	MaxWatches          int
+}
+
+// Handler answers every route.
+type Handler struct {
+	Options
+	replies  *wire.Replies
+	openAPI  *openapi.Documents
+	watches  *watchSet
+	upgrader websocket.Upgrader
+	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
+	reads, writes, largeBodies *limit.Gate
+}
+
+// New returns a handler.
+func New(options Options) *Handler {
+	return &Handler{
+		Options:     options,
+		replies:     wire.NewReplies(options.StallTimeout),
+		openAPI:     openapi.New(options.Catalog),
+		watches:     newWatchSet(options.MaxWatches),
+		upgrader:    newUpgrader(),
+		reads:       limit.NewGate(options.MaxRequestsInFlight, time.Second),
+		writes:      limit.NewGate(options.MaxRequestsInFlight, time.Second),
+		largeBodies: limit.NewGate(maxLargeBodies, 10*time.Second),
+	}
+}
+
+// exchange is one request and its reply.
+type exchange struct {
+	writer  http.ResponseWriter
+	request *http.Request
+	query   url.Values
+	reply   *wire.Reply
+	format  wire.Format
+	// largeBody is held, beside reply.Place, by a request with a large body.
+	largeBody *limit.Place
+	// streamed is set by a watch, which answers by itself.
+	streamed bool
+	warnings []string
+}
+
+func (x *exchange) context() context.Context { return x.request.Context() }
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{writer: w, request: r, reply: h.replies.Begin(w, r)}
+	defer x.release()
+	header := w.Header()
+	header["Cache-Control"] = []string{"no-cache, private"}
+	header["X-Content-Type-Options"] = []string{"nosniff"}
+
+	err := h.routeSafely(x)
+	if err != nil && (x.streamed || x.reply.Started()) {
+		panic(http.ErrAbortHandler) // so that a reply cut short never looks whole
+	}
+	if err != nil {
+		h.fail(x, err)
+	}
+	if !x.streamed && x.reply.Finish() != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (x *exchange) release() {
+	x.largeBody.Leave()
+	x.reply.Place.Leave()
+	x.reply.Release()
+}
+
+func (h *Handler) routeSafely(x *exchange) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.Logger.Error("panic", "path", x.request.URL.Path, "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return h.route(x)
+}
+
+// enter takes the request's place at a gate.
+func (x *exchange) enter(gate *limit.Gate) (err error) {
+	x.reply.Place, err = gate.Enter(x.context())
+	return err
+}
+
+// negotiate settles the format of the reply, and of any error from here on.
+func (x *exchange) negotiate(offer wire.Offer) (err error) {
+	if x.format, err = wire.Negotiate(x.request.Header.Get("Accept"), offer); err != nil {
+		return err
+	}
+	x.format.Indent = x.wantsIndent()
+	x.reply.ContentType = x.format.ContentType()
+	if x.format.View == wire.Table {
+		x.format.IncludeObject, err = parseIncludeObject(x.query)
+	}
+	return err
+}
+
+// wantsIndent is true by default for the tools that people read replies in.
+func (x *exchange) wantsIndent() bool {
+	if text := x.query.Get("pretty"); text != "" {
+		pretty, _ := strconv.ParseBool(text)
+		return pretty
+	}
+	agent := x.request.UserAgent()
+	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") || strings.HasPrefix(agent, "Mozilla")
+}

@@ -1,0 +1,37 @@
+package api
+
+import (
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/gorilla/websocket"
+)
+
+// tokenProtocolPrefix starts the subprotocol in which a browser, which cannot set headers on a websocket, sends its token.
+const tokenProtocolPrefix = "base64url.bearer.authorization.k8s.io."
+
+// bearerToken returns "" if the request has none.
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	// A browser hangs up unless the server echoes a subprotocol, and the token must not be the one.
+	if tokens, others := subprotocols(r); len(tokens) == 1 && len(others) > 0 && websocket.IsWebSocketUpgrade(r) {
+		if token, err := base64.RawURLEncoding.DecodeString(tokens[0]); err == nil {
+			return string(token)
+		}
+	}
+	return ""
+}
+
+func subprotocols(r *http.Request) (encodedTokens, others []string) {
+	for _, protocol := range websocket.Subprotocols(r) {
+		if encoded, ok := strings.CutPrefix(protocol, tokenProtocolPrefix); ok {
+			encodedTokens = append(encodedTokens, encoded)
+		} else {
+			others = append(others, protocol)
+		}
+	}
+	return encodedTokens, others
+}

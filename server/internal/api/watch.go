@@ -1,0 +1,153 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gorilla/websocket"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/watchhub"
+)
+
+// eventSink is a transport for watch events.
+type eventSink interface {
+	// sendShared sends an event in an encoding that it keeps with the event, for other watchers.
+	sendShared(encoder wire.EventEncoder, event *watchhub.Event) error
+	send(encoded []byte) error
+	flush() error
+}
+
+// watchStream is one watch, on any transport.
+type watchStream struct {
+	handler   *Handler
+	encoder   wire.EventEncoder
+	bookmarks bool
+	// Exactly one of these is set: a version that cannot be served is reported inside the stream.
+	watcher *watchhub.Watcher
+	refusal error
+
+	// ctx ends at the watch's timeout, when the server stops, and through cancel when the client has gone.
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func (h *Handler) serveWatch(c *call) error {
+	if err := c.negotiate(wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true}); err != nil {
+		return err
+	}
+	options, err := c.listOptions("watch")
+	if err != nil {
+		return err
+	}
+	stream, err := h.openWatch(c, options)
+	if err != nil {
+		return err
+	}
+	if websocket.IsWebSocketUpgrade(c.request) {
+		return stream.overSocket(c.exchange)
+	}
+	return stream.overHTTP(c.exchange)
+}
+
+func (h *Handler) openWatch(c *call, options *listOptions) (*watchStream, error) {
+	if err := h.watches.add(); err != nil {
+		return nil, err
+	}
+	s := &watchStream{handler: h, encoder: wire.EventEncoder{Encoder: c.encoder()}, bookmarks: options.AllowWatchBookmarks}
+	s.encoder.Indent = false
+	s.ctx, s.cancel = context.WithTimeout(h.watches.running, h.watchTimeout(options))
+
+	request := watchhub.Request{
+		Selection: options.selection, After: options.revision, InitialEvents: ptr.Deref(options.SendInitialEvents, false),
+	}
+	if s.bookmarks {
+		request.BookmarkInterval = max(h.BookmarkInterval, time.Millisecond)
+	}
+	var err error
+	switch s.watcher, err = h.Hub.Watch(c.context(), request); {
+	case errors.Is(err, sqlstore.ErrFuture) && !request.InitialEvents:
+		// Every client lists again after a 410. Many would retry a 504 with the same version for ever.
+		expired := apierrors.NewResourceExpired(versionTooLarge().Error())
+		expired.ErrStatus.Details = versionTooLarge().ErrStatus.Details
+		expired.ErrStatus.Details.RetryAfterSeconds = 0
+		s.refusal = expired
+	case errors.Is(err, sqlstore.ErrFuture), errors.Is(err, sqlstore.ErrCompacted):
+		s.refusal = err
+	case err != nil:
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// watchTimeout spreads the watches that set none, so that their clients do not all come back at once.
+func (h *Handler) watchTimeout(options *listOptions) time.Duration {
+	const decade = 10 * 365 * 24 * time.Hour
+	if seconds := ptr.Deref(options.TimeoutSeconds, 0); seconds > 0 {
+		return time.Duration(min(seconds, int64(decade/time.Second))) * time.Second
+	}
+	least := min(h.MinRequestTimeout, decade)
+	return least + rand.N(least)
+}
+
+func (s *watchStream) close() {
+	s.cancel()
+	if s.watcher != nil {
+		s.watcher.Close()
+	}
+	s.handler.watches.remove()
+}
+
+// run sends events until the watch ends. It fails only if the transport does.
+func (s *watchStream) run(sink eventSink) error {
+	for s.refusal == nil {
+		events, err := s.watcher.Next(s.ctx)
+		if err != nil && s.ctx.Err() != nil {
+			return s.sendLastBookmark(sink)
+		}
+		s.refusal = err
+		if err := s.deliver(sink, events...); err != nil {
+			return err
+		}
+	}
+	encoded, err := s.encoder.Failure(s.handler.statusOf(s.refusal))
+	if err != nil {
+		return err
+	}
+	return errors.Join(sink.send(encoded), sink.flush())
+}
+
+// sendLastBookmark lets a watcher of something quiet resume from a version that has not been compacted.
+func (s *watchStream) sendLastBookmark(sink eventSink) error {
+	if bookmark := s.watcher.Bookmark(); s.bookmarks && bookmark != nil {
+		return s.deliver(sink, bookmark)
+	}
+	return nil
+}
+
+func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) error {
+	for _, event := range events {
+		if s.encoder.View != wire.Table {
+			if err := sink.sendShared(s.encoder, event); err != nil {
+				return err
+			}
+			continue
+		}
+		// A table shows ages, so it is of the moment and is not shared.
+		encoded, err := s.encoder.Event(event)
+		if err != nil {
+			return err
+		}
+		if err := sink.send(encoded); err != nil {
+			return err
+		}
+		s.encoder.OmitColumns = true
+	}
+	return sink.flush()
+}

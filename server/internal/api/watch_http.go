@@ -1,0 +1,68 @@
+package api
+
+import (
+	"context"
+	"encoding/binary"
+	"net/http"
+	"time"
+
+	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/watchhub"
+)
+
+// overHTTP streams the watch as the body of the reply.
+func (s *watchStream) overHTTP(x *exchange) error {
+	defer s.close()
+	defer context.AfterFunc(x.context(), s.cancel)()
+	x.streamed = true
+
+	sink := &httpSink{handler: s.handler, writer: x.writer, control: http.NewResponseController(x.writer)}
+	contentType := x.format.ContentType()
+	if sink.lengthFirst = x.format.Encoding == wire.Protobuf; sink.lengthFirst {
+		contentType += ";stream=watch"
+	}
+	x.writer.Header().Set("Content-Type", contentType)
+	if err := sink.flush(); err != nil {
+		return err
+	}
+	if err := s.run(sink); err != nil {
+		return err
+	}
+	return sink.control.SetWriteDeadline(time.Now().Add(s.handler.StallTimeout)) // for the end of the body
+}
+
+type httpSink struct {
+	handler     *Handler
+	writer      http.ResponseWriter
+	control     *http.ResponseController
+	lengthFirst bool
+}
+
+func (k *httpSink) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
+	encoded, err := watchhub.Encoded(event, encoder, wire.EventEncoder.Event)
+	if err != nil {
+		return err
+	}
+	return k.send(encoded)
+}
+
+func (k *httpSink) send(encoded []byte) error {
+	if err := k.control.SetWriteDeadline(time.Now().Add(k.handler.sendTimeout(len(encoded)))); err != nil {
+		return err
+	}
+	if k.lengthFirst {
+		if err := binary.Write(k.writer, binary.BigEndian, uint32(len(encoded))); err != nil {
+			return err
+		}
+	}
+	_, err := k.writer.Write(encoded)
+	return err
+}
+
+// flush lifts the deadline, which in HTTP/2 would end the stream even while it is idle.
+func (k *httpSink) flush() error {
+	if err := k.control.Flush(); err != nil {
+		return err
+	}
+	return k.control.SetWriteDeadline(time.Time{})
+}

@@ -1,0 +1,156 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/watchhub"
+)
+
+// maxIncomingBytes bounds a message from a watcher, which has nothing to say.
+const maxIncomingBytes = 4 << 10
+
+func newUpgrader() websocket.Upgrader {
+	return websocket.Upgrader{
+		// A socket keeps a tiny read buffer and no write buffer, since events go out as ready-made frames.
+		ReadBufferSize:   128,
+		WriteBufferPool:  new(sync.Pool),
+		HandshakeTimeout: 10 * time.Second,
+		// Only a token opens a socket, and a browser never sends one by itself.
+		CheckOrigin: func(*http.Request) bool { return true },
+	}
+}
+
+// overSocket upgrades the connection and returns, which frees the request, its buffers and its deep stack.
+func (s *watchStream) overSocket(x *exchange) error {
+	conn, err := s.handler.upgrade(x)
+	if err != nil {
+		s.close()
+		return err
+	}
+	k := &socket{stream: s, conn: conn, closedByPeer: make(chan struct{})}
+	go k.read()
+	go k.write()
+	return nil
+}
+
+func (h *Handler) upgrade(x *exchange) (*websocket.Conn, error) {
+	upgrader := h.upgrader
+	if _, upgrader.Subprotocols = subprotocols(x.request); len(upgrader.Subprotocols) > 1 {
+		return nil, apierrors.NewBadRequest("a watch takes at most one subprotocol beside the token")
+	}
+	x.streamed = true
+	upgrader.Error = func(http.ResponseWriter, *http.Request, int, error) { x.streamed = false }
+	conn, err := upgrader.Upgrade(x.writer, x.request, nil)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return conn, nil
+}
+
+// socket is a watch on a websocket. One goroutine reads, another writes, and a timer pings.
+type socket struct {
+	stream       *watchStream
+	conn         *websocket.Conn
+	pinger       atomic.Pointer[time.Timer]
+	closedByPeer chan struct{}
+	peerSilent   atomic.Bool
+}
+
+// read answers pings and close frames, and ends the watch when the peer has left or gone silent.
+func (k *socket) read() {
+	defer close(k.closedByPeer)
+	defer k.stream.cancel()
+	heard := func(string) error { return k.conn.SetReadDeadline(time.Now().Add(3 * k.stream.handler.PingInterval)) }
+	k.conn.SetPongHandler(heard)
+	k.conn.SetReadLimit(maxIncomingBytes)
+	err := heard("")
+	for err == nil {
+		_, _, err = k.conn.NextReader()
+	}
+	k.peerSilent.Store(os.IsTimeout(err))
+}
+
+func (k *socket) ping() {
+	h := k.stream.handler
+	// A ping that cannot go out in time shows as silence.
+	_ = k.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(h.StallTimeout))
+	if k.stream.ctx.Err() == nil {
+		k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
+	}
+}
+
+func (k *socket) write() {
+	s, h := k.stream, k.stream.handler
+	defer s.close()
+	sever := func() { limit.Sever(k.conn.NetConn()) }
+	defer context.AfterFunc(h.watches.grace, sever)()
+	k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
+
+	code, reason := websocket.CloseNormalClosure, ""
+	switch err := s.run(k); {
+	case err != nil:
+		code, reason = websocket.CloseInternalServerErr, "an event could not be sent"
+	case h.watches.running.Err() != nil:
+		code, reason = websocket.CloseGoingAway, "the server is stopping"
+	case k.peerSilent.Load():
+		code, reason = websocket.ClosePolicyViolation, "pings went unanswered"
+	}
+	k.pinger.Load().Stop()
+
+	// Closing before the peer has answered could reset the connection and lose what it has yet to read.
+	defer time.AfterFunc(h.StallTimeout, sever).Stop()
+	if k.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(h.StallTimeout)) == nil {
+		<-k.closedByPeer
+		_ = k.conn.Close()
+	}
+	sever()
+}
+
+func (k *socket) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
+	frame, err := watchhub.Encoded(event, encoder, prepareFrame)
+	if err != nil {
+		return err
+	}
+	if err := k.allowTimeFor(len(event.Record.Body)); err != nil {
+		return err
+	}
+	return k.conn.WritePreparedMessage(frame)
+}
+
+func prepareFrame(encoder wire.EventEncoder, event *watchhub.Event) (*websocket.PreparedMessage, error) {
+	encoded, err := encoder.Event(event)
+	if err != nil {
+		return nil, err
+	}
+	return websocket.NewPreparedMessage(messageType(encoder), encoded)
+}
+
+func messageType(encoder wire.EventEncoder) int {
+	if encoder.Encoding == wire.Protobuf {
+		return websocket.BinaryMessage
+	}
+	return websocket.TextMessage
+}
+
+func (k *socket) send(encoded []byte) error {
+	if err := k.allowTimeFor(len(encoded)); err != nil {
+		return err
+	}
+	return k.conn.WriteMessage(messageType(k.stream.encoder), encoded)
+}
+
+func (k *socket) allowTimeFor(size int) error {
+	return k.conn.SetWriteDeadline(time.Now().Add(k.stream.handler.sendTimeout(size)))
+}
+
+func (k *socket) flush() error { return nil }

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/resources"
+)
+
+// serveWrite serves create, update and patch.
+func (h *Handler) serveWrite(c *call) error {
+	body, err := h.readBody(c.exchange)
+	if err != nil {
+		return err
+	}
+	if err := c.parseWriteOptions(body.MediaType); err != nil {
+		return err
+	}
+	result, err := h.write(c, body)
+	if err != nil {
+		return err
+	}
+	if result.Created {
+		c.reply.Code = http.StatusCreated
+	}
+	return c.replyRecord(&result.Record)
+}
+
+func (h *Handler) write(c *call, body resources.Body) (resources.Result, error) {
+	if c.request.Method == http.MethodPatch {
+		return h.Registry.Patch(c.context(), &c.Request, body)
+	}
+	obj, err := c.Decode(body)
+	switch {
+	case err != nil:
+		return resources.Result{}, err
+	case c.request.Method == http.MethodPut:
+		return h.Registry.Update(c.context(), &c.Request, obj)
+	}
+	return h.Registry.Create(c.context(), &c.Request, obj)
+}
+
+func (c *call) parseWriteOptions(mediaType string) (err error) {
+	options := metav1.PatchOptions{
+		DryRun: c.query["dryRun"], FieldManager: c.query.Get("fieldManager"), FieldValidation: c.query.Get("fieldValidation"),
+	}
+	kind, patchType := "CreateOptions", types.MergePatchType // whose rules are those of a create or an update
+	switch c.request.Method {
+	case http.MethodPut:
+		kind = "UpdateOptions"
+	case http.MethodPatch:
+		kind, patchType = "PatchOptions", types.PatchType(mediaType)
+		if c.Force = isTrue(c.query, "force"); c.query.Has("force") {
+			options.Force = &c.Force
+		}
+	}
+	c.DryRun, c.FieldValidation, c.Warn = len(options.DryRun) > 0, options.FieldValidation, c.warn
+	if c.FieldManager = options.FieldManager; c.FieldManager == "" {
+		c.FieldManager = managerFromAgent(c.request.UserAgent())
+	}
+	return invalidOptions(kind, metavalidation.ValidatePatchOptions(&options, patchType))
+}
+
+// managerFromAgent makes "kubectl" of "kubectl/v1.34.3 (linux/arm64)".
+func managerFromAgent(agent string) string {
+	product, _, _ := strings.Cut(agent, "/")
+	product = strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, product)
+	return strings.ToValidUTF8(product[:min(len(product), metavalidation.FieldManagerMaxLength)], "")
+}
