@@ -59,7 +59,7 @@ func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result
 	obj.SetUID(uuid.NewUUID())
 	obj.SetCreationTimestamp(metav1.Now())
 	req.Resource.definition.PrepareCreate(obj)
-	if err := req.validate(obj, nil); err != nil {
+	if err := req.validate(obj, req.Resource.definition.ValidateCreate(obj)); err != nil {
 		return Result{}, err
 	}
 	record, err := req.encodeWithinLimits(obj)

@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -101,8 +100,12 @@ func (req *Request) checkPreconditions(obj Object, want *metav1.Preconditions) e
 	default:
 		return nil
 	}
-	// Here alone kube-apiserver names the kind, not the resource.
-	return apierrors.NewConflict(schema.GroupResource{Group: req.Resource.GroupVersion.Group, Resource: req.Resource.Kind}, req.Name, unmet)
+	// Here kube-apiserver names the kind instead of the resource, except for a namespace.
+	named := req.Resource.groupResource()
+	if req.Resource.storedAs != storedNamespaces {
+		named.Resource = req.Resource.Kind
+	}
+	return apierrors.NewConflict(named, req.Name, unmet)
 }
 
 func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions) error {

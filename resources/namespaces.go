@@ -15,6 +15,8 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
+const storedNamespaces = "namespaces"
+
 // StandardNamespaces returns the names of the namespaces that cannot be deleted.
 func StandardNamespaces() []string { return core.StandardNamespaces() }
 
@@ -52,7 +54,7 @@ func (r *Registry) admitToNamespace(ctx context.Context, req *Request, name stri
 	if !req.Resource.Namespaced {
 		return sqlstore.Guard{}, nil
 	}
-	guard := sqlstore.Guard{Key: sqlstore.Key{Resource: "namespaces", Name: req.Namespace}, Revision: r.namespaces.get(req.Namespace)}
+	guard := sqlstore.Guard{Key: sqlstore.Key{Resource: storedNamespaces, Name: req.Namespace}, Revision: r.namespaces.get(req.Namespace)}
 	if guard.Revision != 0 && !req.DryRun {
 		return guard, nil
 	}

@@ -52,10 +52,13 @@ func newResource(d *define.Erased) *Resource {
 		ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
 		definition: d,
 		typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
-		selectable: append([]string{"metadata.name", "metadata.namespace"}, slices.Sorted(maps.Keys(d.Fields(d.New())))...),
+		selectable: append([]string{"metadata.name"}, slices.Sorted(maps.Keys(d.Fields(d.New())))...),
 		facets:     map[string]*facet{},
 	}
 	r.storedAs = r.groupResource().String()
+	if d.Namespaced || len(r.selectable) == 1 { // kube-apiserver's rule for resources with no fields of their own
+		r.selectable = append(r.selectable, "metadata.namespace")
+	}
 
 	verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
 	if d.DeleteOneByOne {

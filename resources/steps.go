@@ -68,7 +68,16 @@ func (req *Request) track(old, obj Object) error {
 func (req *Request) validate(obj Object, errs field.ErrorList) error {
 	d := req.Resource.definition
 	errs = append(errs, apivalidation.ValidateObjectMetaAccessor(obj, d.Namespaced, d.ValidName, field.NewPath("metadata"))...)
-	errs = append(errs, core.CheckFinalizerDomains(obj.GetFinalizers())...)
+	for _, err := range errs {
+		// The library is newer than the kube-apiserver that Coracle answers like, which gives no index here.
+		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok {
+			index, inner, _ := strings.Cut(rest, "]")
+			*err = *field.Invalid(field.NewPath("metadata", "ownerReferences"+inner), err.BadValue, err.Detail+" (entry "+index+")")
+		}
+	}
+	if !d.PlainFinalizers {
+		errs = append(errs, core.CheckFinalizerDomains(obj.GetFinalizers())...)
+	}
 	if strings.ContainsRune(obj.GetName(), 0) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.GetName(), "must not hold a NUL character"))
 	}

@@ -2,6 +2,7 @@ package resources
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -46,12 +47,10 @@ func (r *Registry) Update(ctx context.Context, req *Request, obj Object) (Result
 	d := req.Resource.definition
 	return r.modify(ctx, req, func(current *version) (Object, error) {
 		switch uid := obj.GetUID(); {
-		case uid != "" && uid != current.object.GetUID():
-			return nil, req.conflict("the object with uid %.64s is gone", uid)
 		case !current.exists() && (!d.CreateOnUpdate || req.Subresource != ""):
 			return nil, req.notFound()
-		case current.exists() && d.UpdateNeedsVersion && isUnconditional(obj):
-			return nil, req.invalidVersion(obj, "an update must name the version that it replaces")
+		case uid != "" && uid != current.object.GetUID():
+			return nil, req.conflict("the object with uid %.64s is gone", uid)
 		}
 		next := obj.DeepCopyObject().(Object)
 		return next, req.track(current.object, next)
@@ -118,26 +117,17 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 	return Result{Record: record}, err
 }
 
-func isUnconditional(obj Object) bool {
-	return obj.GetResourceVersion() == "" || obj.GetResourceVersion() == "0"
-}
-
 func (req *Request) checkVersion(obj Object, revision int64) error {
-	if isUnconditional(obj) {
-		return nil
-	}
-	switch given, err := strconv.ParseUint(obj.GetResourceVersion(), 10, 63); {
+	switch given, err := strconv.ParseUint(cmp.Or(obj.GetResourceVersion(), "0"), 10, 63); {
 	case err != nil:
 		return apierrors.NewBadRequest("metadata.resourceVersion is not one that this server gave out")
-	case int64(given) != revision:
+	case given == 0 && req.Resource.definition.UpdateNeedsVersion:
+		missing := field.Invalid(field.NewPath("metadata", "resourceVersion"), "", "an update must name the version that it replaces")
+		return invalid(schema.GroupKind{Group: req.Resource.GroupVersion.Group, Kind: req.Resource.Plural}, req.Name, field.ErrorList{missing})
+	case given != 0 && int64(given) != revision:
 		return req.conflict("the object has been modified since version %d; read it again and retry", given)
 	}
 	return nil
-}
-
-func (req *Request) invalidVersion(obj Object, detail string) error {
-	kind := schema.GroupKind{Group: req.Resource.GroupVersion.Group, Kind: req.Resource.Plural}
-	return invalid(kind, req.Name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), obj.GetResourceVersion(), detail)})
 }
 
 // keepServerMetadata carries over what a client cannot set. Where it tried to, validation says so.

@@ -143,35 +143,34 @@ func (s *Server) start(ctx context.Context, config *Config) error {
 		MaxRequestsInFlight: config.MaxRequestsInFlight,
 		MaxWatches:          config.MaxWatches,
 	})
-	if err := s.listen(ctx, config, identity, handler); err != nil {
-		return err
-	}
-	s.kubeconfig = identity.Kubeconfig(s.url)
-	if dir != nil {
-		return identity.SaveKubeconfig(dir, s.url)
-	}
-	return nil
-}
-
-func (s *Server) listen(ctx context.Context, config *Config, identity *credentials.Identity, handler *api.Handler) error {
-	host, _, err := net.SplitHostPort(config.Listen)
-	if err != nil {
-		return err
-	}
-	certificate, err := identity.ServingCertificate(host)
-	if err != nil {
-		return err
-	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
 	if err != nil {
 		return err
 	}
+	s.url = localURL(listener)
+	s.kubeconfig = identity.Kubeconfig(s.url)
+	host, _, _ := net.SplitHostPort(config.Listen) // Listen has parsed it
+	certificate, err := identity.ServingCertificate(host)
+	if err == nil && dir != nil {
+		// Whoever finds the server ready goes straight for this file.
+		err = identity.SaveKubeconfig(dir, s.url)
+	}
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s.serve(ctx, config, listener, certificate, handler)
+	return nil
+}
+
+func localURL(listener net.Listener) string {
 	address := *listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	s.url = "https://" + address.String()
+	return "https://" + address.String()
+}
 
+func (s *Server) serve(ctx context.Context, config *Config, listener net.Listener, certificate tls.Certificate, handler *api.Handler) {
 	web := &http.Server{
 		Handler:           handler,
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
@@ -206,5 +205,4 @@ func (s *Server) listen(ctx context.Context, config *Config, identity *credentia
 		serving.Wait()
 		return nil
 	})
-	return nil
 }

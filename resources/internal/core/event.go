@@ -20,7 +20,7 @@ func Events() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "Event", Plural: "events", ShortNames: []string{"ev"}, Namespaced: true,
-			ValidName: define.AnyPathSegment, CreateOnUpdate: true, OwnsNothing: true,
+			ValidName: define.AnyPathSegment, CreateOnUpdate: true, OwnsNothing: true, PlainFinalizers: true,
 		},
 		Validate: validateEvent,
 		Fields:   eventFields,

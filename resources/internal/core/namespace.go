@@ -28,12 +28,12 @@ func Namespaces() *define.Erased {
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "Namespace", Plural: "namespaces", ShortNames: []string{"ns"},
 			ValidName: apivalidation.ValidateNamespaceName, DeleteReturnsObject: true, DeleteOneByOne: true,
 		},
-		Default:       defaultNamespace,
-		PrepareCreate: prepareNamespace,
-		Validate:      validateNamespace,
-		Update:        define.Update[T]{Keeps: []string{"spec", "status"}},
+		Default:        defaultNamespace,
+		PrepareCreate:  prepareNamespace,
+		ValidateCreate: validateNewNamespace,
+		Update:         define.Update[T]{Keeps: []string{"status"}, Prepare: func(n, old T) { n.Spec = old.Spec }},
 		Subresources: []define.Subresource[T]{
-			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{Keeps: []string{"status"}}},
+			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{Keeps: []string{"status"}, Validate: validateFinalize}},
 			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Validate: validateNamespacePhase}},
 		},
 		BeginDelete: terminateNamespace,
@@ -62,12 +62,19 @@ func prepareNamespace(n *corev1.Namespace) {
 	}
 }
 
-func validateNamespace(n *corev1.Namespace) field.ErrorList {
+func validateNewNamespace(n *corev1.Namespace) field.ErrorList {
+	return validateSpecFinalizers(n, func(int) *field.Path { return field.NewPath("spec", "finalizers") })
+}
+
+func validateFinalize(n, _ *corev1.Namespace) field.ErrorList {
+	return validateSpecFinalizers(n, field.NewPath("spec", "finalizers").Index)
+}
+
+func validateSpecFinalizers(n *corev1.Namespace, pathOf func(index int) *field.Path) field.ErrorList {
 	var errs check.Errors
-	path := field.NewPath("spec", "finalizers")
-	for _, finalizer := range n.Spec.Finalizers {
-		errs.Add(apivalidation.ValidateFinalizerName(string(finalizer), path)...)
-		checkFinalizerDomain(&errs, path, string(finalizer))
+	for i, finalizer := range n.Spec.Finalizers {
+		errs.Add(apivalidation.ValidateFinalizerName(string(finalizer), pathOf(i))...)
+		checkFinalizerDomain(&errs, pathOf(i), string(finalizer))
 	}
 	return errs.List()
 }

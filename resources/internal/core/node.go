@@ -27,7 +27,11 @@ func Nodes() *define.Erased {
 			Validate: validateNodeUpdate,
 		},
 		Subresources: []define.Subresource[T]{
-			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Validate: validateNodeUpdate}},
+			{Name: "status", Update: define.Update[T]{
+				Keeps:    []string{"spec"},
+				Prepare:  func(n, _ T) { n.Status.Config = nil },
+				Validate: validateNodeUpdate,
+			}},
 		},
 		Fields: func(n T) map[string]string {
 			return map[string]string{"spec.unschedulable": strconv.FormatBool(n.Spec.Unschedulable)}
@@ -50,7 +54,7 @@ func Nodes() *define.Erased {
 func defaultNode(n *corev1.Node) {
 	roundToMilli(n.Status.Capacity)
 	roundToMilli(n.Status.Allocatable)
-	if n.Status.Allocatable == nil {
+	if len(n.Status.Allocatable) == 0 {
 		n.Status.Allocatable = maps.Clone(n.Status.Capacity)
 	}
 	// podCIDR is the older spelling of podCIDRs[0], and wins when the two disagree.

@@ -15,7 +15,7 @@ import (
 
 func validateNode(n *corev1.Node) field.ErrorList {
 	var errs check.Errors
-	// kube-apiserver reports spec.taints under metadata, and clients may match on that.
+	// kube-apiserver reports taints and swap under metadata, and clients may match on that.
 	checkTaints(&errs, field.NewPath("metadata", "taints"), n.Spec.Taints)
 	checkNodeAnnotations(&errs, n.Annotations)
 	checkPodCIDRs(&errs, n.Spec.PodCIDRs)
@@ -26,7 +26,7 @@ func validateNode(n *corev1.Node) field.ErrorList {
 		checkQuantity(&errs, field.NewPath("status", "allocatable", string(name)), name, quantity)
 	}
 	if swap := n.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity <= 0 {
-		errs.Invalid(field.NewPath("status", "nodeInfo", "swap", "capacity"), *swap.Capacity, "must be positive")
+		errs.Invalid(field.NewPath("metadata", "nodeSwapStatus", "capacity"), *swap.Capacity, "status.nodeInfo.swap.capacity must be positive")
 	}
 	return errs.List()
 }
@@ -59,7 +59,7 @@ func checkTaintEffect(errs *check.Errors, path *field.Path, effect corev1.TaintE
 // checkNodeAnnotations covers the two annotations that hold structured data.
 func checkNodeAnnotations(errs *check.Errors, annotations map[string]string) {
 	path := field.NewPath("metadata", "annotations")
-	parse := func(key string, into any) bool {
+	parse := func(path *field.Path, key string, into any) bool {
 		if annotations[key] == "" {
 			return false
 		}
@@ -70,11 +70,11 @@ func checkNodeAnnotations(errs *check.Errors, annotations map[string]string) {
 		return err == nil
 	}
 	var taints []corev1.Taint
-	if parse(corev1.TaintsAnnotationKey, &taints) {
+	if parse(path, corev1.TaintsAnnotationKey, &taints) {
 		checkTaints(errs, path.Child(corev1.TaintsAnnotationKey), taints)
 	}
 	var avoid corev1.AvoidPods
-	if key := corev1.PreferAvoidPodsAnnotationKey; parse(key, &avoid) {
+	if key := corev1.PreferAvoidPodsAnnotationKey; parse(path.Child("AvoidPods"), key, &avoid) {
 		for i, entry := range avoid.PreferAvoidPods {
 			signature := path.Child(key).Index(i).Child("PodSignature")
 			if owner := entry.PodSignature.PodController; owner == nil {

@@ -28,9 +28,12 @@ type Traits struct {
 	// ValidName is the rule for names. The default is a DNS subdomain.
 	ValidName apivalidation.ValidateNameFunc
 
+	// PlainFinalizers allows finalizers whose names have no domain.
+	PlainFinalizers bool
+
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
-	// UpdateNeedsVersion refuses a PUT that has no resourceVersion.
+	// UpdateNeedsVersion refuses an update that has no resourceVersion.
 	UpdateNeedsVersion bool
 	// DeleteReturnsObject answers a delete with the object instead of a Status.
 	DeleteReturnsObject bool
@@ -51,6 +54,8 @@ type Resource[T Object] struct {
 	PrepareCreate func(obj T)
 	// Validate runs on every create and update, through subresources too.
 	Validate func(obj T) field.ErrorList
+	// ValidateCreate runs on creates only.
+	ValidateCreate func(obj T) field.ErrorList
 	// Warn returns remarks on an object that is valid but unwise.
 	Warn func(obj T) []string
 
@@ -95,16 +100,17 @@ type Erased = Resource[Object]
 func (r Resource[T]) Erase() *Erased {
 	goType := reflect.TypeFor[T]().Elem()
 	erased := &Erased{
-		Traits:        r.Traits,
-		New:           func() Object { return reflect.New(goType).Interface().(Object) },
-		Default:       eraseAction(r.Default),
-		PrepareCreate: eraseAction(r.PrepareCreate),
-		Validate:      eraseQuery(r.Validate),
-		Warn:          eraseQuery(r.Warn),
-		Update:        r.Update.erase(goType),
-		BeginDelete:   eraseQuery(r.BeginDelete),
-		Lingers:       eraseQuery(r.Lingers),
-		Fields:        eraseQuery(r.Fields),
+		Traits:         r.Traits,
+		New:            func() Object { return reflect.New(goType).Interface().(Object) },
+		Default:        eraseAction(r.Default),
+		PrepareCreate:  eraseAction(r.PrepareCreate),
+		Validate:       eraseQuery(r.Validate),
+		ValidateCreate: eraseQuery(r.ValidateCreate),
+		Warn:           eraseQuery(r.Warn),
+		Update:         r.Update.erase(goType),
+		BeginDelete:    eraseQuery(r.BeginDelete),
+		Lingers:        eraseQuery(r.Lingers),
+		Fields:         eraseQuery(r.Fields),
 	}
 	if erased.ValidName == nil {
 		erased.ValidName = apivalidation.NameIsDNSSubdomain

@@ -1,0 +1,259 @@
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coracle/coracle/server"
+)
+
+var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver whose answers replace the recorded ones")
+
+// TestAnswersMatchKubeAPIServer replays each testdata/reference/*.requests file. A line there is
+//
+//	[!CODE] METHOD[:FORM] PATH [BODY]
+//
+// FORM names a header in headerForms. !CODE marks a deliberate difference and gives Coracle's status code.
+// "set NAME TEXT" defines $NAME, and $VERSION, $UID and $CONTINUE come from the last reply that had one.
+// $(TEXT*N) is TEXT repeated N times. scripts/record-answers writes the *.answers files.
+func TestAnswersMatchKubeAPIServer(t *testing.T) {
+	t.Parallel()
+	files := must(filepath.Glob("testdata/reference/*.requests"))
+	if len(files) == 0 {
+		t.Fatal("no requests to replay")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			answersFile := strings.TrimSuffix(file, ".requests") + ".answers"
+			if *record != "" {
+				var lines []byte
+				for _, asked := range replay(connect(t, must(os.ReadFile(*record))), file) {
+					lines = append(append(lines, must(json.Marshal(asked.answer))...), '\n')
+				}
+				check(t, os.WriteFile(answersFile, lines, 0o600))
+				return
+			}
+			t.Parallel()
+			recorded := slices.Collect(strings.Lines(string(must(os.ReadFile(answersFile)))))
+			replayed := replay(start(t, server.Config{}), file)
+			equal(t, "number of recorded answers", len(recorded), len(replayed))
+			for i, asked := range replayed {
+				var want answer
+				check(t, json.Unmarshal([]byte(recorded[i]), &want))
+				asked.compare(t, want)
+			}
+		})
+	}
+}
+
+func headerForms() map[string]string {
+	const as = "Accept: application/json;g=meta.k8s.io;v=v1;as="
+	return map[string]string{
+		"merge":     mergePatch,
+		"json":      "Content-Type: application/json-patch+json",
+		"strategic": "Content-Type: application/strategic-merge-patch+json",
+		"apply":     "Content-Type: application/apply-patch+yaml",
+		"yaml":      "Content-Type: application/yaml",
+		"text":      "Content-Type: text/plain",
+		"untyped":   "Content-Type:",
+		"anonymous": "Authorization: Bearer wrong",
+		"html":      "Accept: text/html",
+		"table":     as + "Table",
+		"metadata":  as + "PartialObjectMetadata",
+		"metadatas": as + "PartialObjectMetadataList",
+	}
+}
+
+type answer struct {
+	Code     int `json:"code"`
+	Warnings int `json:"warnings,omitempty"`
+	Body     any `json:"body"`
+}
+
+// lines returns a "path = value" line for each leaf, so that a difference is short to read.
+func (a answer) lines() []string {
+	lines := []string{fmt.Sprint("code = ", a.Code), fmt.Sprint("warnings = ", a.Warnings)}
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		fields, _ := value.(map[string]any)
+		for name, inner := range fields {
+			walk(path+"."+name, inner)
+		}
+		list, _ := value.([]any)
+		for i, inner := range list {
+			walk(fmt.Sprintf("%s[%d]", path, i), inner)
+		}
+		if len(fields)+len(list) == 0 {
+			lines = append(lines, fmt.Sprintf("%s = %s", path, must(json.Marshal(value))))
+		}
+	}
+	walk("body", a.Body)
+	slices.Sort(lines)
+	return lines
+}
+
+func onlyIn(side string, these, those []string) (text string) {
+	for _, line := range these {
+		if !slices.Contains(those, line) {
+			text += side + ": " + line + "\n"
+		}
+	}
+	return text
+}
+
+type question struct {
+	where         string
+	differentCode int
+	answer        answer
+	raw           []byte
+}
+
+func (q *question) compare(t *testing.T, want answer) {
+	t.Helper()
+	wantLines, gotLines := want.lines(), q.answer.lines()
+	difference := onlyIn("kube-apiserver", wantLines, gotLines) + onlyIn("coracle", gotLines, wantLines)
+	switch {
+	case q.differentCode == 0 && difference != "":
+		t.Errorf("%s\n%s%.300s", q.where, difference, q.raw)
+	case q.differentCode != 0 && (difference == "" || q.answer.Code != q.differentCode):
+		t.Errorf("%s\nwant a %d that differs from kube-apiserver's %d, got %d %.300s", q.where, q.differentCode, want.Code, q.answer.Code, q.raw)
+	}
+}
+
+func replay(c *cluster, file string) (questions []question) {
+	variables := map[string]string{}
+	variable, repeat := regexp.MustCompile(`\$[A-Z]+`), regexp.MustCompile(`\$\(([^*]+)\*(\d+)\)`)
+	expand := func(text string) string {
+		text = variable.ReplaceAllStringFunc(text, func(name string) string { return variables[name[1:]] })
+		return repeat.ReplaceAllStringFunc(text, func(match string) string {
+			parts := repeat.FindStringSubmatch(match)
+			return strings.Repeat(parts[1], must(strconv.Atoi(parts[2])))
+		})
+	}
+	stable := stabilizer{versions: map[string]string{}}
+	for number, line := range strings.Split(string(must(os.ReadFile(file))), "\n") {
+		q := question{where: fmt.Sprintf("%s:%d: %.300s", file, number+1, line)}
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		if line[0] == '!' {
+			q.differentCode, line = must(strconv.Atoi(line[1:4])), line[5:]
+		}
+		words := append(strings.SplitN(expand(line), " ", 3), "")
+		if words[0] == "set" {
+			variables[words[1]] = words[2]
+			continue
+		}
+		method, form, hasForm := strings.Cut(words[0], ":")
+		var headers []string
+		if hasForm {
+			headers = []string{headerForms()[form]}
+		}
+		if form == "yaml" || form == "apply" {
+			words[2] = strings.ReplaceAll(words[2], `\n`, "\n")
+		}
+		got := must(c.try(method, words[1], words[2], headers...))
+		var seen struct {
+			Metadata struct{ ResourceVersion, UID, Continue string }
+		}
+		if json.Unmarshal(got.body, &seen) == nil {
+			for name, value := range map[string]string{"VERSION": seen.Metadata.ResourceVersion, "UID": seen.Metadata.UID, "CONTINUE": seen.Metadata.Continue} {
+				if value != "" {
+					variables[name] = value
+				}
+			}
+		}
+		q.raw, q.answer = got.body, stable.answer(got)
+		questions = append(questions, q)
+	}
+	return questions
+}
+
+// stabilizer takes out of an answer what differs from run to run, and the prose, which is each server's own.
+type stabilizer struct {
+	// versions numbers each object's resourceVersions as they appear, which shows whether a write changed anything.
+	versions map[string]string
+}
+
+func (s *stabilizer) answer(got reply) answer {
+	a := answer{Code: got.code}
+	for _, warning := range got.header.Values("Warning") {
+		if !strings.Contains(warning, "Endpoints is deprecated") {
+			a.Warnings++
+		}
+	}
+	if json.Unmarshal(got.body, &a.Body) == nil {
+		a.Body = s.value(a.Body)
+	}
+	return a
+}
+
+func (s *stabilizer) value(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		s.fields(value)
+	case []any:
+		for i := range value {
+			value[i] = s.value(value[i])
+		}
+	case string:
+		if when, err := time.Parse(time.RFC3339, value); err == nil && time.Since(when).Abs() < time.Hour {
+			return "NOW"
+		}
+		return unstableText.ReplaceAllString(value, "$1*")
+	}
+	return value
+}
+
+// unstableText matches ages, UIDs and generated names.
+var unstableText = regexp.MustCompile(`^(?:\d+[smy](?:\d+[sd])?|[0-9a-f]{8}-[0-9a-f-]{27}|(gen-.*)\w{5})$`)
+
+func (s *stabilizer) fields(fields map[string]any) {
+	if version, ok := fields["resourceVersion"].(string); ok {
+		fields["resourceVersion"] = "*"
+		if uid, ok := fields["uid"].(string); ok {
+			if s.versions[uid+version] == "" {
+				s.versions[uid] += "i"
+				s.versions[uid+version] = "v" + strconv.Itoa(len(s.versions[uid]))
+			}
+			fields["resourceVersion"] = s.versions[uid+version]
+		}
+	}
+	if fields["continue"] != nil {
+		fields["continue"] = "*"
+	}
+	if fields["kind"] == "Status" {
+		delete(fields, "message")
+	}
+	causes, _ := fields["causes"].([]any)
+	for _, cause := range causes {
+		delete(cause.(map[string]any), "message")
+	}
+	if fields["kind"] == "PartialObjectMetadataList" && fields["items"] == nil {
+		fields["items"] = []any{}
+	}
+	delete(fields, "description")
+	delete(fields, "storageVersionHash")
+	for name, value := range fields {
+		fields[name] = s.value(value)
+	}
+	if details, ok := fields["details"].(map[string]any); ok && len(details) == 0 {
+		delete(fields, "details")
+	}
+	for _, unordered := range []string{"causes", "managedFields"} {
+		if list, ok := fields[unordered].([]any); ok {
+			order := func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
+			slices.SortFunc(list, order)
+			fields[unordered] = slices.CompactFunc(list, func(a, b any) bool { return order(a, b) == 0 })
+		}
+	}
+}
