@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/resources/internal/schemas"
@@ -27,7 +29,30 @@ func (r *Resource) newTypeConverter() (managedfields.TypeConverter, error) {
 			return nil, err
 		}
 	}
-	return managedfields.NewTypeConverter(models, false)
+	converter, err := managedfields.NewTypeConverter(models, false)
+	if err != nil {
+		return nil, err
+	}
+	sample, err := converter.ObjectToTyped(r.New())
+	return structConverter{converter, sample}, err
+}
+
+// structConverter leaves out the library's walk that checks a Go struct against the schema generated
+// from that very struct, which is half the cost of tracking. An apply's untyped object is still checked.
+type structConverter struct {
+	managedfields.TypeConverter
+	sample *typed.TypedValue
+}
+
+func (c structConverter) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	if _, isUntyped := obj.(runtime.Unstructured); isUntyped {
+		return c.TypeConverter.ObjectToTyped(obj, options...)
+	}
+	fields, err := value.NewValueReflect(obj)
+	if err != nil {
+		return nil, err
+	}
+	return typed.AsTypedUnvalidated(fields, c.sample.Schema(), c.sample.TypeRef()), nil
 }
 
 func (r *Resource) newFieldManager(

@@ -173,7 +173,7 @@ func localURL(listener net.Listener) string {
 func (s *Server) serve(ctx context.Context, config *Config, listener net.Listener, certificate tls.Certificate, handler *api.Handler) {
 	web := &http.Server{
 		Handler:           handler,
-		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
+		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true},
 		ReadHeaderTimeout: config.StallTimeout / 3,
 		ReadTimeout:       config.StallTimeout,
 		IdleTimeout:       2 * time.Minute,

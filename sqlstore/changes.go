@@ -39,6 +39,9 @@ func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, t
 		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
 		WHERE new.revision > ?1 AND new.revision <= ?2 AND instr(?3, new.resource) AND new.key BETWEEN ?4 AND ?5
 		ORDER BY new.revision`
+	if s.isQuiet(q.Resources, q.After, q.Through) {
+		return nil, q.Through, nil
+	}
 	if q.Within == nil {
 		q.Within = &Selection{AllNamespaces: true}
 	}

@@ -1,6 +1,9 @@
 package sqlstore
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // history is the span of revisions that can be read.
 type history struct{ watermark, head int64 }
@@ -40,15 +43,39 @@ func (s *Store) Bounds(ctx context.Context) (oldest, newest int64, err error) {
 		kept, err = db.history()
 		return err
 	})
-	s.advance(kept.head)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.advance(kept.head, kept.head)
 	return kept.watermark, kept.head, err
 }
 
-func (s *Store) advance(head int64) {
+// noteCommitted moves the head past a batch.
+func (s *Store) noteCommitted(batch []*pendingWrite) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, w := range batch {
+		if w.err == nil {
+			s.lastChange[w.Record.Resource] = w.revision
+			s.advance(w.revision, w.revision-1)
+		}
+	}
+}
+
+// isQuiet reports whether the log is known to hold no change to some resources in a span, which spares a read.
+func (s *Store) isQuiet(resources []string, after, through int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return after >= s.seenFrom && through <= s.head &&
+		!slices.ContainsFunc(resources, func(resource string) bool { return s.lastChange[resource] > after })
+}
+
+// advance moves the head, past changes that are unknown up to unseenThrough. The caller holds mu.
+func (s *Store) advance(head, unseenThrough int64) {
 	if head <= s.head {
 		return
+	}
+	if unseenThrough > s.head {
+		s.seenFrom = unseenThrough
 	}
 	s.head = head
 	if s.advanced != nil {

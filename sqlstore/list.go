@@ -24,22 +24,46 @@ type ListQuery struct {
 
 // Page is part of a list. It can be short, or empty, without being the last.
 type Page struct {
+	// Records are sure to have their attributes only if the query has a selector.
 	Records  []Record
 	Revision int64
 	// Next is where the following page starts, or "" after the last.
 	Next string
 }
 
-// Rows that changed after the listed revision pass the hints, since their attributes then are not known here.
-const (
-	listColumns = `SELECT latest.key, latest.revision, latest.labels, latest.fields, `
-	listFilter  = `
-		WHERE latest.resource = ?1 AND latest.key BETWEEN ?2 AND ?3 AND (latest.revision > ?4 OR
-			live AND (?5 = '' OR instr(latest.labels, ?5)) AND (?6 = '' OR instr(latest.fields, ?6)))
-		ORDER BY latest.key`
-	listKeys   = listColumns + `NULL FROM latest` + listFilter
-	listBodies = listColumns + `body FROM latest CROSS JOIN log ON log.revision = latest.revision` + listFilter
-)
+// listStatement spells out only the columns and tests that a list needs, since each costs on every row.
+// A row that changed after the listed revision passes the hints: its attributes back then are not known here.
+func listStatement(q *ListQuery, listedAt, head int64, candidates []string) (query string, args []any, err error) {
+	first, last := q.paths()
+	labelHint, fieldHint := q.labelHint(), q.fieldHint()
+	args = []any{q.Resource, max(first, q.From), last, listedAt, labelHint, fieldHint}
+
+	columns, source, keys, test := `latest.key, latest.revision`, `latest`, `BETWEEN ?2 AND ?3`, `live`
+	if !q.OmitBodies {
+		columns, source = columns+`, body`, source+` CROSS JOIN log ON log.revision = latest.revision`
+	}
+	if q.readsAttributes() {
+		columns += `, latest.labels, latest.fields`
+	}
+	if fieldHint != "" {
+		test = `instr(latest.fields, ?6) AND ` + test
+	}
+	if labelHint != "" {
+		test = `instr(latest.labels, ?5) AND ` + test
+	}
+	if listedAt < head {
+		test += ` OR latest.revision > ?4`
+	}
+	if candidates != nil {
+		var list []byte
+		list, err = json.Marshal(candidates)
+		keys, args = `IN (SELECT value FROM json_each(?7))`, append(args, string(list))
+	}
+	return `SELECT ` + columns + ` FROM ` + source + ` WHERE latest.resource = ?1 AND latest.key ` + keys +
+		` AND (` + test + `) ORDER BY latest.key`, args, err
+}
+
+func (q *ListQuery) readsAttributes() bool { return q.Labels != nil || q.Fields != nil }
 
 // List reads one page and its revision in one snapshot. It fails with ErrCompacted or ErrFuture.
 func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
@@ -55,24 +79,34 @@ func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
 		if err := kept.check(page.Revision); err != nil {
 			return err
 		}
-		return db.fill(&page, &q)
+		candidates, err := s.digests.candidates(db, &q, page.Revision, kept)
+		if err != nil {
+			return err
+		}
+		query, args, err := listStatement(&q, page.Revision, kept.head, candidates)
+		if err != nil {
+			return err
+		}
+		return db.fill(&page, &q, query, args)
 	})
 	return page, err
 }
 
-func (db session) fill(page *Page, q *ListQuery) error {
-	query := listBodies
-	if q.OmitBodies {
-		query = listKeys
-	}
+func (db session) fill(page *Page, q *ListQuery, query string, args []any) error {
 	var (
 		r          Record
 		path       string
 		rows, size int
 	)
-	columns := []any{&path, &r.Revision, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body)}
-	first, last := q.paths()
+	columns := []any{&path, &r.Revision}
+	if !q.OmitBodies {
+		columns = append(columns, (*blob)(&r.Body))
+	}
+	if q.readsAttributes() {
+		columns = append(columns, (*string)(&r.Labels), (*string)(&r.Fields))
+	}
 	return db.each(func(row scanner) error {
+		r = Record{}
 		if err := row.Scan(columns...); err != nil {
 			return err
 		}
@@ -98,7 +132,7 @@ func (db session) fill(page *Page, q *ListQuery) error {
 		}
 		page.Records, size = append(page.Records, r), size+r.size()
 		return nil
-	}, query, q.Resource, max(first, q.From), last, page.Revision, q.labelHint(), q.fieldHint())
+	}, query, args...)
 }
 
 // rewind follows a record's links back to its version at an older revision, and reports whether it had one.

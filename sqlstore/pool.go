@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -11,9 +12,12 @@ import (
 // pool lends out a fixed set of connections, first come first served. Each keeps its prepared statements.
 type pool struct {
 	db     *sqlx.DB
-	idle   chan session
+	turns  chan struct{} // one for each idle connection
 	size   int
 	closed chan struct{}
+
+	mu   sync.Mutex
+	idle []session // a stack: the connection used last has the warmest page cache
 }
 
 // session is one connection. Its statements are all short and cannot be cancelled,
@@ -28,11 +32,11 @@ func openPool(ctx context.Context, uri, pragmas string, size int) (*pool, error)
 	if err != nil {
 		return nil, err
 	}
-	p := &pool{db: db, idle: make(chan session, size), closed: make(chan struct{})}
+	p := &pool{db: db, turns: make(chan struct{}, size), closed: make(chan struct{})}
 	for range size {
 		conn, err := db.Connx(ctx)
 		if err == nil {
-			p.idle <- session{conn: conn, statements: map[string]*sql.Stmt{}}
+			p.put(session{conn: conn, statements: map[string]*sql.Stmt{}})
 			p.size++
 			_, err = conn.ExecContext(ctx, pragmas)
 		}
@@ -47,7 +51,8 @@ func (p *pool) close() error {
 	close(p.closed)
 	var errs []error
 	for range p.size {
-		db := <-p.idle
+		<-p.turns
+		db := p.take()
 		for _, statement := range db.statements {
 			errs = append(errs, statement.Close())
 		}
@@ -60,16 +65,31 @@ func (p *pool) use(ctx context.Context, work func(session) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var db session
 	select {
-	case db = <-p.idle:
+	case <-p.turns:
 	case <-p.closed:
 		return ErrStopped
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer func() { p.idle <- db }()
+	db := p.take()
+	defer p.put(db)
 	return work(db)
+}
+
+func (p *pool) take() session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	db := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	return db
+}
+
+func (p *pool) put(db session) {
+	p.mu.Lock()
+	p.idle = append(p.idle, db)
+	p.mu.Unlock()
+	p.turns <- struct{}{}
 }
 
 // snapshot runs reads that all see the same state.

@@ -16,8 +16,10 @@ import (
 
 const (
 	// pageSize is small because a commit rewrites a whole page of every table that it touches.
-	pageSize        = 1024
-	checkpointBytes = 4 << 20
+	pageSize = 1024
+	// checkpointBytes is small so that commits soon overwrite the WAL, which syncs faster than growing it.
+	checkpointBytes = 1 << 20
+	maxWALBytes     = 16 << 20
 	readConnections = 4
 )
 
@@ -30,10 +32,10 @@ func writerPragmas() string {
 	return fmt.Sprintf(`
 		PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA busy_timeout = 5000;
 		PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY;
-		PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d;`, checkpointBytes/pageSize, 2*checkpointBytes)
+		PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d;`, checkpointBytes/pageSize, maxWALBytes/2)
 }
 
-const readerPragmas = `PRAGMA busy_timeout = 5000; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;`
+const readerPragmas = `PRAGMA busy_timeout = 5000; PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY;`
 
 func fileURI(path, mode string) string {
 	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: "mode=" + mode}).String()
@@ -128,7 +130,7 @@ func (s *Store) boundWAL(ctx context.Context) error {
 		return nil
 	}
 	info, err := os.Stat(s.options.Path + "-wal")
-	if err != nil || info.Size() <= 4*checkpointBytes {
+	if err != nil || info.Size() <= maxWALBytes {
 		return err
 	}
 	return s.writer.use(ctx, emptyWAL)

@@ -43,6 +43,7 @@ type Store struct {
 	options Options
 	readers *pool
 	writer  *pool
+	digests digests
 
 	queue   chan *pendingWrite
 	stopped chan struct{}
@@ -57,6 +58,9 @@ type Store struct {
 	mu       sync.Mutex
 	head     int64
 	advanced chan struct{} // nil while nobody waits
+	// Every change after seenFrom was committed by this store, and lastChange has the newest of each resource.
+	seenFrom   int64
+	lastChange map[string]int64
 }
 
 // Open opens the database, creating or migrating it as needed.
@@ -64,11 +68,12 @@ type Store struct {
 func Open(ctx context.Context, options Options) (*Store, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	s := &Store{
-		options:   options,
-		queue:     make(chan *pendingWrite, maxBatchWrites),
-		stopped:   make(chan struct{}),
-		overgrown: make(chan struct{}, 1),
-		openedAt:  time.Now(),
+		options:    options,
+		queue:      make(chan *pendingWrite, maxBatchWrites),
+		stopped:    make(chan struct{}),
+		overgrown:  make(chan struct{}, 1),
+		openedAt:   time.Now(),
+		lastChange: map[string]int64{},
 	}
 	var err error
 	if options.Path == "" {
@@ -98,7 +103,7 @@ func (s *Store) loadState(db session) error {
 	s.garbage.Store(garbage)
 	s.uptimeAtOpen = time.Duration(uptime) * time.Millisecond
 	kept, err := db.history()
-	s.head = kept.head
+	s.head, s.seenFrom = kept.head, kept.head
 	return err
 }
 
@@ -117,6 +122,7 @@ func (s *Store) Run(ctx context.Context) error {
 
 // Close waits for the reads in progress and closes the database. Call it once, after Run has returned.
 func (s *Store) Close() error {
+	s.digests.clear()
 	if s.readers == s.writer {
 		return s.writer.close()
 	}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 )
 
 // A transaction is bounded so that no write waits long behind it.
@@ -87,11 +88,8 @@ func (s *Store) writeLoop(ctx context.Context) {
 		case first := <-s.queue:
 			batch = append(batch[:0], first)
 		}
-		size := batch[0].Record.size()
-		for len(s.queue) > 0 && len(batch) < maxBatchWrites && size < maxBatchBytes {
-			next := <-s.queue
-			batch, size = append(batch, next), size+next.Record.size()
-		}
+		var size int
+		batch, size = s.gather(batch)
 		s.commitBatch(context.WithoutCancel(ctx), batch)
 		clear(batch)
 
@@ -102,6 +100,21 @@ func (s *Store) writeLoop(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// gather adds what is queued to a batch. It never waits, but it does let the goroutines that are ready run first:
+// the scheduler favours the writer that a request has just woken, and on one core every batch would be of one write.
+func (s *Store) gather(batch []*pendingWrite) (_ []*pendingWrite, size int) {
+	for size = batch[0].Record.size(); len(batch) < maxBatchWrites && size < maxBatchBytes; {
+		if len(s.queue) == 0 {
+			if runtime.Gosched(); len(s.queue) == 0 {
+				break
+			}
+		}
+		next := <-s.queue
+		batch, size = append(batch, next), size+next.Record.size()
+	}
+	return batch, size
 }
 
 func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
@@ -118,7 +131,7 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 	})
 	if err == nil {
 		s.garbage.Store(tx.garbage)
-		s.advance(tx.head)
+		s.noteCommitted(batch)
 		s.compactIfOvergrown()
 	}
 	for _, pending := range batch {
@@ -131,9 +144,9 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 
 // transaction is one batch in the making.
 type transaction struct {
-	db                    session
-	uptime, garbage, head int64
-	held                  Guard // the last guard found to hold; neighbours in a batch mostly share one
+	db              session
+	uptime, garbage int64
+	held            Guard // the last guard found to hold; neighbours in a batch mostly share one
 }
 
 // latestRow is what the latest table says of a key. It is zero for an unknown key.
@@ -209,9 +222,10 @@ func (tx *transaction) apply(w *Write) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if tx.head, err = result.LastInsertId(); err != nil {
+	revision, err := result.LastInsertId()
+	if err != nil {
 		return 0, err
 	}
-	_, err = tx.db.exec(setLatest, r.Resource, path, tx.head, w.Operation != Delete, tx.uptime, labels, fields)
-	return tx.head, err
+	_, err = tx.db.exec(setLatest, r.Resource, path, revision, w.Operation != Delete, tx.uptime, labels, fields)
+	return revision, err
 }

@@ -47,6 +47,7 @@ type Watcher struct {
 	initial   *initialEvents // nil once they are sent
 	batch     []*Event
 	isOffRing bool
+	caughtUp  bool // there is nothing to read until wake says so
 
 	bookmarkInterval time.Duration
 	bookmarkTimer    *time.Timer
@@ -125,11 +126,17 @@ func (w *Watcher) Close() {
 func (w *Watcher) Next(ctx context.Context) ([]*Event, error) {
 	for {
 		w.releaseBatch()
+		if w.caughtUp {
+			select {
+			case <-w.wake:
+			case <-ctx.Done():
+			}
+		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		caughtUp, err := w.fillBatch(ctx)
-		if err != nil {
+		var err error
+		if w.caughtUp, err = w.fillBatch(ctx); err != nil {
 			return nil, err
 		}
 		if w.initial == nil && w.bookmarkDue.CompareAndSwap(true, false) {
@@ -138,12 +145,6 @@ func (w *Watcher) Next(ctx context.Context) ([]*Event, error) {
 		}
 		if len(w.batch) > 0 {
 			return w.batch, nil
-		}
-		if caughtUp {
-			select {
-			case <-w.wake:
-			case <-ctx.Done():
-			}
 		}
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// storePageBytes is how much of a list is in memory at a time.
-const storePageBytes = 128 << 10
+// storePageBytes is how much of a list is read at a time. Three such pages can be in memory.
+const storePageBytes = 96 << 10
 
 // position is where a list starts. Encoded, it is a continue token.
 type position struct {
@@ -76,37 +76,68 @@ func (p *pager) list(ctx context.Context) wire.List {
 }
 
 func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (metav1.ListMeta, error) {
-	query := sqlstore.ListQuery{Selection: p.selection, From: p.start.From, MaxBytes: storePageBytes}
-	for listed := 0; ; {
-		if !p.followHead {
-			query.Revision = p.start.Revision
-		}
-		if p.limit > 0 {
-			query.MaxRecords = p.limit - listed
-		}
-		page, err := p.store.List(ctx, query)
-		if err != nil {
-			return metav1.ListMeta{}, p.explain(err)
-		}
-		if !p.followHead {
-			p.start.Revision = page.Revision
-		}
-		if err := visit(&page); err != nil {
-			return metav1.ListMeta{}, err
-		}
-		listed += len(page.Records)
-		query.From = page.Next
-		if page.Next == "" {
-			return metav1.ListMeta{ResourceVersion: strconv.FormatInt(page.Revision, 10)}, nil
-		}
-		if p.limit > 0 && listed == p.limit {
-			query.Revision = page.Revision
-			return p.continuation(ctx, query)
-		}
+	query := sqlstore.ListQuery{Selection: p.selection, Revision: p.start.Revision, From: p.start.From, MaxRecords: p.limit, MaxBytes: storePageBytes}
+	page, isLast, err := p.read(ctx, &query)
+	if err != nil {
+		return metav1.ListMeta{}, p.explain(err)
 	}
+	p.start.Revision = query.Revision
+	if isLast {
+		err = visit(&page)
+	} else {
+		err = p.readAhead(ctx, &query, page, visit)
+	}
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	query.Revision = page.Revision
+	return p.metadata(ctx, query)
 }
 
-func (p *pager) continuation(ctx context.Context, rest sqlstore.ListQuery) (meta metav1.ListMeta, err error) {
+// read returns a page and moves the query past it.
+func (p *pager) read(ctx context.Context, query *sqlstore.ListQuery) (page sqlstore.Page, isLast bool, err error) {
+	page, err = p.store.List(ctx, *query)
+	if query.From = page.Next; !p.followHead {
+		query.Revision = page.Revision
+	}
+	if p.limit > 0 {
+		query.MaxRecords -= len(page.Records)
+	}
+	return page, page.Next == "" || p.limit > 0 && query.MaxRecords == 0, err
+}
+
+// readAhead visits the first page and the rest, reading each while the one before it goes out.
+func (p *pager) readAhead(ctx context.Context, query *sqlstore.ListQuery, first sqlstore.Page, visit func(*sqlstore.Page) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	pages := make(chan sqlstore.Page, 1)
+	pages <- first
+	go func() {
+		defer close(pages)
+		for done := false; !done; {
+			page, isLast, err := p.read(ctx, query)
+			if done = isLast; err != nil {
+				stop(p.explain(err))
+				return
+			}
+			select {
+			case pages <- page:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	for page := range pages {
+		if err := visit(&page); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (p *pager) metadata(ctx context.Context, rest sqlstore.ListQuery) (meta metav1.ListMeta, err error) {
+	if meta.ResourceVersion = strconv.FormatInt(rest.Revision, 10); rest.From == "" {
+		return meta, nil
+	}
 	next := position{Revision: rest.Revision, From: rest.From}
 	if p.selection.Labels == nil && p.selection.Fields == nil {
 		if next.Remaining = p.start.Remaining - int64(p.limit); next.Remaining <= 0 {
@@ -114,7 +145,7 @@ func (p *pager) continuation(ctx context.Context, rest sqlstore.ListQuery) (meta
 		}
 		meta.RemainingItemCount = &next.Remaining
 	}
-	meta.ResourceVersion, meta.Continue = strconv.FormatInt(next.Revision, 10), next.token()
+	meta.Continue = next.token()
 	return meta, err
 }
 

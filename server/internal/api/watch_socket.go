@@ -64,6 +64,7 @@ type socket struct {
 	pinger       atomic.Pointer[time.Timer]
 	closedByPeer chan struct{}
 	peerSilent   atomic.Bool
+	sending      atomic.Int64 // the size of the latest event
 }
 
 // read answers pings and close frames, and ends the watch when the peer has left or gone silent.
@@ -80,11 +81,13 @@ func (k *socket) read() {
 	k.peerSilent.Store(os.IsTimeout(err))
 }
 
+// ping also finds a write that has stalled, by waiting behind it. So events need no deadlines of their own.
 func (k *socket) ping() {
 	h := k.stream.handler
-	// A ping that cannot go out in time shows as silence.
-	_ = k.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(h.StallTimeout))
-	if k.stream.ctx.Err() == nil {
+	err := k.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(h.sendTimeout(int(k.sending.Load()))))
+	if os.IsTimeout(err) {
+		limit.Sever(k.conn.NetConn())
+	} else if err == nil {
 		k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
 	}
 }
@@ -149,8 +152,14 @@ func (k *socket) send(encoded []byte) error {
 	return k.conn.WriteMessage(messageType(k.stream.encoder), encoded)
 }
 
+// allowTimeFor is patient with a peer that cannot answer a ping because a large event is ahead of it.
 func (k *socket) allowTimeFor(size int) error {
-	return k.conn.SetWriteDeadline(time.Now().Add(k.stream.handler.sendTimeout(size)))
+	k.sending.Store(int64(size))
+	h := k.stream.handler
+	if allowed := h.sendTimeout(size); allowed > h.StallTimeout {
+		return k.conn.NetConn().SetReadDeadline(time.Now().Add(allowed + 3*h.PingInterval))
+	}
+	return nil
 }
 
 func (k *socket) flush() error { return nil }
