@@ -52,7 +52,7 @@ func (c structConverter) ObjectToTyped(obj runtime.Object, options ...typed.Vali
 	if err != nil {
 		return nil, err
 	}
-	return typed.AsTypedUnvalidated(fields, c.sample.Schema(), c.sample.TypeRef()), nil
+	return typed.AsTypedUnvalidated(fields, c.sample.Schema(), c.sample.TypeRef()), nil //nolint:staticcheck // deprecated as needless, but see above
 }
 
 func (r *Resource) newFieldManager(

@@ -47,6 +47,9 @@ func (req *Request) decodePatched(patched []byte, duplicates []error) (Object, e
 		return nil, err
 	}
 	obj := req.Resource.definition.New()
+	if err := document.CheckQuantities(patched, obj); err != nil {
+		return nil, err
+	}
 	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
 	if err == nil {
 		err = req.judgeSloppyFields(slices.Concat(duplicates, unknown))
@@ -67,6 +70,9 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	}
 	if err := req.judgeSloppyFields(duplicates); err != nil {
 		return Result{}, apierrors.NewBadRequest(err.Error())
+	}
+	if err := document.CheckQuantities(text, req.Resource.New()); err != nil {
+		return Result{}, err
 	}
 	var wanted unstructured.Unstructured
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(text, &wanted.Object); err != nil {

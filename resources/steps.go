@@ -1,7 +1,10 @@
 package resources
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -99,11 +102,29 @@ func (r *Registry) commit(ctx context.Context, req *Request, write sqlstore.Writ
 	return record, err
 }
 
-// encodeWithinLimits refuses an object that a client could not send back, or that would be costly to change.
+// encodeWithinLimits refuses an object that could not be read back, sent back, or changed at a fair cost.
 func (req *Request) encodeWithinLimits(obj Object) (sqlstore.Record, error) {
 	record, err := req.Resource.encode(obj)
-	if err != nil {
+	if _, ok := errors.AsType[*json.MarshalerError](err); ok { // protobuf can hold what JSON cannot
+		return record, document.Malformed(err)
+	} else if err != nil {
 		return record, err
 	}
+	if mayHaveOddYear(record.Body) {
+		if _, err := req.Resource.Decode(&record); err != nil {
+			return record, apierrors.NewBadRequest("a time is outside the years 0000 to 9999")
+		}
+	}
 	return record, document.CheckShape(record.Body)
+}
+
+// mayHaveOddYear looks for text that ends like a time but has no year of four digits. Such a time is written, but never parsed.
+func mayHaveOddYear(body []byte) bool {
+	for piece := range bytes.SplitSeq(body, []byte(`Z"`)) {
+		text := piece[bytes.LastIndexByte(piece, '"')+1:]
+		if len(text) >= len("2006-01-02T15:04:05") && text[4] != '-' && bytes.Count(text, []byte(":")) == 2 {
+			return true
+		}
+	}
+	return false
 }

@@ -23,13 +23,13 @@ func Nodes() *define.Erased {
 		Warn:          warnOfNode,
 		Update: define.Update[T]{
 			Keeps:    []string{"status"},
-			Prepare:  func(n, _ T) { n.Spec.ConfigSource = nil },
+			Prepare:  func(n, _ T) { dropKubeletConfig(n) },
 			Validate: validateNodeUpdate,
 		},
 		Subresources: []define.Subresource[T]{
 			{Name: "status", Update: define.Update[T]{
 				Keeps:    []string{"spec"},
-				Prepare:  func(n, _ T) { n.Status.Config = nil },
+				Prepare:  func(n, _ T) { dropKubeletConfig(n) },
 				Validate: validateNodeUpdate,
 			}},
 		},
@@ -66,9 +66,14 @@ func defaultNode(n *corev1.Node) {
 	}
 }
 
+// dropKubeletConfig clears the fields of a feature that Kubernetes has removed.
+func dropKubeletConfig(n *corev1.Node) {
+	n.Spec.ConfigSource, n.Status.Config = nil, nil //nolint:staticcheck // deprecated, hence dropped
+}
+
 // prepareNode keeps pods off a new node until a controller, or a person, has found it ready.
 func prepareNode(n *corev1.Node) {
-	n.Spec.ConfigSource, n.Status.Config = nil, nil
+	dropKubeletConfig(n)
 	notReady := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
 	if !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
 		n.Spec.Taints = append(n.Spec.Taints, notReady)

@@ -29,6 +29,9 @@ func Decode(mediaType string, body []byte, into runtime.Object) (sloppy []error,
 	default:
 		err = Unsupported(mediaType, runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf)
 	}
+	if err == nil {
+		err = CheckQuantities(body, into)
+	}
 	if err != nil {
 		return nil, err
 	}

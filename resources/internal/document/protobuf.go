@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -24,12 +25,9 @@ func decodeProtobuf(body []byte, into runtime.Object) error {
 	if err := envelope.Unmarshal(wrapped); err != nil {
 		return Malformed(err)
 	}
-	// An entry takes two bytes or more, so a short body cannot pass a limit.
-	if len(envelope.Raw) > 2*maxEntries {
-		counter := protobufCounter{fields: map[reflect.Type]map[protowire.Number]reflect.Type{}}
-		if err := counter.count(envelope.Raw, reflect.TypeOf(into)); err != nil {
-			return err
-		}
+	counter := protobufCounter{fields: map[reflect.Type]map[protowire.Number]reflect.Type{}}
+	if err := counter.count(envelope.Raw, reflect.TypeOf(into)); err != nil {
+		return err
 	}
 	if err := message.Unmarshal(envelope.Raw); err != nil {
 		return Malformed(err)
@@ -48,7 +46,10 @@ func (c *protobufCounter) count(message []byte, goType reflect.Type) error {
 	for goType.Kind() == reflect.Pointer || goType.Kind() == reflect.Slice {
 		goType = goType.Elem()
 	}
-	if goType.Kind() != reflect.Struct {
+	if goType == reflect.TypeFor[resource.Quantity]() {
+		return checkProtobufQuantity(message)
+	}
+	if goType.Kind() != reflect.Struct && goType.Kind() != reflect.Map {
 		return nil
 	}
 	fields := c.fieldsOf(goType)
@@ -76,7 +77,23 @@ func (c *protobufCounter) count(message []byte, goType reflect.Type) error {
 	return nil
 }
 
+func checkProtobufQuantity(message []byte) error {
+	if len(message) == 0 {
+		return nil
+	}
+	_, _, tagLength := protowire.ConsumeTag(message)
+	text, length := protowire.ConsumeBytes(message[max(tagLength, 0):])
+	if tagLength+length != len(message) || len(costlyNumbers(text)) > 0 {
+		return costlyQuantity()
+	}
+	return nil
+}
+
 func (c *protobufCounter) fieldsOf(goType reflect.Type) map[protowire.Number]reflect.Type {
+	if goType.Kind() == reflect.Map {
+		const entryValue = 2
+		return map[protowire.Number]reflect.Type{entryValue: goType.Elem()}
+	}
 	if c.fields[goType] == nil {
 		c.fields[goType] = map[protowire.Number]reflect.Type{}
 		for f := range goType.Fields() {

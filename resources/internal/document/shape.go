@@ -44,6 +44,9 @@ func CheckShape(text []byte) error {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
+			if bytes.HasPrefix(text[i:], []byte(`".":`)) {
+				commas[depth]-- // managedFields repeats each map with this one key more
+			}
 			i = endOfString(text, i)
 			continue
 		case '{', '[':

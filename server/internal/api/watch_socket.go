@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"os"
 	"sync"
@@ -76,7 +77,10 @@ func (k *socket) read() {
 	k.conn.SetReadLimit(maxIncomingBytes)
 	err := heard("")
 	for err == nil {
-		_, _, err = k.conn.NextReader()
+		var message io.Reader
+		if _, message, err = k.conn.NextReader(); err == nil {
+			_, err = io.Copy(io.Discard, message)
+		}
 	}
 	k.peerSilent.Store(os.IsTimeout(err))
 }

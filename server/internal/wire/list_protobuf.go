@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,7 +52,7 @@ func (e Encoder) writeProtobufList(reply *Reply, list List) error {
 
 	body := appendField(append(reply.Body, protobufMagic...), envelopeType, kind)
 	body = protowire.AppendVarint(protowire.AppendTag(body, envelopeRaw, protowire.BytesType), length+uint64(len(metadata)))
-	reply.Body = append(body, metadata...)
+	reply.Body = slices.Concat(body, metadata)
 	_, err = eachItem(func(item []byte) error {
 		reply.Body = append(reply.Body, item...)
 		return reply.Spill()

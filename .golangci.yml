@@ -1,0 +1,46 @@
+version: "2"
+
+run:
+  build-tags: [interop]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gochecknoinits
+    - gocritic
+    - intrange
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    rules:
+      # Kubernetes has deprecated Endpoints. Coracle exists to serve them.
+      - linters: [staticcheck]
+        text: 'SA1019: .*Endpoint(s|Subset|Address|Port) is deprecated'
+      - linters: [errcheck]
+        path: _test\.go
+        text: '\.Close` is not checked'
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/coracle/coracle]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

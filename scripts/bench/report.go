@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// figures are the samples of each measurement, in the order first taken.
+type figures struct {
+	names   []string
+	samples map[string][]float64
+}
+
+// add records a sample. A name that ends in "/s" is a rate, and any other is a cost.
+func (f *figures) add(name string, value float64) {
+	if f.samples == nil {
+		f.samples = map[string][]float64{}
+	}
+	if f.samples[name] == nil {
+		f.names = append(f.names, name)
+	}
+	f.samples[name] = append(f.samples[name], value)
+}
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+// report prints a Markdown table. With two columns it adds how many times better the first is.
+func report(out io.Writer, columns []column) error {
+	heading := []string{""}
+	for _, c := range columns {
+		heading = append(heading, c.name)
+	}
+	if len(columns) == 2 {
+		heading = append(heading, "ratio")
+	}
+	rows := [][]string{heading, append([]string{"---"}, slices.Repeat([]string{"--:"}, len(heading)-1)...)}
+	for _, name := range columns[0].figures.names {
+		row := []string{name}
+		var values []float64
+		for _, c := range columns {
+			values = append(values, median(c.figures.samples[name]))
+			row = append(row, fmt.Sprintf("%.1f", values[len(values)-1]))
+		}
+		if len(values) == 2 {
+			if !strings.HasSuffix(name, "/s") {
+				slices.Reverse(values)
+			}
+			row = append(row, ratio(values[0], values[1]))
+		}
+		rows = append(rows, row)
+	}
+	for _, row := range rows {
+		line := fmt.Sprintf("| %-44s |", row[0])
+		for i, cell := range row[1:] {
+			line += fmt.Sprintf(" %*s |", max(len(heading[i+1]), 8), cell)
+		}
+		if _, err := fmt.Fprintln(out, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func ratio(a, b float64) string {
+	if b == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1fx", a/b)
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+type workload func(*subject) error
+
+var comparison = []workload{
+	idle, latency, fanOut(1000, 100), create("1 client", 500, 1), create("32 clients", 10_000, 32), get, list, selectByLabel, peak, restart,
+}
+
+func atScale(objects, watchers int) []workload {
+	return []workload{
+		settle("at the start"), create("32 clients", objects, 32), get, list, selectByLabel, pageThrough,
+		fanOut(watchers, 30), peak, settle("afterwards"), restart,
+	}
+}
+
+const (
+	endpoints = "/api/v1/namespaces/default/endpoints"
+	shards    = 100
+)
+
+// settle gives the server the time to finish its start, or to hand memory back.
+func settle(when string) workload {
+	return func(s *subject) error {
+		time.Sleep(15 * time.Second)
+		u, err := s.usage()
+		s.figures.add("memory "+when+", MiB", u.residentMiB)
+		return err
+	}
+}
+
+func idle(s *subject) error {
+	if err := settle("when idle")(s); err != nil {
+		return err
+	}
+	c, err := s.costOf(func() error {
+		time.Sleep(20 * time.Second)
+		return nil
+	})
+	s.figures.add("CPU when idle, ms a minute", c.cpu.Seconds()*1000/c.elapsed.Minutes())
+	s.figures.add("disk writes when idle, KiB a minute", c.diskKiB/c.elapsed.Minutes())
+	return err
+}
+
+func peak(s *subject) error {
+	u, err := s.usage()
+	s.figures.add("peak memory, MiB", u.highWaterMiB)
+	return err
+}
+
+func restart(s *subject) error {
+	s.kill()
+	began := time.Now()
+	err := s.start()
+	s.figures.add("ready after kill -9, ms", time.Since(began).Seconds()*1000)
+	return err
+}
+
+// endpointsBody is about 1.3 KiB once it is stored.
+func endpointsBody(i int) string {
+	addresses := make([]string, 6)
+	for n := range addresses {
+		addresses[n] = fmt.Sprintf(`{"ip":"198.18.%d.%d","nodeName":"board-%d","targetRef":{"kind":"Pod","namespace":"default","name":"service-%d-%[3]d"}}`, n, 1+i%250, n, i)
+	}
+	return fmt.Sprintf(`{"metadata":{"name":"service-%d","labels":{"app":"service-%[1]d","shard":"%d"}},"subsets":[{"addresses":[%s],"ports":[{"name":"http","port":80}]}]}`,
+		i, i%shards, strings.Join(addresses, ","))
+}
+
+func create(by string, count, clients int) workload {
+	return func(s *subject) error {
+		c, err := s.costOf(func() error {
+			return spread(count, clients, func(i int) error {
+				_, err := s.call("POST", endpoints, "application/json", endpointsBody(s.objects+i))
+				return err
+			})
+		})
+		s.objects += count
+		s.figures.add("creates by "+by+", /s", float64(count)/c.elapsed.Seconds())
+		s.figures.add("disk per create by "+by+", KiB", c.diskKiB/float64(count))
+		return err
+	}
+}
+
+func get(s *subject) error {
+	const count, stride = 20_000, 7919 // a prime, which scatters the names
+	began := time.Now()
+	err := spread(count, 32, func(i int) error {
+		_, err := s.call("GET", fmt.Sprint(endpoints, "/service-", i*stride%s.objects), "", "")
+		return err
+	})
+	s.figures.add("gets by 32 clients, /s", count/time.Since(began).Seconds())
+	return err
+}
+
+// timeLists returns how many stored objects a second some lists went through. It checks the last of them.
+func (s *subject) timeLists(query string, count, wantItems int) (float64, error) {
+	var reply []byte
+	began := time.Now()
+	err := spread(count, 1, func(int) (err error) {
+		reply, err = s.call("GET", endpoints+query, "", "")
+		return err
+	})
+	rate := float64(count*s.objects) / time.Since(began).Seconds()
+	if got := bytes.Count(reply, []byte(`"subsets":[`)); err == nil && got != wantItems {
+		err = fmt.Errorf("the list %q has %d items, not %d", query, got, wantItems)
+	}
+	return rate, err
+}
+
+func list(s *subject) error {
+	rate, err := s.timeLists("", 5, s.objects)
+	s.figures.add("whole list, thousand objects /s", rate/1000)
+	return err
+}
+
+func selectByLabel(s *subject) error {
+	rate, err := s.timeLists("?labelSelector=shard%3D7", 30, s.objects/shards)
+	s.figures.add("list of 1% by label, thousand searched /s", rate/1000)
+	return err
+}
+
+func pageThrough(s *subject) error {
+	var waited time.Duration
+	listed := 0
+	for token := ""; token != "" || listed == 0; {
+		began := time.Now()
+		reply, err := s.call("GET", endpoints+"?limit=500&continue="+token, "", "")
+		if waited += time.Since(began); err != nil {
+			return err
+		}
+		var page struct {
+			Metadata struct{ Continue string }
+			Items    []struct{}
+		}
+		if err := json.Unmarshal(reply, &page); err != nil || len(page.Items) == 0 {
+			return fmt.Errorf("a page is empty or broken: %.200s", reply)
+		}
+		token, listed = page.Metadata.Continue, listed+len(page.Items)
+	}
+	if listed != s.objects {
+		return fmt.Errorf("the pages held %d objects, not %d", listed, s.objects)
+	}
+	s.figures.add("pages of 500, thousand objects /s", float64(listed)/waited.Seconds()/1000)
+	return nil
+}

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/coracle/coracle/server"
+)
+
+func numbered(format string, count int) string {
+	parts := make([]string, count)
+	for i := range parts {
+		parts[i] = fmt.Sprintf(format, i)
+	}
+	return strings.Join(parts, ",")
+}
+
+func inProtobuf(raw []byte) string {
+	return "k8s\x00" + string(must((&runtime.Unknown{Raw: raw}).Marshal()))
+}
+
+func TestInputPastALimitIsRefusedWithItsCauseAndStoresNothing(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	const target = nodes + "/target"
+	c.create(nodes, `{"metadata":{"name":"target","annotations":{"a":"`+strings.Repeat("x", 100_000)+`"}}}`)
+	before := c.get(nodes).version()
+	forms := headerForms()
+	forms["protobuf"], forms["plain"] = "Content-Type: "+runtime.ContentTypeProtobuf, "Content-Type: application/json"
+
+	laughs := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := range 12 {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
+	}
+	deep := strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 101)
+	wideNode := &corev1.Node{Status: corev1.NodeStatus{Images: make([]corev1.ContainerImage, 10_001)}}
+	capacity := func(quantity string) string {
+		return `{"metadata":{"name":"n"},"status":{"capacity":{"cpu":` + quantity + `}}}`
+	}
+	hugeQuantity := append([]byte{0x1a, 0x17, 0x0a, 0x15, 0x0a, 3, 'c', 'p', 'u', 0x12, 0x0e, 0x0a, 0x0c}, "1e-999999999"...)
+
+	for name, bad := range map[string]struct {
+		method, path, form, body string
+		code                     int
+		says                     string
+	}{
+		"large body":        {"POST", nodes, "plain", strings.Repeat(" ", 3<<20+1), 413, "limit of 3145728 bytes"},
+		"deep JSON":         {"POST", nodes, "plain", deep, 400, "nesting"},
+		"endless JSON":      {"POST", nodes, "plain", strings.Repeat("[", 1<<20), 400, "nesting"},
+		"deep YAML":         {"POST", nodes, "yaml", strings.Repeat("- ", 200) + "x", 400, "nesting"},
+		"deep patch":        {"PATCH", target, "merge", deep, 400, "nesting"},
+		"deep delete":       {"DELETE", target, "plain", deep, 400, "nesting"},
+		"wide map":          {"POST", nodes, "plain", `{"metadata":{"labels":{` + numbered(`"k%d":""`, 10_001) + `}}}`, 413, "entries"},
+		"many values":       {"POST", nodes, "plain", "[" + strings.Repeat("["+strings.Repeat("1,", 9000)+"1],", 30) + "1]", 413, "values"},
+		"wide protobuf":     {"POST", nodes, "protobuf", inProtobuf(must(wideNode.Marshal())), 413, "entries"},
+		"torn protobuf":     {"POST", nodes, "protobuf", inProtobuf([]byte{0x0a, 0x7f}), 400, "cannot be decoded"},
+		"not protobuf":      {"POST", nodes, "protobuf", "{}", 400, "protobuf"},
+		"nested aliases":    {"POST", nodes, "yaml", laughs, 413, "aliases"},
+		"aliased text":      {"PATCH", target + "?fieldManager=m", "apply", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [*a, *a, *a]", 413, "aliases"},
+		"alias of itself":   {"POST", nodes, "yaml", "a: &a [*a]", 400, "nesting"},
+		"many operations":   {"PATCH", target, "json", "[" + numbered(`{"op":"remove","path":"/%d"}`, 10_001) + "]", 413, "limit of 10000"},
+		"doubling copies":   {"PATCH", target, "json", "[" + numbered(`{"op":"copy","from":"/metadata","path":"/metadata/c%d"}`, 40) + "]", 413, "copies"},
+		"towering moves":    {"PATCH", target, "json", "[" + numbered(`{"op":"move","from":"/a","path":"/b/c/d/%d"}`, 40) + "]", 400, "nesting"},
+		"long merged list":  {"PATCH", target + "/status", "strategic", `{"status":{"conditions":[` + numbered(`{"type":"t%d"}`, 1001) + `]}}`, 413, "merges lists"},
+		"map as merge key":  {"PATCH", target + "/status", "strategic", `{"status":{"conditions":[{"type":{}},{"type":{}}]}}`, 422, "patch"},
+		"growth by escapes": {"POST", nodes, "plain", `{"metadata":{"name":"n"},"spec":{"providerID":"` + strings.Repeat("\u2028", 1<<19+1) + `"}}`, 413, "object is larger"},
+		"tiny quantity":     {"POST", nodes, "plain", capacity(`"1e-999999999"`), 400, "quantity"},
+		"huge quantity":     {"PATCH", target + "/status", "merge", capacity(`"123456789012345678901e999999999"`), 400, "quantity"},
+		"bare quantity":     {"POST", nodes, "plain", capacity(`1E-999999999`), 400, "quantity"},
+		"long quantity":     {"POST", nodes, "plain", capacity(`"` + strings.Repeat("9", 1<<20) + `"`), 400, "quantity"},
+		"applied quantity":  {"PATCH", target + "/status?fieldManager=m", "apply", `{apiVersion: v1, kind: Node, status: {capacity: {cpu: "1e-999999999"}}}`, 400, "quantity"},
+		"protobuf quantity": {"POST", nodes, "protobuf", inProtobuf(hugeQuantity), 400, "quantity"},
+		"unreadable time":   {"POST", nodes, "plain", `{"metadata":{"name":"n"},"status":{"conditions":[{"type":"A","lastHeartbeatTime":"9999-12-31T23:59:59-10:00"}]}}`, 400, "time"},
+		"year before zero":  {"POST", nodes, "plain", `{"metadata":{"name":"n"},"spec":{"taints":[{"key":"a","effect":"NoExecute","timeAdded":"0000-01-01T00:00:00+10:00"}]}}`, 400, "time"},
+		"bare exponent":     {"POST", nodes, "plain", capacity(`"e-999999999"`), 400, "quantity"},
+		"long selector":     {"GET", nodes + "?labelSelector=" + numbered("k%d", 4000), "plain", "", 400, "selectors"},
+		"broken query":      {"DELETE", nodes + "?labelSelector=a;b", "plain", "", 400, "query"},
+	} {
+		got := c.expect(bad.code, bad.method, bad.path, bad.body, forms[bad.form]).object()
+		if got.Kind != "Status" || !strings.Contains(got.Message, bad.says) {
+			t.Errorf("%s: got %.300s, want it to say %q", name, got.Message, bad.says)
+		}
+	}
+
+	unannounced, err := c.overHTTP2().open(http.MethodPost, nodes, io.MultiReader(strings.NewReader(strings.Repeat(" ", 4<<20))))
+	check(t, err)
+	defer unannounced.Body.Close()
+	equal(t, "a large body of unknown length", unannounced.StatusCode, http.StatusRequestEntityTooLarge)
+	equal(t, "version after it all", c.get(nodes).version(), before)
+}
+
+func TestInputAtALimitIsAccepted(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	padded := named("padded")
+	c.create(nodes, padded+strings.Repeat(" ", 3<<20-len(padded)))
+	c.create(configMaps, `{"metadata":{"name":"wide"},"data":{`+numbered(`"k%d":"[{\\\\\""`, 10_000)+`}}`)
+	c.create(configMaps, withData("not-a-quantity", "1e-999999999"))
+	c.expect(http.StatusOK, http.MethodPatch, nodes+"/padded/status", `{"status":{"conditions":[`+numbered(`{"type":"t%d"}`, 1000)+`]}}`, headerForms()["strategic"])
+}
+
+func TestAnObjectWithThousandsOfFaultsGetsAShortAnswer(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	got := c.expect(http.StatusUnprocessableEntity, http.MethodPost, configMaps,
+		`{"metadata":{"name":"n"},"data":{`+numbered(`"bad %d":""`, 5000)+`},`+numbered(`"x\r\nInjected: %d":1`, 5000)+`}`)
+	if warnings := got.header.Values("Warning"); len(got.body) > 100<<10 || len(warnings) == 0 || len(warnings) > 32 || got.header.Get("Injected") != "" {
+		t.Errorf("got %d bytes with the header %.500v", len(got.body), got.header)
+	}
+}

@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/coracle/coracle/server"
+)
+
+const registers = 2
+
+// register is one ConfigMap. The zero value is an absent one.
+type register struct {
+	value    string
+	revision int64
+}
+
+type registerState struct {
+	objects [registers]register
+	newest  int64
+}
+
+type registerInput struct {
+	verb       string
+	key        int
+	value      string
+	ifRevision int64
+}
+
+type registerOutput struct {
+	code    int
+	objects [registers]register
+}
+
+// stepRegisters is the sequential specification. The keys are not checked apart, since lists and revisions span them.
+func stepRegisters(state registerState, in registerInput, out registerOutput) (bool, registerState) {
+	current, returned := state.objects[in.key], out.objects[in.key]
+	switch {
+	case in.verb == "list":
+		return out.objects == state.objects, state
+	case in.verb == "create" && current.revision != 0:
+		return out.code == http.StatusConflict, state
+	case in.verb != "create" && current.revision == 0:
+		return out.code == http.StatusNotFound, state
+	case in.verb == "get":
+		return returned == current, state
+	case in.ifRevision != 0 && in.ifRevision != current.revision:
+		return out.code == http.StatusConflict, state
+	case in.verb == "delete":
+		state.objects[in.key] = register{}
+		return out.code == http.StatusOK, state
+	}
+	isValid := returned.value == in.value && returned.revision > state.newest
+	state.objects[in.key], state.newest = returned, returned.revision
+	return isValid, state
+}
+
+func (c *cluster) operate(in registerInput) (out registerOutput) {
+	name, version := fmt.Sprint(in.key), ""
+	if in.ifRevision != 0 {
+		version = fmt.Sprintf(`"resourceVersion":"%d"`, in.ifRevision)
+	}
+	var got reply
+	switch path := configMaps + "/" + name; in.verb {
+	case "list":
+		got = must(c.try(http.MethodGet, configMaps, ""))
+	case "get":
+		got = must(c.try(http.MethodGet, path, ""))
+	case "create":
+		got = must(c.try(http.MethodPost, configMaps, withData(name, in.value)))
+	case "update":
+		got = must(c.try(http.MethodPut, path, withData(name, in.value)))
+	case "patch":
+		got = must(c.try(http.MethodPatch, path, fmt.Sprintf(`{"metadata":{%s},"data":{"v":%q}}`, version, in.value), mergePatch))
+	case "delete":
+		got = must(c.try(http.MethodDelete, path, fmt.Sprintf(`{"preconditions":{%s}}`, version)))
+	}
+	out.code = got.code
+	for _, o := range append(got.object().Items, got.object()) {
+		if o.Data != nil {
+			out.objects[o.Metadata.Name[0]-'0'] = register{o.Data["v"], o.revision()}
+		}
+	}
+	return out
+}
+
+func recordHistory(c *cluster, seed uint64) []porcupine.Operation {
+	const clients, operationsEach = 6, 120
+	verbs := []string{"list", "get", "create", "create", "update", "patch", "patch", "patch", "delete"}
+	var clock atomic.Int64
+	histories := make([][]porcupine.Operation, clients)
+	var running sync.WaitGroup
+	for client := range clients {
+		running.Go(func() {
+			random := rand.New(rand.NewPCG(seed, uint64(client)))
+			var known [registers]register
+			for i := range operationsEach {
+				in := registerInput{verb: verbs[random.IntN(len(verbs))], key: random.IntN(registers), value: fmt.Sprint(client, "-", i)}
+				if (in.verb == "patch" || in.verb == "delete") && random.IntN(2) == 0 {
+					in.ifRevision = known[in.key].revision
+				}
+				call := clock.Add(1)
+				out := c.operate(in)
+				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: in, Call: call, Output: out, Return: clock.Add(1)})
+				known[in.key] = out.objects[in.key]
+			}
+		})
+	}
+	running.Wait()
+	return slices.Concat(histories...)
+}
+
+func TestConcurrentReadsAndWritesAreLinearizable(t *testing.T) {
+	model := porcupine.Model{
+		Init: func() any { return registerState{} },
+		Step: func(state, in, out any) (bool, any) {
+			return stepRegisters(state.(registerState), in.(registerInput), out.(registerOutput))
+		},
+	}
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			history := recordHistory(start(t, server.Config{DataDir: t.TempDir(), HistoryAge: 20 * time.Millisecond}), seed)
+			equal(t, "the history", porcupine.CheckOperationsTimeout(model, history, patience), porcupine.Ok)
+
+			// The model must be able to fail: repeat the first successful get after everything else.
+			stale := history[slices.IndexFunc(history, func(op porcupine.Operation) bool {
+				return op.Input.(registerInput).verb == "get" && op.Output.(registerOutput).code == http.StatusOK
+			})]
+			stale.Call, stale.Return = 1<<40, 1<<41
+			equal(t, "the history with a stale read", porcupine.CheckOperationsTimeout(model, append(history, stale), patience), porcupine.Illegal)
+		})
+	}
+}
+
+func TestConcurrentPatchesOfOneObjectAllLand(t *testing.T) {
+	t.Parallel()
+	const writers = 100
+	c := start(t, server.Config{DataDir: t.TempDir()})
+	c.create(configMaps, named("shared"))
+	var running sync.WaitGroup
+	for i := range writers {
+		running.Go(func() { c.patch(configMaps+"/shared", fmt.Sprintf(`{"data":{"k%d":""}}`, i)) })
+	}
+	running.Wait()
+	equal(t, "keys", len(c.get(configMaps+"/shared").Data), writers)
+}
