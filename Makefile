@@ -6,7 +6,7 @@ TOOLS := $(CURDIR)/.tools/bin
 .PHONY: build run test race vet lint interop bench bench-scale generate
 
 build:
-	go build -trimpath -ldflags '-s -w' -o bin/coracle .
+	go build -ldflags '-s -w' -o bin/coracle .
 
 run: build
 	bin/coracle serve --data-dir '$(DATA_DIR)' $(FLAGS)

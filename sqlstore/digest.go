@@ -12,8 +12,9 @@ import (
 const (
 	// maxDigestBytes bounds all digests together. A span that needs more is scanned in SQL.
 	maxDigestBytes = 8 << 20
-	digestLifetime = time.Minute
-	maxCandidates  = 2048
+	digestLifetime = 10 * time.Second
+	// maxCandidates bounds the work for one page, so that a whole list costs in proportion to its matches.
+	maxCandidates = 128
 )
 
 // A digest is the keys and attributes of a span of one resource at one revision, as one text in memory.
@@ -39,7 +40,7 @@ func (d *digest) size() int { return 256 + cap(d.text) + 4*cap(d.starts) }
 
 // serves reports whether reading the log since the digest, or since a listed revision, beats a scan.
 func (d *digest) serves(listedAt int64, kept history) bool {
-	return d != nil && d.revision >= kept.watermark && d.revision <= kept.head && kept.head-min(d.revision, listedAt) <= d.rows/4
+	return d.revision >= kept.watermark && d.revision <= kept.head && kept.head-min(d.revision, listedAt) <= min(d.rows/4, maxRowsPerRead)
 }
 
 func (c *digests) get(s span) *digest {
@@ -73,7 +74,7 @@ func (c *digests) clear() {
 }
 
 func (db session) digest(s span, head int64) (*digest, error) {
-	const query = `SELECT key, labels || fields FROM latest WHERE resource = ? AND key BETWEEN ? AND ? AND live`
+	const query = `SELECT key, labels || fields FROM latest WHERE resource = ? AND key BETWEEN ? AND ? AND live ORDER BY key`
 	d := &digest{revision: head, text: []byte{}}
 	var path, attributes string
 	err := db.each(func(row scanner) error {
@@ -91,9 +92,14 @@ func (db session) digest(s span, head int64) (*digest, error) {
 	return d, err
 }
 
-// candidates returns paths among which are all that the query selects at the listed revision,
-// or nil if a scan is the better way to find them.
-func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept history) (paths []string, err error) {
+// candidates are paths among which are all that a query selects before next, or before the end if that is "".
+type candidates struct {
+	paths []string
+	next  string
+}
+
+// candidates returns nil if a scan is the better way to fill the page.
+func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept history) (found *candidates, err error) {
 	// The search is fastest when its first byte is rare, which the leading comma is not.
 	hint := []byte(strings.TrimPrefix(cmp.Or(q.labelHint(), q.fieldHint()), ","))
 	s := span{resource: q.Resource}
@@ -101,6 +107,10 @@ func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept hist
 		return nil, nil
 	}
 	d := c.get(s)
+	if d == nil {
+		c.put(s, &digest{revision: -1}) // making one costs more than a scan, so that waits for a second use
+		return nil, nil
+	}
 	if !d.serves(listedAt, kept) && listedAt == kept.head {
 		if d, err = db.digest(s, kept.head); err != nil {
 			return nil, err
@@ -110,34 +120,45 @@ func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept hist
 	if !d.serves(listedAt, kept) || d.text == nil {
 		return nil, nil
 	}
-	if paths = d.search(hint, q.From); paths == nil {
+	if found = d.search(hint, q.From); found == nil {
 		return nil, nil
 	}
-	const changedSince = `SELECT key FROM log WHERE revision > ? AND resource = ? AND key BETWEEN ? AND ?`
+	const changedSince = `SELECT key FROM log WHERE revision > ? AND resource = ? AND key >= ? AND key < ?`
 	err = db.each(func(row scanner) error {
 		var path string
 		err := row.Scan(&path)
-		paths = append(paths, path)
+		found.paths = append(found.paths, path)
 		return err
-	}, changedSince, min(d.revision, listedAt), s.resource, max(s.first, q.From), s.last)
-	return paths, err
+	}, changedSince, min(d.revision, listedAt), s.resource, max(s.first, q.From), cmp.Or(found.next, s.last))
+	return found, err
 }
 
-// search returns nil when the hint is in too many rows.
-func (d *digest) search(hint []byte, from string) []string {
-	paths := []string{}
-	for offset, hits := 0, int64(0); ; hits++ {
-		found := bytes.Index(d.text[offset:], hint)
-		if found < 0 {
-			return paths
+func (d *digest) pathAt(start int32) []byte {
+	path, _, _ := bytes.Cut(d.text[start:], []byte{0})
+	return path
+}
+
+// search returns nil when the hint is in too many of the rows.
+func (d *digest) search(hint []byte, from string) *candidates {
+	found := &candidates{paths: []string{}}
+	first, _ := slices.BinarySearchFunc(d.starts, []byte(from), func(start int32, from []byte) int { return bytes.Compare(d.pathAt(start), from) })
+	row := first
+	for row < len(d.starts) {
+		offset := bytes.Index(d.text[d.starts[row]:], hint)
+		if offset < 0 {
+			row = len(d.starts)
+			break
 		}
-		if hits >= min(maxCandidates, d.rows/4) {
-			return nil
+		row, _ = slices.BinarySearch(d.starts, d.starts[row]+int32(offset)+1)
+		path := string(d.pathAt(d.starts[row-1]))
+		if len(found.paths) == maxCandidates {
+			found.next = path
+			break
 		}
-		following, _ := slices.BinarySearch(d.starts, int32(offset+found+1))
-		if path, _, _ := bytes.Cut(d.text[d.starts[following-1]:], []byte{0}); string(path) >= from {
-			paths = append(paths, string(path))
-		}
-		offset += found + 1
+		found.paths = append(found.paths, path)
 	}
+	if 4*len(found.paths) > row-first {
+		return nil
+	}
+	return found
 }

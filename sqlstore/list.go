@@ -33,7 +33,7 @@ type Page struct {
 
 // listStatement spells out only the columns and tests that a list needs, since each costs on every row.
 // A row that changed after the listed revision passes the hints: its attributes back then are not known here.
-func listStatement(q *ListQuery, listedAt, head int64, candidates []string) (query string, args []any, err error) {
+func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query string, args []any, err error) {
 	first, last := q.paths()
 	labelHint, fieldHint := q.labelHint(), q.fieldHint()
 	args = []any{q.Resource, max(first, q.From), last, listedAt, labelHint, fieldHint}
@@ -54,9 +54,9 @@ func listStatement(q *ListQuery, listedAt, head int64, candidates []string) (que
 	if listedAt < head {
 		test += ` OR latest.revision > ?4`
 	}
-	if candidates != nil {
+	if among != nil {
 		var list []byte
-		list, err = json.Marshal(candidates)
+		list, err = json.Marshal(among.paths)
 		keys, args = `IN (SELECT value FROM json_each(?7))`, append(args, string(list))
 	}
 	return `SELECT ` + columns + ` FROM ` + source + ` WHERE latest.resource = ?1 AND latest.key ` + keys +
@@ -79,13 +79,16 @@ func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
 		if err := kept.check(page.Revision); err != nil {
 			return err
 		}
-		candidates, err := s.digests.candidates(db, &q, page.Revision, kept)
+		among, err := s.digests.candidates(db, &q, page.Revision, kept)
 		if err != nil {
 			return err
 		}
-		query, args, err := listStatement(&q, page.Revision, kept.head, candidates)
+		query, args, err := listStatement(&q, page.Revision, kept.head, among)
 		if err != nil {
 			return err
+		}
+		if among != nil {
+			page.Next = among.next // unless the page fills up sooner
 		}
 		return db.fill(&page, &q, query, args)
 	})

@@ -142,30 +142,34 @@ func TestPagedListsMatchAModelUnderWritesAndCompaction(t *testing.T) {
 	}
 }
 
-func TestASparseSelectorIsAnsweredFromTheDigestAndStillSeesLaterWrites(t *testing.T) {
+func TestASparseSelectorIsAnsweredFromADigestAndStillSeesLaterWrites(t *testing.T) {
 	s, _ := open(t, Options{})
-	create := func(name, value string) {
+	var want []string
+	create := func(name string, matches bool) {
 		w := put(thing(name), 0, "x")
-		w.Record.Labels = NewAttributes(map[string]string{"k": value})
-		must(s.Commit(t.Context(), w))
+		w.Record.Labels = NewAttributes(map[string]string{"k": fmt.Sprint(matches)})
+		if must(s.Commit(t.Context(), w)); matches {
+			want = append(want, name)
+		}
 	}
-	for i := range 40 {
-		create(fmt.Sprint(i), fmt.Sprint(i))
+	for i := range 3 * maxCandidates * 8 {
+		create(fmt.Sprint(i), i%8 == 0)
 	}
-	query := ListQuery{Selection: Selection{Resource: "things", Namespace: "ns", Labels: must(labels.Parse("k=7"))}}
-	candidates := func() (paths []string) {
-		check(t, s.readers.snapshot(t.Context(), func(db session) (err error) {
-			kept := must(db.history())
-			paths, err = s.digests.candidates(db, &query, kept.head, kept)
-			return err
-		}))
-		return paths
-	}
-	if got := candidates(); !slices.Equal(got, []string{"ns/7"}) {
-		t.Errorf("got %q", got)
-	}
-	create("later", "other")
-	if got := candidates(); !slices.Equal(got, []string{"ns/7", "ns/later"}) {
-		t.Errorf("got %q", got)
+	for round := range 4 {
+		create(fmt.Sprint(round*3, "-later"), true)
+		query := ListQuery{Selection: Selection{Resource: "things", Namespace: "ns", Labels: must(labels.Parse("k=true"))}}
+		var got []string
+		pages := 0
+		for ; pages == 0 || query.From != ""; pages++ {
+			page := must(s.List(t.Context(), query))
+			for _, r := range page.Records {
+				got = append(got, r.Name)
+			}
+			query.From = page.Next
+		}
+		// Only a digest cuts this list into pages.
+		if slices.Sort(want); !slices.Equal(got, want) || (pages > 1) != (round > 0) {
+			t.Errorf("round %d: got %d objects in %d pages, want %d", round, len(got), pages, len(want))
+		}
 	}
 }

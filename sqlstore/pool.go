@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -18,6 +19,7 @@ type pool struct {
 
 	mu   sync.Mutex
 	idle []session // a stack: the connection used last has the warmest page cache
+	uses int
 }
 
 // session is one connection. Its statements are all short and cannot be cancelled,
@@ -80,6 +82,7 @@ func (p *pool) use(ctx context.Context, work func(session) error) error {
 func (p *pool) take() session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.uses++
 	db := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]
 	return db
@@ -90,6 +93,29 @@ func (p *pool) put(db session) {
 	p.idle = append(p.idle, db)
 	p.mu.Unlock()
 	p.turns <- struct{}{}
+}
+
+// trimLoop frees the page caches whenever a burst of work is over, until ctx ends.
+func (p *pool) trimLoop(ctx context.Context) {
+	const interval, quietUses, burstUses = 5 * time.Second, 5, 100
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for usesAtTick, usesAtTrim := 0, 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		p.mu.Lock()
+		if p.uses-usesAtTick <= quietUses && p.uses-usesAtTrim > burstUses {
+			for _, db := range p.idle {
+				_, _ = db.exec(`PRAGMA shrink_memory`) // failing only keeps the cache
+			}
+			usesAtTrim = p.uses
+		}
+		usesAtTick = p.uses
+		p.mu.Unlock()
+	}
 }
 
 // snapshot runs reads that all see the same state.

@@ -109,11 +109,13 @@ func (s *Store) loadState(db session) error {
 
 // Run commits writes and compacts the log until ctx ends.
 func (s *Store) Run(ctx context.Context) error {
-	var compactor sync.WaitGroup
-	compactor.Go(func() { s.compactLoop(ctx) })
+	var housekeeping sync.WaitGroup
+	housekeeping.Go(func() { s.compactLoop(ctx) })
+	housekeeping.Go(func() { s.readers.trimLoop(ctx) })
+	housekeeping.Go(func() { s.writer.trimLoop(ctx) })
 	s.writeLoop(ctx)
 	close(s.stopped)
-	compactor.Wait()
+	housekeeping.Wait()
 	return s.writer.transact(context.WithoutCancel(ctx), func(db session) error {
 		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
 		return err

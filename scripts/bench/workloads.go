@@ -16,8 +16,8 @@ var comparison = []workload{
 
 func atScale(objects, watchers int) []workload {
 	return []workload{
-		settle("at the start"), create("32 clients", objects, 32), get, list, selectByLabel, pageThrough,
-		fanOut(watchers, 30), peak, settle("afterwards"), restart,
+		settle("at the start"), fanOut(watchers, 30), create("32 clients", objects, 32), get, list, selectByLabel, pageThrough,
+		peak, settle("afterwards"), restart,
 	}
 }
 
