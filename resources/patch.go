@@ -2,7 +2,9 @@ package resources
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,7 +24,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, 
 	if patchType == types.ApplyYAMLPatchType {
 		return r.apply(ctx, req, body.Data)
 	}
-	apply, duplicates, err := patch.Parse(patchType, body.Data, req.Resource.New())
+	parsed, err := patch.Parse(patchType, body.Data, req.Resource.New())
 	if err != nil {
 		return Result{}, err
 	}
@@ -30,11 +32,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, 
 		if !current.exists() {
 			return nil, req.notFound()
 		}
-		patched, err := apply(req.Resource.AppendJSON(nil, &current.record))
-		if err != nil {
-			return nil, err
-		}
-		obj, err := req.decodePatched(patched, duplicates)
+		obj, err := req.patched(current.object, parsed)
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +40,19 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, 
 	})
 }
 
-func (req *Request) decodePatched(patched []byte, duplicates []error) (Object, error) {
+// patched takes only the top-level fields that a patch touches through JSON. So a heartbeat skips
+// the managedFields, and a new label skips the status.
+func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
+	touched := req.Resource.New()
+	req.Resource.copyFields(touched, old, p.Touches)
+	original, err := json.Marshal(touched)
+	if err != nil {
+		return nil, err
+	}
+	patched, err := p.Apply(original)
+	if err != nil {
+		return nil, err
+	}
 	if err := document.CheckShape(patched); err != nil {
 		return nil, err
 	}
@@ -52,7 +62,7 @@ func (req *Request) decodePatched(patched []byte, duplicates []error) (Object, e
 	}
 	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
 	if err == nil {
-		err = req.judgeSloppyFields(slices.Concat(duplicates, unknown))
+		err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
 	}
 	if err != nil {
 		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
@@ -60,7 +70,16 @@ func (req *Request) decodePatched(patched []byte, duplicates []error) (Object, e
 	if err := req.checkKind(obj); err != nil {
 		return nil, err
 	}
+	req.Resource.copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
 	return obj, req.adopt(obj)
+}
+
+func (r *Resource) copyFields(to, from Object, wanted func(name string) bool) {
+	for name, index := range r.definition.FieldIndexes {
+		if wanted(name) {
+			reflect.ValueOf(to).Elem().Field(index).Set(reflect.ValueOf(from).Elem().Field(index))
+		}
+	}
 }
 
 func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result, error) {

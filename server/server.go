@@ -18,6 +18,7 @@ import (
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
 )
@@ -178,6 +179,7 @@ func (s *Server) serve(ctx context.Context, config *Config, listener net.Listene
 		ReadTimeout:       config.StallTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		ConnContext:       wire.WithCork,
 		ConnState:         limit.NewIdleConnections(2048).Track,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 1000,
@@ -191,7 +193,7 @@ func (s *Server) serve(ctx context.Context, config *Config, listener net.Listene
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := web.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		if err := web.ServeTLS(wire.Listener(listener), "", ""); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(err)
 		}
 	})

@@ -26,7 +26,7 @@ func (h history) check(revision int64) error {
 }
 
 // Head returns the newest revision that the store has noticed, and a channel that closes when it notices a newer one.
-// It can trail a commit that a read has already seen; Bounds cannot.
+// It can trail a commit that has been acknowledged; Bounds cannot.
 func (s *Store) Head() (int64, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

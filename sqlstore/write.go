@@ -81,15 +81,20 @@ func (s *Store) writeLoop(ctx context.Context) {
 	const commitOverhead = 8 * pageSize
 	var batch []*pendingWrite
 	sinceWALCheck := 0
-	for {
+	for commits := 0; ; commits++ {
+		// Yielding costs a lone writer time, so while it finds nobody it is tried only now and then.
+		expectCompany := len(batch) > 1 || commits%8 == 0
 		select {
 		case <-ctx.Done():
 			return
 		case first := <-s.queue:
 			batch = append(batch[:0], first)
 		}
-		var size int
-		batch, size = s.gather(batch)
+		size := batch[0].Record.size()
+		for len(batch) < maxBatchWrites && size < maxBatchBytes && (len(s.queue) > 0 || expectCompany && s.yieldForMore()) {
+			next := <-s.queue
+			batch, size = append(batch, next), size+next.Record.size()
+		}
 		s.commitBatch(context.WithoutCancel(ctx), batch)
 		clear(batch)
 
@@ -102,19 +107,11 @@ func (s *Store) writeLoop(ctx context.Context) {
 	}
 }
 
-// gather adds what is queued to a batch. It never waits, but it does let the goroutines that are ready run first:
-// the scheduler favours the writer that a request has just woken, and on one core every batch would be of one write.
-func (s *Store) gather(batch []*pendingWrite) (_ []*pendingWrite, size int) {
-	for size = batch[0].Record.size(); len(batch) < maxBatchWrites && size < maxBatchBytes; {
-		if len(s.queue) == 0 {
-			if runtime.Gosched(); len(s.queue) == 0 {
-				break
-			}
-		}
-		next := <-s.queue
-		batch, size = append(batch, next), size+next.Record.size()
-	}
-	return batch, size
+// yieldForMore never waits, but lets the goroutines that are ready run first: the scheduler favours
+// the writer that a request has just woken, and on one core every batch would be of one write.
+func (s *Store) yieldForMore() bool {
+	runtime.Gosched()
+	return len(s.queue) > 0
 }
 
 func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
@@ -131,8 +128,9 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 	})
 	if err == nil {
 		s.garbage.Store(tx.garbage)
-		s.noteCommitted(batch)
 		s.compactIfOvergrown()
+		// The goroutine woken last runs first, so the poller is not held up by the replies.
+		defer s.noteCommitted(batch)
 	}
 	for _, pending := range batch {
 		if err != nil {

@@ -4,7 +4,7 @@
 // its resource's ring, or the log itself once it has fallen behind that. The poller never waits for a
 // watcher, so a slow one costs the others nothing, and it gets every event or an error, never a gap.
 //
-// A Hub is safe for concurrent use. A Watcher belongs to one goroutine.
+// A Hub is safe for concurrent use. A Watcher is used by one goroutine at a time.
 package watchhub
 
 import (

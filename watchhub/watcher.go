@@ -37,17 +37,17 @@ type Watcher struct {
 	hub       *Hub
 	feed      *feed
 	selection sqlstore.Selection
-	wake      chan struct{}
+	wake      chan struct{} // for Next
 
-	// Hub.mu guards these two. Every event up to cursor has been handed out.
+	// Hub.mu guards these three. Every event up to cursor has been handed out.
 	// Unless behind is set, neither is there one between cursor and the poller.
 	cursor int64
 	behind bool
+	ready  func()
 
 	initial   *initialEvents // nil once they are sent
 	batch     []*Event
 	isOffRing bool
-	caughtUp  bool // there is nothing to read until wake says so
 
 	bookmarkInterval time.Duration
 	bookmarkTimer    *time.Timer
@@ -66,7 +66,7 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 		return nil, err
 	}
 	w := &Watcher{
-		hub: h, selection: request.Selection, wake: make(chan struct{}, 1),
+		hub: h, selection: request.Selection, ready: func() {},
 		cursor: request.After, behind: true, bookmarkInterval: request.BookmarkInterval,
 	}
 	switch {
@@ -85,8 +85,10 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	h.add(w)
 	if w.bookmarkInterval > 0 {
 		w.bookmarkTimer = time.AfterFunc(w.bookmarkInterval, func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
 			w.bookmarkDue.Store(true)
-			w.signal()
+			w.ready()
 		})
 	}
 	return w, nil
@@ -117,39 +119,66 @@ func (w *Watcher) Close() {
 	if w.bookmarkTimer != nil {
 		w.bookmarkTimer.Stop()
 	}
-	w.releaseBatch()
 	w.hub.remove(w)
 }
 
-// Next waits for one or more events, which stay valid until it is called again.
-// It fails with sqlstore.ErrCompacted if the watcher has fallen behind the log.
-func (w *Watcher) Next(ctx context.Context) ([]*Event, error) {
-	for {
-		w.releaseBatch()
-		if w.caughtUp {
+// Next waits for one or more events. It fails with sqlstore.ErrCompacted if the watcher has fallen behind the log.
+func (w *Watcher) Next(ctx context.Context) (events []*Event, err error) {
+	if w.wake == nil {
+		w.wake = make(chan struct{}, 1)
+		w.OnReady(func() {
 			select {
-			case <-w.wake:
-			case <-ctx.Done():
+			case w.wake <- struct{}{}:
+			default:
 			}
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		var err error
-		if w.caughtUp, err = w.fillBatch(ctx); err != nil {
-			return nil, err
-		}
-		if w.initial == nil && w.bookmarkDue.CompareAndSwap(true, false) {
-			w.batch = append(w.batch, w.Bookmark())
-			w.bookmarkTimer.Reset(w.bookmarkInterval)
-		}
-		if len(w.batch) > 0 {
-			return w.batch, nil
-		}
+		})
 	}
+	for err == nil && len(events) == 0 {
+		select {
+		case <-w.wake:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		err = w.Step(ctx, func(batch []*Event) error {
+			events = slices.Clone(batch)
+			return nil
+		})
+	}
+	return events, err
 }
 
-// Bookmark returns a bookmark for the events that Next has returned, or nil while initial events remain.
+// OnReady is for a caller that uses Step instead of Next. It has ready called now, and whenever
+// another Step is due. That happens on any goroutine and under a lock, so ready must only take note.
+func (w *Watcher) OnReady(ready func()) {
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	w.ready = ready
+	ready()
+}
+
+// Step passes deliver the next events, if there are any, without waiting for more. The slice is valid until
+// deliver returns. It fails with deliver's error, or as Next does.
+func (w *Watcher) Step(ctx context.Context, deliver func([]*Event) error) error {
+	defer w.releaseBatch()
+	caughtUp, err := w.fillBatch(ctx)
+	if !caughtUp {
+		w.ready()
+	}
+	if err != nil {
+		return err
+	}
+	if w.initial == nil && w.bookmarkDue.Load() {
+		w.bookmarkDue.Store(false)
+		w.batch = append(w.batch, w.Bookmark())
+		w.bookmarkTimer.Reset(w.bookmarkInterval)
+	}
+	if len(w.batch) == 0 {
+		return nil
+	}
+	return deliver(w.batch)
+}
+
+// Bookmark returns a bookmark for the events handed out so far, or nil while initial events remain.
 func (w *Watcher) Bookmark() *Event {
 	if w.initial != nil {
 		return nil
@@ -162,18 +191,11 @@ func (w *Watcher) Bookmark() *Event {
 	return &Event{Type: watch.Bookmark, Record: sqlstore.Record{Revision: w.cursor}}
 }
 
-func (w *Watcher) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
-}
-
 // fallBehind tells a waiting watcher that it has something to read after a revision. The caller holds Hub.mu.
 func (w *Watcher) fallBehind(after int64) {
 	if !w.behind {
 		w.cursor, w.behind = max(w.cursor, after), true
-		w.signal()
+		w.ready()
 	}
 }
 

@@ -3,6 +3,7 @@ package define
 
 import (
 	"reflect"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -72,8 +73,9 @@ type Resource[T Object] struct {
 	Fields  func(obj T) map[string]string
 	Columns []Column[T]
 
-	// New returns an empty object. Erase sets it.
-	New func() T
+	// Erase sets these. New returns an empty object, and FieldIndexes maps its top-level JSON names to its Go fields.
+	New          func() T
+	FieldIndexes map[string]int
 }
 
 // Update is the rule for one way of changing an object.
@@ -99,7 +101,14 @@ type Erased = Resource[Object]
 // Erase hides the resource's Go type.
 func (r Resource[T]) Erase() *Erased {
 	goType := reflect.TypeFor[T]().Elem()
+	indexes := map[string]int{}
+	for f := range goType.Fields() {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			indexes[name] = f.Index[0]
+		}
+	}
 	erased := &Erased{
+		FieldIndexes:   indexes,
 		Traits:         r.Traits,
 		New:            func() Object { return reflect.New(goType).Interface().(Object) },
 		Default:        eraseAction(r.Default),
@@ -107,7 +116,7 @@ func (r Resource[T]) Erase() *Erased {
 		Validate:       eraseQuery(r.Validate),
 		ValidateCreate: eraseQuery(r.ValidateCreate),
 		Warn:           eraseQuery(r.Warn),
-		Update:         r.Update.erase(goType),
+		Update:         r.Update.erase(indexes),
 		BeginDelete:    eraseQuery(r.BeginDelete),
 		Lingers:        eraseQuery(r.Lingers),
 		Fields:         eraseQuery(r.Fields),
@@ -119,7 +128,7 @@ func (r Resource[T]) Erase() *Erased {
 		if sub.Verbs == nil {
 			sub.Verbs = []string{"get", "patch", "update"}
 		}
-		erased.Subresources = append(erased.Subresources, Subresource[Object]{sub.Name, sub.Verbs, sub.Update.erase(goType)})
+		erased.Subresources = append(erased.Subresources, Subresource[Object]{sub.Name, sub.Verbs, sub.Update.erase(indexes)})
 	}
 	for _, column := range r.Columns {
 		erased.Columns = append(erased.Columns, Column[Object]{column.TableColumnDefinition, eraseQuery(column.Cell)})
@@ -127,10 +136,14 @@ func (r Resource[T]) Erase() *Erased {
 	return erased
 }
 
-func (u Update[T]) erase(goType reflect.Type) Update[Object] {
+func (u Update[T]) erase(indexes map[string]int) Update[Object] {
 	var kept []int
 	for _, name := range u.Keeps {
-		kept = append(kept, indexOfJSONField(goType, name))
+		index, ok := indexes[name]
+		if !ok {
+			panic("no field " + name + " to keep")
+		}
+		kept = append(kept, index)
 	}
 	return Update[Object]{
 		Keeps: u.Keeps,
@@ -149,15 +162,6 @@ func (u Update[T]) erase(goType reflect.Type) Update[Object] {
 			return u.Validate(obj.(T), old.(T))
 		},
 	}
-}
-
-func indexOfJSONField(goType reflect.Type, name string) int {
-	for f := range goType.Fields() {
-		if tag := f.Tag.Get("json"); tag == name || tag == name+",omitempty" {
-			return f.Index[0]
-		}
-	}
-	panic(goType.String() + " has no field " + name)
 }
 
 func eraseAction[T Object](action func(T)) func(Object) {

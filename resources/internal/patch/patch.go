@@ -20,52 +20,61 @@ import (
 
 const maxOperations = 10_000
 
-// Func applies a patch. It may be called again on a newer original.
-type Func func(original []byte) ([]byte, error)
+// Patch is a parsed patch.
+type Patch struct {
+	// Apply may be called again on a newer original.
+	Apply func(original []byte) ([]byte, error)
+	// Duplicates are the fields that the patch names twice.
+	Duplicates []error
+	fields     map[string]any // nil if it is not an object, or has a directive for the whole
+}
 
-// Parse prepares a patch for objects like example. It also returns the patch's duplicate fields.
-func Parse(patchType types.PatchType, body []byte, example runtime.Object) (apply Func, duplicates []error, err error) {
+// Touches reports whether the patch may read or change a top-level field.
+func (p *Patch) Touches(field string) bool {
+	_, named := p.fields[field]
+	return named || p.fields == nil
+}
+
+// Parse prepares a patch for objects like example.
+func Parse(patchType types.PatchType, body []byte, example runtime.Object) (*Patch, error) {
 	parse := parseMerge
 	switch patchType {
 	case types.MergePatchType:
 	case types.JSONPatchType:
 		parse = parseOperations
 	case types.StrategicMergePatchType:
-		parse = func(text []byte) (Func, []error, error) { return parseStrategic(text, example) }
+		parse = func(text []byte) (*Patch, error) { return parseStrategic(text, example) }
 	default:
-		return nil, nil, document.Unsupported(string(patchType), string(types.JSONPatchType),
+		return nil, document.Unsupported(string(patchType), string(types.JSONPatchType),
 			string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType))
 	}
 	text, err := document.FromJSON(body)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	return parse(text)
 }
 
-func parseObject(text []byte) (fields map[string]any, duplicates []error, err error) {
-	if duplicates, err = kjson.UnmarshalStrict(text, &fields); err != nil {
-		return nil, nil, document.Malformed(err)
-	}
-	return fields, duplicates, nil
-}
-
-func parseMerge(text []byte) (Func, []error, error) {
-	_, duplicates, err := parseObject(text)
-	return func(original []byte) ([]byte, error) {
+func parseMerge(text []byte) (*Patch, error) {
+	p := &Patch{Apply: func(original []byte) ([]byte, error) {
 		patched, err := jsonpatch.MergePatch(original, text)
 		if err != nil {
 			return nil, document.Malformed(err)
 		}
 		return patched, nil
-	}, duplicates, err
+	}}
+	var err error
+	if p.Duplicates, err = kjson.UnmarshalStrict(text, &p.fields); err != nil {
+		return nil, document.Malformed(err)
+	}
+	return p, nil
 }
 
 // boundCopies sets the library's only guard against a few copy operations that double the object each time.
 // It is a variable of that package, so it is written once.
 var boundCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = document.MaxBytes })
 
-func parseOperations(text []byte) (Func, []error, error) {
+func parseOperations(text []byte) (*Patch, error) {
 	var steps []struct {
 		Op    string `json:"op"`
 		Path  string `json:"path"`
@@ -74,10 +83,10 @@ func parseOperations(text []byte) (Func, []error, error) {
 	}
 	sloppy, err := kjson.UnmarshalStrict(text, &steps)
 	if err != nil {
-		return nil, nil, document.Malformed(fmt.Errorf("a JSON patch is a list of operations: %w", err))
+		return nil, document.Malformed(fmt.Errorf("a JSON patch is a list of operations: %w", err))
 	}
 	if len(steps) > maxOperations {
-		return nil, nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
+		return nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
 	}
 	// Moves and copies could stack shallow values into a tower that is slow to write out.
 	stacked := 0
@@ -87,15 +96,15 @@ func parseOperations(text []byte) (Func, []error, error) {
 			stacked += max(depth-strings.Count(step.From, "/"), 0)
 		}
 		if max(depth, stacked) > document.MaxDepth {
-			return nil, nil, document.TooDeep()
+			return nil, document.TooDeep()
 		}
 	}
 	operations, err := jsonpatch.DecodePatch(text)
 	if err != nil {
-		return nil, nil, document.Malformed(err)
+		return nil, document.Malformed(err)
 	}
 	boundCopies()
-	return func(original []byte) (patched []byte, err error) {
+	return &Patch{Duplicates: sloppy, Apply: func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
 		patched, err = operations.Apply(original)
 		if _, ok := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); ok {
@@ -104,7 +113,7 @@ func parseOperations(text []byte) (Func, []error, error) {
 			return nil, inapplicable(err)
 		}
 		return patched, nil
-	}, sloppy, nil
+	}}, nil
 }
 
 func inapplicable(cause error) error {

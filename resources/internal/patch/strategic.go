@@ -17,16 +17,22 @@ import (
 // maxMergedEntries bounds the lists that are merged by key, which takes more than quadratic time.
 const maxMergedEntries = 1000
 
-func parseStrategic(text []byte, example runtime.Object) (Func, []error, error) {
-	patch, duplicates, err := parseObject(text)
+func parseStrategic(text []byte, example runtime.Object) (*Patch, error) {
+	p, err := parseMerge(text)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
+	}
+	patch := p.fields
+	for name := range patch {
+		if strings.HasPrefix(name, "$") {
+			p.fields = nil
+		}
 	}
 	schema, err := strategicpatch.NewPatchMetaFromStruct(example)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return func(original []byte) (_ []byte, err error) {
+	p.Apply = func(original []byte) (_ []byte, err error) {
 		defer refusePanic(&err)
 		var fields map[string]any
 		if err := kjson.UnmarshalCaseSensitivePreserveInts(original, &fields); err != nil {
@@ -42,7 +48,8 @@ func parseStrategic(text []byte, example runtime.Object) (Func, []error, error) 
 			return nil, document.Malformed(err)
 		}
 		return json.Marshal(merged)
-	}, duplicates, nil
+	}
+	return p, nil
 }
 
 // mergeCost sums the squared lengths of the merged lists in those parts of fields that a patch touches.

@@ -15,6 +15,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/openapi"
 	"github.com/coracle/coracle/server/internal/wire"
@@ -46,6 +47,7 @@ type Handler struct {
 	openAPI  *openapi.Documents
 	watches  *watchSet
 	upgrader websocket.Upgrader
+	senders  dispatch.Dispatcher
 	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
 	reads, writes, largeBodies *limit.Gate
 }

@@ -20,7 +20,8 @@ type eventSink interface {
 	// sendShared sends an event in an encoding that it keeps with the event, for other watchers.
 	sendShared(encoder wire.EventEncoder, event *watchhub.Event) error
 	send(encoded []byte) error
-	flush() error
+	// batch makes some sends, and sees them out to the client.
+	batch(count int, sends func() error) error
 }
 
 // watchStream is one watch, on any transport.
@@ -104,23 +105,35 @@ func (s *watchStream) close() {
 	s.handler.watches.remove()
 }
 
-// run sends events until the watch ends. It fails only if the transport does.
-func (s *watchStream) run(sink eventSink) error {
-	for s.refusal == nil {
-		events, err := s.watcher.Next(s.ctx)
-		if err != nil && s.ctx.Err() != nil {
-			return s.sendLastBookmark(sink)
+// onReady has ready called now, and whenever step is due: when there are events, and when the watch has ended.
+func (s *watchStream) onReady(ready func()) {
+	context.AfterFunc(s.ctx, ready)
+	if s.watcher == nil {
+		ready()
+	} else {
+		s.watcher.OnReady(ready)
+	}
+}
+
+// step sends what there is to send, and reports whether the watch is over. It fails only if the transport does.
+func (s *watchStream) step(sink eventSink) (isOver bool, err error) {
+	if s.refusal == nil && s.ctx.Err() == nil {
+		s.refusal = s.watcher.Step(s.ctx, func(events []*watchhub.Event) error {
+			err = sink.batch(len(events), func() error { return s.deliver(sink, events...) })
+			return nil
+		})
+		if s.refusal == nil {
+			return err != nil, err
 		}
-		s.refusal = err
-		if err := s.deliver(sink, events...); err != nil {
-			return err
-		}
+	}
+	if s.watcher != nil && s.ctx.Err() != nil {
+		return true, sink.batch(1, func() error { return s.sendLastBookmark(sink) })
 	}
 	encoded, err := s.encoder.Failure(s.handler.statusOf(s.refusal))
 	if err != nil {
-		return err
+		return true, err
 	}
-	return errors.Join(sink.send(encoded), sink.flush())
+	return true, sink.batch(1, func() error { return sink.send(encoded) })
 }
 
 // sendLastBookmark lets a watcher of something quiet resume from a version that has not been compacted.
@@ -149,5 +162,5 @@ func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) error {
 		}
 		s.encoder.OmitColumns = true
 	}
-	return sink.flush()
+	return nil
 }

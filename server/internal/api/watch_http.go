@@ -25,8 +25,19 @@ func (s *watchStream) overHTTP(x *exchange) error {
 	if err := sink.flush(); err != nil {
 		return err
 	}
-	if err := s.run(sink); err != nil {
-		return err
+	due := make(chan struct{}, 1)
+	s.onReady(func() {
+		select {
+		case due <- struct{}{}:
+		default:
+		}
+	})
+	for range due {
+		if isOver, err := s.step(sink); err != nil {
+			return err
+		} else if isOver {
+			break
+		}
 	}
 	return sink.control.SetWriteDeadline(time.Now().Add(s.handler.StallTimeout)) // for the end of the body
 }
@@ -57,6 +68,13 @@ func (k *httpSink) send(encoded []byte) error {
 	}
 	_, err := k.writer.Write(encoded)
 	return err
+}
+
+func (k *httpSink) batch(_ int, sends func() error) error {
+	if err := sends(); err != nil {
+		return err
+	}
+	return k.flush()
 }
 
 // flush lifts the deadline, which in HTTP/2 would end the stream even while it is idle.

@@ -39,8 +39,10 @@ func (s *watchStream) overSocket(x *exchange) error {
 		return err
 	}
 	k := &socket{stream: s, conn: conn, closedByPeer: make(chan struct{})}
+	k.keepOpen = context.AfterFunc(s.handler.watches.grace, k.sever)
+	k.pinger.Store(time.AfterFunc(s.handler.PingInterval, k.ping))
 	go k.read()
-	go k.write()
+	s.onReady(s.handler.senders.NewTask(k.step).Schedule)
 	return nil
 }
 
@@ -58,10 +60,12 @@ func (h *Handler) upgrade(x *exchange) (*websocket.Conn, error) {
 	return conn, nil
 }
 
-// socket is a watch on a websocket. One goroutine reads, another writes, and a timer pings.
+// socket is a watch on a websocket. A goroutine of its own reads, the dispatcher writes, and a timer pings.
 type socket struct {
 	stream       *watchStream
 	conn         *websocket.Conn
+	isOver       bool
+	keepOpen     func() bool // calls off the cut that ends the server's grace
 	pinger       atomic.Pointer[time.Timer]
 	closedByPeer chan struct{}
 	peerSilent   atomic.Bool
@@ -90,22 +94,32 @@ func (k *socket) ping() {
 	h := k.stream.handler
 	err := k.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(h.sendTimeout(int(k.sending.Load()))))
 	if os.IsTimeout(err) {
-		limit.Sever(k.conn.NetConn())
+		k.sever()
 	} else if err == nil {
 		k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
 	}
 }
 
-func (k *socket) write() {
-	s, h := k.stream, k.stream.handler
-	defer s.close()
-	sever := func() { limit.Sever(k.conn.NetConn()) }
-	defer context.AfterFunc(h.watches.grace, sever)()
-	k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
+func (k *socket) sever() { limit.Sever(k.conn.NetConn()) }
+
+func (k *socket) step() {
+	if k.isOver {
+		return
+	}
+	var err error
+	if k.isOver, err = k.stream.step(k); k.isOver {
+		go k.close(err)
+	}
+}
+
+func (k *socket) close(failure error) {
+	h := k.stream.handler
+	defer k.stream.close()
+	defer k.keepOpen()
 
 	code, reason := websocket.CloseNormalClosure, ""
-	switch err := s.run(k); {
-	case err != nil:
+	switch {
+	case failure != nil:
 		code, reason = websocket.CloseInternalServerErr, "an event could not be sent"
 	case h.watches.running.Err() != nil:
 		code, reason = websocket.CloseGoingAway, "the server is stopping"
@@ -115,12 +129,12 @@ func (k *socket) write() {
 	k.pinger.Load().Stop()
 
 	// Closing before the peer has answered could reset the connection and lose what it has yet to read.
-	defer time.AfterFunc(h.StallTimeout, sever).Stop()
+	defer time.AfterFunc(h.StallTimeout, k.sever).Stop()
 	if k.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(h.StallTimeout)) == nil {
 		<-k.closedByPeer
 		_ = k.conn.Close()
 	}
-	sever()
+	k.sever()
 }
 
 func (k *socket) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
@@ -166,4 +180,9 @@ func (k *socket) allowTimeFor(size int) error {
 	return nil
 }
 
-func (k *socket) flush() error { return nil }
+func (k *socket) batch(count int, sends func() error) error {
+	if count == 1 {
+		return sends()
+	}
+	return wire.CorkOf(k.conn.NetConn()).Gather(sends)
+}

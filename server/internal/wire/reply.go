@@ -154,14 +154,24 @@ func (c *clientWriter) Write(content []byte) (written int, err error) {
 		if err := control.SetWriteDeadline(time.Now().Add(c.shared.stallTimeout)); err != nil {
 			return written, err
 		}
-		err := c.Place.AwaitClient(func() error {
-			n, err := c.writer.Write(part)
-			written += n
-			return err
-		}, func() { _ = control.SetWriteDeadline(time.Unix(1, 0)) })
-		if err != nil {
+		interrupt := func() { _ = control.SetWriteDeadline(time.Unix(1, 0)) }
+		if err := c.Place.AwaitClient(func() error { return c.writePart(part) }, interrupt); err != nil {
 			return written, err
 		}
+		written += len(part)
 	}
 	return written, nil
+}
+
+func (c *clientWriter) writePart(part []byte) error {
+	const oneRecord = 16 << 10
+	write := func() error {
+		_, err := c.writer.Write(part)
+		return err
+	}
+	// An HTTP/2 connection is shared, and is written by a goroutine of its own.
+	if len(part) <= oneRecord || c.request.ProtoMajor != 1 {
+		return write()
+	}
+	return c.request.Context().Value(corkKey{}).(*Cork).Gather(write)
 }
