@@ -87,15 +87,16 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	if err := req.judgeSloppyFields(duplicates); err != nil {
-		return Result{}, apierrors.NewBadRequest(err.Error())
-	}
 	if err := document.CheckQuantities(text, req.Resource.New()); err != nil {
 		return Result{}, err
 	}
 	var wanted unstructured.Unstructured
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(text, &wanted.Object); err != nil {
+	repeated, err := kjson.UnmarshalStrict(text, &wanted.Object)
+	if err != nil {
 		return Result{}, document.Malformed(err)
+	}
+	if err := req.judgeSloppyFields(slices.Concat(duplicates, repeated)); err != nil {
+		return Result{}, apierrors.NewBadRequest(err.Error())
 	}
 	manager, err := req.facet().fieldManager()
 	if err != nil {

@@ -144,5 +144,5 @@ func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
 			err.BadValue = strings.ToValidUTF8(text[:longestValue], "") + "..."
 		}
 	}
-	return apierrors.NewInvalid(kind, name, errs)
+	return apierrors.NewInvalid(kind, fmt.Sprintf("%.*s", longestValue, name), errs)
 }

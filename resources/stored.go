@@ -25,7 +25,11 @@ func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
 	version := obj.GetResourceVersion()
 	obj.SetResourceVersion("")
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	body, err := json.Marshal(obj)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // it would make stored markup up to six times larger
+	err := encoder.Encode(obj)
+	body := bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 	obj.SetResourceVersion(version)
 	obj.GetObjectKind().SetGroupVersionKind(r.groupVersionKind())
 	if err != nil {

@@ -63,6 +63,9 @@ func TestInputPastALimitIsRefusedWithItsCauseAndStoresNothing(t *testing.T) {
 		"not protobuf":      {"POST", nodes, "protobuf", "{}", 400, "protobuf"},
 		"nested aliases":    {"POST", nodes, "yaml", laughs, 413, "aliases"},
 		"aliased text":      {"PATCH", target + "?fieldManager=m", "apply", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [*a, *a, *a]", 413, "aliases"},
+		"dense YAML":        {"POST", nodes, "yaml", "a: [" + strings.Repeat("1,", 1<<20) + "]", 413, "send it as JSON"},
+		"heavy merge":       {"PATCH", target, "merge", strings.Repeat(`{"a":`, 90) + `"` + strings.Repeat("x", 1<<20) + `"` + strings.Repeat("}", 90), 413, "times its nesting"},
+		"heavy operation":   {"PATCH", target, "json", `[{"op":"add","path":"` + strings.Repeat("/a", 90) + `","value":"` + strings.Repeat("x", 1<<20) + `"}]`, 413, "times its nesting"},
 		"alias of itself":   {"POST", nodes, "yaml", "a: &a [*a]", 400, "nesting"},
 		"many operations":   {"PATCH", target, "json", "[" + numbered(`{"op":"remove","path":"/%d"}`, 10_001) + "]", 413, "limit of 10000"},
 		"doubling copies":   {"PATCH", target, "json", "[" + numbered(`{"op":"copy","from":"/metadata","path":"/metadata/c%d"}`, 40) + "]", 413, "copies"},
@@ -101,6 +104,7 @@ func TestInputAtALimitIsAccepted(t *testing.T) {
 	padded := named("padded")
 	c.create(nodes, padded+strings.Repeat(" ", 3<<20-len(padded)))
 	c.create(configMaps, `{"metadata":{"name":"wide"},"data":{`+numbered(`"k%d":"[{\\\\\""`, 10_000)+`}}`)
+	c.create(configMaps, withData("markup", strings.Repeat("<", 1<<20)))
 	c.create(configMaps, withData("not-a-quantity", "1e-999999999"))
 	c.expect(http.StatusOK, http.MethodPatch, nodes+"/padded/status", `{"status":{"conditions":[`+numbered(`{"type":"t%d"}`, 1000)+`]}}`, headerForms()["strategic"])
 }

@@ -45,7 +45,7 @@ status: {conditions: [{type: Ready, status: "True"}]}
 apiVersion: v1
 kind: Endpoints
 metadata: {name: mqtt}
-subsets: [{addresses: [{ip: 192.0.2.1, nodeName: board}], ports: [{port: 1883}]}]
+subsets: [{addresses: [{ip: 192.0.2.1, nodeName: board}], ports: [{port: 1883, protocol: TCP}]}]
 `
 
 func TestInteropKubectl(t *testing.T) {

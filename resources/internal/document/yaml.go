@@ -2,6 +2,7 @@ package document
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 
@@ -13,6 +14,9 @@ import (
 func FromYAML(body []byte) (text []byte, duplicates []error, err error) {
 	if body, err = toUTF8(body); err != nil {
 		return nil, nil, err
+	}
+	if json.Valid(body) { // as most applies are, and the YAML parser takes a hundred times the memory
+		return body, nil, CheckShape(body)
 	}
 	if err := checkYAML(body); err != nil {
 		return nil, nil, err
@@ -30,6 +34,14 @@ func FromYAML(body []byte) (text []byte, duplicates []error, err error) {
 // checkYAML looks at the tree before any alias is expanded. The converter reads
 // only the first document, so a second one is refused rather than dropped.
 func checkYAML(body []byte) error {
+	// The parser cannot be stopped halfway, so what it could build is bounded first.
+	marks := 0
+	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\r", "-\n"} {
+		marks += bytes.Count(body, []byte(mark))
+	}
+	if marks > maxValues {
+		return TooLarge("the YAML has more than the limit of %d commas, colons, dashes and brackets; send it as JSON", maxValues)
+	}
 	decoder := yamlv3.NewDecoder(bytes.NewReader(body))
 	for index := 0; ; index++ {
 		var document yamlv3.Node

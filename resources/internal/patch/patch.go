@@ -18,7 +18,32 @@ import (
 	"github.com/coracle/coracle/resources/internal/document"
 )
 
-const maxOperations = 10_000
+const (
+	maxOperations = 10_000
+	// The library copies a value once for each level above it, so size times depth is its time and its memory.
+	maxBytesTimesDepth = 32 << 20
+)
+
+func tooHeavy() error {
+	return document.TooLarge("the patch's size times its nesting is past the limit of %d", maxBytesTimesDepth)
+}
+
+// weight is the sum over all text in a value of its length times its depth.
+func weight(value any, depth int) (sum int) {
+	switch value := value.(type) {
+	case map[string]any:
+		for name, inner := range value {
+			sum += depth*len(name) + weight(inner, depth+1)
+		}
+	case []any:
+		for _, inner := range value {
+			sum += weight(inner, depth+1)
+		}
+	case string:
+		sum = depth * len(value)
+	}
+	return sum + depth
+}
 
 // Patch is a parsed patch.
 type Patch struct {
@@ -67,6 +92,9 @@ func parseMerge(text []byte) (*Patch, error) {
 	if p.Duplicates, err = kjson.UnmarshalStrict(text, &p.fields); err != nil {
 		return nil, document.Malformed(err)
 	}
+	if weight(p.fields, 0) > maxBytesTimesDepth {
+		return nil, tooHeavy()
+	}
 	return p, nil
 }
 
@@ -89,13 +117,13 @@ func parseOperations(text []byte) (*Patch, error) {
 		return nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
 	}
 	// Moves and copies could stack shallow values into a tower that is slow to write out.
-	stacked := 0
+	stacked, deepest := 0, 0
 	for _, step := range steps {
 		depth := strings.Count(step.Path, "/")
 		if step.Op == "move" || step.Op == "copy" {
 			stacked += max(depth-strings.Count(step.From, "/"), 0)
 		}
-		if max(depth, stacked) > document.MaxDepth {
+		if deepest = max(deepest, depth, stacked); deepest > document.MaxDepth {
 			return nil, document.TooDeep()
 		}
 	}
@@ -106,6 +134,9 @@ func parseOperations(text []byte) (*Patch, error) {
 	boundCopies()
 	return &Patch{Duplicates: sloppy, Apply: func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
+		if deepest*(len(text)+len(original)) > maxBytesTimesDepth {
+			return nil, tooHeavy()
+		}
 		patched, err = operations.Apply(original)
 		if _, ok := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); ok {
 			return nil, document.TooLarge("the patch copies more than the limit of %d bytes", document.MaxBytes)
