@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"errors"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +38,7 @@ func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result
 func (r *Registry) insertWithGeneratedName(ctx context.Context, req *Request, template Object) (Result, error) {
 	const attempts, suffixLength, longestPrefix = 8, 5, 58
 	prefix := template.GetGenerateName()
-	prefix = prefix[:min(len(prefix), longestPrefix)]
+	prefix = strings.ToValidUTF8(prefix[:min(len(prefix), longestPrefix)], "")
 	for range attempts {
 		obj := template.DeepCopyObject().(Object)
 		obj.SetName(prefix + rand.String(suffixLength))
@@ -62,7 +63,7 @@ func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result
 	if err := req.validate(obj, req.Resource.definition.ValidateCreate(obj)); err != nil {
 		return Result{}, err
 	}
-	record, err := req.encodeWithinLimits(obj)
+	record, err := req.encodeWithinLimits(obj, 0)
 	if err != nil {
 		return Result{}, err
 	}

@@ -19,11 +19,7 @@ func (r *Registry) Delete(ctx context.Context, req *Request, options *metav1.Del
 }
 
 func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.DeleteOptions, wanted func(*sqlstore.Record) bool) (Result, error) {
-	return r.retry(ctx, req.key(), func() (Result, error) {
-		current, err := r.load(ctx, req)
-		if err != nil {
-			return Result{}, err
-		}
+	return r.retry(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() || !wanted(&current.record) {
 			return Result{}, req.notFound()
 		}

@@ -64,11 +64,11 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err == nil {
 		err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
 	}
+	if err == nil {
+		err = req.checkKind(obj)
+	}
 	if err != nil {
 		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
-	}
-	if err := req.checkKind(obj); err != nil {
-		return nil, err
 	}
 	req.Resource.copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
 	return obj, req.adopt(obj)

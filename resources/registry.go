@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,13 +23,16 @@ const MaxBodyBytes = document.MaxBytes
 // Registry reads and writes objects. Every write, a client's or a controller's, takes the same steps:
 // decode, default, track managed fields, admit, prepare, validate, commit.
 type Registry struct {
-	store      *sqlstore.Store
-	namespaces namespaceGuards
-	contended  keyLocks
+	store        *sqlstore.Store
+	namespaces   namespaceGuards
+	contended    keyLocks
+	largeObjects *semaphore.Weighted
 }
 
 // NewRegistry returns a registry over a store.
-func NewRegistry(store *sqlstore.Store) *Registry { return &Registry{store: store} }
+func NewRegistry(store *sqlstore.Store) *Registry {
+	return &Registry{store: store, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+}
 
 // Request says what a call is aimed at, and how to write.
 type Request struct {

@@ -101,7 +101,7 @@ func (r *Resource) New() Object {
 
 // Select parses selectors into a selection of one namespace, or with "" of all.
 func (r *Resource) Select(namespace, labelSelector, fieldSelector string) (sqlstore.Selection, error) {
-	const maxSelectorBytes = 16 << 10
+	const maxSelectorBytes, maxRequirements = 16 << 10, 128
 	s := sqlstore.Selection{Resource: r.storedAs, Namespace: namespace, AllNamespaces: r.Namespaced && namespace == ""}
 	if len(labelSelector)+len(fieldSelector) > maxSelectorBytes {
 		return s, apierrors.NewBadRequest(fmt.Sprintf("the selectors are longer than the limit of %d bytes", maxSelectorBytes))
@@ -110,6 +110,9 @@ func (r *Resource) Select(namespace, labelSelector, fieldSelector string) (sqlst
 	if labelSelector != "" {
 		if s.Labels, err = labels.Parse(labelSelector); err != nil {
 			return s, apierrors.NewBadRequest("labelSelector: " + err.Error())
+		}
+		if requirements, _ := s.Labels.Requirements(); len(requirements) > maxRequirements {
+			return s, apierrors.NewBadRequest(fmt.Sprintf("labelSelector: more than the limit of %d requirements", maxRequirements))
 		}
 	}
 	if fieldSelector == "" {

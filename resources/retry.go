@@ -8,23 +8,60 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// retry runs a read-change-write attempt until no other write gets between its read and its commit.
+// Changing an object takes about ten times its size in memory, however small the request.
+// So objects past smallObjectBytes share a budget.
+const (
+	smallObjectBytes  = 16 << 10
+	largeObjectBudget = 4 << 20
+)
+
+// version is an object as it is stored, and decoded. For one that does not exist, it is empty.
+type version struct {
+	record sqlstore.Record
+	object Object
+}
+
+func (v *version) exists() bool { return v.record.Revision != 0 }
+
+// retry runs an attempt on the current version until no other write gets between its read and its commit.
 // Those that have lost once take turns, or n writers of one object would make n² attempts.
-func (r *Registry) retry(ctx context.Context, key sqlstore.Key, attempt func() (Result, error)) (Result, error) {
-	result, err := attempt()
+func (r *Registry) retry(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
+	result, err := r.withCurrent(ctx, req, attempt)
 	if !errors.Is(err, sqlstore.ErrConflict) {
 		return result, err
 	}
-	unlock, err := r.contended.lock(ctx, key)
+	unlock, err := r.contended.lock(ctx, req.key())
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
 	for {
-		if result, err := attempt(); !errors.Is(err, sqlstore.ErrConflict) {
+		if result, err := r.withCurrent(ctx, req, attempt); !errors.Is(err, sqlstore.ErrConflict) {
 			return result, err
 		}
 	}
+}
+
+func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
+	record, err := r.store.Get(ctx, req.key())
+	if size := min(int64(len(record.Body)), largeObjectBudget); size > smallObjectBytes {
+		if !r.largeObjects.TryAcquire(size) {
+			record.Body = nil // not kept while waiting
+			if err := r.largeObjects.Acquire(ctx, size); err != nil {
+				return Result{}, err
+			}
+			record, err = r.store.Get(ctx, req.key())
+		}
+		defer r.largeObjects.Release(size)
+	}
+	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
+		return Result{}, err
+	}
+	obj, err := req.Resource.Decode(&record)
+	if err != nil {
+		return Result{}, err
+	}
+	return attempt(&version{record: record, object: obj})
 }
 
 // keyLocks is a lock for each key, which exists only while somebody wants it.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -81,8 +82,8 @@ func (req *Request) validate(obj Object, errs field.ErrorList) error {
 	if !d.PlainFinalizers {
 		errs = append(errs, core.CheckFinalizerDomains(obj.GetFinalizers())...)
 	}
-	if strings.ContainsRune(obj.GetName(), 0) {
-		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.GetName(), "must not hold a NUL character"))
+	if strings.ContainsRune(obj.GetName(), 0) || !utf8.ValidString(obj.GetName()) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.GetName(), "must be UTF-8 text without a NUL character"))
 	}
 	if errs = append(errs, d.Validate(obj)...); len(errs) > 0 {
 		return invalid(req.Resource.groupVersionKind().GroupKind(), obj.GetName(), errs)
@@ -103,7 +104,8 @@ func (r *Registry) commit(ctx context.Context, req *Request, write sqlstore.Writ
 }
 
 // encodeWithinLimits refuses an object that could not be read back, sent back, or changed at a fair cost.
-func (req *Request) encodeWithinLimits(obj Object) (sqlstore.Record, error) {
+// One that the marks of deletion have taken past the size limit may still shrink.
+func (req *Request) encodeWithinLimits(obj Object, oldSize int) (sqlstore.Record, error) {
 	record, err := req.Resource.encode(obj)
 	if _, ok := errors.AsType[*json.MarshalerError](err); ok { // protobuf can hold what JSON cannot
 		return record, document.Malformed(err)
@@ -114,6 +116,9 @@ func (req *Request) encodeWithinLimits(obj Object) (sqlstore.Record, error) {
 		if _, err := req.Resource.Decode(&record); err != nil {
 			return record, apierrors.NewBadRequest("a time is outside the years 0000 to 9999")
 		}
+	}
+	if len(record.Body) <= oldSize && oldSize > MaxBodyBytes {
+		return record, nil
 	}
 	return record, document.CheckShape(record.Body)
 }

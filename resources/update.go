@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 
@@ -17,23 +16,6 @@ import (
 
 	"github.com/coracle/coracle/sqlstore"
 )
-
-// version is an object as it is stored, and decoded. For one that does not exist, it is empty.
-type version struct {
-	record sqlstore.Record
-	object Object
-}
-
-func (v *version) exists() bool { return v.record.Revision != 0 }
-
-func (r *Registry) load(ctx context.Context, req *Request) (*version, error) {
-	record, err := r.store.Get(ctx, req.key())
-	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
-		return nil, err
-	}
-	obj, err := req.Resource.Decode(&record)
-	return &version{record: record, object: obj}, err
-}
 
 // change makes the next object from the current one, with defaults set and fields tracked.
 // It runs outside any transaction, and again after a conflict. It must leave current as it is.
@@ -75,11 +57,7 @@ func (r *Registry) Edit(ctx context.Context, req *Request, edit func(Object) err
 }
 
 func (r *Registry) modify(ctx context.Context, req *Request, change change) (Result, error) {
-	return r.retry(ctx, req.key(), func() (Result, error) {
-		current, err := r.load(ctx, req)
-		if err != nil {
-			return Result{}, err
-		}
+	return r.retry(ctx, req, func(current *version) (Result, error) {
 		obj, err := change(current)
 		if err != nil {
 			return Result{}, err
@@ -102,7 +80,7 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 	if err := req.validate(obj, append(errs, rule.Validate(obj, old)...)); err != nil {
 		return Result{}, err
 	}
-	record, err := req.encodeWithinLimits(obj)
+	record, err := req.encodeWithinLimits(obj, len(current.record.Body))
 	if err != nil {
 		return Result{}, err
 	}

@@ -173,8 +173,7 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 	const query = `
 		SELECT revision, resource, log.key, labels, fields, body
 		FROM json_each(?) AS wanted CROSS JOIN log ON revision = wanted.value`
-	const mostPerRead = 256
-	wanted, err := json.Marshal(revisions[:min(len(revisions), mostPerRead)])
+	wanted, err := json.Marshal(revisions)
 	if err != nil {
 		return nil, err
 	}

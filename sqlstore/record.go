@@ -51,15 +51,22 @@ func NewAttributes(set map[string]string) Attributes {
 	return Attributes(text)
 }
 
-// Lookup returns the value under key, and whether there is one.
+// Lookup returns the value under key, and whether there is one. It halves the text, which is sorted by key.
 func (a Attributes) Lookup(key string) (string, bool) {
-	_, rest, found := strings.Cut(string(a), ","+key+"=")
-	if !found {
-		return "", false
+	for rest := string(a); len(rest) > 1; { // always from a comma to a comma
+		start := strings.LastIndexByte(rest[:len(rest)/2], ',')
+		entry, _, _ := strings.Cut(rest[start+1:], ",")
+		switch name, escaped, _ := strings.Cut(entry, "="); {
+		case key < name:
+			rest = rest[:start+1]
+		case key > name:
+			rest = rest[start+1+len(entry):]
+		default:
+			value, err := url.QueryUnescape(escaped)
+			return value, err == nil
+		}
 	}
-	escaped, _, _ := strings.Cut(rest, ",")
-	value, err := url.QueryUnescape(escaped)
-	return value, err == nil
+	return "", false
 }
 
 // Get returns the value under key, or "".

@@ -34,6 +34,9 @@ type Hub struct {
 	ringBytes int
 	// offRing counts the watchers that hold a page of their own.
 	offRing atomic.Int64
+	// initialBytes is what is left of the budget for plans of initial events.
+	initialBytes atomic.Int64
+	longListings chan struct{}
 
 	mu     sync.Mutex
 	feeds  map[string]*feed // only the resources that are being watched
@@ -43,7 +46,12 @@ type Hub struct {
 // New returns a hub, whose watchers follow the log while Run runs.
 func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
 	head, _ := store.Head()
-	return &Hub{store: store, logger: logger, ringBytes: defaultRingBytes, feeds: map[string]*feed{}, polled: head}
+	h := &Hub{
+		store: store, logger: logger, ringBytes: defaultRingBytes, longListings: make(chan struct{}, maxLongListings),
+		feeds: map[string]*feed{}, polled: head,
+	}
+	h.initialBytes.Store(defaultInitialBytes)
+	return h
 }
 
 // Run polls the log until ctx ends. A commit wakes it at once.

@@ -280,3 +280,26 @@ func TestAnEventIsEncodedOncePerFormat(t *testing.T) {
 		t.Errorf("encoded as %q", calls)
 	}
 }
+
+func TestInitialEventsComeByRevisionAndShareABudget(t *testing.T) {
+	const objects = 2 * minBatchBytes
+	r := newRig(t, sqlstore.Options{})
+	for i := range objects {
+		r.set(sqlstore.Key{Resource: "a", Name: fmt.Sprint(i)}, "red")
+	}
+	r.hub.initialBytes.Store(objects * 3 / 2)
+	request := Request{Selection: sqlstore.Selection{Resource: "a"}, InitialEvents: true, BookmarkInterval: time.Hour}
+	w := r.watch(request)
+	if _, err := r.hub.Watch(r.ctx, request); !errors.Is(err, ErrBusy) {
+		t.Fatalf("a second watch got %v", err)
+	}
+	for seen := 0; seen <= objects; {
+		for _, e := range must(w.Next(r.ctx)) {
+			if e.EndsInitialEvents != (seen == objects) || seen < objects && e.Record.Name != fmt.Sprint(seen) {
+				t.Fatalf("event %d is %s %s", seen, e.Type, e.Record.Name)
+			}
+			seen++
+		}
+	}
+	r.watch(request)
+}

@@ -2,7 +2,6 @@ package watchhub
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -54,12 +53,7 @@ type Watcher struct {
 	bookmarkDue      atomic.Bool
 }
 
-type initialEvents struct {
-	listedAt  int64
-	revisions []int64
-}
-
-// Watch opens a watch, or fails with sqlstore.ErrCompacted or sqlstore.ErrFuture. The caller closes it.
+// Watch opens a watch, or fails with sqlstore.ErrCompacted, sqlstore.ErrFuture or ErrBusy. The caller closes it.
 func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	oldest, newest, err := h.store.Bounds(ctx)
 	if err != nil {
@@ -73,7 +67,7 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	case request.After > newest:
 		return nil, sqlstore.ErrFuture
 	case request.InitialEvents:
-		if w.initial, err = h.listRevisions(ctx, request.Selection); err != nil {
+		if w.initial, err = h.listInitial(ctx, request.Selection); err != nil {
 			return nil, err
 		}
 		w.cursor = w.initial.listedAt
@@ -94,31 +88,12 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	return w, nil
 }
 
-// listRevisions orders the initial events by revision, so that a client can resume from any one of them.
-func (h *Hub) listRevisions(ctx context.Context, selection sqlstore.Selection) (*initialEvents, error) {
-	query := sqlstore.ListQuery{Selection: selection, MaxBytes: maxBatchBytes, OmitBodies: true}
-	var revisions []int64
-	for {
-		page, err := h.store.List(ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Records {
-			revisions = append(revisions, page.Records[i].Revision)
-		}
-		if page.Next == "" {
-			slices.Sort(revisions)
-			return &initialEvents{listedAt: page.Revision, revisions: revisions}, nil
-		}
-		query.Revision, query.From = page.Revision, page.Next
-	}
-}
-
 // Close ends the watch.
 func (w *Watcher) Close() {
 	if w.bookmarkTimer != nil {
 		w.bookmarkTimer.Stop()
 	}
+	w.dropInitial()
 	w.hub.remove(w)
 }
 
@@ -260,32 +235,5 @@ func (w *Watcher) fillFromLog(ctx context.Context, after, through int64) error {
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
 	w.cursor = through
-	return nil
-}
-
-func (w *Watcher) fillFromInitial(ctx context.Context) error {
-	if len(w.initial.revisions) == 0 {
-		w.initial = nil
-		if w.bookmarkInterval > 0 {
-			end := w.Bookmark()
-			end.EndsInitialEvents = true
-			w.batch = append(w.batch, end)
-		}
-		return nil
-	}
-	records, err := w.hub.store.Versions(ctx, w.initial.listedAt, w.initial.revisions, w.leaveRing())
-	if err != nil {
-		return err
-	}
-	for i, record := range records {
-		if record.Revision != w.initial.revisions[i] {
-			break
-		}
-		w.batch = append(w.batch, &Event{Type: watch.Added, Record: record})
-	}
-	if len(w.batch) == 0 {
-		return errors.New("a listed revision is missing from the log")
-	}
-	w.initial.revisions = w.initial.revisions[len(w.batch):]
 	return nil
 }

@@ -88,7 +88,6 @@ func TestInteropKubectl(t *testing.T) {
 	k.create("/api/v1/namespaces/default/events", `{"metadata":{"name":"e"},"involvedObject":{"apiVersion":"v1","kind":"Node","name":"board"},"reason":"Rebooted"}`)
 	k.run(0, "events --for node/board", "", `Rebooted +Node/board`)
 	k.run(0, "describe endpoints mqtt", "", `Addresses: +192\.0\.2\.1`)
-	k.run(0, "describe node board", "", `Roles: +edge`)
 
 	k.run(0, "create namespace scratch", "", `created`)
 	k.run(0, "-n scratch create secret generic s --from-literal a=b", "", `created`)

@@ -95,6 +95,19 @@ func TestAStalledListGivesUpItsPlaceAndNeverLooksWhole(t *testing.T) {
 	}
 }
 
+func TestUnreadRepliesToLargeWritesLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	deaf := c.overHTTP2()
+	deaf.http.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}
+	for i := range 6 {
+		unread, err := deaf.open(http.MethodPost, configMaps, strings.NewReader(withData(fmt.Sprint(i), strings.Repeat("x", 400<<10))))
+		check(t, err)
+		t.Cleanup(func() { unread.Body.Close() })
+		equal(t, "status", unread.StatusCode, http.StatusCreated)
+	}
+}
+
 func TestAListOvertakenByCompactionIsCutOff(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{HistoryBytes: 1})

@@ -190,6 +190,7 @@ func TestSocketHandshakes(t *testing.T) {
 func TestSocketsArePingedAndASilentPeerIsDroppedWithACloseFrame(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{PingInterval: 400 * time.Millisecond})
+	late := c.socket(nodes + "?watch=true")
 	answering, silent := c.watchSocket(nodes+"?watch=true"), c.socket(nodes+"?watch=true")
 	heard := make(chan error)
 	go func() {
@@ -203,6 +204,10 @@ func TestSocketsArePingedAndASilentPeerIsDroppedWithACloseFrame(t *testing.T) {
 	})
 	if _, _, err := silent.ReadMessage(); !websocket.IsCloseError(err, websocket.ClosePolicyViolation) || pings == 0 {
 		t.Errorf("got %v after %d pings", err, pings)
+	}
+	// This one has read nothing so far. Its late answers must not cost it the close frame.
+	if _, _, err := late.ReadMessage(); !websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
+		t.Errorf("the late peer got %v", err)
 	}
 	c.create(nodes, named("n"))
 	check(t, <-heard)

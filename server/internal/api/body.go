@@ -37,8 +37,8 @@ func (h *Handler) readBody(x *exchange) (resources.Body, error) {
 		part = min(part, int(announced)+1) // the extra byte finds the end
 	}
 	interrupt := func() { _ = http.NewResponseController(x.writer).SetReadDeadline(time.Unix(1, 0)) }
-	for place := x.reply.Place; ; {
-		err := place.AwaitClient(func() (err error) {
+	for isLarge := false; ; {
+		err := x.reply.Place.AwaitClient(func() (err error) {
 			body.Data, err = appendPart(body.Data, x.request.Body, part)
 			return err
 		}, interrupt)
@@ -54,11 +54,11 @@ func (h *Handler) readBody(x *exchange) (resources.Body, error) {
 				fmt.Sprintf("the body did not arrive within the limit of %s", h.StallTimeout))
 		case err != nil:
 			return body, apierrors.NewBadRequest("the body was cut short: " + err.Error())
-		case len(body.Data) >= largeBodyBytes && x.largeBody == nil:
-			if x.largeBody, err = h.largeBodies.Enter(x.context()); err != nil {
+		case len(body.Data) >= largeBodyBytes && !isLarge:
+			isLarge = true
+			if err := x.enter(h.largeBodies); err != nil {
 				return body, err
 			}
-			place = x.largeBody
 		}
 	}
 }

@@ -73,8 +73,6 @@ type exchange struct {
 	query   url.Values
 	reply   *wire.Reply
 	format  wire.Format
-	// largeBody is held, beside reply.Place, by a request with a large body.
-	largeBody *limit.Place
 	// streamed is set by a watch, which answers by itself.
 	streamed bool
 	warnings []string
@@ -102,7 +100,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (x *exchange) release() {
-	x.largeBody.Leave()
 	x.reply.Place.Leave()
 	x.reply.Release()
 }
@@ -117,8 +114,9 @@ func (h *Handler) routeSafely(x *exchange) (err error) {
 	return h.route(x)
 }
 
-// enter takes the request's place at a gate.
+// enter takes the request's place at a gate, and gives up any that it had.
 func (x *exchange) enter(gate *limit.Gate) (err error) {
+	x.reply.Place.Leave()
 	x.reply.Place, err = gate.Enter(x.context())
 	return err
 }

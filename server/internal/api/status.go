@@ -17,6 +17,7 @@ import (
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/watchhub"
 )
 
 func newStatusError(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
@@ -44,6 +45,8 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 		known = versionTooLarge()
 	case errors.Is(err, limit.ErrFull):
 		known = apierrors.NewTooManyRequests("too many requests are in flight; try again shortly", 1)
+	case errors.Is(err, watchhub.ErrBusy):
+		known = apierrors.NewTooManyRequests(err.Error()+"; try again shortly", 1)
 	case errors.Is(err, limit.ErrDisplaced):
 		known = apierrors.NewTooManyRequests("too many requests are in flight, and this one had stalled; try again shortly", 1)
 	case errors.Is(err, sqlstore.ErrStopped), errors.Is(err, context.Canceled):

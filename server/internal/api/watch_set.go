@@ -62,6 +62,7 @@ func (h *Handler) CloseWatches() {
 	s.mu.Unlock()
 	defer time.AfterFunc(watchCloseGrace, s.cutOff).Stop()
 	s.closed.Wait()
+	s.cutOff() // for the sockets that only wait for their peers to hang up
 }
 
 // sendTimeout allows a large event the time that a poor link needs for it.

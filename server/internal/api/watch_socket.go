@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net/http"
 	"os"
@@ -114,8 +115,9 @@ func (k *socket) step() {
 
 func (k *socket) close(failure error) {
 	h := k.stream.handler
-	defer k.stream.close()
+	defer k.sever()
 	defer k.keepOpen()
+	defer time.AfterFunc(h.StallTimeout, k.sever).Stop()
 
 	code, reason := websocket.CloseNormalClosure, ""
 	switch {
@@ -128,13 +130,17 @@ func (k *socket) close(failure error) {
 	}
 	k.pinger.Load().Stop()
 
-	// Closing before the peer has answered could reset the connection and lose what it has yet to read.
-	defer time.AfterFunc(h.StallTimeout, k.sever).Stop()
 	if k.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(h.StallTimeout)) == nil {
 		<-k.closedByPeer
-		_ = k.conn.Close()
 	}
-	k.sever()
+	_ = k.conn.NetConn().(*tls.Conn).CloseWrite()
+	k.stream.close()
+
+	// Closing on a peer that still sends would reset the connection, and lose what it has yet to read.
+	raw := wire.CorkOf(k.conn.NetConn())
+	if raw.CloseWrite() == nil && raw.SetReadDeadline(time.Time{}) == nil {
+		_, _ = io.Copy(io.Discard, raw.TCPConn)
+	}
 }
 
 func (k *socket) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
