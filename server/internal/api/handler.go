@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -47,6 +48,7 @@ type Handler struct {
 	openAPI  *openapi.Documents
 	watches  *watchSet
 	upgrader websocket.Upgrader
+	paging   atomic.Int64 // the lists in flight
 	senders  dispatch.Dispatcher
 	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
 	reads, writes, largeBodies *limit.Gate

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +16,12 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// storePageBytes is how much of a list is read at a time. Three such pages can be in memory.
-const storePageBytes = 96 << 10
+// A list has up to three pages in memory. Large pages are faster, so the lists in flight share out pagingBytes.
+const (
+	pagingBytes  = 1 << 20
+	maxPageBytes = 512 << 10
+	minPageBytes = 32 << 10
+)
 
 // position is where a list starts. Encoded, it is a continue token.
 type position struct {
@@ -42,6 +47,7 @@ func parseToken(token string) (p position, err error) {
 // pager reads what one list request asks for, in as many pages of the store as that takes.
 type pager struct {
 	store     *sqlstore.Store
+	paging    *atomic.Int64
 	selection sqlstore.Selection
 	start     position
 	limit     int
@@ -54,7 +60,7 @@ func (h *Handler) newPager(c *call) (*pager, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pager{store: h.Store, selection: options.selection, limit: int(min(options.Limit, math.MaxInt32))}
+	p := &pager{store: h.Store, paging: &h.paging, selection: options.selection, limit: int(min(options.Limit, math.MaxInt32))}
 	switch match := options.ResourceVersionMatch; {
 	case options.Continue != "" && options.revision != 0:
 		err = apierrors.NewBadRequest("a continued list takes its resourceVersion from the token, and cannot name another")
@@ -76,7 +82,9 @@ func (p *pager) list(ctx context.Context) wire.List {
 }
 
 func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (metav1.ListMeta, error) {
-	query := sqlstore.ListQuery{Selection: p.selection, Revision: p.start.Revision, From: p.start.From, MaxRecords: p.limit, MaxBytes: storePageBytes}
+	query := sqlstore.ListQuery{Selection: p.selection, Revision: p.start.Revision, From: p.start.From, MaxRecords: p.limit}
+	p.paging.Add(1)
+	defer p.paging.Add(-1)
 	page, isLast, err := p.read(ctx, &query)
 	if err != nil {
 		return metav1.ListMeta{}, p.explain(err)
@@ -96,6 +104,7 @@ func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (me
 
 // read returns a page and moves the query past it.
 func (p *pager) read(ctx context.Context, query *sqlstore.ListQuery) (page sqlstore.Page, isLast bool, err error) {
+	query.MaxBytes = min(maxPageBytes, max(minPageBytes, pagingBytes/max(1, int(p.paging.Load()))))
 	page, err = p.store.List(ctx, *query)
 	if query.From = page.Next; !p.followHead {
 		query.Revision = page.Revision
