@@ -15,8 +15,8 @@ const (
 	stuckAfter = 2 * time.Millisecond
 )
 
-// Dispatcher runs many short tasks on few goroutines. With a goroutine each, a thousand watchers
-// spend a third of their time on waking up and on cold stacks. A task may block: when the queue
+// Dispatcher runs many short tasks on few goroutines. A goroutine for each watcher would cost
+// a stack each, and a wake-up for each event. A task may block: when the queue
 // stops moving, more goroutines are started. The zero Dispatcher is ready, and runs nothing when idle.
 type Dispatcher struct {
 	mu      sync.Mutex
