@@ -128,10 +128,13 @@ func keepServerMetadata(obj, old Object) {
 // isUnchanged reports whether body differs from the stored one in nothing but the times in managedFields,
 // which move when a client sends something that the pipeline then undoes.
 func (r *Resource) isUnchanged(current *version, obj Object, body []byte) bool {
-	if len(body) != len(current.record.Body) || bytes.Equal(body, current.record.Body) {
-		return len(body) == len(current.record.Body)
+	if bytes.Equal(body, current.record.Body) {
+		return true
 	}
 	entries, oldEntries := obj.GetManagedFields(), current.object.GetManagedFields()
+	if len(body) != len(current.record.Body) || len(entries) != len(oldEntries) {
+		return false
+	}
 	for _, entry := range entries {
 		if !slices.ContainsFunc(oldEntries, func(old metav1.ManagedFieldsEntry) bool {
 			old.Time = entry.Time
@@ -143,5 +146,5 @@ func (r *Resource) isUnchanged(current *version, obj Object, body []byte) bool {
 	obj.SetManagedFields(oldEntries)
 	record, err := r.encode(obj)
 	obj.SetManagedFields(entries)
-	return err == nil && len(entries) == len(oldEntries) && bytes.Equal(record.Body, current.record.Body)
+	return err == nil && bytes.Equal(record.Body, current.record.Body)
 }

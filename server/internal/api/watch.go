@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorilla/websocket"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/server/internal/wire"
@@ -74,9 +75,9 @@ func (h *Handler) openWatch(c *call, options *listOptions) (*watchStream, error)
 	switch s.watcher, err = h.Hub.Watch(c.context(), request); {
 	case errors.Is(err, sqlstore.ErrFuture) && !request.InitialEvents:
 		// Every client lists again after a 410. Many would retry a 504 with the same version for ever.
-		expired := apierrors.NewResourceExpired(versionTooLarge().Error())
-		expired.ErrStatus.Details = versionTooLarge().ErrStatus.Details
-		expired.ErrStatus.Details.RetryAfterSeconds = 0
+		tooLarge := versionTooLarge().ErrStatus
+		expired := apierrors.NewResourceExpired(tooLarge.Message)
+		expired.ErrStatus.Details = &metav1.StatusDetails{Causes: tooLarge.Details.Causes}
 		s.refusal = expired
 	case errors.Is(err, sqlstore.ErrFuture), errors.Is(err, sqlstore.ErrCompacted):
 		s.refusal = err
