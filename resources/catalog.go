@@ -5,13 +5,21 @@
 package resources
 
 import (
+	"net/netip"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/coracle/coracle/resources/internal/apps"
+	"github.com/coracle/coracle/resources/internal/autoscaling"
+	"github.com/coracle/coracle/resources/internal/batch"
 	"github.com/coracle/coracle/resources/internal/coordination"
 	"github.com/coracle/coracle/resources/internal/core"
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/discovery"
+	"github.com/coracle/coracle/resources/internal/networking"
+	"github.com/coracle/coracle/resources/internal/policy"
+	"github.com/coracle/coracle/resources/internal/storage"
 )
 
 // Catalog is a set of resources. It drives routing, discovery and OpenAPI.
@@ -30,6 +38,12 @@ func BuiltIn() *Catalog {
 		core.Nodes(),
 		core.Secrets(),
 		coordination.Leases(),
+		core.Pods(), core.Services(core.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767}),
+		core.ServiceAccounts(), core.PersistentVolumes(), core.PersistentVolumeClaims(),
+		apps.ReplicationControllers(), apps.Deployments(), apps.ReplicaSets(), apps.DaemonSets(), apps.StatefulSets(), apps.ControllerRevisions(),
+		batch.Jobs(), batch.CronJobs(), autoscaling.HorizontalPodAutoscalers(),
+		networking.Ingresses(), networking.IngressClasses(), networking.NetworkPolicies(), discovery.EndpointSlices(), policy.PodDisruptionBudgets(),
+		storage.CSIDrivers(), storage.CSINodes(), storage.CSIStorageCapacities(), storage.StorageClasses(), storage.VolumeAttachments(),
 	)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,9 +74,9 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 }
 
 func (r *Resource) copyFields(to, from Object, wanted func(name string) bool) {
-	for name, index := range r.definition.FieldIndexes {
+	for name, f := range r.topFields {
 		if wanted(name) {
-			reflect.ValueOf(to).Elem().Field(index).Set(reflect.ValueOf(from).Elem().Field(index))
+			f.Copy(to, from)
 		}
 	}
 }

@@ -33,6 +33,7 @@ type Resource struct {
 	Subresources []string
 
 	definition *define.Erased
+	topFields  map[string]define.Field
 	storedAs   string
 	typeFields string            // `{"kind":"K","apiVersion":"V",`
 	selectable []string          // the fields that a selector may name
@@ -50,7 +51,7 @@ func newResource(d *define.Erased) *Resource {
 	r := &Resource{
 		GroupVersion: d.GroupVersion, Kind: d.Kind, Plural: d.Plural,
 		ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
-		definition: d,
+		definition: d, topFields: define.TopFields(d.New()),
 		typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
 		selectable: append([]string{"metadata.name"}, slices.Sorted(maps.Keys(d.Fields(d.New())))...),
 		facets:     map[string]*facet{},

@@ -88,7 +88,7 @@ func (req *Request) validate(obj Object, errs field.ErrorList) error {
 	if errs = append(errs, d.Validate(obj)...); len(errs) > 0 {
 		return invalid(req.Resource.groupVersionKind().GroupKind(), obj.GetName(), errs)
 	}
-	req.warn(d.Warn(obj)...)
+	req.warn(d.Warn(obj, nil)...)
 	return nil
 }
 

@@ -11,8 +11,19 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/apimachinery/pkg/apis/meta/v1 \
   k8s.io/apimachinery/pkg/runtime \
   k8s.io/apimachinery/pkg/util/intstr \
+  k8s.io/api/apps/v1 \
+  k8s.io/api/apps/v1beta1 \
+  k8s.io/api/autoscaling/v1 \
+  k8s.io/api/autoscaling/v2 \
+  k8s.io/api/batch/v1 \
   k8s.io/api/coordination/v1 \
-  k8s.io/api/core/v1
+  k8s.io/api/core/v1 \
+  k8s.io/api/discovery/v1 \
+  k8s.io/api/events/v1 \
+  k8s.io/api/extensions/v1beta1 \
+  k8s.io/api/networking/v1 \
+  k8s.io/api/policy/v1 \
+  k8s.io/api/storage/v1
 
 cat >"$work/main.go" <<'GO'
 package main

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/coracle/coracle/server"
 )
@@ -27,30 +26,42 @@ var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver who
 // $(TEXT*N) is TEXT repeated N times. scripts/record-answers writes the *.answers files.
 func TestAnswersMatchKubeAPIServer(t *testing.T) {
 	t.Parallel()
-	files := must(filepath.Glob("testdata/reference/*.requests"))
+	eachRecording(t, "testdata/reference/*.requests", func(t *testing.T, c *cluster, file, answersFile string) {
+		replayed := replay(c, file)
+		if *record != "" {
+			var lines []byte
+			for _, asked := range replayed {
+				lines = append(append(lines, must(json.Marshal(asked.answer))...), '\n')
+			}
+			check(t, os.WriteFile(answersFile, lines, 0o600))
+			return
+		}
+		recorded := slices.Collect(strings.Lines(string(must(os.ReadFile(answersFile)))))
+		equal(t, "number of recorded answers", len(recorded), len(replayed))
+		for i, asked := range replayed {
+			var want answer
+			check(t, json.Unmarshal([]byte(recorded[i]), &want))
+			asked.compare(t, want)
+		}
+	})
+}
+
+// eachRecording runs a subtest for each file of questions: on a server of its own, or when recording on kube-apiserver.
+func eachRecording(t *testing.T, pattern string, ask func(t *testing.T, c *cluster, file, answersFile string)) {
+	t.Helper()
+	files := must(filepath.Glob(pattern))
 	if len(files) == 0 {
-		t.Fatal("no requests to replay")
+		t.Fatal("no files match " + pattern)
 	}
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			answersFile := strings.TrimSuffix(file, ".requests") + ".answers"
+			answersFile := strings.TrimSuffix(file, filepath.Ext(file)) + ".answers"
 			if *record != "" {
-				var lines []byte
-				for _, asked := range replay(connect(t, must(os.ReadFile(*record))), file) {
-					lines = append(append(lines, must(json.Marshal(asked.answer))...), '\n')
-				}
-				check(t, os.WriteFile(answersFile, lines, 0o600))
+				ask(t, connect(t, must(os.ReadFile(*record))), file, answersFile)
 				return
 			}
 			t.Parallel()
-			recorded := slices.Collect(strings.Lines(string(must(os.ReadFile(answersFile)))))
-			replayed := replay(start(t, server.Config{}), file)
-			equal(t, "number of recorded answers", len(recorded), len(replayed))
-			for i, asked := range replayed {
-				var want answer
-				check(t, json.Unmarshal([]byte(recorded[i]), &want))
-				asked.compare(t, want)
-			}
+			ask(t, start(t, server.Config{}), file, answersFile)
 		})
 	}
 }
@@ -139,7 +150,7 @@ func replay(c *cluster, file string) (questions []question) {
 			return strings.Repeat(parts[1], must(strconv.Atoi(parts[2])))
 		})
 	}
-	stable := stabilizer{versions: map[string]string{}}
+	stable := newStabilizer(string(must(os.ReadFile(file))))
 	for number, line := range strings.Split(string(must(os.ReadFile(file))), "\n") {
 		q := question{where: fmt.Sprintf("%s:%d: %.300s", file, number+1, line)}
 		if line == "" || line[0] == '#' {
@@ -176,84 +187,4 @@ func replay(c *cluster, file string) (questions []question) {
 		questions = append(questions, q)
 	}
 	return questions
-}
-
-// stabilizer takes out of an answer what differs from run to run, and the prose, which is each server's own.
-type stabilizer struct {
-	// versions numbers each object's resourceVersions as they appear, which shows whether a write changed anything.
-	versions map[string]string
-}
-
-func (s *stabilizer) answer(got reply) answer {
-	a := answer{Code: got.code}
-	for _, warning := range got.header.Values("Warning") {
-		if !strings.Contains(warning, "Endpoints is deprecated") {
-			a.Warnings++
-		}
-	}
-	if json.Unmarshal(got.body, &a.Body) == nil {
-		a.Body = s.value(a.Body)
-	}
-	return a
-}
-
-func (s *stabilizer) value(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		s.fields(value)
-	case []any:
-		for i := range value {
-			value[i] = s.value(value[i])
-		}
-	case string:
-		if when, err := time.Parse(time.RFC3339, value); err == nil && time.Since(when).Abs() < time.Hour {
-			return "NOW"
-		}
-		return unstableText.ReplaceAllString(value, "$1*")
-	}
-	return value
-}
-
-// unstableText matches ages, UIDs and generated names.
-var unstableText = regexp.MustCompile(`^(?:\d+[smy](?:\d+[sd])?|[0-9a-f]{8}-[0-9a-f-]{27}|(gen-.*)\w{5})$`)
-
-func (s *stabilizer) fields(fields map[string]any) {
-	if version, ok := fields["resourceVersion"].(string); ok {
-		fields["resourceVersion"] = "*"
-		if uid, ok := fields["uid"].(string); ok {
-			if s.versions[uid+version] == "" {
-				s.versions[uid] += "i"
-				s.versions[uid+version] = "v" + strconv.Itoa(len(s.versions[uid]))
-			}
-			fields["resourceVersion"] = s.versions[uid+version]
-		}
-	}
-	if fields["continue"] != nil {
-		fields["continue"] = "*"
-	}
-	if fields["kind"] == "Status" {
-		delete(fields, "message")
-	}
-	causes, _ := fields["causes"].([]any)
-	for _, cause := range causes {
-		delete(cause.(map[string]any), "message")
-	}
-	if fields["kind"] == "PartialObjectMetadataList" && fields["items"] == nil {
-		fields["items"] = []any{}
-	}
-	delete(fields, "description")
-	delete(fields, "storageVersionHash")
-	for name, value := range fields {
-		fields[name] = s.value(value)
-	}
-	if details, ok := fields["details"].(map[string]any); ok && len(details) == 0 {
-		delete(fields, "details")
-	}
-	for _, unordered := range []string{"causes", "managedFields"} {
-		if list, ok := fields[unordered].([]any); ok {
-			order := func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
-			slices.SortFunc(list, order)
-			fields[unordered] = slices.CompactFunc(list, func(a, b any) bool { return order(a, b) == 0 })
-		}
-	}
 }

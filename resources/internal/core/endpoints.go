@@ -102,7 +102,7 @@ func checkEndpointIP(errs *check.Errors, path *field.Path, text string) {
 	}
 }
 
-func warnOfEndpoints(e *corev1.Endpoints) (warnings []string) {
+func warnOfEndpoints(e, _ *corev1.Endpoints) (warnings []string) {
 	for i := range e.Subsets {
 		eachAddress(&e.Subsets[i], field.NewPath("subsets").Index(i), func(address *corev1.EndpointAddress, path *field.Path) {
 			// An IPv4 address that parses strictly has only one spelling.

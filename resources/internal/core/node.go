@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/quantity"
 )
 
 // Nodes defines Node.
@@ -52,8 +53,8 @@ func Nodes() *define.Erased {
 }
 
 func defaultNode(n *corev1.Node) {
-	roundToMilli(n.Status.Capacity)
-	roundToMilli(n.Status.Allocatable)
+	quantity.RoundToMilli(n.Status.Capacity)
+	quantity.RoundToMilli(n.Status.Allocatable)
 	if len(n.Status.Allocatable) == 0 {
 		n.Status.Allocatable = maps.Clone(n.Status.Capacity)
 	}

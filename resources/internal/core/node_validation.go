@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/resources/internal/check"
+	"github.com/coracle/coracle/resources/internal/quantity"
 )
 
 func validateNode(n *corev1.Node) field.ErrorList {
@@ -19,11 +20,11 @@ func validateNode(n *corev1.Node) field.ErrorList {
 	checkTaints(&errs, field.NewPath("metadata", "taints"), n.Spec.Taints)
 	checkNodeAnnotations(&errs, n.Annotations)
 	checkPodCIDRs(&errs, n.Spec.PodCIDRs)
-	for name, quantity := range n.Status.Capacity {
-		checkQuantity(&errs, field.NewPath("status", "capacity", string(name)), name, quantity)
+	for name, amount := range n.Status.Capacity {
+		quantity.Check(&errs, field.NewPath("status", "capacity", string(name)), name, amount)
 	}
-	for name, quantity := range n.Status.Allocatable {
-		checkQuantity(&errs, field.NewPath("status", "allocatable", string(name)), name, quantity)
+	for name, amount := range n.Status.Allocatable {
+		quantity.Check(&errs, field.NewPath("status", "allocatable", string(name)), name, amount)
 	}
 	if swap := n.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity <= 0 {
 		errs.Invalid(field.NewPath("metadata", "nodeSwapStatus", "capacity"), *swap.Capacity, "status.nodeInfo.swap.capacity must be positive")
@@ -121,7 +122,7 @@ func validateNodeUpdate(n, old *corev1.Node) field.ErrorList {
 	return errs.List()
 }
 
-func warnOfNode(n *corev1.Node) (warnings []string) {
+func warnOfNode(n, _ *corev1.Node) (warnings []string) {
 	if n.Spec.DoNotUseExternalID != "" {
 		warnings = append(warnings, "spec.externalID: nothing reads this field any more")
 	}

@@ -99,7 +99,7 @@ func validateSecretUpdate(s, old *corev1.Secret) field.ErrorList {
 	return errs.List()
 }
 
-func warnOfSecret(s *corev1.Secret) []string {
+func warnOfSecret(s, _ *corev1.Secret) []string {
 	if s.Type != corev1.SecretTypeTLS {
 		return nil
 	}

@@ -27,6 +27,12 @@ func (c Column[T]) Wide() Column[T] {
 	return c
 }
 
+// Typed returns the column with another OpenAPI type, such as "integer".
+func (c Column[T]) Typed(openAPIType string) Column[T] {
+	c.Type = openAPIType
+	return c
+}
+
 // NameColumn shows the object's name.
 func NameColumn[T Object]() Column[T] {
 	column := NewColumn("Name", "The name of the object.", T.GetName)

@@ -2,9 +2,7 @@
 package define
 
 import (
-	"reflect"
-	"strings"
-
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +29,9 @@ type Traits struct {
 
 	// PlainFinalizers allows finalizers whose names have no domain.
 	PlainFinalizers bool
+	// CountsGenerations starts metadata.generation at 1, and raises it when the spec changes.
+	// An Update's Prepare may raise it for other reasons.
+	CountsGenerations bool
 
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
@@ -42,45 +43,63 @@ type Traits struct {
 	DeleteOneByOne bool
 	// OwnsNothing ignores the propagation policy of a delete.
 	OwnsNothing bool
+	// OrphansByDefault keeps the dependents when a delete names no propagation policy.
+	OrphansByDefault bool
 }
 
-// Resource describes a resource whose objects have type T. Every function is optional.
-// The pipeline handles object metadata itself.
+// Resource describes a resource whose objects have type T. Every function is optional, and they run in
+// the order given here. The pipeline handles object metadata itself. Where there is no old object, old is nil.
 type Resource[T Object] struct {
 	Traits
 
 	// Default fills in what a client left out, before its fields are recorded as the client's.
 	Default func(obj T)
+	// Admit may change an object in the light of others, or refuse it. Subresources skip it.
+	// An error that is not a Status forbids the write.
+	Admit func(c Cluster, obj, old T) error
 	// PrepareCreate sets and clears what is the server's to decide.
 	PrepareCreate func(obj T)
-	// Validate runs on every create and update, through subresources too.
-	Validate func(obj T) field.ErrorList
 	// ValidateCreate runs on creates only.
 	ValidateCreate func(obj T) field.ErrorList
-	// Warn returns remarks on an object that is valid but unwise.
-	Warn func(obj T) []string
+	// Validate runs on every create and update, through subresources too.
+	Validate func(obj T) field.ErrorList
+	// Warn returns remarks on an object that is valid but unwise. Subresources skip it.
+	Warn func(obj, old T) []string
+	// Vet is as Admit, but sees the valid object and must not change it.
+	Vet func(c Cluster, obj, old T) error
 
 	// Update is the rule for writes to the resource itself.
 	Update       Update[T]
 	Subresources []Subresource[T]
+	// Scale, if set, gives the resource a scale subresource.
+	Scale func(obj T) Scale
+	// PodTemplate, if set, has the pods that an object would make checked for pod security. It may return nil.
+	PodTemplate func(obj T) *corev1.PodTemplateSpec
+	// Claims names what no two objects may hold at once, such as an address. The commit enforces that.
+	Claims func(obj T) []string
 
+	// GracePeriod returns the seconds for which a deleted object stays. The client may have asked for some.
+	GracePeriod func(obj T, asked *int64) int64
 	// BeginDelete sees the object once it has its deletion timestamp. An error forbids the delete.
 	BeginDelete func(obj T) error
 	// Lingers keeps a deleted object for a reason other than metadata.finalizers.
 	Lingers func(obj T) bool
 
 	// Fields returns the values that field selectors can test, besides name and namespace.
-	Fields  func(obj T) map[string]string
-	Columns []Column[T]
+	Fields func(obj T) map[string]string
+	// FieldAliases gives some of those a second name.
+	FieldAliases  map[string]string
+	Columns       []Column[T]
+	RowConditions func(obj T) []metav1.TableRowCondition
 
-	// Erase sets these. New returns an empty object, and FieldIndexes maps its top-level JSON names to its Go fields.
-	New          func() T
-	FieldIndexes map[string]int
+	// New returns an empty object. Erase sets it.
+	New func() T
 }
 
 // Update is the rule for one way of changing an object.
 type Update[T Object] struct {
-	// Keeps names the top-level fields, such as "status", that this way leaves as they were.
+	// Keeps names the fields, such as "status" or "metadata.labels", that this way leaves as they were.
+	// Their values are then shared with old, so Prepare must not change them in place.
 	Keeps []string
 	// Prepare runs after the kept fields are put back.
 	Prepare  func(obj, old T)
@@ -95,87 +114,12 @@ type Subresource[T Object] struct {
 	Update Update[T]
 }
 
-// Erased is a resource as the pipeline sees it, with none of its functions nil.
-type Erased = Resource[Object]
-
-// Erase hides the resource's Go type.
-func (r Resource[T]) Erase() *Erased {
-	goType := reflect.TypeFor[T]().Elem()
-	indexes := map[string]int{}
-	for f := range goType.Fields() {
-		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
-			indexes[name] = f.Index[0]
-		}
-	}
-	erased := &Erased{
-		FieldIndexes:   indexes,
-		Traits:         r.Traits,
-		New:            func() Object { return reflect.New(goType).Interface().(Object) },
-		Default:        eraseAction(r.Default),
-		PrepareCreate:  eraseAction(r.PrepareCreate),
-		Validate:       eraseQuery(r.Validate),
-		ValidateCreate: eraseQuery(r.ValidateCreate),
-		Warn:           eraseQuery(r.Warn),
-		Update:         r.Update.erase(indexes),
-		BeginDelete:    eraseQuery(r.BeginDelete),
-		Lingers:        eraseQuery(r.Lingers),
-		Fields:         eraseQuery(r.Fields),
-	}
-	if erased.ValidName == nil {
-		erased.ValidName = apivalidation.NameIsDNSSubdomain
-	}
-	for _, sub := range r.Subresources {
-		if sub.Verbs == nil {
-			sub.Verbs = []string{"get", "patch", "update"}
-		}
-		erased.Subresources = append(erased.Subresources, Subresource[Object]{sub.Name, sub.Verbs, sub.Update.erase(indexes)})
-	}
-	for _, column := range r.Columns {
-		erased.Columns = append(erased.Columns, Column[Object]{column.TableColumnDefinition, eraseQuery(column.Cell)})
-	}
-	return erased
-}
-
-func (u Update[T]) erase(indexes map[string]int) Update[Object] {
-	var kept []int
-	for _, name := range u.Keeps {
-		index, ok := indexes[name]
-		if !ok {
-			panic("no field " + name + " to keep")
-		}
-		kept = append(kept, index)
-	}
-	return Update[Object]{
-		Keeps: u.Keeps,
-		Prepare: func(obj, old Object) {
-			for _, i := range kept {
-				reflect.ValueOf(obj).Elem().Field(i).Set(reflect.ValueOf(old).Elem().Field(i))
-			}
-			if u.Prepare != nil {
-				u.Prepare(obj.(T), old.(T))
-			}
-		},
-		Validate: func(obj, old Object) field.ErrorList {
-			if u.Validate == nil {
-				return nil
-			}
-			return u.Validate(obj.(T), old.(T))
-		},
-	}
-}
-
-func eraseAction[T Object](action func(T)) func(Object) {
-	if action == nil {
-		return func(Object) {}
-	}
-	return func(obj Object) { action(obj.(T)) }
-}
-
-func eraseQuery[T Object, R any](query func(T) R) func(Object) R {
-	if query == nil {
-		return func(Object) (zero R) { return zero }
-	}
-	return func(obj Object) R { return query(obj.(T)) }
+// Scale is where an object keeps what its scale subresource shows.
+type Scale struct {
+	// Wanted points into the object.
+	Wanted   *int32
+	Actual   int32
+	Selector *metav1.LabelSelector
 }
 
 // AnyPathSegment is the loosest rule for names: whatever fits in one segment of a URL path.

@@ -1,4 +1,5 @@
-package core
+// Package quantity holds the rules for amounts of CPU, memory and the like.
+package quantity
 
 import (
 	"strings"
@@ -11,16 +12,16 @@ import (
 	"github.com/coracle/coracle/resources/internal/check"
 )
 
-// roundToMilli rounds each quantity up to the finest unit that the API keeps.
-func roundToMilli(list corev1.ResourceList) {
+// RoundToMilli rounds each quantity up to the finest unit that the API keeps.
+func RoundToMilli(list corev1.ResourceList) {
 	for name, quantity := range list {
 		quantity.RoundUp(resource.Milli)
 		list[name] = quantity
 	}
 }
 
-// isExtendedResource reports whether a resource belongs to someone other than Kubernetes, as example.com/gpu does.
-func isExtendedResource(name corev1.ResourceName) bool {
+// IsExtended reports whether a resource belongs to someone other than Kubernetes, as example.com/gpu does.
+func IsExtended(name corev1.ResourceName) bool {
 	text := string(name)
 	return strings.Contains(text, "/") && !strings.Contains(text, corev1.ResourceDefaultNamespacePrefix) &&
 		!strings.HasPrefix(text, corev1.DefaultResourceRequestsPrefix) &&
@@ -34,10 +35,11 @@ func isCounted(name corev1.ResourceName) bool {
 		corev1.ResourceServicesNodePorts, corev1.ResourceServicesLoadBalancers:
 		return true
 	}
-	return isExtendedResource(name)
+	return IsExtended(name)
 }
 
-func checkQuantity(errs *check.Errors, path *field.Path, name corev1.ResourceName, quantity resource.Quantity) {
+// Check requires an amount that is not negative, and whole if the resource comes in pieces.
+func Check(errs *check.Errors, path *field.Path, name corev1.ResourceName, quantity resource.Quantity) {
 	if quantity.Sign() < 0 {
 		errs.Invalid(path, quantity.String(), "must not be negative")
 	}

@@ -1,0 +1,2 @@
+// Package autoscaling defines the resources of the autoscaling group.
+package autoscaling

@@ -1,0 +1,2 @@
+// Package batch defines the resources of the batch group.
+package batch

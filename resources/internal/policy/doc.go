@@ -1,0 +1,2 @@
+// Package policy defines the resources of the policy group.
+package policy

@@ -1,0 +1,2 @@
+// Package storage defines the resources of the storage.k8s.io group.
+package storage

@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// place leads to a value in JSON, by names (strings) and indexes (ints).
+type place []any
+
+func (p place) String() string {
+	var text strings.Builder
+	for _, step := range p {
+		if index, ok := step.(int); ok {
+			fmt.Fprintf(&text, "[%d]", index)
+		} else {
+			fmt.Fprintf(&text, ".%s", step)
+		}
+	}
+	return strings.TrimPrefix(text.String(), ".")
+}
+
+func isWithin(path, parent string) bool {
+	return path == parent || strings.HasPrefix(path, parent+".") || strings.HasPrefix(path, parent+"[")
+}
+
+// eachPlace visits every value inside another, in a fixed order.
+func eachPlace(value any, at place, visit func(place, any)) {
+	enter := func(step, inner any) {
+		next := append(slices.Clone(at), step)
+		visit(next, inner)
+		eachPlace(inner, next, visit)
+	}
+	fields, _ := value.(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		enter(name, fields[name])
+	}
+	list, _ := value.([]any)
+	for i, inner := range list {
+		enter(i, inner)
+	}
+}
+
+// with returns a copy of a value that has another at a place. Nil takes away what is there.
+func with(value any, at place, replacement any) any {
+	if len(at) == 0 {
+		return runtime.DeepCopyJSONValue(replacement)
+	}
+	if name, ok := at[0].(string); ok {
+		fields := map[string]any{}
+		old, _ := value.(map[string]any)
+		maps.Copy(fields, old)
+		if fields[name] = with(fields[name], at[1:], replacement); fields[name] == nil {
+			delete(fields, name)
+		}
+		return fields
+	}
+	list, _ := value.([]any)
+	list, index := slices.Clone(list), at[0].(int)
+	if index >= len(list) {
+		return value
+	}
+	list[index] = with(list[index], at[1:], replacement)
+	return slices.DeleteFunc(list, func(entry any) bool { return entry == nil })
+}
+
+// spoiled is a replacement for a value, and its name in the recorded answers.
+type spoiled struct {
+	name  string
+	value any
+}
+
+func spoiledAs(values ...any) (all []spoiled) {
+	for _, value := range values {
+		all = append(all, spoiled{strings.ReplaceAll(string(must(json.Marshal(value))), " | ", " "), value})
+	}
+	return all
+}
+
+// spoilings returns the usual ways of getting a value wrong.
+func spoilings(value any) []spoiled {
+	all := []spoiled{{"absent", nil}}
+	switch value := value.(type) {
+	case string:
+		all = append(all, spoiledAs("", "other", "Bad value!", "/../a")...)
+		all = append(all, spoiled{"long", strings.Repeat("a", 254)})
+	case float64:
+		all = append(all, spoiledAs(-1.0, 0.0, value+1, 2147483647.0)...)
+	case bool:
+		all = append(all, spoiledAs(!value)...)
+	case []any:
+		if len(value) > 0 {
+			all = append(all, spoiled{"repeated", append(slices.Clone(value), value[0])})
+		}
+	case map[string]any:
+		if len(value) > 0 {
+			first := value[slices.Min(slices.Collect(maps.Keys(value)))]
+			all = append(all, spoiled{"{}", map[string]any{}}, spoiled{"bad key", with(value, place{"Bad key!"}, first)})
+		}
+	}
+	return all
+}
