@@ -5,67 +5,55 @@
 package resources
 
 import (
-	"net/netip"
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/coracle/coracle/resources/internal/apps"
-	"github.com/coracle/coracle/resources/internal/autoscaling"
-	"github.com/coracle/coracle/resources/internal/batch"
-	"github.com/coracle/coracle/resources/internal/coordination"
-	"github.com/coracle/coracle/resources/internal/core"
-	"github.com/coracle/coracle/resources/internal/define"
-	"github.com/coracle/coracle/resources/internal/discovery"
-	"github.com/coracle/coracle/resources/internal/networking"
-	"github.com/coracle/coracle/resources/internal/policy"
-	"github.com/coracle/coracle/resources/internal/storage"
 )
 
-// Catalog is a set of resources. It drives routing, discovery and OpenAPI.
+// Catalog is a set of resources, of which some are served. It drives routing, discovery and OpenAPI.
+// It is also the registry of equivalent names: those whose Canonical resource is the same.
 type Catalog struct {
-	all    []*Resource
-	byName map[schema.GroupVersionResource]*Resource
+	known  []*Resource // in the order of discovery
+	served map[schema.GroupVersionResource]*Resource
+	stored map[string]*Resource
 }
 
-// BuiltIn returns the built-in resources, in the order that discovery lists them.
-func BuiltIn() *Catalog {
-	return newCatalog(
-		core.ConfigMaps(),
-		core.Endpoints(),
-		core.Events(),
-		core.Namespaces(),
-		core.Nodes(),
-		core.Secrets(),
-		coordination.Leases(),
-		core.Pods(), core.Services(core.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767}),
-		core.ServiceAccounts(), core.PersistentVolumes(), core.PersistentVolumeClaims(),
-		apps.ReplicationControllers(), apps.Deployments(), apps.ReplicaSets(), apps.DaemonSets(), apps.StatefulSets(), apps.ControllerRevisions(),
-		batch.Jobs(), batch.CronJobs(), autoscaling.HorizontalPodAutoscalers(),
-		networking.Ingresses(), networking.IngressClasses(), networking.NetworkPolicies(), discovery.EndpointSlices(), policy.PodDisruptionBudgets(),
-		storage.CSIDrivers(), storage.CSINodes(), storage.CSIStorageCapacities(), storage.StorageClasses(), storage.VolumeAttachments(),
-	)
-}
-
-func newCatalog(definitions ...*define.Erased) *Catalog {
-	c := &Catalog{byName: map[schema.GroupVersionResource]*Resource{}}
-	for _, definition := range definitions {
-		resource := newResource(definition)
-		c.all = append(c.all, resource)
-		c.byName[resource.GroupVersion.WithResource(resource.Plural)] = resource
+func newCatalog(classes []class, switches map[string]bool) (*Catalog, error) {
+	c := &Catalog{served: map[schema.GroupVersionResource]*Resource{}, stored: map[string]*Resource{}}
+	var equivalents []*Resource
+	for _, class := range classes {
+		names := class.resources()
+		c.known, equivalents = append(c.known, names[0]), append(equivalents, names[1:]...)
+		c.stored[names[0].storedAs] = names[0]
 	}
-	return c
+	// A client takes the first match for a bare name, so the equivalents come last.
+	c.known = append(c.known, equivalents...)
+	isOn, err := readSwitches(switches, c.known)
+	if err != nil {
+		return nil, err
+	}
+	for _, resource := range c.known {
+		if isOn(resource) {
+			c.served[resource.name()] = resource
+		}
+	}
+	return c, nil
 }
 
-// All returns every resource.
-func (c *Catalog) All() []*Resource { return slices.Clone(c.all) }
+func (r *Resource) name() schema.GroupVersionResource { return r.GroupVersion.WithResource(r.Plural) }
 
-// Lookup returns a resource, or nil.
-func (c *Catalog) Lookup(name schema.GroupVersionResource) *Resource { return c.byName[name] }
+// Lookup returns a resource that is served, or nil.
+func (c *Catalog) Lookup(name schema.GroupVersionResource) *Resource { return c.served[name] }
 
-// GroupVersions returns the group versions that have resources, each group's preferred version first.
+// Listed returns the served resources that discovery shows.
+func (c *Catalog) Listed() []*Resource {
+	return slices.DeleteFunc(slices.Clone(c.known), func(r *Resource) bool { return r.unlisted || c.served[r.name()] == nil })
+}
+
+// GroupVersions returns the group versions that have listed resources, each group's preferred version first.
 func (c *Catalog) GroupVersions() (versions []schema.GroupVersion) {
-	for _, resource := range c.all {
+	for _, resource := range c.Listed() {
 		if !slices.Contains(versions, resource.GroupVersion) {
 			versions = append(versions, resource.GroupVersion)
 		}
@@ -73,7 +61,30 @@ func (c *Catalog) GroupVersions() (versions []schema.GroupVersion) {
 	return versions
 }
 
-// In returns the resources of one group version.
+// In returns the listed resources of one group version, by name.
 func (c *Catalog) In(version schema.GroupVersion) []*Resource {
-	return slices.DeleteFunc(c.All(), func(r *Resource) bool { return r.GroupVersion != version })
+	in := slices.DeleteFunc(c.Listed(), func(r *Resource) bool { return r.GroupVersion != version })
+	slices.SortFunc(in, func(a, b *Resource) int { return cmp.Compare(a.Plural, b.Plural) })
+	return in
+}
+
+// Canonical returns one resource for each kind of stored object, served or not.
+func (c *Catalog) Canonical() []*Resource { return slices.Clone(c.known[:len(c.stored)]) }
+
+// Stored returns the canonical resource that the store knows by a name such as "deployments.apps", served or not, or nil.
+func (c *Catalog) Stored(name string) *Resource { return c.stored[name] }
+
+// OfKind returns the canonical resource for a kind in any of its groups, served or not, or nil.
+func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
+	for _, r := range c.known {
+		if r.groupVersionKind().GroupKind() == kind {
+			return r.stored
+		}
+	}
+	return nil
+}
+
+// Serves reports whether a resource's objects are served under any name.
+func (c *Catalog) Serves(resource *Resource) bool {
+	return slices.ContainsFunc(c.known, func(r *Resource) bool { return r.stored == resource.stored && c.served[r.name()] != nil })
 }

@@ -25,6 +25,10 @@ func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result
 	if err := req.track(req.Resource.New(), obj); err != nil {
 		return Result{}, err
 	}
+	obj, err := req.facet().merge(obj, nil)
+	if err != nil {
+		return Result{}, err
+	}
 	if obj.GetName() == "" && obj.GetGenerateName() != "" {
 		return r.insertWithGeneratedName(ctx, req, obj)
 	}
@@ -49,9 +53,21 @@ func (r *Registry) insertWithGeneratedName(ctx context.Context, req *Request, te
 	return Result{}, apierrors.NewGenerateNameConflict(req.Resource.groupResource(), prefix, 1)
 }
 
-// insert takes an object whose fields are tracked through the rest of the pipeline.
+// insert takes an object in its stored form, with its fields tracked, through the rest of the pipeline.
 // It fails with sqlstore.ErrConflict if the name is taken.
 func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result, error) {
+	if req.Resource.definition.Claims == nil {
+		return r.insertOnce(ctx, req, obj)
+	}
+	for { // admission picks again, or refuses, what another object has just claimed
+		if result, err := r.insertOnce(ctx, req, obj.DeepCopyObject().(Object)); !errors.Is(err, sqlstore.ErrTaken) {
+			return result, err
+		}
+	}
+}
+
+func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Result, error) {
+	d := req.Resource.definition
 	guard, err := r.admitToNamespace(ctx, req, obj.GetName())
 	if err != nil {
 		return Result{}, err
@@ -59,8 +75,14 @@ func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result
 	clearServerMetadata(obj)
 	obj.SetUID(uuid.NewUUID())
 	obj.SetCreationTimestamp(metav1.Now())
-	req.Resource.definition.PrepareCreate(obj)
-	if err := req.validate(obj, req.Resource.definition.ValidateCreate(obj)); err != nil {
+	if err := r.admit(ctx, req, d.Admit, obj, nil); err != nil {
+		return Result{}, err
+	}
+	if d.CountsGenerations {
+		obj.SetGeneration(1)
+	}
+	d.PrepareCreate(obj)
+	if err := r.validate(ctx, req, obj, nil, d.ValidateCreate(obj)); err != nil {
 		return Result{}, err
 	}
 	record, err := req.encodeWithinLimits(obj, 0)

@@ -4,16 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Delete removes an object, or marks it for removal if it has finalizers.
+// Delete removes an object, or marks it for removal if it has finalizers or a grace period.
 func (r *Registry) Delete(ctx context.Context, req *Request, options *metav1.DeleteOptions) (Result, error) {
 	return r.deleteIf(ctx, req, options, func(*sqlstore.Record) bool { return true })
 }
@@ -23,7 +23,7 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 		if !current.exists() || !wanted(&current.record) {
 			return Result{}, req.notFound()
 		}
-		obj, resource := current.object, req.Resource
+		obj, resource := current.stored, req.Resource
 		if err := req.checkPreconditions(obj, options.Preconditions); err != nil {
 			return Result{}, err
 		}
@@ -31,7 +31,7 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 			return Result{}, err
 		}
 		if !resource.lingers(obj) {
-			result, err := r.remove(ctx, req, current.record)
+			result, err := r.removeNow(ctx, req, current.record, obj)
 			if !resource.definition.DeleteReturnsObject {
 				result.Status = &metav1.Status{Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
 					Name: req.Name, Group: resource.GroupVersion.Group, Kind: resource.Plural, UID: obj.GetUID(),
@@ -75,13 +75,27 @@ func (r *Registry) DeleteVersions(ctx context.Context, req *Request, options *me
 	return context.Cause(ctx)
 }
 
+// removeNow answers with the revision of the delete, and for an object that could have had a grace period with its marks too.
+func (r *Registry) removeNow(ctx context.Context, req *Request, last sqlstore.Record, marked Object) (Result, error) {
+	gone, err := r.commit(ctx, req, deletionOf(last))
+	if err == nil && req.Resource.definition.GracePeriod != nil {
+		last, err = req.Resource.encode(marked)
+	}
+	last.Revision = gone.Revision
+	return Result{Record: last, Deleted: true}, err
+}
+
+func deletionOf(last sqlstore.Record) sqlstore.Write {
+	return sqlstore.Write{Operation: sqlstore.Delete, Record: sqlstore.Record{Key: last.Key, Revision: last.Revision}}
+}
+
 func (r *Registry) remove(ctx context.Context, req *Request, last sqlstore.Record) (Result, error) {
-	_, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Delete, Record: sqlstore.Record{Key: last.Key, Revision: last.Revision}})
+	_, err := r.commit(ctx, req, deletionOf(last))
 	return Result{Record: last, Deleted: true}, err
 }
 
 func (r *Resource) lingers(obj Object) bool {
-	return len(obj.GetFinalizers()) > 0 || r.definition.Lingers(obj)
+	return len(obj.GetFinalizers()) > 0 || ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0) > 0 || r.definition.Lingers(obj)
 }
 
 func (req *Request) checkPreconditions(obj Object, want *metav1.Preconditions) error {
@@ -102,44 +116,4 @@ func (req *Request) checkPreconditions(obj Object, want *metav1.Preconditions) e
 		named.Resource = req.Resource.Kind
 	}
 	return apierrors.NewConflict(named, req.Name, unmet)
-}
-
-func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions) error {
-	d := req.Resource.definition
-	if !d.OwnsNothing {
-		obj.SetFinalizers(withPropagation(obj.GetFinalizers(), options))
-	}
-	if obj.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	obj.SetDeletionTimestamp(new(metav1.Now()))
-	obj.SetDeletionGracePeriodSeconds(new(int64(0)))
-	if generation := obj.GetGeneration(); generation > 0 {
-		obj.SetGeneration(generation + 1)
-	}
-	if err := d.BeginDelete(obj); err != nil {
-		return apierrors.NewForbidden(req.Resource.groupResource(), req.Name, err)
-	}
-	return nil
-}
-
-// withPropagation leaves the garbage collector the one finalizer that the options call for, if they choose a policy.
-func withPropagation(finalizers []string, options *metav1.DeleteOptions) []string {
-	policy, orphan := options.PropagationPolicy, options.OrphanDependents //nolint:staticcheck // old clients still send it
-	var wanted string
-	switch {
-	case policy == nil && orphan == nil:
-		return finalizers
-	case orphan != nil && *orphan, policy != nil && *policy == metav1.DeletePropagationOrphan:
-		wanted = metav1.FinalizerOrphanDependents
-	case policy != nil && *policy == metav1.DeletePropagationForeground:
-		wanted = metav1.FinalizerDeleteDependents
-	}
-	finalizers = slices.DeleteFunc(finalizers, func(name string) bool {
-		return name != wanted && (name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents)
-	})
-	if wanted != "" && !slices.Contains(finalizers, wanted) {
-		finalizers = append(finalizers, wanted)
-	}
-	return finalizers
 }

@@ -3,6 +3,8 @@ package resources
 import (
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,8 +19,12 @@ import (
 	"github.com/coracle/coracle/resources/internal/schemas"
 )
 
-func (r *Resource) newTypeConverter() (managedfields.TypeConverter, error) {
-	texts, err := schemas.Load("v3", r.SchemaName())
+func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
+	var names []string
+	for _, form := range forms {
+		names = append(names, form.SchemaName())
+	}
+	texts, err := schemas.Load("v3", names...)
 	if err != nil {
 		return nil, err
 	}
@@ -29,19 +35,23 @@ func (r *Resource) newTypeConverter() (managedfields.TypeConverter, error) {
 			return nil, err
 		}
 	}
-	converter, err := managedfields.NewTypeConverter(models, false)
-	if err != nil {
+	converter := structConverter{samples: map[schema.GroupVersionKind]*typed.TypedValue{}}
+	if converter.TypeConverter, err = managedfields.NewTypeConverter(models, false); err != nil {
 		return nil, err
 	}
-	sample, err := converter.ObjectToTyped(r.New())
-	return structConverter{converter, sample}, err
+	for _, form := range forms {
+		if converter.samples[form.groupVersionKind()], err = converter.TypeConverter.ObjectToTyped(form.New()); err != nil {
+			return nil, err
+		}
+	}
+	return converter, nil
 }
 
 // structConverter leaves out the library's walk that checks a Go struct against the schema generated
 // from that very struct, which is half the cost of tracking. An apply's untyped object is still checked.
 type structConverter struct {
 	managedfields.TypeConverter
-	sample *typed.TypedValue
+	samples map[schema.GroupVersionKind]*typed.TypedValue
 }
 
 func (c structConverter) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
@@ -52,10 +62,18 @@ func (c structConverter) ObjectToTyped(obj runtime.Object, options ...typed.Vali
 	if err != nil {
 		return nil, err
 	}
-	return typed.AsTypedUnvalidated(fields, c.sample.Schema(), c.sample.TypeRef()), nil //nolint:staticcheck // deprecated as needless, but see above
+	sample := c.samples[obj.GetObjectKind().GroupVersionKind()]
+	return typed.AsTypedUnvalidated(fields, sample.Schema(), sample.TypeRef()), nil //nolint:staticcheck // deprecated as needless, but see above
 }
 
-func (r *Resource) newFieldManager(
+// classScheme is what the field manager of one resource needs of a runtime.Scheme.
+// It converts between equivalent resources, since each manager's fields are in the version that it wrote.
+type classScheme struct {
+	own     *Resource
+	members []*Resource
+}
+
+func (s classScheme) newFieldManager(
 	types func() (managedfields.TypeConverter, error), sub define.Subresource[Object],
 ) (*managedfields.FieldManager, error) {
 	converter, err := types()
@@ -64,41 +82,60 @@ func (r *Resource) newFieldManager(
 	}
 	// A writer never comes to own the fields that its way of writing leaves alone.
 	kept := fieldpath.NewSet()
-	for _, name := range sub.Update.Keeps {
-		kept.Insert(fieldpath.MakePathOrDie(name))
+	for _, dotted := range sub.Update.Keeps {
+		var path fieldpath.Path
+		for name := range strings.SplitSeq(dotted, ".") {
+			path = append(path, fieldpath.FieldNameElement(name))
+		}
+		kept.Insert(path)
 	}
 	ignored := map[fieldpath.APIVersion]fieldpath.Filter{}
 	if !kept.Empty() {
-		ignored[fieldpath.APIVersion(r.GroupVersion.String())] = fieldpath.NewExcludeSetFilter(kept)
+		for _, member := range s.members {
+			ignored[fieldpath.APIVersion(member.GroupVersion.String())] = fieldpath.NewExcludeSetFilter(kept)
+		}
 	}
-	s := oneKindScheme{r}
-	return managedfields.NewDefaultFieldManager(converter, s, s, s, r.groupVersionKind(), r.GroupVersion, sub.Name, ignored)
+	return managedfields.NewDefaultFieldManager(converter, s, s, s, s.own.groupVersionKind(), s.own.GroupVersion, sub.Name, ignored)
 }
 
-// oneKindScheme is what the field manager needs of a runtime.Scheme, for a single kind.
-type oneKindScheme struct{ resource *Resource }
+func (s classScheme) New(schema.GroupVersionKind) (runtime.Object, error) { return s.own.New(), nil }
 
-func (s oneKindScheme) New(schema.GroupVersionKind) (runtime.Object, error) {
-	return s.resource.New(), nil
+func (s classScheme) Default(obj runtime.Object) { s.own.setDefaults(obj.(Object)) }
+
+// member falls back on the group, because the library goes by way of the own version in the object's group.
+func (s classScheme) member(version schema.GroupVersion) *Resource {
+	i := slices.IndexFunc(s.members, func(r *Resource) bool { return r.GroupVersion == version })
+	if i < 0 && version.Version == s.own.GroupVersion.Version {
+		i = slices.IndexFunc(s.members, func(r *Resource) bool { return r.GroupVersion.Group == version.Group })
+	}
+	if i < 0 {
+		return nil
+	}
+	return s.members[i]
 }
 
-func (s oneKindScheme) Default(obj runtime.Object) { s.resource.definition.Default(obj.(Object)) }
-
-func (s oneKindScheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
-	kind := s.resource.groupVersionKind()
-	if version, ok := target.(schema.GroupVersion); !ok || version != kind.GroupVersion() {
+func (s classScheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+	kind := in.GetObjectKind().GroupVersionKind()
+	version, _ := target.(schema.GroupVersion)
+	from, to := s.member(kind.GroupVersion()), s.member(version)
+	if from == nil || to == nil {
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("coracle", kind, target)
 	}
-	fields, ok := in.(*unstructured.Unstructured)
-	if !ok {
-		return in, nil
+	obj := in.(Object)
+	if fields, ok := in.(*unstructured.Unstructured); ok {
+		obj = from.New()
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields.Object, obj); err != nil {
+			return nil, err
+		}
 	}
-	obj := s.resource.New()
-	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(fields.Object, obj)
+	if from == to {
+		return obj, nil
+	}
+	return to.present(from.toStored(obj)), nil
 }
 
-func (oneKindScheme) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+func (classScheme) Convert(_, _, _ any) error { return errors.ErrUnsupported }
 
-func (oneKindScheme) ConvertFieldLabel(schema.GroupVersionKind, string, string) (label, value string, err error) {
+func (classScheme) ConvertFieldLabel(schema.GroupVersionKind, string, string) (label, value string, err error) {
 	return "", "", errors.ErrUnsupported
 }

@@ -23,27 +23,27 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, 
 	if patchType == types.ApplyYAMLPatchType {
 		return r.apply(ctx, req, body.Data)
 	}
-	parsed, err := patch.Parse(patchType, body.Data, req.Resource.New())
+	parsed, err := patch.Parse(patchType, body.Data, req.Form().New())
 	if err != nil {
 		return Result{}, err
 	}
-	return r.modify(ctx, req, func(current *version) (Object, error) {
-		if !current.exists() {
+	return r.modify(ctx, req, func(current Object) (Object, error) {
+		if !exists(current) {
 			return nil, req.notFound()
 		}
-		obj, err := req.patched(current.object, parsed)
+		obj, err := req.patched(current, parsed)
 		if err != nil {
 			return nil, err
 		}
-		return obj, req.track(current.object, obj)
+		return obj, req.track(current, obj)
 	})
 }
 
 // patched takes only the top-level fields that a patch touches through JSON. So a heartbeat skips
 // the managedFields, and a new label skips the status.
 func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
-	touched := req.Resource.New()
-	req.Resource.copyFields(touched, old, p.Touches)
+	touched := req.Form().New()
+	req.Form().copyFields(touched, old, p.Touches)
 	original, err := json.Marshal(touched)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err := document.CheckShape(patched); err != nil {
 		return nil, err
 	}
-	obj := req.Resource.definition.New()
+	obj := req.Form().newObject()
 	if err := document.CheckQuantities(patched, obj); err != nil {
 		return nil, err
 	}
@@ -69,14 +69,14 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err != nil {
 		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
 	}
-	req.Resource.copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
+	req.Form().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
 	return obj, req.adopt(obj)
 }
 
-func (r *Resource) copyFields(to, from Object, wanted func(name string) bool) {
-	for name, f := range r.topFields {
+func (f *Form) copyFields(to, from Object, wanted func(name string) bool) {
+	for name, top := range f.topFields {
 		if wanted(name) {
-			f.Copy(to, from)
+			top.Copy(to, from)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	if err := document.CheckQuantities(text, req.Resource.New()); err != nil {
+	if err := document.CheckQuantities(text, req.Form().New()); err != nil {
 		return Result{}, err
 	}
 	var wanted unstructured.Unstructured
@@ -101,18 +101,15 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	return r.modify(ctx, req, func(current *version) (Object, error) {
-		if !current.exists() && req.Subresource != "" {
-			return nil, req.notFound()
-		}
-		merged, err := manager.Apply(current.object, wanted.DeepCopy(), req.FieldManager, req.Force)
+	return r.modify(ctx, req, func(current Object) (Object, error) {
+		merged, err := manager.Apply(current, wanted.DeepCopy(), req.FieldManager, req.Force)
 		if _, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
 			return nil, err
 		} else if err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
 		}
 		obj := merged.(Object)
-		if !current.exists() && obj.GetUID() != "" {
+		if !exists(current) && obj.GetUID() != "" {
 			return nil, req.conflict("the object with uid %.64s is gone", obj.GetUID())
 		}
 		return obj, req.adopt(obj)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
@@ -21,17 +23,19 @@ import (
 const MaxBodyBytes = document.MaxBytes
 
 // Registry reads and writes objects. Every write, a client's or a controller's, takes the same steps:
-// decode, default, track managed fields, admit, prepare, validate, commit.
+// decode, default, track managed fields, admit, prepare, validate, vet, commit.
 type Registry struct {
 	store        *sqlstore.Store
+	catalog      *Catalog
+	logger       *slog.Logger
 	namespaces   namespaceGuards
 	contended    keyLocks
 	largeObjects *semaphore.Weighted
 }
 
-// NewRegistry returns a registry over a store.
-func NewRegistry(store *sqlstore.Store) *Registry {
-	return &Registry{store: store, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+// NewRegistry returns a registry over a store. The logger gets the findings of pod security's audit mode.
+func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger) *Registry {
+	return &Registry{store: store, catalog: catalog, logger: logger, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
 }
 
 // Request says what a call is aimed at, and how to write.
@@ -48,6 +52,8 @@ type Request struct {
 	Force bool
 	// Warn, if set, receives warnings for the client.
 	Warn func(text string)
+
+	untracked bool
 }
 
 // Body is the undecoded content of a request.
@@ -84,6 +90,9 @@ func (req *Request) key() sqlstore.Key { return req.Resource.key(req.Namespace, 
 
 func (req *Request) facet() *facet { return req.Resource.facets[req.Subresource] }
 
+// Form returns the kind that the request carries and is answered with.
+func (req *Request) Form() *Form { return req.facet().form }
+
 func (req *Request) notFound() error {
 	return apierrors.NewNotFound(req.Resource.groupResource(), req.Name)
 }
@@ -102,26 +111,31 @@ func (req *Request) warn(texts ...string) {
 
 // Decode returns the object in the body of a create or an update.
 func (req *Request) Decode(body Body) (Object, error) {
-	obj := req.Resource.definition.New()
+	obj := req.Form().newObject()
+	return obj, req.decodeInto(obj, body)
+}
+
+func (req *Request) decodeInto(obj runtime.Object, body Body, otherVersions ...schema.GroupVersion) error {
 	sloppy, err := document.Decode(body.MediaType, body.Data, obj)
 	if err == nil {
-		err = req.checkKind(obj)
+		err = req.checkKind(obj, otherVersions...)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := req.judgeSloppyFields(sloppy); err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
+		return apierrors.NewBadRequest(err.Error())
 	}
-	return obj, nil
+	return nil
 }
 
 // checkKind lets an object leave out its kind or apiVersion, but not have others.
-func (req *Request) checkKind(obj Object) error {
-	want, got := req.Resource.groupVersionKind(), obj.GetObjectKind().(*metav1.TypeMeta)
-	if got.Kind != "" && got.Kind != want.Kind || got.APIVersion != "" && got.APIVersion != want.GroupVersion().String() {
-		return apierrors.NewBadRequest(fmt.Sprintf("%s hold kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
-			req.Resource.Plural, want.Kind, want.GroupVersion(), got.Kind, got.APIVersion))
+func (req *Request) checkKind(obj runtime.Object, otherVersions ...schema.GroupVersion) error {
+	want, got := req.Form(), obj.GetObjectKind().(*metav1.TypeMeta)
+	isGiven := func(version schema.GroupVersion) bool { return version.String() == got.APIVersion }
+	if got.Kind != "" && got.Kind != want.Kind || got.APIVersion != "" && !isGiven(want.GroupVersion) && !slices.ContainsFunc(otherVersions, isGiven) {
+		return apierrors.NewBadRequest(fmt.Sprintf("this path takes kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
+			want.Kind, want.GroupVersion, got.Kind, got.APIVersion))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ const (
 // version is an object as it is stored, and decoded. For one that does not exist, it is empty.
 type version struct {
 	record sqlstore.Record
-	object Object
+	stored Object
 }
 
 func (v *version) exists() bool { return v.record.Revision != 0 }
@@ -27,7 +27,7 @@ func (v *version) exists() bool { return v.record.Revision != 0 }
 // Those that have lost once take turns, or n writers of one object would make n² attempts.
 func (r *Registry) retry(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
 	result, err := r.withCurrent(ctx, req, attempt)
-	if !errors.Is(err, sqlstore.ErrConflict) {
+	if !lostRace(err) {
 		return result, err
 	}
 	unlock, err := r.contended.lock(ctx, req.key())
@@ -36,10 +36,14 @@ func (r *Registry) retry(ctx context.Context, req *Request, attempt func(*versio
 	}
 	defer unlock()
 	for {
-		if result, err := r.withCurrent(ctx, req, attempt); !errors.Is(err, sqlstore.ErrConflict) {
+		if result, err := r.withCurrent(ctx, req, attempt); !lostRace(err) {
 			return result, err
 		}
 	}
+}
+
+func lostRace(err error) bool {
+	return errors.Is(err, sqlstore.ErrConflict) || errors.Is(err, sqlstore.ErrTaken)
 }
 
 func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
@@ -57,11 +61,11 @@ func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*
 	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
 		return Result{}, err
 	}
-	obj, err := req.Resource.Decode(&record)
+	obj, err := req.Resource.stored.Decode(&record)
 	if err != nil {
 		return Result{}, err
 	}
-	return attempt(&version{record: record, object: obj})
+	return attempt(&version{record: record, stored: obj})
 }
 
 // keyLocks is a lock for each key, which exists only while somebody wants it.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/resources/internal/document"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -25,16 +26,31 @@ import (
 
 // adopt makes a client's object agree with the request that carries it, and defaults it.
 func (req *Request) adopt(obj Object) error {
+	if err := req.checkNames(obj); err != nil {
+		return err
+	}
+	form := req.editedForm()
+	form.withKind(obj).SetNamespace(req.Namespace)
+	req.dropRepeatedOwners(obj)
+	form.setDefaults(obj)
+	return nil
+}
+
+// editedForm is the request's form, unless that is an action's, which edits the resource itself.
+func (req *Request) editedForm() *Form {
+	if req.facet().action != nil {
+		return req.Resource.Form
+	}
+	return req.Form()
+}
+
+func (req *Request) checkNames(obj Object) error {
 	switch namespace := obj.GetNamespace(); {
 	case req.Name != "" && obj.GetName() != req.Name:
 		return apierrors.NewBadRequest(fmt.Sprintf("the object is named %.253q, but the URL names %q", obj.GetName(), req.Name))
 	case req.Resource.Namespaced && namespace != "" && namespace != req.Namespace:
 		return apierrors.NewBadRequest(fmt.Sprintf("the object is in namespace %.253q, but the URL names %q", namespace, req.Namespace))
 	}
-	obj.SetNamespace(req.Namespace)
-	obj.GetObjectKind().SetGroupVersionKind(req.Resource.groupVersionKind())
-	req.dropRepeatedOwners(obj)
-	req.Resource.definition.Default(obj)
 	return nil
 }
 
@@ -57,6 +73,9 @@ func (req *Request) dropRepeatedOwners(obj Object) {
 
 // track records the fields in which obj differs from old as the request's field manager's.
 func (req *Request) track(old, obj Object) error {
+	if req.untracked {
+		return nil
+	}
 	manager, err := req.facet().fieldManager()
 	if err != nil {
 		return err
@@ -68,10 +87,20 @@ func (req *Request) track(old, obj Object) error {
 	return nil
 }
 
-// validate adds what holds for every version of an object to errs, and warns if there are none.
-func (req *Request) validate(obj Object, errs field.ErrorList) error {
+// validate adds what holds for every version of an object to errs. If there are none, it warns and vets.
+func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, errs field.ErrorList) error {
 	d := req.Resource.definition
-	errs = append(errs, apivalidation.ValidateObjectMetaAccessor(obj, d.Namespaced, d.ValidName, field.NewPath("metadata"))...)
+	if errs = slices.Concat(errs, validateMetadata(d, obj), d.Validate(obj), req.Resource.validate(obj, old)); len(errs) > 0 {
+		return invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs)
+	}
+	if req.Subresource == "" {
+		req.warn(d.Warn(obj, old)...)
+	}
+	return r.admit(ctx, req, d.Vet, obj, old)
+}
+
+func validateMetadata(d *define.Erased, obj Object) field.ErrorList {
+	errs := apivalidation.ValidateObjectMetaAccessor(obj, d.Namespaced, d.ValidName, field.NewPath("metadata"))
 	for _, err := range errs {
 		// The library is newer than the kube-apiserver that Coracle answers like, which gives no index here.
 		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok {
@@ -85,11 +114,7 @@ func (req *Request) validate(obj Object, errs field.ErrorList) error {
 	if strings.ContainsRune(obj.GetName(), 0) || !utf8.ValidString(obj.GetName()) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.GetName(), "must be UTF-8 text without a NUL character"))
 	}
-	if errs = append(errs, d.Validate(obj)...); len(errs) > 0 {
-		return invalid(req.Resource.groupVersionKind().GroupKind(), obj.GetName(), errs)
-	}
-	req.warn(d.Warn(obj, nil)...)
-	return nil
+	return errs
 }
 
 // commit stores a record, unless the request is a dry run, and sets its new revision.
@@ -113,7 +138,7 @@ func (req *Request) encodeWithinLimits(obj Object, oldSize int) (sqlstore.Record
 		return record, err
 	}
 	if mayHaveOddYear(record.Body) {
-		if _, err := req.Resource.Decode(&record); err != nil {
+		if _, err := req.Resource.stored.Decode(&record); err != nil {
 			return record, apierrors.NewBadRequest("a time is outside the years 0000 to 9999")
 		}
 	}

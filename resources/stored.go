@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strconv"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "sigs.k8s.io/json"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -21,7 +23,7 @@ func (r *Resource) key(namespace, name string) sqlstore.Key {
 	return sqlstore.Key{Resource: r.storedAs, Namespace: namespace, Name: name}
 }
 
-func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
+func (f *Form) marshal(obj Object) ([]byte, error) {
 	version := obj.GetResourceVersion()
 	obj.SetResourceVersion("")
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
@@ -29,52 +31,64 @@ func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // it would make stored markup up to six times larger
 	err := encoder.Encode(obj)
-	body := bytes.TrimSuffix(text.Bytes(), []byte("\n"))
-	obj.SetResourceVersion(version)
-	obj.GetObjectKind().SetGroupVersionKind(r.groupVersionKind())
+	f.withKind(obj).SetResourceVersion(version)
+	if err == nil && !bytes.HasPrefix(text.Bytes(), []byte(storedPrefix)) {
+		err = fmt.Errorf("the JSON of a %s does not start with its metadata", f.Kind)
+	}
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
+
+// encode takes an object in its stored form.
+func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
+	body, err := r.stored.marshal(obj)
 	if err != nil {
 		return sqlstore.Record{}, err
 	}
-	if !bytes.HasPrefix(body, []byte(storedPrefix)) {
-		return sqlstore.Record{}, fmt.Errorf("the JSON of a %s does not start with its metadata", r.Kind)
-	}
 	fields := r.definition.Fields(obj)
 	maps.DeleteFunc(fields, func(_, value string) bool { return value == "" })
+	for _, tag := range r.tags(obj) {
+		if fields == nil {
+			fields = map[string]string{}
+		}
+		fields[string(tag)] = ""
+	}
 	return sqlstore.Record{
 		Key:    r.key(obj.GetNamespace(), obj.GetName()),
 		Labels: sqlstore.NewAttributes(obj.GetLabels()), Fields: sqlstore.NewAttributes(fields), Body: body,
 	}, nil
 }
 
-// Decode returns the object in a record. A record with no body gives an empty object at that revision.
-func (r *Resource) Decode(record *sqlstore.Record) (Object, error) {
-	obj := r.New()
-	if record.Body != nil {
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(record.Body, obj); err != nil {
-			return nil, fmt.Errorf("revision %d of %s: %w", record.Revision, r.storedAs, err)
+// OwnedBy is the tag of each object that has a given owner.
+func OwnedBy(owner types.UID) sqlstore.Tag { return sqlstore.SharedTag("owner/" + string(owner)) }
+
+// Blocks is the tag of those among them that hold up its deletion in the foreground.
+func Blocks(owner types.UID) sqlstore.Tag { return sqlstore.SharedTag("blocks/" + string(owner)) }
+
+// AwaitsCollector is the tag of each deleted object that has one of the garbage collector's finalizers.
+func AwaitsCollector() sqlstore.Tag { return sqlstore.SharedTag("collect") }
+
+func (r *Resource) tags(obj Object) (tags []sqlstore.Tag) {
+	for _, owner := range obj.GetOwnerReferences() {
+		if tags = append(tags, OwnedBy(owner.UID)); ptr.Deref(owner.BlockOwnerDeletion, false) {
+			tags = append(tags, Blocks(owner.UID))
 		}
 	}
-	if record.Revision != 0 {
-		obj.SetResourceVersion(strconv.FormatInt(record.Revision, 10))
+	if obj.GetDeletionTimestamp() != nil && slices.ContainsFunc(obj.GetFinalizers(), isCollectorFinalizer) {
+		tags = append(tags, AwaitsCollector())
 	}
-	return obj, nil
-}
-
-// AppendJSON appends the object in a record.
-func (r *Resource) AppendJSON(dst []byte, record *sqlstore.Record) []byte {
-	return appendFromMetadata(append(dst, r.typeFields...), record)
-}
-
-// AppendListItem appends the object in a record as a list has it, without kind and apiVersion.
-func (r *Resource) AppendListItem(dst []byte, record *sqlstore.Record) []byte {
-	return appendFromMetadata(append(dst, '{'), record)
-}
-
-func appendFromMetadata(dst []byte, record *sqlstore.Record) []byte {
-	dst = append(dst, storedPrefix[1:]...)
-	if record.Revision != 0 { // a dry run has none
-		dst = strconv.AppendInt(append(dst, `"resourceVersion":"`...), record.Revision, 10)
-		dst = append(dst, `",`...)
+	if r.definition.Claims != nil {
+		for _, name := range r.definition.Claims(obj) {
+			tags = append(tags, sqlstore.ExclusiveTag(name))
+		}
 	}
-	return append(dst, record.Body[len(storedPrefix):]...)
+	return tags
+}
+
+// MetadataOf decodes no more of a record than its object's metadata.
+func MetadataOf(record *sqlstore.Record) (*metav1.ObjectMeta, error) {
+	var metadata metav1.ObjectMeta
+	if err := json.NewDecoder(bytes.NewReader(record.Body[len(storedPrefix)-1:])).Decode(&metadata); err != nil {
+		return nil, fmt.Errorf("revision %d of %s: %w", record.Revision, record.Resource, err)
+	}
+	return &metadata, nil
 }

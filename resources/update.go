@@ -17,52 +17,63 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// change makes the next object from the current one, with defaults set and fields tracked.
+// change makes the next object from the current one, in the request's form, with defaults set and fields tracked.
 // It runs outside any transaction, and again after a conflict. It must leave current as it is.
-type change func(current *version) (Object, error)
+type change func(current Object) (Object, error)
+
+func exists(obj Object) bool { return obj.GetResourceVersion() != "" }
 
 // Update replaces an object.
 func (r *Registry) Update(ctx context.Context, req *Request, obj Object) (Result, error) {
 	if err := req.adopt(obj); err != nil {
 		return Result{}, err
 	}
-	d := req.Resource.definition
-	return r.modify(ctx, req, func(current *version) (Object, error) {
+	return r.modify(ctx, req, func(current Object) (Object, error) {
 		switch uid := obj.GetUID(); {
-		case !current.exists() && (!d.CreateOnUpdate || req.Subresource != ""):
+		case !exists(current) && !req.Resource.definition.CreateOnUpdate:
 			return nil, req.notFound()
-		case uid != "" && uid != current.object.GetUID():
+		case uid != "" && uid != current.GetUID():
 			return nil, req.conflict("the object with uid %.64s is gone", uid)
 		}
 		next := obj.DeepCopyObject().(Object)
-		return next, req.track(current.object, next)
+		return next, req.track(current, next)
 	})
 }
 
 // Edit updates an object by calling edit on a copy of its current version, again if there is a conflict.
 func (r *Registry) Edit(ctx context.Context, req *Request, edit func(Object) error) (Result, error) {
-	return r.modify(ctx, req, func(current *version) (Object, error) {
-		if !current.exists() {
+	return r.modify(ctx, req, func(current Object) (Object, error) {
+		if !exists(current) {
 			return nil, req.notFound()
 		}
-		next := current.object.DeepCopyObject().(Object)
+		next := current.DeepCopyObject().(Object)
 		if err := edit(next); err != nil {
 			return nil, err
 		}
 		if err := req.adopt(next); err != nil {
 			return nil, err
 		}
-		return next, req.track(current.object, next)
+		return next, req.track(current, next)
 	})
 }
 
 func (r *Registry) modify(ctx context.Context, req *Request, change change) (Result, error) {
+	f := req.facet()
 	return r.retry(ctx, req, func(current *version) (Result, error) {
-		obj, err := change(current)
-		if err != nil {
-			return Result{}, err
+		if !current.exists() && req.Subresource != "" {
+			return Result{}, req.notFound()
 		}
-		if !current.exists() {
+		obj, err := f.open(current.stored)
+		if err == nil {
+			obj, err = change(obj)
+		}
+		if err == nil {
+			obj, err = f.merge(obj, current.stored)
+		}
+		switch {
+		case err != nil:
+			return Result{}, err
+		case !current.exists():
 			return r.insert(ctx, req, obj)
 		}
 		return r.replace(ctx, req, current, obj)
@@ -70,14 +81,20 @@ func (r *Registry) modify(ctx context.Context, req *Request, change change) (Res
 }
 
 func (r *Registry) replace(ctx context.Context, req *Request, current *version, obj Object) (Result, error) {
-	old, rule := current.object, req.facet().update
+	old, f := current.stored, req.facet()
 	if err := req.checkVersion(obj, current.record.Revision); err != nil {
 		return Result{}, err
 	}
 	keepServerMetadata(obj, old)
-	rule.Prepare(obj, old)
+	if err := r.admit(ctx, req, req.Resource.definition.Admit, obj, old); err != nil {
+		return Result{}, err
+	}
+	f.update.Prepare(obj, old)
+	if f.generationOf != nil && f.generationOf.Differs(obj, old) {
+		obj.SetGeneration(old.GetGeneration() + 1)
+	}
 	errs := apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, field.NewPath("metadata"))
-	if err := req.validate(obj, append(errs, rule.Validate(obj, old)...)); err != nil {
+	if err := r.validate(ctx, req, obj, old, append(errs, f.update.Validate(obj, old)...)); err != nil {
 		return Result{}, err
 	}
 	record, err := req.encodeWithinLimits(obj, len(current.record.Body))
@@ -131,7 +148,7 @@ func (r *Resource) isUnchanged(current *version, obj Object, body []byte) bool {
 	if bytes.Equal(body, current.record.Body) {
 		return true
 	}
-	entries, oldEntries := obj.GetManagedFields(), current.object.GetManagedFields()
+	entries, oldEntries := obj.GetManagedFields(), current.stored.GetManagedFields()
 	if len(body) != len(current.record.Body) || len(entries) != len(oldEntries) {
 		return false
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -125,7 +126,11 @@ func (s *Server) start(ctx context.Context, config *Config) error {
 	s.run(ctx, store.Run)
 	hub := watchhub.New(store, config.Logger)
 	s.run(ctx, hub.Run)
-	catalog, registry := resources.BuiltIn(), resources.NewRegistry(store)
+	catalog, err := resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767}, nil)
+	if err != nil {
+		return err
+	}
+	registry := resources.NewRegistry(store, catalog, config.Logger)
 
 	controllers := controller.Set{Catalog: catalog, Registry: registry, Store: store, Hub: hub, Logger: config.Logger}
 	if err := controllers.CreateStandardNamespaces(ctx); err != nil {

@@ -32,13 +32,7 @@ type ChangeQuery struct {
 // Changes returns changes in order, and the revision up to which none is missing.
 // It fails with ErrCompacted if the log no longer reaches back to q.After.
 func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, through int64, err error) {
-	const query = `
-		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body,
-			ifnull(old.labels, ''), ifnull(old.fields, ''),
-			CASE WHEN new.operation = ?6 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END
-		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
-		WHERE new.revision > ?1 AND new.revision <= ?2 AND instr(?3, new.resource) AND new.key BETWEEN ?4 AND ?5
-		ORDER BY new.revision`
+	const test = `instr(?4, new.resource) AND new.key BETWEEN ?5 AND ?6`
 	if s.isQuiet(q.Resources, q.After, q.Through) {
 		return nil, q.Through, nil
 	}
@@ -46,6 +40,28 @@ func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, t
 		q.Within = &Selection{AllNamespaces: true}
 	}
 	first, last := q.Within.paths()
+	return s.readChanges(ctx, q, test, strings.Join(q.Resources, " "), first, last)
+}
+
+// tagChanges stands for a resource where the store notes the newest of those changes.
+const tagChanges = sharedMark
+
+// TagChanges is as Changes, for the deletes and the changes to shared tags of every resource.
+func (s *Store) TagChanges(ctx context.Context, after, through int64, maxBytes int) ([]Change, int64, error) {
+	const test = `(new.operation = ?3 OR new.fields IS NOT old.fields AND instr(new.fields || ifnull(old.fields, ''), ?4))`
+	if s.isQuiet([]string{tagChanges}, after, through) {
+		return nil, through, nil
+	}
+	return s.readChanges(ctx, ChangeQuery{After: after, Through: through, MaxBytes: maxBytes}, test, ","+sharedMark)
+}
+
+func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, args ...any) (changes []Change, through int64, err error) {
+	query := `
+		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body,
+			ifnull(old.labels, ''), ifnull(old.fields, ''),
+			CASE WHEN new.operation = ?3 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END
+		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
+		WHERE new.revision > ?1 AND new.revision <= ?2 AND ` + test + ` ORDER BY new.revision`
 	through = min(q.Through, q.After+maxRowsPerRead)
 	size := 0
 	err = s.readAt(ctx, q.After, func(db session) error {
@@ -59,7 +75,7 @@ func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, t
 				return errEnough
 			}
 			return nil
-		}, query, q.After, through, strings.Join(q.Resources, " "), first, last, int64(Delete))
+		}, query, append([]any{q.After, through, int64(Delete)}, args...)...)
 	})
 	return changes, through, err
 }

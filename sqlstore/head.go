@@ -56,6 +56,9 @@ func (s *Store) noteCommitted(batch []*pendingWrite) {
 	for _, w := range batch {
 		if w.err == nil {
 			s.lastChange[w.Record.Resource] = w.revision
+			if w.retagged || w.Operation == Delete {
+				s.lastChange[tagChanges] = w.revision
+			}
 			s.advance(w.revision, w.revision-1)
 		}
 	}

@@ -21,6 +21,7 @@ var (
 	ErrNotFound  = errors.New("no such key")
 	ErrConflict  = errors.New("the key is not at the expected revision")
 	ErrGuard     = errors.New("the guarding key is not at the expected revision")
+	ErrTaken     = errors.New("another key has an exclusive tag of the record")
 	ErrCompacted = errors.New("the revision has been compacted")
 	ErrFuture    = errors.New("the revision has not been reached")
 	ErrStopped   = errors.New("the store has stopped")
@@ -58,7 +59,7 @@ type Store struct {
 	mu       sync.Mutex
 	head     int64
 	advanced chan struct{} // nil while nobody waits
-	// Every change after seenFrom was committed by this store, and lastChange has the newest of each resource.
+	// Every change after seenFrom was committed by this store, and lastChange has the newest of each resource, and under tagChanges of those.
 	seenFrom   int64
 	lastChange map[string]int64
 }

@@ -45,11 +45,12 @@ type Guard struct {
 type pendingWrite struct {
 	Write
 	revision int64
+	retagged bool
 	err      error
 	done     chan struct{}
 }
 
-// Commit makes a write durable and returns its revision, or fails with ErrConflict or ErrGuard.
+// Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard or ErrTaken.
 // If ctx ends first, the write may still be committed.
 func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
 	if (write.Operation == Create) != (write.Record.Revision == 0) {
@@ -119,8 +120,8 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 	err := s.writer.transact(ctx, func(db session) error {
 		tx.db = db
 		for _, pending := range batch {
-			pending.revision, pending.err = tx.apply(&pending.Write)
-			if err := pending.err; err != nil && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) {
+			pending.revision, pending.err = tx.apply(pending)
+			if err := pending.err; err != nil && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrTaken) {
 				return err
 			}
 		}
@@ -151,6 +152,7 @@ type transaction struct {
 type latestRow struct {
 	revision, size int64
 	live           bool
+	fields         Attributes
 }
 
 func (r latestRow) liveRevision() int64 {
@@ -162,9 +164,9 @@ func (r latestRow) liveRevision() int64 {
 
 func (tx *transaction) lookUp(key Key) (row latestRow, err error) {
 	const query = `
-		SELECT revision, live, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
+		SELECT revision, live, fields, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
 		FROM latest WHERE resource = ? AND key = ?`
-	err = tx.db.row(query, key.Resource, key.path()).Scan(&row.revision, &row.live, &row.size)
+	err = tx.db.row(query, key.Resource, key.path()).Scan(&row.revision, &row.live, (*string)(&row.fields), &row.size)
 	if errors.Is(err, sql.ErrNoRows) {
 		return latestRow{}, nil
 	}
@@ -186,7 +188,7 @@ func (tx *transaction) checkGuard(guard Guard) error {
 	return nil
 }
 
-func (tx *transaction) apply(w *Write) (int64, error) {
+func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 	const appendLog = `
 		INSERT INTO log (resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
@@ -205,14 +207,17 @@ func (tx *transaction) apply(w *Write) (int64, error) {
 	if previous.liveRevision() != r.Revision {
 		return 0, ErrConflict
 	}
+	if w.Operation == Delete {
+		r = Record{Key: r.Key}
+	}
+	if w.retagged, err = tx.retag(r.Key, previous.fields, r.Fields); err != nil {
+		return 0, err
+	}
 	if r.Key == tx.held.Key {
 		tx.held = Guard{}
 	}
 	if previous.live {
 		tx.garbage += max(previous.size, 1)
-	}
-	if w.Operation == Delete {
-		r = Record{Key: r.Key}
 	}
 	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
 	result, err := tx.db.exec(appendLog,

@@ -52,6 +52,11 @@ func Nodes() *define.Erased {
 	}.Erase()
 }
 
+// Minions is the name that nodes had at first.
+func Minions() *define.ErasedEquivalent {
+	return define.Equivalent[*corev1.Node, *corev1.Node]{GroupVersion: corev1.SchemeGroupVersion, Plural: "minions", Unlisted: true}.Erase()
+}
+
 func defaultNode(n *corev1.Node) {
 	quantity.RoundToMilli(n.Status.Capacity)
 	quantity.RoundToMilli(n.Status.Allocatable)

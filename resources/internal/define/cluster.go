@@ -1,6 +1,8 @@
 package define
 
 import (
+	"fmt"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -12,6 +14,7 @@ type Cluster interface {
 	// Each visits the objects that a label selector picks, in order of name.
 	Each(resource schema.GroupResource, namespace, labelSelector string, visit func(Object) error) error
 	// Edit calls edit on a copy of an object and writes it by a subresource's rule, again after a conflict.
+	// Only an edit of the resource itself is recorded in managedFields.
 	Edit(resource schema.GroupResource, namespace, name, subresource string, edit func(Object) error) error
 	Delete(resource schema.GroupResource, namespace, name string, options *metav1.DeleteOptions) error
 
@@ -22,9 +25,21 @@ type Cluster interface {
 
 	// IsDryRun reports whether the request stores nothing.
 	IsDryRun() bool
+	// MakeDryRun has it store nothing from here on.
+	MakeDryRun()
+	// Audit notes something about an object in the server's log.
+	Audit(obj Object, finding string)
 	// Warn sends the client a warning.
 	Warn(texts ...string)
 }
+
+// Refusal is the reason for which Admit or Vet forbids a write.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Refuse returns a Refusal.
+func Refuse(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
 
 // Get is Cluster.Get for objects of a known type.
 func Get[T Object](c Cluster, resource schema.GroupResource, namespace, name string) (T, error) {

@@ -45,6 +45,8 @@ type Traits struct {
 	OwnsNothing bool
 	// OrphansByDefault keeps the dependents when a delete names no propagation policy.
 	OrphansByDefault bool
+	// OrphanWarnings go with such a delete.
+	OrphanWarnings []string
 }
 
 // Resource describes a resource whose objects have type T. Every function is optional, and they run in
@@ -55,7 +57,7 @@ type Resource[T Object] struct {
 	// Default fills in what a client left out, before its fields are recorded as the client's.
 	Default func(obj T)
 	// Admit may change an object in the light of others, or refuse it. Subresources skip it.
-	// An error that is not a Status forbids the write.
+	// A Refusal becomes a Forbidden Status.
 	Admit func(c Cluster, obj, old T) error
 	// PrepareCreate sets and clears what is the server's to decide.
 	PrepareCreate func(obj T)

@@ -17,6 +17,7 @@ type Equivalent[T, S Object] struct {
 	Deprecation string
 
 	// ToStored and FromStored lose nothing between them. They leave their argument as it is, but may share its parts.
+	// Another name in the same group version needs neither.
 	ToStored   func(obj T) S
 	FromStored func(obj S) T
 	// Default runs before the stored resource's.

@@ -6,7 +6,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 )
 
-// Erased is a resource as the pipeline sees it. Of its functions only Scale, PodTemplate and Claims can be nil.
+// Erased is a resource as the pipeline sees it. Of its functions only Scale, PodTemplate, Claims and GracePeriod can be nil.
 type Erased = Resource[Object]
 
 // Erase hides the resource's Go type.
@@ -22,7 +22,6 @@ func (r Resource[T]) Erase() *Erased {
 		Warn:           eraseComparison(r.Warn),
 		Vet:            eraseAdmission(r.Vet),
 		Update:         r.Update.erase(),
-		GracePeriod:    func(Object, *int64) int64 { return 0 },
 		BeginDelete:    eraseQuery(r.BeginDelete),
 		Lingers:        eraseQuery(r.Lingers),
 		Fields:         eraseQuery(r.Fields),
@@ -59,6 +58,9 @@ func (r Resource[T]) Erase() *Erased {
 func newObject[T Object]() Object {
 	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(Object)
 }
+
+// AnyChange returns the rule that keeps no field and allows any change.
+func AnyChange() Update[Object] { return Update[Object]{}.erase() }
 
 func (u Update[T]) erase() Update[Object] {
 	var kept []Field

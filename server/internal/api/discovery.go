@@ -132,12 +132,22 @@ func apiResources(catalog *resources.Catalog, version schema.GroupVersion) *meta
 			Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
 		})
 		for _, sub := range r.Subresources {
+			kind := kindOf(r, sub)
 			list.APIResources = append(list.APIResources, metav1.APIResource{
-				Name: r.Plural + "/" + sub, Namespaced: r.Namespaced, Kind: r.Kind, Verbs: r.Verbs(sub),
+				Name: r.Plural + "/" + sub, Namespaced: r.Namespaced, Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Verbs: r.Verbs(sub),
 			})
 		}
 	}
 	return list
+}
+
+// kindOf names a subresource's group and version only if they are not the resource's.
+func kindOf(r *resources.Resource, subresource string) *metav1.GroupVersionKind {
+	form := r.FormOf(subresource)
+	if form.GroupVersion == r.GroupVersion {
+		return &metav1.GroupVersionKind{Kind: form.Kind}
+	}
+	return &metav1.GroupVersionKind{Group: form.GroupVersion.Group, Version: form.GroupVersion.Version, Kind: form.Kind}
 }
 
 func aggregate(catalog *resources.Catalog, groups []metav1.APIGroup) *discoveryv2.APIGroupDiscoveryList {
@@ -159,16 +169,17 @@ func aggregate(catalog *resources.Catalog, groups []metav1.APIGroup) *discoveryv
 }
 
 func aggregatedResource(r *resources.Resource) discoveryv2.APIResourceDiscovery {
-	kind := &metav1.GroupVersionKind{Kind: r.Kind}
 	resource := discoveryv2.APIResourceDiscovery{
-		Resource: r.Plural, SingularResource: strings.ToLower(r.Kind), ResponseKind: kind, Scope: discoveryv2.ScopeCluster,
+		Resource: r.Plural, SingularResource: strings.ToLower(r.Kind), ResponseKind: kindOf(r, ""), Scope: discoveryv2.ScopeCluster,
 		Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
 	}
 	if r.Namespaced {
 		resource.Scope = discoveryv2.ScopeNamespace
 	}
 	for _, sub := range r.Subresources {
-		resource.Subresources = append(resource.Subresources, discoveryv2.APISubresourceDiscovery{Subresource: sub, ResponseKind: kind, Verbs: r.Verbs(sub)})
+		resource.Subresources = append(resource.Subresources, discoveryv2.APISubresourceDiscovery{
+			Subresource: sub, ResponseKind: kindOf(r, sub), Verbs: r.Verbs(sub),
+		})
 	}
 	return resource
 }

@@ -51,7 +51,7 @@ type call struct {
 	resources.Request
 }
 
-func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Resource: c.Resource} }
+func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Form: c.Form()} }
 
 func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts []string) error {
 	underWatchPrefix := parts[0] == "watch"
@@ -61,6 +61,10 @@ func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts 
 	c := &call{exchange: x}
 	if err := c.locate(h.Catalog, version, parts); err != nil {
 		return err
+	}
+	c.Warn = x.warn
+	if c.Resource.Deprecation != "" {
+		x.warn(c.Resource.Deprecation)
 	}
 	verb := c.verb()
 	switch {
@@ -134,7 +138,7 @@ func (c *call) verb() string {
 		return "list"
 	case c.Resource.Namespaced && c.Namespace == "":
 		return ""
-	case method == http.MethodPost && isCollection:
+	case method == http.MethodPost && (isCollection || c.Subresource != ""):
 		return "create"
 	case method == http.MethodDelete && isCollection:
 		return "deletecollection"

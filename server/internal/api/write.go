@@ -21,6 +21,14 @@ func (h *Handler) serveWrite(c *call) error {
 	if err := c.parseWriteOptions(body.MediaType); err != nil {
 		return err
 	}
+	if c.Resource.Acts(c.Subresource) {
+		status, err := h.Registry.Act(c.context(), &c.Request, body)
+		if err != nil {
+			return err
+		}
+		c.reply.Code = int(status.Code)
+		return c.replyStatus(status)
+	}
 	result, err := h.write(c, body)
 	if err != nil {
 		return err
@@ -59,7 +67,7 @@ func (c *call) parseWriteOptions(mediaType string) (err error) {
 			options.Force = &c.Force
 		}
 	}
-	c.DryRun, c.FieldValidation, c.Warn = len(options.DryRun) > 0, options.FieldValidation, c.warn
+	c.DryRun, c.FieldValidation = len(options.DryRun) > 0, options.FieldValidation
 	if c.FieldManager = options.FieldManager; c.FieldManager == "" {
 		c.FieldManager = managerFromAgent(c.request.UserAgent())
 	}

@@ -90,7 +90,7 @@ func (r *removal) checkPresent(ctx context.Context) error {
 func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err error) {
 	options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
-	for _, resource := range r.Catalog.All() {
+	for _, resource := range r.Catalog.Canonical() {
 		if !resource.Namespaced {
 			continue
 		}

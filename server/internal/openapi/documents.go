@@ -48,8 +48,8 @@ func New(catalog *resources.Catalog) *Documents {
 	index := map[string]link{}
 	d := &Documents{byPath: map[string]map[string]Document{
 		"v2": {
-			runtime.ContentTypeJSON: kept(func() ([]byte, error) { return v2JSON(catalog.All()) }),
-			protobufV2:              kept(func() ([]byte, error) { return v2Protobuf(catalog.All()) }),
+			runtime.ContentTypeJSON: kept(func() ([]byte, error) { return v2JSON(catalog.Listed()) }),
+			protobufV2:              kept(func() ([]byte, error) { return v2Protobuf(catalog.Listed()) }),
 		},
 		"v3": {
 			runtime.ContentTypeJSON: func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) },

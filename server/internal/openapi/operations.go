@@ -17,7 +17,7 @@ type operation struct {
 	operationHead
 	path, method string
 	parameters   []parameter
-	// body and reply name schemas.
+	// body and reply name schemas. A reply without one is text.
 	body, reply  string
 	bodyRequired bool
 	consumes     []string
@@ -49,47 +49,11 @@ type schemaRef struct {
 	Ref  string `json:"$ref,omitempty"`
 }
 
-func query(name, valueType, description string) parameter {
-	return parameter{Name: name, In: "query", Type: valueType, Description: description}
-}
-
-func listParameters() []parameter {
-	return []parameter{
-		query("labelSelector", "string", "Keeps the objects whose labels match."),
-		query("fieldSelector", "string", "Keeps the objects whose fields match."),
-		query("limit", "integer", "The most objects in one page."),
-		query("continue", "string", "The token from the page before."),
-		query("resourceVersion", "string", "The version to list at, or to watch from."),
-		query("resourceVersionMatch", "string", "Exact or NotOlderThan."),
+func refTo(prefix, schemaName string) schemaRef {
+	if schemaName == "" {
+		return schemaRef{Type: "string"}
 	}
-}
-
-func watchParameters() []parameter {
-	return append(listParameters(),
-		query("watch", "boolean", "Streams changes instead of listing."),
-		query("allowWatchBookmarks", "boolean", "Asks for BOOKMARK events."),
-		query("sendInitialEvents", "boolean", "Starts a watch with an ADDED event for each object."),
-		query("timeoutSeconds", "integer", "Ends a watch after this long."))
-}
-
-func dryRunParameter() parameter {
-	return query("dryRun", "string", "With All, checks the request and stores nothing.")
-}
-
-func writeParameters() []parameter {
-	return []parameter{
-		dryRunParameter(),
-		query("fieldManager", "string", "The name under which the written fields are tracked."),
-		query("fieldValidation", "string", "What to do about unknown and duplicate fields: Ignore, Warn or Strict."),
-	}
-}
-
-func deleteParameters() []parameter {
-	return []parameter{
-		dryRunParameter(),
-		query("gracePeriodSeconds", "integer", "How long the object is given to shut down."),
-		query("propagationPolicy", "string", "What happens to its dependents: Background, Foreground or Orphan."),
-	}
+	return schemaRef{Ref: prefix + schemaName}
 }
 
 func operationsOf(r *resources.Resource) (all []operation) {
@@ -107,8 +71,14 @@ func operationsOf(r *resources.Resource) (all []operation) {
 		add(verb, collection, "")
 	}
 	for _, subresource := range append([]string{""}, r.Subresources...) {
-		for _, verb := range []string{"get", "update", "patch", "delete"} {
-			add(verb, strings.TrimSuffix(collection+"/{name}/"+subresource, "/"), subresource)
+		path := strings.TrimSuffix(collection+"/{name}/"+subresource, "/")
+		for _, verb := range []string{"get", "update", "patch", "delete", "create"} {
+			if verb != "create" || subresource != "" {
+				add(verb, path, subresource)
+			}
+			if r.TakesPath(subresource) {
+				add(verb, path+"/{path}", subresource)
+			}
 		}
 	}
 	add("watch-all", "/watch"+collection, "")
@@ -122,8 +92,9 @@ func operationsOf(r *resources.Resource) (all []operation) {
 
 func newOperation(r *resources.Resource, verb, path, subresource string) operation {
 	encodings := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
+	form := r.FormOf(subresource)
 	op := operation{
-		path: path, method: "get", reply: r.SchemaName(), consumes: encodings, produces: encodings, replyCodes: []int{http.StatusOK},
+		path: path, method: "get", reply: form.SchemaName(), consumes: encodings, produces: encodings, replyCodes: []int{http.StatusOK},
 	}
 	// The operation ids are those of Kubernetes, from which client generators take their method names.
 	idVerb, idSuffix, does := verb, capitalize(subresource), ""
@@ -140,9 +111,9 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 			op.Action, idVerb, idSuffix, does = "watchlist", "watch", "List", "Watches "+r.Plural
 		}
 	case "create":
-		op.method, op.Action, op.body, does = "post", "post", r.SchemaName(), "Creates one "+r.Kind
+		op.method, op.Action, op.body, does = "post", "post", form.SchemaName(), "Creates one "+r.Kind
 	case "update":
-		op.method, op.Action, op.body, idVerb, does = "put", "put", r.SchemaName(), "replace", "Replaces one "+r.Kind
+		op.method, op.Action, op.body, idVerb, does = "put", "put", form.SchemaName(), "replace", "Replaces one "+r.Kind
 	case "patch":
 		op.method, op.body, does = "patch", metav1.Patch{}.OpenAPIModelName(), "Patches one "+r.Kind
 		op.parameters = []parameter{query("force", "boolean", "Makes an apply take over the fields that it conflicts on.")}
@@ -163,7 +134,23 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 	if subresource != "" {
 		does += " through its " + subresource + " subresource"
 	}
+	switch {
+	case r.Acts(subresource):
+		op.reply, does = metav1.Status{}.OpenAPIModelName(), "Posts one "+form.Kind+" to a "+r.Kind
+	case r.TakesPath(subresource):
+		op.Action, idVerb, does = "connect", "connect", "Passes a request on to a "+r.Kind
+		op.parameters, op.produces = nil, []string{"*/*"}
+	case r.Connects(subresource):
+		op.parameters, op.produces, does = logParameters(), []string{"text/plain"}, "Reads a container's output from its node"
+	}
+	if r.Connects(subresource) {
+		op.body, op.bodyRequired, op.reply, op.replyCodes = "", false, "", []int{http.StatusOK}
+	}
+	if strings.HasSuffix(path, "{path}") {
+		idSuffix += "WithPath"
+	}
 	op.Description = does + "."
+	op.Kind = metav1.GroupVersionKind{Group: form.GroupVersion.Group, Version: form.GroupVersion.Version, Kind: form.Kind}
 	op.name(r, idVerb, idSuffix)
 	return op
 }
@@ -179,8 +166,10 @@ func (op *operation) name(r *resources.Resource, idVerb, idSuffix string) {
 		}
 	}
 	op.Tags = []string{group + "_" + r.GroupVersion.Version}
-	op.Kind = metav1.GroupVersionKind{Group: r.GroupVersion.Group, Version: r.GroupVersion.Version, Kind: r.Kind}
 	op.ID = idVerb + capitalize(group) + capitalize(r.GroupVersion.Version)
+	if op.Action == "connect" {
+		op.ID += capitalize(op.method)
+	}
 	if op.Action == "deletecollection" {
 		op.ID += "Collection"
 	}
@@ -191,7 +180,7 @@ func (op *operation) name(r *resources.Resource, idVerb, idSuffix string) {
 		idSuffix += "ForAllNamespaces"
 	}
 	op.ID += r.Kind + idSuffix
-	for _, name := range []string{"name", "namespace"} {
+	for _, name := range []string{"name", "namespace", "path"} {
 		if strings.Contains(op.path, "{"+name+"}") {
 			op.parameters = append(op.parameters, parameter{Name: name, In: "path", Type: "string", Required: true})
 		}

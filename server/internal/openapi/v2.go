@@ -41,7 +41,7 @@ func renderV2(op *operation) v2Operation {
 		rendered.Parameters = append(rendered.Parameters, parameter{Name: "body", In: "body", Required: op.bodyRequired, Schema: &schemaRef{Ref: refs + op.body}})
 	}
 	for _, code := range op.replyCodes {
-		rendered.Responses[code] = v2Response{http.StatusText(code), schemaRef{Ref: refs + op.reply}}
+		rendered.Responses[code] = v2Response{http.StatusText(code), refTo(refs, op.reply)}
 	}
 	return rendered
 }

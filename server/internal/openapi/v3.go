@@ -41,7 +41,7 @@ type v3Content struct {
 func contentOf(schemaName string, mediaTypes []string) map[string]v3Content {
 	content := map[string]v3Content{}
 	for _, mediaType := range mediaTypes {
-		content[mediaType] = v3Content{schemaRef{Ref: "#/components/schemas/" + schemaName}}
+		content[mediaType] = v3Content{refTo("#/components/schemas/", schemaName)}
 	}
 	return content
 }

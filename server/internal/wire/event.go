@@ -22,7 +22,7 @@ func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
 	if e.View == Itself && event.Type != watch.Bookmark {
 		return e.frame(event.Type, len(event.Record.Body), func(dst []byte) ([]byte, error) { return e.AppendRecord(dst, &event.Record) })
 	}
-	obj, err := e.Resource.Decode(&event.Record)
+	obj, err := e.Form.Decode(&event.Record)
 	if err != nil {
 		return nil, err
 	}

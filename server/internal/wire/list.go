@@ -29,9 +29,9 @@ func (e Encoder) listHead() (head listHead, itemsField string) {
 	head.Kind, head.APIVersion = string(e.View), e.ViewVersion
 	switch e.View {
 	case Itself:
-		head.Kind, head.APIVersion = e.Resource.Kind+"List", e.Resource.GroupVersion.String()
+		head.Kind, head.APIVersion = e.Form.Kind+"List", e.Form.GroupVersion.String()
 	case Table:
-		head.Columns = e.Resource.Columns()
+		head.Columns = e.Form.Columns()
 		return head, "rows"
 	}
 	return head, "items"
@@ -71,9 +71,9 @@ func (e Encoder) WriteList(reply *Reply, list List) error {
 
 func (e Encoder) appendItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	if e.View == Itself {
-		return e.Resource.AppendListItem(dst, record), nil
+		return e.Form.AppendListItem(dst, record)
 	}
-	obj, err := e.Resource.Decode(record)
+	obj, err := e.Form.Decode(record)
 	if err != nil {
 		return nil, err
 	}

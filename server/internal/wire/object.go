@@ -15,19 +15,22 @@ import (
 
 const protobufMagic = "k8s\x00"
 
-// Encoder writes the objects of one resource in one format. It is comparable, so it can key a cache.
+// Encoder writes the objects of one kind in one format. It is comparable, so it can key a cache.
 type Encoder struct {
 	Format
-	Resource *resources.Resource
+	Form *resources.Form
 }
 
 // AppendRecord appends a stored object.
 func (e Encoder) AppendRecord(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	if e.View == Itself && e.Encoding != Protobuf {
-		start := len(dst)
-		return e.restyle(e.Resource.AppendJSON(dst, record), start)
+		text, err := e.Form.AppendJSON(dst, record)
+		if err != nil {
+			return nil, err
+		}
+		return e.restyle(text, len(dst))
 	}
-	obj, err := e.Resource.Decode(record)
+	obj, err := e.Form.Decode(record)
 	if err != nil {
 		return nil, err
 	}
@@ -96,13 +99,13 @@ func (e Encoder) table(obj resources.Object) *metav1.Table {
 	return &metav1.Table{
 		TypeMeta:          metav1.TypeMeta{Kind: string(Table), APIVersion: e.ViewVersion},
 		ListMeta:          metav1.ListMeta{ResourceVersion: obj.GetResourceVersion()},
-		ColumnDefinitions: e.Resource.Columns(),
+		ColumnDefinitions: e.Form.Columns(),
 		Rows:              []metav1.TableRow{e.row(obj)},
 	}
 }
 
 func (e Encoder) row(obj resources.Object) metav1.TableRow {
-	row := metav1.TableRow{Cells: e.Resource.Cells(obj)}
+	row := e.Form.Row(obj)
 	switch e.IncludeObject {
 	case metav1.IncludeNone:
 	case metav1.IncludeObject:

@@ -1,0 +1,81 @@
+package resources
+
+import (
+	"github.com/coracle/coracle/resources/internal/apps"
+	"github.com/coracle/coracle/resources/internal/autoscaling"
+	"github.com/coracle/coracle/resources/internal/batch"
+	"github.com/coracle/coracle/resources/internal/coordination"
+	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/discovery"
+	"github.com/coracle/coracle/resources/internal/events"
+	"github.com/coracle/coracle/resources/internal/extensions"
+	"github.com/coracle/coracle/resources/internal/networking"
+	"github.com/coracle/coracle/resources/internal/podsecurity"
+	"github.com/coracle/coracle/resources/internal/policy"
+	"github.com/coracle/coracle/resources/internal/storage"
+)
+
+// ServiceRanges are what the addresses and node ports of Services are allocated from.
+type ServiceRanges = core.ServiceRanges
+
+// BuiltIn returns the built-in resources. Each switch turns a version such as "batch/v1",
+// or a resource such as "batch/v1/jobs", on or off. One that names nothing known is an error.
+func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
+	classes := []class{
+		stored(core.ConfigMaps()),
+		stored(core.Endpoints()),
+		stored(core.Events()).alsoAs(events.Events()),
+		stored(core.Namespaces()),
+		stored(core.Nodes()).alsoAs(core.Minions()).connecting(core.NodeProxy()),
+		stored(core.PersistentVolumeClaims()),
+		stored(core.PersistentVolumes()),
+		stored(core.Pods()).acting(core.PodBinding(), policy.Eviction()).connecting(core.PodLog()),
+		stored(apps.ReplicationControllers()),
+		stored(core.Secrets()),
+		stored(core.ServiceAccounts()),
+		stored(core.Services(ranges)).connecting(core.ServiceProxy()),
+
+		stored(apps.ControllerRevisions()),
+		stored(apps.DaemonSets()).alsoAs(extensions.DaemonSets()),
+		stored(apps.Deployments()).alsoAs(extensions.Deployments()).acting(apps.Rollback()),
+		stored(apps.ReplicaSets()).alsoAs(extensions.ReplicaSets()),
+		stored(apps.StatefulSets()),
+		stored(autoscaling.HorizontalPodAutoscalers()).alsoAs(autoscaling.V1()),
+		stored(batch.CronJobs()),
+		stored(batch.Jobs()),
+		stored(networking.IngressClasses()),
+		stored(networking.Ingresses()).alsoAs(extensions.Ingresses()),
+		stored(networking.NetworkPolicies()).alsoAs(extensions.NetworkPolicies()),
+		stored(policy.PodDisruptionBudgets()),
+		stored(storage.CSIDrivers()),
+		stored(storage.CSINodes()),
+		stored(storage.CSIStorageCapacities()),
+		stored(storage.StorageClasses()),
+		stored(storage.VolumeAttachments()),
+		stored(coordination.Leases()),
+		stored(discovery.EndpointSlices()),
+	}
+	security := podsecurity.New()
+	for _, class := range classes {
+		security.Guard(class.definition)
+	}
+	return newCatalog(classes, switches)
+}
+
+func stored(definition *define.Erased) class { return class{definition: definition} }
+
+func (c class) alsoAs(equivalents ...*define.ErasedEquivalent) class {
+	c.equivalents = equivalents
+	return c
+}
+
+func (c class) acting(actions ...*define.Action) class {
+	c.actions = actions
+	return c
+}
+
+func (c class) connecting(connections ...*define.Connection) class {
+	c.connections = connections
+	return c
+}

@@ -1,0 +1,136 @@
+package resources
+
+import (
+	"fmt"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Object is a pointer to an API type that has object metadata.
+type Object = define.Object
+
+// Form is a kind in which objects travel: the one that they are stored as, an equivalent one, or that of a subresource.
+// Its fields are for reading only.
+type Form struct {
+	GroupVersion schema.GroupVersion
+	Kind         string
+
+	typeFields  string // `{"kind":"K","apiVersion":"V",`
+	schemaName  string
+	newObject   func() Object
+	topFields   map[string]define.Field
+	setDefaults func(Object)
+	columns     []define.Column[Object]
+	conditions  func(Object) []metav1.TableRowCondition
+
+	// source is the form that the objects are stored in, or nil if that is this one.
+	source     *Form
+	fromSource func(Object) Object
+}
+
+func newForm(d *define.Erased) *Form {
+	return &Form{
+		GroupVersion: d.GroupVersion, Kind: d.Kind, typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
+		schemaName: schemaNameOf(d.New()), newObject: d.New, topFields: define.TopFields(d.New()), setDefaults: d.Default, columns: d.Columns, conditions: d.RowConditions,
+	}
+}
+
+func (f *Form) groupVersionKind() schema.GroupVersionKind { return f.GroupVersion.WithKind(f.Kind) }
+
+func (f *Form) withKind(obj Object) Object {
+	obj.GetObjectKind().SetGroupVersionKind(f.groupVersionKind())
+	return obj
+}
+
+// New returns an empty object of the kind.
+func (f *Form) New() Object { return f.withKind(f.newObject()) }
+
+// present returns a stored object in this form. The two may share parts.
+func (f *Form) present(stored Object) Object {
+	if f.source == nil {
+		return stored
+	}
+	return f.withKind(f.fromSource(stored))
+}
+
+// Decode returns the object in a record. A record with no body gives an empty object at that revision.
+func (f *Form) Decode(record *sqlstore.Record) (Object, error) {
+	if f.source != nil && record.Body != nil {
+		stored, err := f.source.Decode(record)
+		if err != nil {
+			return nil, err
+		}
+		return f.present(stored), nil
+	}
+	obj := f.New()
+	if record.Body != nil {
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(record.Body, obj); err != nil {
+			return nil, fmt.Errorf("revision %d of %s: %w", record.Revision, record.Resource, err)
+		}
+	}
+	if record.Revision != 0 {
+		obj.SetResourceVersion(strconv.FormatInt(record.Revision, 10))
+	}
+	return obj, nil
+}
+
+// AppendJSON appends the object in a record.
+func (f *Form) AppendJSON(dst []byte, record *sqlstore.Record) ([]byte, error) {
+	return f.appendFromMetadata(append(dst, f.typeFields...), record)
+}
+
+// AppendListItem appends the object in a record as a list has it, without kind and apiVersion.
+func (f *Form) AppendListItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
+	return f.appendFromMetadata(append(dst, '{'), record)
+}
+
+func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, error) {
+	body := record.Body
+	if f.source != nil {
+		obj, err := f.Decode(record)
+		if err != nil {
+			return nil, err
+		}
+		if body, err = f.marshal(obj); err != nil {
+			return nil, err
+		}
+	}
+	dst = append(dst, storedPrefix[1:]...)
+	if record.Revision != 0 { // a dry run has none
+		dst = strconv.AppendInt(append(dst, `"resourceVersion":"`...), record.Revision, 10)
+		dst = append(dst, `",`...)
+	}
+	return append(dst, body[len(storedPrefix):]...), nil
+}
+
+// Columns returns the headings of the kind's table.
+func (f *Form) Columns() []metav1.TableColumnDefinition {
+	columns := make([]metav1.TableColumnDefinition, len(f.columns))
+	for i, column := range f.columns {
+		columns[i] = column.TableColumnDefinition
+	}
+	return columns
+}
+
+// Row returns an object's row in that table, without the object.
+func (f *Form) Row(obj Object) metav1.TableRow {
+	row := metav1.TableRow{Cells: make([]any, len(f.columns)), Conditions: f.conditions(obj)}
+	for i, column := range f.columns {
+		row.Cells[i] = column.Cell(obj)
+	}
+	return row
+}
+
+// SchemaName is the name of the kind's OpenAPI schema. That of its list is the same with "List" appended.
+func (f *Form) SchemaName() string { return f.schemaName }
+
+func schemaNameOf(obj runtime.Object) string {
+	return obj.(interface{ OpenAPIModelName() string }).OpenAPIModelName()
+}

@@ -1,0 +1,142 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/define"
+)
+
+// mostDisruptedPods bounds the evictions that a budget remembers while its controller is away.
+const mostDisruptedPods = 2000
+
+// Eviction defines pods/eviction, which deletes a pod if its disruption budget allows.
+func Eviction() *define.Action {
+	return &define.Action{
+		Name: "eviction", Kind: "Eviction",
+		Versions: []schema.GroupVersion{policyv1.SchemeGroupVersion, {Group: policyv1.GroupName, Version: "v1beta1"}},
+		New:      func(schema.GroupVersion) runtime.Object { return new(policyv1.Eviction) },
+		Run:      evict,
+	}
+}
+
+func evict(c define.Cluster, namespace, name string, request runtime.Object) (*metav1.Status, error) {
+	options := new(ptr.Deref(request.(*policyv1.Eviction).DeleteOptions, metav1.DeleteOptions{}))
+	if errs := metavalidation.ValidateDeleteOptions(options); len(errs) > 0 {
+		return nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "DeleteOptions"}, "", errs)
+	}
+	if len(options.DryRun) > 0 {
+		c.MakeDryRun()
+	}
+	pods := corev1.Resource("pods")
+	var judged types.UID
+	isPaidFor := false
+	// Judging inside the edit has a pod judged again if it changes meanwhile, by becoming ready for one.
+	err := define.Edit(c, pods, namespace, name, "status", func(pod *corev1.Pod) (err error) {
+		if want := options.Preconditions; want != nil &&
+			(ptr.Deref(want.UID, pod.UID) != pod.UID || ptr.Deref(want.ResourceVersion, pod.ResourceVersion) != pod.ResourceVersion) {
+			return apierrors.NewConflict(pods, name, errors.New("the preconditions are for another uid or resourceVersion"))
+		}
+		if !isPaidFor || judged != pod.UID {
+			if isPaidFor, err = consultBudget(c, pod); err != nil {
+				return err
+			}
+		}
+		judged = pod.UID
+		core.SetPodCondition(pod, corev1.PodCondition{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
+		})
+		return nil
+	})
+	if err == nil {
+		options.Preconditions = &metav1.Preconditions{UID: &judged}
+		err = c.Delete(pods, namespace, name, options)
+	}
+	return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, err
+}
+
+// consultBudget refuses the eviction of a pod or allows it, and reports whether that used up some of a budget.
+func consultBudget(c define.Cluster, pod *corev1.Pod) (spent bool, err error) {
+	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+		return false, nil
+	}
+	budgets := policyv1.Resource("poddisruptionbudgets")
+	var matching []*policyv1.PodDisruptionBudget
+	err = define.Each(c, budgets, pod.Namespace, "", func(budget *policyv1.PodDisruptionBudget) error {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			matching = append(matching, budget)
+		}
+		return err
+	})
+	switch {
+	case err != nil || len(matching) == 0:
+		return false, err
+	case len(matching) > 1:
+		return false, &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
+			Message: fmt.Sprintf("the pod is under both disruption budgets %s and %s, and can be evicted under only one", matching[0].Name, matching[1].Name),
+		}}
+	case !isReady(pod) && sparesUnready(matching[0]):
+		return false, nil
+	}
+	return true, define.Edit(c, budgets, pod.Namespace, matching[0].Name, "status", func(budget *policyv1.PodDisruptionBudget) error {
+		return spend(budget, pod.Name)
+	})
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func sparesUnready(budget *policyv1.PodDisruptionBudget) bool {
+	return ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
+}
+
+func spend(budget *policyv1.PodDisruptionBudget, pod string) error {
+	status := &budget.Status
+	switch {
+	case status.ObservedGeneration < budget.Generation:
+		return overBudget(10, "the disruption controller has yet to work out budget %s", budget.Name)
+	case len(status.DisruptedPods) > mostDisruptedPods:
+		return apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"), budget.Name, errors.New("too many evictions await the disruption controller"))
+	case status.DisruptionsAllowed <= 0:
+		return overBudget(0, "budget %s wants %d healthy pods and has %d", budget.Name, status.DesiredHealthy, status.CurrentHealthy)
+	}
+	if status.DisruptedPods == nil {
+		status.DisruptedPods = map[string]metav1.Time{}
+	}
+	status.DisruptedPods[pod] = metav1.Now()
+	if status.DisruptionsAllowed--; status.DisruptionsAllowed == 0 {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse,
+			Reason: policyv1.InsufficientPodsReason, ObservedGeneration: status.ObservedGeneration,
+		})
+	}
+	return nil
+}
+
+func overBudget(retrySeconds int, format string, args ...any) error {
+	why := fmt.Sprintf(format, args...)
+	refusal := apierrors.NewTooManyRequests("the pod's disruption budget does not allow its eviction: "+why, retrySeconds)
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: why}}
+	return refusal
+}

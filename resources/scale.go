@@ -1,0 +1,60 @@
+package resources
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/coracle/coracle/resources/internal/autoscaling"
+	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/extensions"
+)
+
+// scaleFacet serves spec.replicas as a Scale. Whoever owns that field in the one owns it in the other.
+func (r *Resource) scaleFacet(members []*Resource) *facet {
+	d := r.definition
+	canonical := newResource(autoscaling.Scale())
+	kinds, served := []*Resource{canonical}, canonical
+	if old := extensions.Scale(); old.GroupVersion == r.GroupVersion {
+		served = canonical.renamed(old)
+		kinds = append(kinds, served)
+	}
+	form := *served.Form
+	form.source = r.stored.Form
+	form.fromSource = func(stored Object) Object { return served.present(autoscaling.ScaleOf(stored, d.Scale(stored))) }
+
+	paths := managedfields.ResourcePathMappings{}
+	for _, member := range members {
+		paths[member.GroupVersion.String()] = fieldpath.MakePathOrDie("spec", "replicas")
+	}
+	owners := func(stored Object) *managedfields.ScaleHandler {
+		return managedfields.NewScaleHandler(stored.GetManagedFields(), r.GroupVersion, paths)
+	}
+	types := func() (managedfields.TypeConverter, error) { return newTypeConverter(formsOf(kinds)...) }
+	return &facet{
+		verbs: []string{"get", "patch", "update"}, form: &form, update: d.Update, generationOf: r.facets[""].generationOf,
+		fieldManager: sync.OnceValues(func() (*managedfields.FieldManager, error) {
+			return classScheme{served, kinds}.newFieldManager(types, define.Subresource[Object]{Name: "scale"})
+		}),
+		open: func(stored Object) (Object, error) {
+			scale := form.present(stored)
+			entries, err := owners(stored).ToSubresource()
+			scale.SetManagedFields(entries)
+			return scale, err
+		},
+		merge: func(scale, stored Object) (Object, error) {
+			scale = served.toStored(scale)
+			errs := append(validateMetadata(canonical.definition, scale), canonical.definition.Validate(scale)...)
+			if len(errs) > 0 {
+				return nil, invalid(form.groupVersionKind().GroupKind(), scale.GetName(), errs)
+			}
+			next := stored.DeepCopyObject().(Object)
+			*d.Scale(next).Wanted = autoscaling.Wanted(scale)
+			next.SetResourceVersion(scale.GetResourceVersion())
+			entries, err := owners(stored).ToParent(scale.GetManagedFields())
+			next.SetManagedFields(entries)
+			return next, err
+		},
+	}
+}

@@ -1,0 +1,132 @@
+package sqlstore
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Tag is a key in a record's Fields that the store keeps an index of.
+type Tag string
+
+// A tag starts with one of these, which sort before any other field.
+const (
+	exclusiveMark = "!"
+	sharedMark    = "#"
+)
+
+// SharedTag returns a tag that any number of records may have.
+func SharedTag(name string) Tag { return Tag(sharedMark + url.QueryEscape(name)) }
+
+// ExclusiveTag returns a tag that only one record may have. A write that would make a second fails with ErrTaken.
+func ExclusiveTag(name string) Tag { return Tag(exclusiveMark + url.QueryEscape(name)) }
+
+// Name returns what the tag was made from.
+func (t Tag) Name() string {
+	name, _ := url.QueryUnescape(string(t[1:])) // it was escaped here
+	return name
+}
+
+// Tags returns the tags among some fields, in order.
+func (a Attributes) Tags() (tags []Tag) {
+	for rest := strings.TrimPrefix(string(a), ","); strings.HasPrefix(rest, exclusiveMark) || strings.HasPrefix(rest, sharedMark); {
+		tag, _, _ := strings.Cut(rest, "=")
+		_, rest, _ = strings.Cut(rest, ",")
+		tags = append(tags, Tag(tag))
+	}
+	return tags
+}
+
+// Tagged is one tag of one object.
+type Tagged struct {
+	Tag Tag
+	Key
+}
+
+// TagQuery asks for the objects that have a tag.
+type TagQuery struct {
+	Tag Tag
+	// AsPrefix also finds the tags whose names start with this one's.
+	AsPrefix bool
+}
+
+// IsTagged reports whether any object has a tag.
+func (s *Store) IsTagged(ctx context.Context, tag Tag) (found bool, err error) {
+	err = s.readers.use(ctx, func(db session) (err error) {
+		found, err = db.isTagged(tag)
+		return err
+	})
+	return found, err
+}
+
+func (db session) isTagged(tag Tag) (found bool, err error) {
+	err = db.row(`SELECT EXISTS (SELECT 1 FROM tags WHERE tag = ?)`, string(tag)).Scan(&found)
+	return found, err
+}
+
+// EachTagged visits pages in order of tag and key, each as it is at the time. No read is open during a visit.
+func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+	for after := (Tagged{Tag: q.Tag}); ; {
+		page, err := s.taggedAfter(ctx, q, after)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		if err := visit(page); err != nil || len(page) < maxBatchWrites {
+			return err
+		}
+		after = page[len(page)-1]
+	}
+}
+
+func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged) (page []Tagged, err error) {
+	const query = `SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? ORDER BY tag, resource, key LIMIT ?`
+	last := q.Tag
+	if q.AsPrefix {
+		last += "\x7f" // after anything that escaping leaves
+	}
+	err = s.readers.use(ctx, func(db session) error {
+		return db.each(func(row scanner) error {
+			var tag, resource, path string
+			err := row.Scan(&tag, &resource, &path)
+			page = append(page, Tagged{Tag(tag), keyAt(resource, path)})
+			return err
+		}, query, string(after.Tag), after.Resource, after.path(), string(last), int64(maxBatchWrites))
+	})
+	return page, err
+}
+
+// missingFrom returns the tags that are not among others, which are in order.
+func missingFrom(others, tags []Tag) []Tag {
+	return slices.DeleteFunc(slices.Clone(tags), func(tag Tag) bool {
+		_, found := slices.BinarySearch(others, tag)
+		return found
+	})
+}
+
+// retag brings the index in line with a key's new fields. With ErrTaken it has changed nothing.
+func (tx *transaction) retag(key Key, old, fields Attributes) (changed bool, err error) {
+	had, has := old.Tags(), fields.Tags()
+	added, removed := missingFrom(had, has), missingFrom(has, had)
+	for _, tag := range added {
+		if !strings.HasPrefix(string(tag), exclusiveMark) {
+			break
+		}
+		if isTaken, err := tx.db.isTagged(tag); err != nil {
+			return false, err
+		} else if isTaken {
+			return false, ErrTaken
+		}
+	}
+	for _, tag := range added {
+		if _, err := tx.db.exec(`INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`, string(tag), key.Resource, key.path()); err != nil {
+			return false, err
+		}
+	}
+	for _, tag := range removed {
+		if _, err := tx.db.exec(`DELETE FROM tags WHERE tag = ? AND resource = ? AND key = ?`, string(tag), key.Resource, key.path()); err != nil {
+			return false, err
+		}
+	}
+	return len(added)+len(removed) > 0, nil
+}
