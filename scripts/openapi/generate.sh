@@ -23,6 +23,7 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/api/extensions/v1beta1 \
   k8s.io/api/networking/v1 \
   k8s.io/api/policy/v1 \
+  k8s.io/api/scheduling/v1alpha3 \
   k8s.io/api/storage/v1
 
 cat >"$work/main.go" <<'GO'
