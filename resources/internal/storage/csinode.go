@@ -2,8 +2,13 @@ package storage
 
 import (
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/coracle/coracle/resources/internal/check"
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/volume"
 )
 
 // CSINodes defines CSINode.
@@ -12,7 +17,54 @@ func CSINodes() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: storagev1.SchemeGroupVersion, Kind: "CSINode", Plural: "csinodes",
+			UpdateNeedsVersion: true, DeleteReturnsObject: true,
 		},
-		Columns: []define.Column[T]{define.NameColumn[T](), define.AgeColumn[T]()},
+		Validate: validateNode,
+		Update:   define.Update[T]{Validate: validateNodeUpdate},
+		Columns: []define.Column[T]{
+			define.NameColumn[T](),
+			define.NewColumn("Drivers", "How many drivers the node has.", func(n T) int64 { return int64(len(n.Spec.Drivers)) }).Typed("integer"),
+			define.AgeColumn[T](),
+		},
 	}.Erase()
+}
+
+func validateNode(n *storagev1.CSINode) field.ErrorList {
+	const longestID = 256
+	var errs check.Errors
+	names := sets.New[string]()
+	for i, driver := range n.Spec.Drivers {
+		path := field.NewPath("spec", "drivers").Index(i)
+		volume.CheckDriverName(&errs, path.Child("name"), driver.Name)
+		check.Unique(&errs, path.Child("name"), names, driver.Name)
+		if errs.Given(path.Child("nodeID"), driver.NodeID) && len(driver.NodeID) > longestID {
+			errs.Invalid(path.Child("nodeID"), driver.NodeID, content.MaxLenError(longestID))
+		}
+		if driver.Allocatable != nil {
+			check.NotNegative(&errs, path.Child("allocatable", "count"), driver.Allocatable.Count)
+		}
+		keys := sets.New[string]()
+		for _, key := range driver.TopologyKeys {
+			errs.Given(path, key)
+			errs.LabelKey(path, key)
+			check.Unique(&errs, path, keys, key)
+		}
+	}
+	return errs.List()
+}
+
+// validateNodeUpdate lets drivers come and go, but not change.
+func validateNodeUpdate(n, old *storagev1.CSINode) field.ErrorList {
+	var errs check.Errors
+	unseen := map[string]storagev1.CSINodeDriver{}
+	for _, driver := range old.Spec.Drivers {
+		unseen[driver.Name] = driver
+	}
+	for _, driver := range n.Spec.Drivers {
+		if was, ok := unseen[driver.Name]; ok {
+			errs.Immutable(field.NewPath("spec", "drivers"), driver, was)
+			delete(unseen, driver.Name)
+		}
+	}
+	return errs.List()
 }

@@ -1,18 +1,164 @@
 package storage
 
 import (
-	storagev1 "k8s.io/api/storage/v1"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/check"
 	"github.com/coracle/coracle/resources/internal/define"
 )
+
+const classPlural = "storageclasses"
 
 // StorageClasses defines StorageClass.
 func StorageClasses() *define.Erased {
 	type T = *storagev1.StorageClass
+	name := define.NameColumn[T]()
+	name.Cell = func(c T) any {
+		if isDefaultClass(c) {
+			return c.Name + " (default)"
+		}
+		return c.Name
+	}
 	return define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: storagev1.SchemeGroupVersion, Kind: "StorageClass", Plural: "storageclasses", ShortNames: []string{"sc"},
+			GroupVersion: storagev1.SchemeGroupVersion, Kind: "StorageClass", Plural: classPlural, ShortNames: []string{"sc"},
+			DeleteReturnsObject: true,
 		},
-		Columns: []define.Column[T]{define.NameColumn[T](), define.AgeColumn[T]()},
+		Default: func(c T) {
+			define.OrPointer(&c.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+			define.OrPointer(&c.VolumeBindingMode, storagev1.VolumeBindingImmediate)
+		},
+		Validate: validateClass,
+		Warn:     warnOfClass,
+		Update:   define.Update[T]{Validate: validateClassUpdate},
+		Columns: []define.Column[T]{
+			name,
+			define.NewColumn("Provisioner", "What makes its volumes.", func(c T) string { return c.Provisioner }),
+			define.NewColumn("ReclaimPolicy", "What becomes of a volume after its claim.", func(c T) string { return string(*c.ReclaimPolicy) }),
+			define.NewColumn("VolumeBindingMode", "When a claim gets its volume.", func(c T) string { return string(*c.VolumeBindingMode) }),
+			define.NewColumn("AllowVolumeExpansion", "Whether claims can grow.", func(c T) bool { return ptr.Deref(c.AllowVolumeExpansion, false) }),
+			define.AgeColumn[T](),
+		},
 	}.Erase()
+}
+
+func isDefaultClass(c *storagev1.StorageClass) bool {
+	return c.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+		c.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+}
+
+// DefaultClassName returns the newest class that is marked as the default, or nil. Of equally new ones it takes the first by name.
+func DefaultClassName(cluster define.Cluster) (name *string, err error) {
+	var newest time.Time
+	err = define.Each(cluster, storagev1.Resource(classPlural), "", "", func(c *storagev1.StorageClass) error {
+		if isDefaultClass(c) && (name == nil || c.CreationTimestamp.After(newest)) {
+			name, newest = new(c.Name), c.CreationTimestamp.Time
+		}
+		return nil
+	})
+	return name, err
+}
+
+// AllowsExpansion reports whether a class exists and lets its claims grow.
+func AllowsExpansion(cluster define.Cluster, name string) (bool, error) {
+	c, err := define.Get[*storagev1.StorageClass](cluster, storagev1.Resource(classPlural), "", name)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && ptr.Deref(c.AllowVolumeExpansion, false), err
+}
+
+func validateClass(c *storagev1.StorageClass) field.ErrorList {
+	var errs check.Errors
+	if path := field.NewPath("provisioner"); errs.Given(path, c.Provisioner) {
+		errs.LabelKey(path, strings.ToLower(c.Provisioner))
+	}
+	checkParameters(&errs, field.NewPath("parameters"), c.Parameters)
+	if *c.ReclaimPolicy != "" {
+		check.OneOf(&errs, field.NewPath("reclaimPolicy"), *c.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+	}
+	check.OneOf(&errs, field.NewPath("volumeBindingMode"), *c.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+	checkTopologies(&errs, field.NewPath("allowedTopologies"), c.AllowedTopologies)
+	return errs.List()
+}
+
+func checkParameters(errs *check.Errors, path *field.Path, parameters map[string]string) {
+	const most = 512
+	if len(parameters) > most {
+		errs.Add(&field.Error{Type: field.ErrorTypeTooLong, Field: path.String(), Detail: fmt.Sprintf("may have at most %d entries", most)})
+		return
+	}
+	if _, ok := parameters[""]; ok {
+		errs.Invalid(path, "", "a parameter needs a name")
+	}
+	checkTotalSize(errs, path, parameters)
+}
+
+// checkTotalSize bounds a map that is passed on to a driver.
+func checkTotalSize(errs *check.Errors, path *field.Path, entries map[string]string) {
+	const mostBytes = 256 << 10
+	size := 0
+	for key, value := range entries {
+		size += len(key) + len(value)
+	}
+	if size > mostBytes {
+		errs.Add(field.TooLong(path, "", mostBytes))
+	}
+}
+
+func checkTopologies(errs *check.Errors, path *field.Path, terms []corev1.TopologySelectorTerm) {
+	seen := sets.New("") // Kubernetes calls an empty term a duplicate
+	for i, term := range terms {
+		at := path.Index(i).Child("matchLabelExpressions")
+		check.Unique(errs, at, seen, checkTopologyTerm(errs, at, term.MatchLabelExpressions))
+	}
+}
+
+// checkTopologyTerm returns the term as a text that is the same for all that select the same nodes.
+func checkTopologyTerm(errs *check.Errors, path *field.Path, expressions []corev1.TopologySelectorLabelRequirement) string {
+	var texts []string
+	keys := sets.New[string]()
+	for i, expression := range expressions {
+		at, values := path.Index(i), sets.New[string]()
+		errs.LabelKey(at.Child("key"), expression.Key)
+		check.Unique(errs, at.Child("key"), keys, expression.Key)
+		if len(expression.Values) == 0 {
+			errs.Required(at.Child("values"), "")
+		}
+		for j, value := range expression.Values {
+			check.Unique(errs, at.Child("values").Index(j), values, value)
+		}
+		texts = append(texts, fmt.Sprintf("%s in %q", expression.Key, sets.List(values)))
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, ", ")
+}
+
+func validateClassUpdate(c, old *storagev1.StorageClass) field.ErrorList {
+	var errs check.Errors
+	errs.Unchanged(field.NewPath("provisioner"), c.Provisioner, old.Provisioner, "is immutable")
+	errs.Unchanged(field.NewPath("parameters"), c.Parameters, old.Parameters, "is immutable")
+	errs.Unchanged(field.NewPath("reclaimPolicy"), c.ReclaimPolicy, old.ReclaimPolicy, "is immutable")
+	errs.Immutable(field.NewPath("volumeBindingMode"), c.VolumeBindingMode, old.VolumeBindingMode)
+	return errs.List()
+}
+
+func warnOfClass(c, _ *storagev1.StorageClass) (warnings []string) {
+	for i, term := range c.AllowedTopologies {
+		path := field.NewPath("allowedTopologies").Index(i).Child("matchLabelExpressions")
+		for j, expression := range term.MatchLabelExpressions {
+			warnings = append(warnings, check.WarnOfNodeLabel(path.Index(j).Child("key"), expression.Key)...)
+		}
+	}
+	return warnings
 }
