@@ -19,14 +19,22 @@ func CSINodes() *define.Erased {
 			GroupVersion: storagev1.SchemeGroupVersion, Kind: "CSINode", Plural: "csinodes",
 			UpdateNeedsVersion: true, DeleteReturnsObject: true,
 		},
-		Validate: validateNode,
-		Update:   define.Update[T]{Validate: validateNodeUpdate},
+		PrepareCreate: prepareNode,
+		Validate:      validateNode,
+		Update:        define.Update[T]{Prepare: func(n, _ T) { prepareNode(n) }, Validate: validateNodeUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Drivers", "How many drivers the node has.", func(n T) int64 { return int64(len(n.Spec.Drivers)) }).Typed("integer"),
 			define.AgeColumn[T](),
 		},
 	}.Erase()
+}
+
+// prepareNode stores an empty list as null, as Kubernetes does.
+func prepareNode(n *storagev1.CSINode) {
+	if len(n.Spec.Drivers) == 0 {
+		n.Spec.Drivers = nil
+	}
 }
 
 func validateNode(n *storagev1.CSINode) field.ErrorList {

@@ -39,6 +39,9 @@ func DefaultInPod(volumes []corev1.Volume) {
 func PrepareInPod(volumes []corev1.Volume) {
 	for i := range volumes {
 		if projected := volumes[i].Projected; projected != nil {
+			if len(projected.Sources) == 0 {
+				projected.Sources = nil // Kubernetes stores an empty list as null
+			}
 			for j := range projected.Sources {
 				projected.Sources[j].ClusterTrustBundle, projected.Sources[j].PodCertificate = nil, nil
 			}

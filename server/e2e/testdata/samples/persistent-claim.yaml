@@ -25,6 +25,9 @@ spoil:
     - {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: monday, namespace: team}
     - {kind: PersistentVolumeClaim, name: monday}
     status: [{phase: Bound}]
+  differs:
+    update spec.dataSource.apiGroup: The change is refused, and Coracle also says that the group is malformed.
+    update spec.dataSourceRef.apiGroup: The change is refused, and Coracle also says that the group is malformed.
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

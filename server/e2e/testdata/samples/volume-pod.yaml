@@ -32,7 +32,7 @@ spoil:
   create: ["spec.volumes[0].secret", "spec.volumes[1].configMap", "spec.volumes[2].downwardAPI", "spec.volumes[3].persistentVolumeClaim"]
   try:
     spec.volumes[0].secret.items[0].path: [..a, a/..b, .., ../a, a/../b, /a, ./a]
-    spec.volumes[1].configMap.items: [[{key: a, path: a}, {key: b, path: a/b}, {key: c, path: a/b/c}, {key: d, path: ab}]]
+    spec.volumes[1].configMap.items: [[{key: a, path: a}, {key: b, path: a/b}, {key: c, path: a/b/c}, {key: d, path: ab}], [{key: a, path: a}, {key: b, path: a/}, {key: c, path: a}], [{key: a, path: a/b}, {key: b, path: a-b}, {key: c, path: a/c}, {key: d, path: a}]]
     spec.volumes[2].downwardAPI.items[0].resourceFieldRef: [{containerName: app, resource: limits.cpu}, {}]
     spec.volumes[2].downwardAPI.items[0].path: [cpu, cpu/a, ..a]
 ---
