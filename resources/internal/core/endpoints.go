@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/netip"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	netutils "k8s.io/utils/net"
 
 	"github.com/coracle/coracle/resources/internal/check"
 	"github.com/coracle/coracle/resources/internal/define"
@@ -63,52 +59,39 @@ func validateEndpoints(e *corev1.Endpoints) field.ErrorList {
 			errs.Required(path, "a subset needs addresses or notReadyAddresses")
 		}
 		eachAddress(subset, path, func(address *corev1.EndpointAddress, path *field.Path) {
-			checkEndpointIP(&errs, path.Child("ip"), address.IP)
+			errs.EndpointIP(path.Child("ip"), address.IP)
 			if address.Hostname != "" {
-				errs.Invalid(path.Child("hostname"), address.Hostname, validation.IsDNS1123Label(address.Hostname)...)
+				errs.DNSLabel(path.Child("hostname"), address.Hostname)
 			}
 			if name := address.NodeName; name != nil {
-				errs.Invalid(path.Child("nodeName"), *name, validation.IsDNS1123Subdomain(*name)...)
+				errs.DNSSubdomain(path.Child("nodeName"), *name)
 			}
 		})
 		for j, port := range subset.Ports {
-			path := path.Child("ports").Index(j)
-			if port.Name != "" {
-				errs.Invalid(path.Child("name"), port.Name, validation.IsDNS1123Label(port.Name)...)
-			} else if len(subset.Ports) > 1 {
-				errs.Required(path.Child("name"), "each of several ports needs a name")
-			}
-			errs.Invalid(path.Child("port"), port.Port, validation.IsValidPortNum(int(port.Port))...)
-			check.OneOf(&errs, path.Child("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
-			if name := port.AppProtocol; name != nil {
-				errs.Invalid(path.Child("appProtocol"), *name, content.IsLabelKey(*name)...)
-			}
+			checkNamedPort(&errs, path.Child("ports").Index(j), port, len(subset.Ports))
 		}
 	}
 	return errs.List()
 }
 
-// checkEndpointIP refuses addresses that mean something else on each host.
-func checkEndpointIP(errs *check.Errors, path *field.Path, text string) {
-	switch ip := netutils.ParseIPSloppy(text); {
-	case ip == nil:
-		errs.Invalid(path, text, "must be an IPv4 or IPv6 address")
-	case ip.IsUnspecified():
-		errs.Invalid(path, text, "must not be the unspecified address")
-	case ip.IsLoopback():
-		errs.Invalid(path, text, "must not be a loopback address")
-	case ip.IsLinkLocalUnicast(), ip.IsLinkLocalMulticast():
-		errs.Invalid(path, text, "must not be a link-local address")
+// checkNamedPort has the rules that the ports of Endpoints and of Services share. The list has count ports.
+func checkNamedPort(errs *check.Errors, path *field.Path, port corev1.EndpointPort, count int) {
+	if port.Name != "" {
+		errs.DNSLabel(path.Child("name"), port.Name)
+	} else if count > 1 {
+		errs.Required(path.Child("name"), "each of several ports needs a name")
+	}
+	errs.Port(path.Child("port"), port.Port)
+	errs.Protocol(path.Child("protocol"), port.Protocol)
+	if name := port.AppProtocol; name != nil {
+		errs.LabelKey(path.Child("appProtocol"), *name)
 	}
 }
 
 func warnOfEndpoints(e, _ *corev1.Endpoints) (warnings []string) {
 	for i := range e.Subsets {
 		eachAddress(&e.Subsets[i], field.NewPath("subsets").Index(i), func(address *corev1.EndpointAddress, path *field.Path) {
-			// An IPv4 address that parses strictly has only one spelling.
-			if ip, err := netip.ParseAddr(address.IP); err != nil || !ip.Is4() {
-				warnings = append(warnings, validation.GetWarningsForIP(path.Child("ip"), address.IP)...)
-			}
+			warnings = append(warnings, check.IPWarnings(path.Child("ip"), address.IP)...)
 		})
 	}
 	return warnings
