@@ -1,9 +1,18 @@
 package core
 
 import (
-	corev1 "k8s.io/api/core/v1"
+	"cmp"
+	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/check"
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/pod"
 )
 
 // Pods defines Pod.
@@ -12,8 +21,99 @@ func Pods() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "Pod", Plural: "pods", ShortNames: []string{"po"},
-			Categories: []string{"all"}, Namespaced: true,
+			Categories: []string{"all"}, Namespaced: true, CountsGenerations: true, DeleteReturnsObject: true,
 		},
-		Columns: []define.Column[T]{define.NameColumn[T](), define.AgeColumn[T]()},
+		Default: func(p T) {
+			pod.Default(p)
+			defaultPodStatus(&p.Status)
+		},
+		Admit:         admitPod,
+		PrepareCreate: preparePod,
+		ValidateCreate: func(p T) field.ErrorList {
+			var errs check.Errors
+			pod.CheckCreate(&errs, p)
+			return errs.List()
+		},
+		Validate: func(p T) field.ErrorList {
+			var errs check.Errors
+			pod.Check(&errs, p)
+			return errs.List()
+		},
+		Warn: warnOfPod,
+		Vet:  vetPod,
+		Update: define.Update[T]{
+			Keeps:   []string{"status"},
+			Prepare: func(p, _ T) { pod.Prepare(p) },
+			Validate: func(p, old T) field.ErrorList {
+				var errs check.Errors
+				pod.CheckUpdate(&errs, p, old)
+				return errs.List()
+			},
+		},
+		Subresources: []define.Subresource[T]{
+			{Name: "status", Update: define.Update[T]{
+				Keeps:    []string{"spec", "metadata.ownerReferences", "metadata.deletionTimestamp"},
+				Prepare:  preparePodStatus,
+				Validate: validatePodStatus,
+			}},
+		},
+		GracePeriod:   podGracePeriod,
+		Fields:        podFields,
+		FieldAliases:  map[string]string{"spec.host": "spec.nodeName"},
+		Columns:       podColumns(),
+		RowConditions: podRowConditions,
 	}.Erase()
+}
+
+func preparePod(p *corev1.Pod) {
+	pod.PrepareCreate(p)
+	p.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.QOSClass(&p.Spec)}
+	if len(p.Spec.SchedulingGates) > 0 {
+		p.Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now(),
+			Reason: corev1.PodReasonSchedulingGated, Message: "The pod waits for its scheduling gates to be removed.",
+		}}
+	}
+}
+
+// warnOfPod is silent on updates, which could mend next to nothing.
+func warnOfPod(p, old *corev1.Pod) []string {
+	if old != nil {
+		return nil
+	}
+	warnings := pod.Warn(p)
+	if len(validation.IsDNS1123Label(p.Name)) > 0 {
+		warnings = append(warnings, "metadata.name: becomes the pod's host name, so it is best kept to 63 characters without dots")
+	}
+	return warnings
+}
+
+func hasFinished(p *corev1.Pod) bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+
+// podGracePeriod waits only where a kubelet has containers to stop.
+func podGracePeriod(p *corev1.Pod, asked *int64) int64 {
+	switch seconds := ptr.Deref(cmp.Or(asked, p.Spec.TerminationGracePeriodSeconds), 0); {
+	case p.Spec.NodeName == "" || hasFinished(p):
+		return 0
+	case seconds < 0:
+		return 1
+	default:
+		return seconds
+	}
+}
+
+func podFields(p *corev1.Pod) map[string]string {
+	return map[string]string{
+		"spec.hostNetwork":         strconv.FormatBool(p.Spec.HostNetwork),
+		"spec.nodeName":            p.Spec.NodeName,
+		"spec.restartPolicy":       string(p.Spec.RestartPolicy),
+		"spec.schedulerName":       p.Spec.SchedulerName,
+		"spec.serviceAccountName":  p.Spec.ServiceAccountName,
+		"status.nominatedNodeName": p.Status.NominatedNodeName,
+		"status.phase":             string(p.Status.Phase),
+		"status.podIP":             p.Status.PodIP,
+		"status.podIPs":            "", // kube-apiserver accepts this name, but gives it no value
+	}
 }

@@ -9,13 +9,24 @@ import (
 )
 
 // DefaultTemplate fills in what a template leaves out.
-func DefaultTemplate(*corev1.PodTemplateSpec) {}
+func DefaultTemplate(template *corev1.PodTemplateSpec) {
+	dropInitAnnotations(template.Annotations)
+	defaultSpec(&template.Spec)
+}
 
 // PrepareTemplate drops the fields of features that are off.
-func PrepareTemplate(*corev1.PodTemplateSpec) {}
+func PrepareTemplate(template *corev1.PodTemplateSpec) { dropDisabled(&template.Spec) }
 
 // CheckTemplate validates a template's metadata and spec.
-func CheckTemplate(*check.Errors, *field.Path, *corev1.PodTemplateSpec) {}
+func CheckTemplate(errs *check.Errors, path *field.Path, template *corev1.PodTemplateSpec) {
+	errs.Labels(path.Child("labels"), template.Labels)
+	errs.Annotations(path.Child("annotations"), template.Annotations)
+	checkAnnotations(errs, path.Child("annotations"), template.Annotations, &template.Spec)
+	checkSpec(errs, path.Child("spec"), &template.Spec, "")
+	checkNew(errs, path.Child("spec"), template.Annotations, &template.Spec)
+}
 
 // WarnOfTemplate returns remarks on a template that is valid but unwise.
-func WarnOfTemplate(*field.Path, *corev1.PodTemplateSpec) []string { return nil }
+func WarnOfTemplate(path *field.Path, template *corev1.PodTemplateSpec) []string {
+	return warn(path, template.Annotations, &template.Spec)
+}

@@ -28,7 +28,8 @@ func IsExtended(name corev1.ResourceName) bool {
 		len(content.IsLabelKey(corev1.DefaultResourceRequestsPrefix+text)) == 0
 }
 
-func isCounted(name corev1.ResourceName) bool {
+// IsCounted reports whether a resource comes in whole pieces.
+func IsCounted(name corev1.ResourceName) bool {
 	switch name {
 	case corev1.ResourcePods, corev1.ResourceQuotas, corev1.ResourceServices, corev1.ResourceReplicationControllers,
 		corev1.ResourceSecrets, corev1.ResourceConfigMaps, corev1.ResourcePersistentVolumeClaims,
@@ -43,7 +44,7 @@ func Check(errs *check.Errors, path *field.Path, name corev1.ResourceName, quant
 	if quantity.Sign() < 0 {
 		errs.Invalid(path, quantity.String(), "must not be negative")
 	}
-	if isCounted(name) && quantity.MilliValue()%1000 != 0 {
+	if IsCounted(name) && quantity.MilliValue()%1000 != 0 {
 		errs.Invalid(path, quantity.String(), "must be a whole number")
 	}
 }

@@ -1,0 +1,206 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/define"
+)
+
+func podColumns() []define.Column[*corev1.Pod] {
+	type T = *corev1.Pod
+	orNone := func(name, description string, cell func(T) string) define.Column[T] {
+		return define.NewColumn(name, description, func(p T) string { return cmp.Or(cell(p), "<none>") }).Wide()
+	}
+	return []define.Column[T]{
+		define.NameColumn[T](),
+		define.NewColumn("Ready", "How many of its containers and sidecars are ready.", podReadiness),
+		define.NewColumn("Status", "What the pod is doing, or what holds it up.", podStatus),
+		define.NewColumn("Restarts", "How often its containers have restarted, and when last.", podRestarts),
+		define.AgeColumn[T](),
+		orNone("IP", "Its first address.", func(p T) string { return p.Status.PodIP }),
+		orNone("Node", "The node that it is bound to.", func(p T) string { return p.Spec.NodeName }),
+		orNone("Nominated Node", "The node that is making room for it.", func(p T) string { return p.Status.NominatedNodeName }),
+		orNone("Readiness Gates", "How many of its readiness gates are open.", podReadinessGates),
+	}
+}
+
+func podRowConditions(p *corev1.Pod) []metav1.TableRowCondition {
+	if !hasFinished(p) {
+		return nil
+	}
+	return []metav1.TableRowCondition{{
+		Type: metav1.RowCompleted, Status: metav1.ConditionTrue, Reason: string(p.Status.Phase), Message: "The pod will not run again.",
+	}}
+}
+
+// startup is how far a pod has come with its init containers.
+type startup struct {
+	sidecars sets.Set[string]
+	// reached is the init containers up to the one that the pod waits for, or all of them.
+	reached []corev1.ContainerStatus
+	// obstacle describes that one, if there is one.
+	obstacle string
+	// over is whether the regular containers have had their turn.
+	over bool
+}
+
+func startupOf(p *corev1.Pod) startup {
+	s := startup{sidecars: sidecarNames(p), reached: p.Status.InitContainerStatuses, over: true}
+	for i := range s.reached {
+		c := &s.reached[i]
+		if hasSucceeded(c) || s.isStartedSidecar(c) {
+			continue
+		}
+		switch waiting := c.State.Waiting; {
+		case c.State.Terminated != nil:
+			s.obstacle = causeOfEnd(c.State.Terminated)
+		case waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing":
+			s.obstacle = waiting.Reason
+		default:
+			s.obstacle = fmt.Sprintf("%d/%d", i, len(p.Spec.InitContainers))
+		}
+		s.reached, s.over = s.reached[:i+1], podMeets(p, corev1.PodInitialized)
+		break
+	}
+	return s
+}
+
+func (s *startup) isStartedSidecar(c *corev1.ContainerStatus) bool {
+	return s.sidecars.Has(c.Name) && ptr.Deref(c.Started, false)
+}
+
+func hasSucceeded(c *corev1.ContainerStatus) bool {
+	return c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+}
+
+func isServing(c corev1.ContainerStatus) bool {
+	return c.Ready && c.State.Running != nil && whyNotRunning(&c) == ""
+}
+
+func whyNotRunning(c *corev1.ContainerStatus) string {
+	switch state := c.State; {
+	case state.Waiting != nil && state.Waiting.Reason != "":
+		return state.Waiting.Reason
+	case state.Terminated != nil:
+		return causeOfEnd(state.Terminated)
+	}
+	return ""
+}
+
+func causeOfEnd(end *corev1.ContainerStateTerminated) string {
+	if end.Signal != 0 {
+		return cmp.Or(end.Reason, fmt.Sprintf("Signal:%d", end.Signal))
+	}
+	return cmp.Or(end.Reason, fmt.Sprintf("ExitCode:%d", end.ExitCode))
+}
+
+func podMeets(p *corev1.Pod, kind corev1.PodConditionType) bool {
+	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
+}
+
+func podReadiness(p *corev1.Pod) string {
+	s, ready := startupOf(p), 0
+	for _, c := range s.reached {
+		if c.Ready && s.isStartedSidecar(&c) && !hasSucceeded(&c) {
+			ready++
+		}
+	}
+	for _, c := range p.Status.ContainerStatuses {
+		if s.over && isServing(c) {
+			ready++
+		}
+	}
+	return fmt.Sprintf("%d/%d", ready, len(p.Spec.Containers)+len(s.sidecars))
+}
+
+func podStatus(p *corev1.Pod) string {
+	switch deleted := p.DeletionTimestamp != nil; {
+	case deleted && p.Status.Reason == "NodeLost":
+		return "Unknown"
+	case deleted && !hasFinished(p):
+		return "Terminating"
+	}
+	status := cmp.Or(p.Status.Reason, string(p.Status.Phase))
+	if slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulingGated
+	}) {
+		status = corev1.PodReasonSchedulingGated
+	}
+	s := startupOf(p)
+	if s.obstacle != "" {
+		status = "Init:" + s.obstacle
+	}
+	if s.over {
+		return statusOfContainers(p, status)
+	}
+	return status
+}
+
+// statusOfContainers speaks for the first container that has stopped, unless that one simply completed and others did not.
+func statusOfContainers(p *corev1.Pod, otherwise string) string {
+	var stopped, failed string
+	for _, c := range p.Status.ContainerStatuses {
+		stopped = cmp.Or(stopped, whyNotRunning(&c))
+		if c.State.Terminated != nil && !hasSucceeded(&c) {
+			failed = cmp.Or(failed, whyNotRunning(&c))
+		}
+	}
+	switch status, serving := cmp.Or(stopped, otherwise), slices.ContainsFunc(p.Status.ContainerStatuses, isServing); {
+	case status != "Completed":
+		return status
+	case serving && podMeets(p, corev1.PodReady):
+		return "Running"
+	case serving:
+		return cmp.Or(failed, "NotReady")
+	default:
+		return cmp.Or(failed, status)
+	}
+}
+
+// podRestarts counts the init containers while they run, and after that only what still runs.
+func podRestarts(p *corev1.Pod) string {
+	s := startupOf(p)
+	counted := s.reached
+	if s.over {
+		counted = slices.DeleteFunc(slices.Clone(counted), func(c corev1.ContainerStatus) bool { return !s.sidecars.Has(c.Name) })
+		counted = append(counted, p.Status.ContainerStatuses...)
+	}
+	var restarts int64
+	var last time.Time
+	for _, c := range counted {
+		restarts += int64(c.RestartCount)
+		if end := c.LastTerminationState.Terminated; end != nil && end.FinishedAt.After(last) {
+			last = end.FinishedAt.Time
+		}
+	}
+	if restarts == 0 || last.IsZero() {
+		return strconv.FormatInt(restarts, 10)
+	}
+	return fmt.Sprintf("%d (%s ago)", restarts, define.Since(last))
+}
+
+func podReadinessGates(p *corev1.Pod) string {
+	if len(p.Spec.ReadinessGates) == 0 {
+		return ""
+	}
+	first := map[corev1.PodConditionType]corev1.ConditionStatus{}
+	for _, condition := range slices.Backward(p.Status.Conditions) {
+		first[condition.Type] = condition.Status
+	}
+	open := 0
+	for _, gate := range p.Spec.ReadinessGates {
+		if first[gate.ConditionType] == corev1.ConditionTrue {
+			open++
+		}
+	}
+	return fmt.Sprintf("%d/%d", open, len(p.Spec.ReadinessGates))
+}

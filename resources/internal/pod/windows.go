@@ -1,0 +1,134 @@
+package pod
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/resources/internal/check"
+)
+
+func isWindows(spec *corev1.PodSpec) bool { return orZero(spec.OS).Name == corev1.Windows }
+
+// operatingSystem forbids what the pod's system, if it names one, does not have.
+func (v *validator) operatingSystem(path *field.Path) {
+	spec := v.spec
+	if spec.OS == nil || !v.Given(path.Child("os", "name"), string(spec.OS.Name)) {
+		return
+	}
+	check.OneOf(v.Errors, path.Child("os"), spec.OS.Name, corev1.Linux, corev1.Windows)
+	why, shared := "a pod for "+string(spec.OS.Name)+" cannot have this", orZero(spec.SecurityContext)
+	switch spec.OS.Name {
+	case corev1.Linux:
+		v.forbid(path.Child("securityContext"), why, []presence{{"windowsOptions", shared.WindowsOptions != nil}})
+		for at, c := range containers(path, spec) {
+			v.forbid(at.Child("securityContext"), why, []presence{{"windowsOptions", orZero(c.SecurityContext).WindowsOptions != nil}})
+		}
+	case corev1.Windows:
+		v.forbid(path, why, []presence{
+			{"hostUsers", spec.HostUsers != nil}, {"hostPID", spec.HostPID}, {"hostIPC", spec.HostIPC},
+			{"shareProcessNamespace", spec.ShareProcessNamespace != nil},
+		})
+		v.forbid(path.Child("securityContext"), why, linuxPodSettings(&shared))
+		for at, c := range containers(path, spec) {
+			v.forbid(at.Child("securityContext"), why, linuxContainerSettings(orZero(c.SecurityContext)))
+		}
+	}
+}
+
+func linuxPodSettings(context *corev1.PodSecurityContext) []presence {
+	return []presence{
+		{"appArmorProfile", context.AppArmorProfile != nil},
+		{"fsGroup", context.FSGroup != nil},
+		{"fsGroupChangePolicy", context.FSGroupChangePolicy != nil},
+		{"runAsGroup", context.RunAsGroup != nil},
+		{"runAsUser", context.RunAsUser != nil},
+		{"seLinuxChangePolicy", context.SELinuxChangePolicy != nil},
+		{"seLinuxOptions", context.SELinuxOptions != nil},
+		{"seccompProfile", context.SeccompProfile != nil},
+		{"supplementalGroups", context.SupplementalGroups != nil},
+		{"supplementalGroupsPolicy", context.SupplementalGroupsPolicy != nil},
+		{"sysctls", len(context.Sysctls) > 0},
+	}
+}
+
+func linuxContainerSettings(context corev1.SecurityContext) []presence {
+	return []presence{
+		{"allowPrivilegeEscalation", context.AllowPrivilegeEscalation != nil},
+		{"appArmorProfile", context.AppArmorProfile != nil},
+		{"capabilities", context.Capabilities != nil},
+		{"privileged", context.Privileged != nil},
+		{"procMount", context.ProcMount != nil},
+		{"readOnlyRootFilesystem", context.ReadOnlyRootFilesystem != nil},
+		{"runAsGroup", context.RunAsGroup != nil},
+		{"runAsUser", context.RunAsUser != nil},
+		{"seLinuxOptions", context.SELinuxOptions != nil},
+		{"seccompProfile", context.SeccompProfile != nil},
+	}
+}
+
+// hostProcesses lets a Windows pod run all of its containers directly on the host, or none.
+func (v *validator) hostProcesses(path *field.Path) {
+	shared := orZero(orZero(v.spec.SecurityContext).WindowsOptions).HostProcess
+	var onHost, isolated bool
+	for at, c := range containers(path, v.spec) {
+		own := orZero(orZero(c.SecurityContext).WindowsOptions).HostProcess
+		if own != nil && shared != nil && *own != *shared {
+			v.Invalid(at.Child("securityContext", "windowsOptions", "hostProcess"), *own, "differs from the pod's")
+		}
+		if orZero(cmp.Or(own, shared)) {
+			onHost = true
+		} else {
+			isolated = true
+		}
+	}
+	if onHost && isolated {
+		v.Invalid(path, field.OmitValueType{}, "either all containers are host processes or none is")
+	}
+	if onHost && !v.spec.HostNetwork {
+		v.Invalid(path.Child("hostNetwork"), false, "must be true for host processes")
+	}
+}
+
+func (v *validator) windowsOptions(path *field.Path, options *corev1.WindowsSecurityContextOptions) {
+	const longestCredentials = 64 << 10
+	if options == nil {
+		return
+	}
+	v.nameIfSet(path.Child("gmsaCredentialSpecName"), options.GMSACredentialSpecName)
+	if text := options.GMSACredentialSpec; text != nil && (*text == "" || len(*text) > longestCredentials) {
+		v.Invalid(path.Child("gmsaCredentialSpec"), field.OmitValueType{}, "must have from 1 byte to 64 KiB")
+	}
+	if name := options.RunAsUserName; name != nil && !isWindowsAccount(*name) {
+		v.Invalid(path.Child("runAsUserName"), *name, `must be a Windows account, as USER or DOMAIN\USER`)
+	}
+}
+
+func isWindowsAccount(account string) bool {
+	const longestUser = 104
+	domain, user, qualified := strings.Cut(account, `\`)
+	if !qualified {
+		user = account
+	}
+	return (!qualified || isWindowsDomain(domain)) && len(user) <= longestUser && strings.Trim(user, ". ") != "" &&
+		!strings.ContainsAny(user, `"*+,/:;<=>?@[\]|`) && !strings.ContainsFunc(account, func(r rune) bool { return r < ' ' || r == '\x7f' })
+}
+
+var hostName = regexp.MustCompile(`^` + hostLabel + `$`)
+
+// isWindowsDomain accepts a NetBIOS name or a DNS name in either case.
+func isWindowsDomain(domain string) bool {
+	const longestNetBIOS, longestDNS = 15, 255
+	if domain != "" && domain[0] != '.' && utf8.RuneCountInString(domain) <= longestNetBIOS && !strings.ContainsAny(domain, `"*/:<>?|`) {
+		return true
+	}
+	return len(domain) <= longestDNS && !slices.ContainsFunc(strings.Split(domain, "."), func(label string) bool {
+		return len(label) > content.DNS1123LabelMaxLength || !hostName.MatchString(label)
+	})
+}
