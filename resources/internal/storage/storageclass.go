@@ -20,7 +20,7 @@ import (
 const classPlural = "storageclasses"
 
 // StorageClasses defines StorageClass.
-func StorageClasses() *define.Erased {
+func StorageClasses() *define.Erased { //nolint:revive // named for its kind, as the others are
 	type T = *storagev1.StorageClass
 	name := define.NameColumn[T]()
 	name.Cell = func(c T) any {
