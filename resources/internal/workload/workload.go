@@ -1,0 +1,75 @@
+// Package workload holds what the resources that make pods from a template have in common.
+package workload
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/resources/internal/check"
+	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/pod"
+)
+
+// Erase completes a workload's definition with what all of them share: a status that only its subresource
+// writes, generations, and the defaults, dropped fields and warnings of the pod template at a path.
+// Validating the template is left to the definition, since each workload has rules of its own for it.
+func Erase[T define.Object](r define.Resource[T], templatePath *field.Path) *define.Erased {
+	r.Namespaced, r.CountsGenerations, r.Categories = true, true, []string{"all"}
+	r.Update.Keeps = []string{"status"}
+	own := r.Erase()
+	status := define.FieldAt(own.New(), "status")
+	onTemplate := func(obj define.Object, change func(*corev1.PodTemplateSpec)) {
+		if template := own.PodTemplate(obj); template != nil {
+			change(template)
+		}
+	}
+
+	whole := *own
+	whole.Default = func(obj define.Object) {
+		own.Default(obj)
+		onTemplate(obj, pod.DefaultTemplate)
+	}
+	whole.PrepareCreate = func(obj define.Object) {
+		status.Copy(obj, own.New())
+		onTemplate(obj, pod.PrepareTemplate)
+		own.PrepareCreate(obj)
+	}
+	whole.Update.Prepare = func(obj, old define.Object) {
+		onTemplate(obj, pod.PrepareTemplate)
+		own.Update.Prepare(obj, old)
+	}
+	whole.Warn = func(obj, old define.Object) []string {
+		if old != nil && obj.GetGeneration() == old.GetGeneration() {
+			return own.Warn(obj, old)
+		}
+		return append(own.Warn(obj, old), pod.WarnOfTemplate(templatePath, own.PodTemplate(obj))...)
+	}
+	return &whole
+}
+
+// TemplatePath is where most workloads keep their pod template.
+func TemplatePath() *field.Path { return field.NewPath("spec", "template") }
+
+// Status returns the subresource that writes a workload's status by a rule, and never its spec.
+func Status[T define.Object](rule define.Update[T]) []define.Subresource[T] {
+	rule.Keeps = append(rule.Keeps, "spec")
+	return []define.Subresource[T]{{Name: "status", Update: rule}}
+}
+
+// WarnOfName remarks on a new workload whose name does not suit the pods that will be named after it.
+func WarnOfName[T define.Object](obj, old T) []string {
+	var none T
+	if define.Object(old) != define.Object(none) || len(validation.IsDNS1123Label(obj.GetName())) == 0 {
+		return nil
+	}
+	return []string{"metadata.name: the host names of pods are made from it, so it should have no dots and at most 63 characters"}
+}
+
+// CheckSelected requires a workload's selector to pick the pods that its template makes.
+func CheckSelected(errs *check.Errors, selector labels.Selector, template *corev1.PodTemplateSpec) {
+	if !selector.Matches(labels.Set(template.Labels)) {
+		errs.Invalid(TemplatePath().Child("metadata", "labels"), template.Labels, "spec.selector does not match these labels")
+	}
+}
