@@ -26,17 +26,12 @@ func ReplicationControllers() *define.Erased {
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "ReplicationController", Plural: "replicationcontrollers", ShortNames: []string{"rc"},
 			OrphansByDefault: true,
 		},
-		Default:  defaultController,
-		Validate: validateController,
-		Warn:     workload.WarnOfName[T],
-		Subresources: workload.Status(define.Update[T]{Validate: func(c, _ T) field.ErrorList {
-			return validateReplicationStatus(&appsv1.ReplicaSetStatus{
-				ObservedGeneration: c.Status.ObservedGeneration, Replicas: c.Status.Replicas, FullyLabeledReplicas: c.Status.FullyLabeledReplicas,
-				ReadyReplicas: c.Status.ReadyReplicas, AvailableReplicas: c.Status.AvailableReplicas,
-			})
-		}}),
-		Scale:       scale,
-		PodTemplate: template,
+		Default:      defaultController,
+		Validate:     validateController,
+		Warn:         workload.WarnOfName[T],
+		Subresources: workload.Status(define.Update[T]{Prepare: func(c, _ T) { borrowLabels(c) }, Validate: validateControllerStatus}),
+		Scale:        scale,
+		PodTemplate:  template,
 		Fields: func(c T) map[string]string {
 			return map[string]string{"status.replicas": strconv.Itoa(int(c.Status.Replicas))}
 		},
@@ -52,6 +47,10 @@ func defaultController(c *corev1.ReplicationController) {
 	if len(c.Spec.Selector) == 0 {
 		c.Spec.Selector = maps.Clone(c.Spec.Template.Labels)
 	}
+	borrowLabels(c)
+}
+
+func borrowLabels(c *corev1.ReplicationController) {
 	if len(c.Labels) == 0 {
 		c.Labels = maps.Clone(c.Spec.Template.Labels)
 	}
@@ -69,4 +68,11 @@ func validateController(c *corev1.ReplicationController) field.ErrorList {
 		checkLastingTemplate(&errs, c.Spec.Template)
 	}
 	return errs.List()
+}
+
+func validateControllerStatus(c, _ *corev1.ReplicationController) field.ErrorList {
+	return validateReplicationStatus(&appsv1.ReplicaSetStatus{
+		ObservedGeneration: c.Status.ObservedGeneration, Replicas: c.Status.Replicas, FullyLabeledReplicas: c.Status.FullyLabeledReplicas,
+		ReadyReplicas: c.Status.ReadyReplicas, AvailableReplicas: c.Status.AvailableReplicas,
+	})
 }

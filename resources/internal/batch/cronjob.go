@@ -24,6 +24,9 @@ func CronJobs() *define.Erased {
 		ValidateCreate: validateNewCronJob,
 		Validate:       validateCronJob,
 		Warn: func(c, old T) []string {
+			if !workload.IsNewGeneration(c, old) {
+				return nil
+			}
 			return append(workload.WarnOfName(c, old), warnOfSize(jobSpecPath(), &c.Spec.JobTemplate.Spec)...)
 		},
 		Update: define.Update[T]{Validate: func(c, old T) field.ErrorList {

@@ -30,13 +30,13 @@ func Jobs() *define.Erased {
 		ValidateCreate: validateHostNames,
 		Validate:       validateJob,
 		Warn: func(j, old T) []string {
-			if old != nil && j.Generation == old.Generation {
+			if !workload.IsNewGeneration(j, old) {
 				return nil
 			}
 			return append(workload.WarnOfName(j, old), warnOfSize(field.NewPath("spec"), &j.Spec)...)
 		},
 		Update:       define.Update[T]{Validate: validateJobUpdate},
-		Subresources: workload.Status(define.Update[T]{Validate: validateJobStatus}),
+		Subresources: workload.Status(define.Update[T]{Prepare: func(j, _ T) { shareLabels(j) }, Validate: validateJobStatus}),
 		PodTemplate:  template,
 		Fields: func(j T) map[string]string {
 			return map[string]string{"status.successful": strconv.Itoa(int(j.Status.Succeeded))}

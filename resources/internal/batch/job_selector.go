@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -38,7 +39,9 @@ func generateSelector(j *batchv1.Job) {
 	addMissing(&j.Spec.Template.Labels, ownLabels(j))
 	define.OrPointer(&j.Spec.Selector, metav1.LabelSelector{})
 	addMissing(&j.Spec.Selector.MatchLabels, labels.Set{batchv1.ControllerUidLabel: string(j.UID)})
-	shareLabels(j)
+	if len(j.Name) <= content.LabelValueMaxLength { // a longer one is refused, and once is enough
+		shareLabels(j)
+	}
 }
 
 func addMissing(to *map[string]string, more labels.Set) {

@@ -154,18 +154,22 @@ func (c *statusChange) checkCompletionTime() {
 func (c *statusChange) checkIndexLists() {
 	completed, failed := c.status.CompletedIndexes, ptr.Deref(c.status.FailedIndexes, "")
 	completedPath, failedPath := c.path.Child("completedIndexes"), c.path.Child("failedIndexes")
+	read := func(path *field.Path, list, old string) indexes {
+		if list != old {
+			return checkIndexes(&c.Errors, path, list, ptr.Deref(c.spec.Completions, 0))
+		}
+		stored, _ := parseIndexes(list) // valid when it was written, though the job may have shrunk since
+		return stored
+	}
 	if completed != "" && !isIndexed(c.spec) {
 		c.Invalid(completedPath, completed, onlyIndexed)
-	} else if completed != c.old.CompletedIndexes {
-		checkIndexes(&c.Errors, completedPath, completed, ptr.Deref(c.spec.Completions, 0))
+		completed = ""
 	}
 	if c.status.FailedIndexes != nil && c.spec.BackoffLimitPerIndex == nil {
 		c.Invalid(failedPath, failed, "needs spec.backoffLimitPerIndex")
-	} else if !ptr.Equal(c.status.FailedIndexes, c.old.FailedIndexes) {
-		checkIndexes(&c.Errors, failedPath, failed, ptr.Deref(c.spec.Completions, 0))
+		failed = ""
 	}
-	completedSet, _ := parseIndexes(completed) // a malformed list is reported above, and has no indexes
-	if failedSet, _ := parseIndexes(failed); failedSet.overlaps(completedSet) {
+	if read(completedPath, completed, c.old.CompletedIndexes).overlaps(read(failedPath, failed, ptr.Deref(c.old.FailedIndexes, ""))) {
 		c.Invalid(failedPath, failed, "must have no index that status.completedIndexes has")
 	}
 }

@@ -75,11 +75,9 @@ func checkJobSpec(errs *check.Errors, path *field.Path, spec *batchv1.JobSpec) {
 }
 
 func checkCompletionMode(errs *check.Errors, path *field.Path, spec *batchv1.JobSpec) {
-	if spec.CompletionMode == nil {
-		return
-	}
-	check.OneOf(errs, path.Child("completionMode"), *spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
-	switch *spec.CompletionMode {
+	mode := ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion)
+	check.OneOf(errs, path.Child("completionMode"), mode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
+	switch mode {
 	case batchv1.IndexedCompletion:
 		checkIndexedSize(errs, path, spec)
 	case batchv1.NonIndexedCompletion:

@@ -2,7 +2,6 @@ package policy
 
 import (
 	policyv1 "k8s.io/api/policy/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -50,7 +49,8 @@ func validateBudget(b *policyv1.PodDisruptionBudget) field.ErrorList {
 
 func validateBudgetStatus(b, _ *policyv1.PodDisruptionBudget) field.ErrorList {
 	s, path := &b.Status, field.NewPath("status")
-	errs := check.Errors(metavalidation.ValidateConditions(s.Conditions, path.Child("conditions")))
+	var errs check.Errors
+	errs.Conditions(path.Child("conditions"), s.Conditions)
 	workload.Counts{
 		"disruptionsAllowed": s.DisruptionsAllowed, "currentHealthy": s.CurrentHealthy, "desiredHealthy": s.DesiredHealthy, "expectedPods": s.ExpectedPods,
 	}.Check(&errs, path)

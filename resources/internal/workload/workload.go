@@ -41,7 +41,7 @@ func Erase[T define.Object](r define.Resource[T], templatePath *field.Path) *def
 		own.Update.Prepare(obj, old)
 	}
 	whole.Warn = func(obj, old define.Object) []string {
-		if old != nil && obj.GetGeneration() == old.GetGeneration() {
+		if !IsNewGeneration(obj, old) {
 			return own.Warn(obj, old)
 		}
 		return append(own.Warn(obj, old), pod.WarnOfTemplate(templatePath, own.PodTemplate(obj))...)
@@ -58,10 +58,19 @@ func Status[T define.Object](rule define.Update[T]) []define.Subresource[T] {
 	return []define.Subresource[T]{{Name: "status", Update: rule}}
 }
 
+// IsNewGeneration reports whether a write creates an object or changes its spec. Other writes need no warnings about that.
+func IsNewGeneration[T define.Object](obj, old T) bool {
+	return isAbsent(old) || obj.GetGeneration() != old.GetGeneration()
+}
+
+func isAbsent[T define.Object](old T) bool {
+	var none T
+	return define.Object(old) == define.Object(none)
+}
+
 // WarnOfName remarks on a new workload whose name does not suit the pods that will be named after it.
 func WarnOfName[T define.Object](obj, old T) []string {
-	var none T
-	if define.Object(old) != define.Object(none) || len(validation.IsDNS1123Label(obj.GetName())) == 0 {
+	if !isAbsent(old) || len(validation.IsDNS1123Label(obj.GetName())) == 0 {
 		return nil
 	}
 	return []string{"metadata.name: the host names of pods are made from it, so it should have no dots and at most 63 characters"}
