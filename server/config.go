@@ -2,10 +2,16 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"net"
+	"net/netip"
 	"time"
+
+	"github.com/coracle/coracle/server/internal/controller"
 )
 
 // Config says how to run a server. Set DataDir or InMemory; any other field left zero takes its default.
@@ -34,23 +40,43 @@ type Config struct {
 	// MaxWatches bounds the open watches.
 	MaxWatches int
 
-	// Logger hears of faults. The default is slog.Default.
+	// RuntimeConfig switches versions such as "extensions/v1beta1", and resources such as "batch/v1/jobs", on or off.
+	RuntimeConfig map[string]bool
+	// DisabledControllers names built-in controllers, such as "garbage-collector", to turn off.
+	DisabledControllers []string
+	// ServiceClusterIPRanges has one range for the addresses of Services, or one of each family. The first is the default.
+	ServiceClusterIPRanges []netip.Prefix
+	// FirstNodePort and LastNodePort bound their node ports.
+	FirstNodePort, LastNodePort int
+
+	// ProxyAllowLoopback and ProxyAllowLinkLocal let the proxy and log subresources reach such addresses.
+	ProxyAllowLoopback, ProxyAllowLinkLocal bool
+	// KubeletCA, if set, is a PEM file to verify kubelets against. The other two are shown to kubelets.
+	KubeletCA, KubeletClientCertificate, KubeletClientKey string
+	// Dial opens their connections, to an IP address that has been allowed. The default is a net.Dialer's.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// Logger hears of faults, and of what pod security audits. The default is slog.Default.
 	Logger *slog.Logger
 }
 
 // DefaultConfig returns the defaults.
 func DefaultConfig() Config {
 	return Config{
-		Listen:              "127.0.0.1:6443",
-		EventTTL:            time.Hour,
-		HistoryAge:          10 * time.Minute,
-		HistoryBytes:        64 << 20,
-		MinRequestTimeout:   30 * time.Minute,
-		PingInterval:        15 * time.Second,
-		StallTimeout:        30 * time.Second,
-		MaxRequestsInFlight: 128,
-		MaxWatches:          16384,
-		Logger:              slog.Default(),
+		Listen:                 "127.0.0.1:6443",
+		EventTTL:               time.Hour,
+		HistoryAge:             10 * time.Minute,
+		HistoryBytes:           64 << 20,
+		MinRequestTimeout:      30 * time.Minute,
+		PingInterval:           15 * time.Second,
+		StallTimeout:           30 * time.Second,
+		MaxRequestsInFlight:    128,
+		MaxWatches:             16384,
+		ServiceClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+		FirstNodePort:          30000,
+		LastNodePort:           32767,
+		Dial:                   new(net.Dialer).DialContext,
+		Logger:                 slog.Default(),
 	}
 }
 
@@ -64,7 +90,16 @@ func (c *Config) complete() error {
 	}
 	c.Listen = cmp.Or(c.Listen, defaults.Listen)
 	c.Logger = cmp.Or(c.Logger, defaults.Logger)
+	if c.Dial == nil {
+		c.Dial = defaults.Dial
+	}
+	if len(c.ServiceClusterIPRanges) == 0 {
+		c.ServiceClusterIPRanges = defaults.ServiceClusterIPRanges
+	}
+	c.FirstNodePort, c.LastNodePort = cmp.Or(c.FirstNodePort, defaults.FirstNodePort), cmp.Or(c.LastNodePort, defaults.LastNodePort)
 	return errors.Join(
+		c.checkServiceRanges(),
+		controller.CheckNames(c.DisabledControllers),
 		completeAmount("EventTTL", &c.EventTTL, defaults.EventTTL),
 		completeAmount("HistoryAge", &c.HistoryAge, defaults.HistoryAge),
 		completeAmount("HistoryBytes", &c.HistoryBytes, defaults.HistoryBytes),
@@ -74,6 +109,25 @@ func (c *Config) complete() error {
 		completeAmount("MaxRequestsInFlight", &c.MaxRequestsInFlight, defaults.MaxRequestsInFlight),
 		completeAmount("MaxWatches", &c.MaxWatches, defaults.MaxWatches),
 	)
+}
+
+func (c *Config) checkServiceRanges() error {
+	if c.FirstNodePort < 1 || c.LastNodePort > math.MaxUint16 || c.FirstNodePort > c.LastNodePort {
+		return fmt.Errorf("the node ports %d-%d are no range within 1-65535", c.FirstNodePort, c.LastNodePort)
+	}
+	ranges := c.ServiceClusterIPRanges
+	if len(ranges) > 2 || len(ranges) == 2 && ranges[0].Addr().Is4() == ranges[1].Addr().Is4() {
+		return fmt.Errorf("the ranges for Services, %v, must be at most one of each family", ranges)
+	}
+	for _, r := range ranges {
+		switch {
+		case !r.IsValid() || r.Addr().Is4In6() || r.Addr().BitLen()-r.Bits() < 2:
+			return fmt.Errorf("%s is no range of at least four addresses for Services", r)
+		case r != r.Masked():
+			return fmt.Errorf("the range %s for Services does not start at its first address, as %s does", r, r.Masked())
+		}
+	}
+	return nil
 }
 
 func completeAmount[T ~int | ~int64](name string, amount *T, fallback T) error {

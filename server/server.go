@@ -5,10 +5,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +19,7 @@ import (
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
@@ -103,60 +104,46 @@ func (s *Server) run(ctx context.Context, loop func(context.Context) error) {
 }
 
 func (s *Server) start(ctx context.Context, config *Config) error {
-	var dir *datadir.Dir
-	storeOptions := sqlstore.Options{HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger}
-	var identity *credentials.Identity
-	var err error
-	if config.InMemory {
-		identity, err = credentials.New()
-	} else if dir, err = datadir.Lock(config.DataDir); err == nil {
-		s.cleanups = append(s.cleanups, dir.Unlock)
-		storeOptions.Path = dir.Path(datadir.Database)
-		identity, err = credentials.Load(dir)
+	// A mistake in the settings stops the start before anything is written.
+	catalog, err := resources.BuiltIn(resources.ServiceRanges{
+		ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
+	}, config.RuntimeConfig)
+	if err != nil {
+		return fmt.Errorf("runtime-config: %w", err)
 	}
+	relay, err := proxy.New(proxy.Options{
+		Dial: config.Dial, Allowed: proxy.Allowed{Loopback: config.ProxyAllowLoopback, LinkLocal: config.ProxyAllowLinkLocal},
+		KubeletCA: config.KubeletCA, KubeletClientCertificate: config.KubeletClientCertificate, KubeletClientKey: config.KubeletClientKey,
+		StallTimeout: config.StallTimeout, Logger: config.Logger,
+	})
 	if err != nil {
 		return err
 	}
-
-	store, err := sqlstore.Open(ctx, storeOptions)
+	s.cleanups = append(s.cleanups, relay.Close)
+	dir, identity, store, err := s.openData(ctx, config)
 	if err != nil {
 		return err
 	}
-	s.cleanups = append(s.cleanups, store.Close)
-	s.run(ctx, store.Run)
 	hub := watchhub.New(store, config.Logger)
 	s.run(ctx, hub.Run)
-	catalog, err := resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767}, nil)
-	if err != nil {
-		return err
-	}
 	registry := resources.NewRegistry(store, catalog, config.Logger)
 
-	controllers := controller.Set{Catalog: catalog, Registry: registry, Store: store, Hub: hub, Logger: config.Logger}
-	if err := controllers.CreateStandardNamespaces(ctx); err != nil {
-		return err
-	}
-	s.run(ctx, controllers.RemoveNamespaces)
-	s.run(ctx, func(ctx context.Context) error { return controllers.ExpireEvents(ctx, config.EventTTL) })
-
-	handler := api.New(api.Options{
-		Catalog: catalog, Registry: registry, Store: store, Hub: hub, Logger: config.Logger,
-		Authenticate:        identity.IsAdminToken,
-		MinRequestTimeout:   config.MinRequestTimeout,
-		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
-		PingInterval:        config.PingInterval,
-		StallTimeout:        config.StallTimeout,
-		MaxRequestsInFlight: config.MaxRequestsInFlight,
-		MaxWatches:          config.MaxWatches,
-	})
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
 	if err != nil {
 		return err
+	}
+	controllers := &controller.Set{
+		Catalog: catalog, Registry: registry, Store: store, Hub: hub, Logger: config.Logger,
+		Disabled: config.DisabledControllers, EventTTL: config.EventTTL,
+		OwnService: controller.OwnService{ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(listener.Addr().(*net.TCPAddr).Port)},
 	}
 	s.url = localURL(listener)
 	s.kubeconfig = identity.Kubeconfig(s.url)
 	host, _, _ := net.SplitHostPort(config.Listen) // Listen has parsed it
 	certificate, err := identity.ServingCertificate(host)
+	if err == nil {
+		err = controllers.CreateStandardObjects(ctx)
+	}
 	if err == nil && dir != nil {
 		// Whoever finds the server ready goes straight for this file.
 		err = identity.SaveKubeconfig(dir, s.url)
@@ -164,8 +151,38 @@ func (s *Server) start(ctx context.Context, config *Config) error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s.serve(ctx, config, listener, certificate, handler)
+	s.run(ctx, controllers.Run)
+	s.serve(ctx, config, listener, certificate, api.New(api.Options{
+		Catalog: catalog, Registry: registry, Store: store, Hub: hub, Proxy: relay, Logger: config.Logger,
+		Authenticate:        identity.IsAdminToken,
+		MinRequestTimeout:   config.MinRequestTimeout,
+		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
+		PingInterval:        config.PingInterval,
+		StallTimeout:        config.StallTimeout,
+		MaxRequestsInFlight: config.MaxRequestsInFlight,
+		MaxWatches:          config.MaxWatches,
+	}))
 	return nil
+}
+
+// openData returns no directory for a server in memory.
+func (s *Server) openData(ctx context.Context, config *Config) (dir *datadir.Dir, identity *credentials.Identity, store *sqlstore.Store, err error) {
+	options := sqlstore.Options{HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger}
+	if config.InMemory {
+		identity, err = credentials.New()
+	} else if dir, err = datadir.Lock(config.DataDir); err == nil {
+		s.cleanups = append(s.cleanups, dir.Unlock)
+		options.Path = dir.Path(datadir.Database)
+		identity, err = credentials.Load(dir)
+	}
+	if err == nil {
+		store, err = sqlstore.Open(ctx, options)
+	}
+	if err == nil {
+		s.cleanups = append(s.cleanups, store.Close)
+		s.run(ctx, store.Run)
+	}
+	return dir, identity, store, err
 }
 
 func localURL(listener net.Listener) string {
@@ -206,6 +223,7 @@ func (s *Server) serve(ctx context.Context, config *Config, listener net.Listene
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancel()
 		serving.Go(handler.CloseWatches)
+		serving.Go(handler.CloseConnections)
 		if web.Shutdown(grace) != nil {
 			_ = web.Close() // it can only fail to close the listener, which Shutdown has done
 		}

@@ -44,6 +44,8 @@ type Watcher struct {
 	behind bool
 	ready  func()
 
+	takesNoEvents bool // it is Notify's, and so is never behind
+
 	initial   *initialEvents // nil once they are sent
 	batch     []*Event
 	isOffRing bool
@@ -169,7 +171,7 @@ func (w *Watcher) Bookmark() *Event {
 // fallBehind tells a waiting watcher that it has something to read after a revision. The caller holds Hub.mu.
 func (w *Watcher) fallBehind(after int64) {
 	if !w.behind {
-		w.cursor, w.behind = max(w.cursor, after), true
+		w.cursor, w.behind = max(w.cursor, after), !w.takesNoEvents
 		w.ready()
 	}
 }

@@ -33,6 +33,23 @@ func applyConfigFile(c *cli.Context) error {
 	return nil
 }
 
+// valueOf spells a YAML list as "a,b", and a map as "a=true,b=false".
+func valueOf(node *yaml.Node) (value string, isSingle bool) {
+	if node.Decode(&value) == nil {
+		return value, true
+	}
+	var entries []string
+	for i, inner := range node.Content {
+		entry, _ := valueOf(inner)
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			entries[i/2] += "=" + entry
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	return strings.Join(entries, ","), false
+}
+
 func applySettings(c *cli.Context, content []byte) error {
 	var known, seen []string
 	for _, flag := range c.Command.Flags {
@@ -53,13 +70,13 @@ func applySettings(c *cli.Context, content []byte) error {
 		}
 		for pair := range slices.Chunk(root.Content, 2) {
 			name, line := pair[0].Value, pair[0].Line
-			var value string
+			value, isSingle := valueOf(pair[1])
 			switch {
 			case !slices.Contains(known, name):
 				return fmt.Errorf("line %d: %q is not a setting; these are: %s", line, name, strings.Join(known, ", "))
 			case slices.Contains(seen, name):
 				return fmt.Errorf("line %d: %s is set twice", line, name)
-			case pair[1].Decode(&value) != nil || value == "":
+			case !isList(c, name) && (!isSingle || value == ""):
 				return fmt.Errorf("line %d: %s takes a single value", line, name)
 			case !c.IsSet(name):
 				if err := c.Set(name, value); err != nil {

@@ -1,21 +1,49 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/coracle/coracle/server"
 )
 
 // setting returns a flag that can also be given as a CORACLE_* variable, or in the configuration file.
 func setting(name, usage string, value cli.Generic) cli.Flag {
-	return &cli.GenericFlag{
-		Name: name, Usage: usage, Value: value, DefaultText: value.String(),
-		EnvVars: []string{"CORACLE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))},
+	flag := &cli.GenericFlag{Name: name, Usage: usage, Value: value, DefaultText: value.String(), EnvVars: []string{variableOf(name)}}
+	if _, isList := value.(*list); isList {
+		flag.Usage, flag.EnvVars = usage+" [$"+variableOf(name)+"]", nil
 	}
+	return flag
+}
+
+func variableOf(flag string) string {
+	return "CORACLE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// applyListVariables does for lists what the library does for other flags. It would add the flag to the variable.
+func applyListVariables(c *cli.Context) error {
+	for _, flag := range c.Command.Flags {
+		name := flag.Names()[0]
+		if given := os.Getenv(variableOf(name)); isList(c, name) && given != "" && !c.IsSet(name) {
+			if err := c.Set(name, given); err != nil {
+				return fmt.Errorf("%s is %q: %w", variableOf(name), given, err)
+			}
+		}
+	}
+	return nil
+}
+
+func isList(c *cli.Context, name string) bool {
+	_, ok := c.Generic(name).(*list)
+	return ok
 }
 
 // The kinds of value. The flag package calls String on zero values too.
@@ -87,3 +115,23 @@ func (v size) String() string {
 	}
 	return resource.NewQuantity(*v.into, resource.BinarySI).String()
 }
+
+// list takes entries with commas between them. A flag that is given again adds to them.
+type list struct {
+	config *server.Config
+	// apply is shown all the entries so far.
+	apply    func(*server.Config, []string) error
+	fallback string
+	entries  []string
+}
+
+func (v *list) Set(given string) error {
+	for entry := range strings.SplitSeq(given, ",") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			v.entries = append(v.entries, entry)
+		}
+	}
+	return v.apply(v.config, v.entries)
+}
+
+func (v *list) String() string { return cmp.Or(strings.Join(v.entries, ","), v.fallback) }

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/coracle/coracle/server"
+	"github.com/coracle/coracle/server/internal/controller"
 )
 
 var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver whose answers replace the recorded ones")
@@ -61,7 +62,8 @@ func eachRecording(t *testing.T, pattern string, ask func(t *testing.T, c *clust
 				return
 			}
 			t.Parallel()
-			ask(t, start(t, server.Config{}), file, answersFile)
+			// The answers are those of a kube-apiserver without a controller manager.
+			ask(t, start(t, server.Config{DisabledControllers: controller.Optional()}), file, answersFile)
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	netutils "k8s.io/utils/net"
 
 	"github.com/coracle/coracle/resources/internal/define"
 )
@@ -99,7 +100,7 @@ func locateService(c define.Cluster, namespace, text string, _ url.Values) (*def
 	for _, subset := range endpoints.Subsets {
 		if i := slices.IndexFunc(subset.Ports, func(p corev1.EndpointPort) bool { return p.Name == portName }); i >= 0 {
 			for _, address := range subset.Addresses {
-				hosts = append(hosts, net.JoinHostPort(address.IP, strconv.Itoa(int(subset.Ports[i].Port))))
+				hosts = append(hosts, net.JoinHostPort(netutils.ParseIPSloppy(address.IP).String(), strconv.Itoa(int(subset.Ports[i].Port))))
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/openapi"
+	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
@@ -30,6 +31,7 @@ type Options struct {
 	Registry     *resources.Registry
 	Store        *sqlstore.Store
 	Hub          *watchhub.Hub
+	Proxy        *proxy.Proxy
 	Logger       *slog.Logger
 	Authenticate func(token string) bool
 
@@ -44,12 +46,12 @@ type Options struct {
 // Handler answers every route.
 type Handler struct {
 	Options
-	replies  *wire.Replies
-	openAPI  *openapi.Documents
-	watches  *watchSet
-	upgrader websocket.Upgrader
-	paging   atomic.Int64 // the lists in flight
-	senders  dispatch.Dispatcher
+	replies              *wire.Replies
+	openAPI              *openapi.Documents
+	watches, connections *streamSet
+	upgrader             websocket.Upgrader
+	paging               atomic.Int64 // the lists in flight
+	senders              dispatch.Dispatcher
 	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
 	reads, writes, largeBodies *limit.Gate
 }
@@ -60,7 +62,8 @@ func New(options Options) *Handler {
 		Options:     options,
 		replies:     wire.NewReplies(options.StallTimeout),
 		openAPI:     openapi.New(options.Catalog),
-		watches:     newWatchSet(options.MaxWatches),
+		watches:     newStreamSet("watches", options.MaxWatches),
+		connections: newStreamSet("proxied connections", maxConnections),
 		upgrader:    newUpgrader(),
 		reads:       limit.NewGate(options.MaxRequestsInFlight, time.Second),
 		writes:      limit.NewGate(options.MaxRequestsInFlight, time.Second),
@@ -75,7 +78,7 @@ type exchange struct {
 	query   url.Values
 	reply   *wire.Reply
 	format  wire.Format
-	// streamed is set by a watch, which answers by itself.
+	// streamed is set by a watch or a proxy, which answers by itself.
 	streamed bool
 	warnings []string
 }
@@ -108,7 +111,9 @@ func (x *exchange) release() {
 
 func (h *Handler) routeSafely(x *exchange) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, by which a proxy breaks off
+			err = http.ErrAbortHandler
+		} else if cause != nil {
 			h.Logger.Error("panic", "path", x.request.URL.Path, "cause", cause, "stack", string(debug.Stack()))
 			err = fmt.Errorf("panic: %v", cause)
 		}

@@ -37,9 +37,9 @@ func (h *Handler) route(x *exchange) error {
 	}
 	switch parts := strings.Split(path, "/"); {
 	case parts[0] == "api" && len(parts) > 2:
-		return h.serveResource(x, schema.GroupVersion{Version: parts[1]}, parts[2:])
+		return h.serveResource(x, schema.GroupVersion{Version: parts[1]}, parts[2:], len(parts))
 	case parts[0] == "apis" && len(parts) > 3 && parts[1] != "":
-		return h.serveResource(x, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:])
+		return h.serveResource(x, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:], len(parts))
 	default:
 		return h.serveDescription(x, parts)
 	}
@@ -49,16 +49,18 @@ func (h *Handler) route(x *exchange) error {
 type call struct {
 	*exchange
 	resources.Request
+	// segments is how many the path has up to the end of the subresource's name.
+	segments int
 }
 
 func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Form: c.Form()} }
 
-func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts []string) error {
+func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts []string, segments int) error {
 	underWatchPrefix := parts[0] == "watch"
 	if underWatchPrefix {
 		parts = parts[1:]
 	}
-	c := &call{exchange: x}
+	c := &call{exchange: x, segments: segments}
 	if err := c.locate(h.Catalog, version, parts); err != nil {
 		return err
 	}
@@ -70,6 +72,8 @@ func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts 
 	switch {
 	case underWatchPrefix && c.Subresource != "":
 		return noSuchRoute()
+	case c.Resource.Connects(c.Subresource):
+		return h.serveConnection(c)
 	case underWatchPrefix && x.request.Method != http.MethodGet:
 		verb = ""
 	case underWatchPrefix:
@@ -101,21 +105,24 @@ func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts 
 	return serve(c)
 }
 
-// locate reads a path of the form [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
+// locate reads a path of the form [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE[/PATH]]].
 func (c *call) locate(catalog *resources.Catalog, version schema.GroupVersion, parts []string) error {
-	if len(parts) == 0 || slices.Contains(parts, "") {
+	if len(parts) == 0 {
 		return noSuchRoute()
 	}
 	// namespaces/NAME/status is a subresource of the namespace, not a resource in it.
-	if len(parts) > 2 && parts[0] == "namespaces" && catalog.Lookup(version.WithResource(parts[2])) != nil {
+	if len(parts) > 2 && parts[0] == "namespaces" && parts[1] != "" && catalog.Lookup(version.WithResource(parts[2])) != nil {
 		c.Namespace, parts = parts[1], parts[2:]
 	}
 	c.Resource = catalog.Lookup(version.WithResource(parts[0]))
+	if c.Resource != nil && len(parts) > 3 && c.Resource.TakesPath(parts[2]) {
+		c.segments, parts = c.segments-len(parts[3:]), parts[:3]
+	}
 	if len(parts) > 1 {
 		c.Name, c.Subresource = parts[1], strings.Join(parts[2:], "/")
 	}
 	switch {
-	case c.Resource == nil, c.Resource.Verbs(c.Subresource) == nil:
+	case c.Resource == nil, slices.Contains(parts, ""), c.Resource.Verbs(c.Subresource) == nil:
 		return noSuchRoute()
 	case !c.Resource.Namespaced && c.Namespace != "", c.Resource.Namespaced && c.Namespace == "" && c.Name != "":
 		return noSuchRoute()

@@ -6,10 +6,9 @@ import (
 	"strings"
 
 	"github.com/gorilla/websocket"
-)
 
-// tokenProtocolPrefix starts the subprotocol in which a browser, which cannot set headers on a websocket, sends its token.
-const tokenProtocolPrefix = "base64url.bearer.authorization.k8s.io."
+	"github.com/coracle/coracle/server/internal/proxy"
+)
 
 // bearerToken returns "" if the request has none.
 func bearerToken(r *http.Request) string {
@@ -27,7 +26,7 @@ func bearerToken(r *http.Request) string {
 
 func subprotocols(r *http.Request) (encodedTokens, others []string) {
 	for _, protocol := range websocket.Subprotocols(r) {
-		if encoded, ok := strings.CutPrefix(protocol, tokenProtocolPrefix); ok {
+		if encoded, ok := strings.CutPrefix(protocol, proxy.TokenProtocolPrefix); ok {
 			encodedTokens = append(encodedTokens, encoded)
 		} else {
 			others = append(others, protocol)

@@ -7,15 +7,10 @@ import (
 	"log/slog"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
 )
-
-// fieldManager is the name under which the controllers' fields are tracked.
-const fieldManager = "coracle"
 
 // Set is what the controllers work with.
 type Set struct {
@@ -24,10 +19,12 @@ type Set struct {
 	Store    *sqlstore.Store
 	Hub      *watchhub.Hub
 	Logger   *slog.Logger
-}
 
-func (s *Set) core(plural string) *resources.Resource {
-	return s.Catalog.Lookup(corev1.SchemeGroupVersion.WithResource(plural))
+	// Disabled names those of the Optional controllers that are off.
+	Disabled []string
+	// EventTTL is counted in the store's uptime.
+	EventTTL   time.Duration
+	OwnService OwnService
 }
 
 // persist runs work until it succeeds or ctx ends. Nobody is there to restart a controller that gave up.
@@ -50,20 +47,5 @@ func sleep(ctx context.Context, duration time.Duration) error {
 		return ctx.Err()
 	case <-time.After(duration):
 		return nil
-	}
-}
-
-// eachPage visits a selection as it is at the time of each page, without bodies.
-func (s *Set) eachPage(ctx context.Context, selection sqlstore.Selection, visit func([]sqlstore.Record) error) error {
-	query := sqlstore.ListQuery{Selection: selection, MaxRecords: 512, OmitBodies: true}
-	for {
-		page, err := s.Store.List(ctx, query)
-		if err != nil {
-			return err
-		}
-		if err := visit(page.Records); err != nil || page.Next == "" {
-			return err
-		}
-		query.From = page.Next
 	}
 }

@@ -24,7 +24,7 @@ type removal struct {
 	uid  types.UID
 }
 
-// leftovers are the objects of one resource that finalizers hold.
+// leftovers are the objects of one resource that finalizers or grace periods hold.
 type leftovers struct {
 	selection sqlstore.Selection
 	count     int
@@ -75,12 +75,7 @@ func (r *removal) checkSame(namespace resources.Object) error {
 
 // checkPresent, after a list, proves that the listed objects belong to this namespace and not to a later one.
 func (r *removal) checkPresent(ctx context.Context) error {
-	request := r.namespaceRequest(r.name, "")
-	record, err := r.Registry.Get(ctx, request)
-	if err != nil {
-		return err
-	}
-	obj, err := request.Resource.Decode(&record)
+	obj, err := r.Registry.Read(ctx, r.namespaceRequest(r.name, ""))
 	if err != nil {
 		return err
 	}
@@ -94,10 +89,7 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 		if !resource.Namespaced {
 			continue
 		}
-		left := leftovers{}
-		if left.selection, err = resource.Select(r.name, "", ""); err != nil {
-			return nil, err
-		}
+		left := leftovers{selection: resource.All(r.name)}
 		err = r.eachPage(ctx, left.selection, func(records []sqlstore.Record) error {
 			if err := r.checkPresent(ctx); err != nil {
 				return err
@@ -156,7 +148,7 @@ func reportLeftovers(n *corev1.Namespace, held []leftovers) {
 			counts = append(counts, fmt.Sprintf("%d %s", left.count, left.selection.Resource))
 		}
 		condition.Status, condition.Reason = corev1.ConditionTrue, "SomeResourcesRemain"
-		condition.Message = "waiting for the finalizers of " + strings.Join(counts, ", ")
+		condition.Message = "waiting for the finalizers or the kubelets of " + strings.Join(counts, ", ")
 	}
 	i := slices.IndexFunc(n.Status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == condition.Type })
 	switch {

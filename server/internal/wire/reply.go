@@ -108,7 +108,9 @@ func (r *Reply) Finish() error {
 
 func (r *Reply) start() {
 	r.started = true
-	r.writer.Header()["Content-Type"] = []string{r.ContentType}
+	if r.ContentType != "" {
+		r.writer.Header()["Content-Type"] = []string{r.ContentType}
+	}
 	r.writer.WriteHeader(r.Code)
 }
 

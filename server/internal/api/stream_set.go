@@ -14,10 +14,11 @@ import (
 // watchCloseGrace is how long a watch gets to say goodbye when the server stops.
 const watchCloseGrace = 600 * time.Millisecond
 
-// watchSet counts the open watches, and ends them when the server stops.
-type watchSet struct {
+// streamSet counts the open watches or proxied connections, and ends them when the server stops.
+type streamSet struct {
+	what string
 	most int
-	// running ends when watches should close, and grace when those still open are to be cut off.
+	// running ends when they should close, and grace when those still open are to be cut off.
 	running, grace context.Context
 	stop, cutOff   context.CancelFunc
 	closed         sync.WaitGroup
@@ -26,28 +27,28 @@ type watchSet struct {
 	open int
 }
 
-func newWatchSet(most int) *watchSet {
-	s := &watchSet{most: most}
+func newStreamSet(what string, most int) *streamSet {
+	s := &streamSet{what: what, most: most}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.grace, s.cutOff = context.WithCancel(context.Background())
 	return s
 }
 
-func (s *watchSet) add() error {
+func (s *streamSet) add() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.running.Err() != nil:
 		return sqlstore.ErrStopped
 	case s.open >= s.most:
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the limit of %d open watches has been reached", s.most), 1)
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the limit of %d open %s has been reached", s.most, s.what), 1)
 	}
 	s.open++
 	s.closed.Add(1)
 	return nil
 }
 
-func (s *watchSet) remove() {
+func (s *streamSet) remove() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
@@ -55,8 +56,12 @@ func (s *watchSet) remove() {
 }
 
 // CloseWatches ends every watch and refuses new ones. It returns once they have all closed.
-func (h *Handler) CloseWatches() {
-	s := h.watches
+func (h *Handler) CloseWatches() { h.watches.close() }
+
+// CloseConnections does the same for the requests that are being passed on.
+func (h *Handler) CloseConnections() { h.connections.close() }
+
+func (s *streamSet) close() {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()

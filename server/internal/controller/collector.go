@@ -1,0 +1,127 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+const (
+	// collectorWorkers lets deletes share commits.
+	collectorWorkers = 16
+	// collectorPause keeps a stream of other writes from waking the collector for each.
+	collectorPause = 20 * time.Millisecond
+)
+
+// collector deletes the objects whose owners are gone. Its graph is the store's index of tags,
+// and it reads from the log only the deletes and the changes to those tags.
+type collector struct{ *Set }
+
+func (c *collector) run(ctx context.Context) error {
+	for {
+		_, head, err := c.Store.Bounds(ctx)
+		if err == nil {
+			err = c.sweep(ctx)
+		}
+		if err == nil {
+			err = c.followLog(ctx, head)
+		}
+		if !errors.Is(err, sqlstore.ErrCompacted) {
+			return err
+		}
+	}
+}
+
+// sweep finishes whatever was left undone, as by a power cut.
+func (c *collector) sweep(ctx context.Context) error {
+	if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(""), AsPrefix: true}, c.review); err != nil {
+		return err
+	}
+	return c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.AwaitsCollector()}, c.review)
+}
+
+func (c *collector) followLog(ctx context.Context, after int64) error {
+	for {
+		head, advanced := c.Store.Head()
+		if head <= after {
+			select {
+			case <-advanced:
+				continue
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		changes, through, err := c.Store.TagChanges(ctx, after, head, 256<<10)
+		if err == nil {
+			err = c.handle(ctx, changes)
+		}
+		if err == nil && len(changes) == 0 && through == head {
+			err = sleep(ctx, collectorPause)
+		}
+		if after = through; err != nil {
+			return err
+		}
+	}
+}
+
+func (c *collector) handle(ctx context.Context, changes []sqlstore.Change) error {
+	due := sets.New[sqlstore.Key]()
+	for i := range changes {
+		change := &changes[i]
+		tags := change.New.Fields.Tags()
+		if len(tags) > 0 {
+			due.Insert(change.New.Key)
+		}
+		if change.Old.Body == nil {
+			continue
+		}
+		old, err := resources.MetadataOf(&change.Old)
+		if err != nil {
+			return err
+		}
+		for _, ref := range old.OwnerReferences {
+			if owner, isKnown := c.ownerKey(old.Namespace, &ref); isKnown {
+				due.Insert(owner) // it may have been waiting for this one
+			}
+		}
+		if change.Operation == sqlstore.Delete || slices.Contains(tags, resources.AwaitsCollector()) {
+			if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}, c.review); err != nil {
+				return err
+			}
+		}
+	}
+	return c.together(ctx, due, c.review)
+}
+
+func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, visit func(context.Context, sqlstore.Key) error) error {
+	return c.Store.EachTagged(ctx, query, func(page []sqlstore.Tagged) error {
+		keys := sets.New[sqlstore.Key]()
+		for _, tagged := range page {
+			keys.Insert(tagged.Key)
+		}
+		return c.together(ctx, keys, visit)
+	})
+}
+
+// together visits several keys at a time, each again if it loses a race.
+func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit func(context.Context, sqlstore.Key) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(collectorWorkers)
+	for key := range keys {
+		workers.Go(func() error {
+			for {
+				if err := visit(ctx, key); !isRace(err) {
+					return c.dropRefusal(key, err)
+				}
+			}
+		})
+	}
+	return workers.Wait()
+}

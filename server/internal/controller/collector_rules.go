@@ -1,0 +1,168 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+func (c *collector) metadata(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
+	record, err := c.Registry.Get(ctx, c.request(key))
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := resources.MetadataOf(&record)
+	if err == nil {
+		metadata.ResourceVersion = strconv.FormatInt(record.Revision, 10)
+	}
+	return metadata, err
+}
+
+// ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.
+func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key sqlstore.Key, isKnown bool) {
+	resource := c.Catalog.OfKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	if resource == nil || resource.Namespaced && namespace == "" {
+		return key, false
+	}
+	if key = (sqlstore.Key{Resource: resource.All("").Resource, Name: ref.Name}); resource.Namespaced {
+		key.Namespace = namespace
+	}
+	return key, true
+}
+
+func awaitsDependents(m *metav1.ObjectMeta) bool {
+	return m.DeletionTimestamp != nil && slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents)
+}
+
+// review does what is due for one object, as an owner or as a dependent.
+func (c *collector) review(ctx context.Context, key sqlstore.Key) error {
+	if !c.serves(key.Resource) {
+		return nil // what is switched off keeps its data
+	}
+	m, err := c.metadata(ctx, key)
+	switch {
+	case err != nil:
+		return err
+	case m.DeletionTimestamp == nil:
+		return c.reviewOwners(ctx, key, m)
+	case slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents):
+		return c.orphanDependents(ctx, key, m.UID)
+	case !awaitsDependents(m):
+		return nil
+	}
+	if isBlocked, err := c.Store.IsTagged(ctx, resources.Blocks(m.UID)); err != nil || isBlocked {
+		return err
+	}
+	return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropFinalizer(obj, metav1.FinalizerDeleteDependents) })
+}
+
+func (c *collector) orphanDependents(ctx context.Context, key sqlstore.Key, uid types.UID) error {
+	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
+	err := c.eachTagged(ctx, dependents, func(ctx context.Context, dependent sqlstore.Key) error {
+		_, err := c.Registry.Edit(ctx, c.request(dependent), func(obj resources.Object) error {
+			dropOwners(obj, sets.New(uid))
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// One that came meanwhile, or could not be changed, would be collected once the owner had gone.
+	if remains, err := c.Store.IsTagged(ctx, dependents.Tag); err != nil || remains {
+		return err
+	}
+	return c.editSame(ctx, key, uid, func(obj resources.Object) { dropFinalizer(obj, metav1.FinalizerOrphanDependents) })
+}
+
+func dropOwners(obj resources.Object, uids sets.Set[types.UID]) {
+	obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return uids.Has(ref.UID) }))
+}
+
+// reviewOwners deletes an object that has lost all its owners. One that has any left only forgets the others.
+func (c *collector) reviewOwners(ctx context.Context, key sqlstore.Key, m *metav1.ObjectMeta) error {
+	lost, isOwned, isAwaited := sets.New[types.UID](), false, false
+	for _, ref := range m.OwnerReferences {
+		ownerKey, isKnown := c.ownerKey(m.Namespace, &ref)
+		if !isKnown {
+			isOwned = true
+			continue
+		}
+		switch owner, err := c.metadata(ctx, ownerKey); {
+		case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
+			lost.Insert(ref.UID)
+		case err != nil:
+			return err
+		case awaitsDependents(owner):
+			lost.Insert(ref.UID)
+			isAwaited = true
+		case owner.DeletionTimestamp != nil && slices.Contains(owner.Finalizers, metav1.FinalizerOrphanDependents):
+			return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropOwners(obj, sets.New(ref.UID)) })
+		default:
+			isOwned = true
+		}
+	}
+	switch {
+	case len(lost) == 0:
+		return nil
+	case isOwned:
+		return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropOwners(obj, lost) })
+	}
+	policy := metav1.DeletePropagationBackground
+	if slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents) {
+		policy = metav1.DeletePropagationOrphan
+	} else if slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents) {
+		policy = metav1.DeletePropagationForeground
+	}
+	if isAwaited {
+		hasDependents, mayBeCycle, err := c.surveyDependents(ctx, m.UID)
+		if err == nil && mayBeCycle && slices.ContainsFunc(m.OwnerReferences, isBlocking) {
+			return c.editSame(ctx, key, m.UID, unblockOwners) // that change brings it back here
+		} else if err != nil {
+			return err
+		}
+		if hasDependents {
+			policy = metav1.DeletePropagationForeground
+		}
+	}
+	// The version guards against an owner that has been added, or a reference that has been taken off, meanwhile.
+	unchanged := &metav1.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}
+	_, err := c.Registry.Delete(ctx, c.request(key), &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: unchanged})
+	return err
+}
+
+// surveyDependents suspects a cycle if a dependent is waiting for dependents already. All in it would wait for ever.
+func (c *collector) surveyDependents(ctx context.Context, uid types.UID) (hasAny, mayBeCycle bool, err error) {
+	var found, waiting atomic.Bool
+	err = c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}, func(ctx context.Context, key sqlstore.Key) error {
+		found.Store(true)
+		m, err := c.metadata(ctx, key)
+		if err == nil && awaitsDependents(m) {
+			waiting.Store(true)
+		}
+		return err
+	})
+	return found.Load(), waiting.Load(), err
+}
+
+func isBlocking(ref metav1.OwnerReference) bool {
+	return ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
+}
+
+func unblockOwners(obj resources.Object) {
+	owners := obj.GetOwnerReferences()
+	for i := range owners {
+		owners[i].BlockOwnerDeletion = new(false)
+	}
+	obj.SetOwnerReferences(owners)
+}

@@ -1,0 +1,89 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/watchhub"
+)
+
+const (
+	defaultAccount = "default"
+	ownService     = "kubernetes"
+)
+
+// OwnService describes the Service default/kubernetes, which kubelets and charts expect.
+type OwnService struct {
+	ClusterIP  netip.Addr
+	TargetPort int32
+}
+
+// CreateStandardObjects creates those that are missing, so that a server which is ready has them.
+func (s *Set) CreateStandardObjects(ctx context.Context) error {
+	for _, name := range resources.StandardNamespaces() {
+		key := sqlstore.Key{Resource: storedNamespaces, Name: name}
+		err := s.ensure(ctx, key, new(corev1.Namespace))
+		if err == nil && s.runs(serviceAccounts, storedAccounts) {
+			err = s.ensureDefaultAccount(ctx, key)
+		}
+		if err != nil {
+			return fmt.Errorf("namespace %s: %w", name, err)
+		}
+	}
+	if !s.serves(storedServices) {
+		return nil
+	}
+	return s.dropRefusal(ownServiceKey(), s.ensureOwnService(ctx, ownServiceKey()))
+}
+
+func (s *Set) ensure(ctx context.Context, key sqlstore.Key, obj resources.Object) error {
+	_, err := s.Registry.Get(ctx, s.request(key))
+	if apierrors.IsNotFound(err) {
+		obj.SetName(key.Name)
+		_, err = s.Registry.Create(ctx, s.request(key), obj)
+	}
+	return err
+}
+
+func (s *Set) ensureDefaultAccount(ctx context.Context, namespace sqlstore.Key) error {
+	return s.ensure(ctx, sqlstore.Key{Resource: storedAccounts, Namespace: namespace.Name, Name: defaultAccount}, new(corev1.ServiceAccount))
+}
+
+func (s *Set) keepDefaultAccounts(ctx context.Context) error {
+	due := newQueue()
+	accounts := s.all(storedAccounts, "")
+	accounts.Name = defaultAccount
+	return s.drive(ctx, due, s.ensureDefaultAccount, s.enqueueAll(s.all(storedNamespaces, ""), due), s.follow(accounts, func(event *watchhub.Event) error {
+		due.Add(sqlstore.Key{Resource: storedNamespaces, Name: event.Record.Namespace})
+		return nil
+	}))
+}
+
+func ownServiceKey() sqlstore.Key {
+	return sqlstore.Key{Resource: storedServices, Namespace: metav1.NamespaceDefault, Name: ownService}
+}
+
+func (s *Set) ensureOwnService(ctx context.Context, key sqlstore.Key) error {
+	return s.ensure(ctx, key, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
+		Spec: corev1.ServiceSpec{
+			ClusterIP: s.OwnService.ClusterIP.String(),
+			Ports:     []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(s.OwnService.TargetPort)}},
+		},
+	})
+}
+
+func (s *Set) keepOwnService(ctx context.Context) error {
+	due := newQueue()
+	defer s.Hub.Notify(only(ownServiceKey()), func() { due.Add(ownServiceKey()) })()
+	due.Add(ownServiceKey())
+	return s.drive(ctx, due, s.ensureOwnService)
+}

@@ -1,0 +1,42 @@
+package proxy
+
+import (
+	"io"
+	"net/http"
+	"time"
+)
+
+// clientWriter gives each write a deadline of its own, so that a stream may be idle for ever but its client not stall.
+type clientWriter struct {
+	http.ResponseWriter
+	control      *http.ResponseController
+	stallTimeout time.Duration
+}
+
+func (c *clientWriter) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+
+func (c *clientWriter) Write(part []byte) (int, error) {
+	if err := c.control.SetWriteDeadline(time.Now().Add(c.stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.ResponseWriter.Write(part)
+}
+
+// FlushError follows each write. It lifts the deadline, which in HTTP/2 would end the stream even while it is idle.
+func (c *clientWriter) FlushError() error {
+	if err := c.control.Flush(); err != nil {
+		return err
+	}
+	return c.control.SetWriteDeadline(time.Time{})
+}
+
+// clientReader does the same for an upload, which may take longer as a whole than a request to the API.
+type clientReader struct {
+	io.ReadCloser
+	client *clientWriter
+}
+
+func (c *clientReader) Read(into []byte) (int, error) {
+	_ = c.client.control.SetReadDeadline(time.Now().Add(c.client.stallTimeout)) // the read reports a connection that has gone
+	return c.ReadCloser.Read(into)
+}
