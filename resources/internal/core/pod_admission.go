@@ -9,9 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/pod"
 )
 
-func admitPod(_ define.Cluster, p, old *corev1.Pod) error {
+func admitPod(c define.Cluster, p, old *corev1.Pod) error {
 	tolerateBriefly(&p.Spec, corev1.TaintNodeNotReady)
 	tolerateBriefly(&p.Spec, corev1.TaintNodeUnreachable)
 	if old != nil {
@@ -26,11 +27,12 @@ func admitPod(_ define.Cluster, p, old *corev1.Pod) error {
 	if name := p.Spec.RuntimeClassName; name != nil {
 		return fmt.Errorf("there is no RuntimeClass named %.253q", *name)
 	}
+	c.Warn(pod.AdoptAppArmorAnnotations(&p.Spec, p.Annotations)...)
 	return nil
 }
 
 func vetPod(_ define.Cluster, p, old *corev1.Pod) error {
-	if old == nil && len(p.Spec.Overhead) > 0 {
+	if old == nil && p.Spec.Overhead != nil {
 		return errors.New("only a RuntimeClass can set spec.overhead")
 	}
 	return nil

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,7 +67,7 @@ func validatePodStatus(p, old *corev1.Pod) field.ErrorList {
 	check.NotNegative(&errs, path.Child("observedGeneration"), &status.ObservedGeneration)
 	for i, condition := range status.Conditions {
 		at := path.Child("conditions").Index(i)
-		errs.LabelKey(at.Child("type"), string(condition.Type))
+		errs.LabelKey(at.Child("Type"), string(condition.Type)) // the capital is kube-apiserver's
 		check.NotNegative(&errs, at.Child("observedGeneration"), &condition.ObservedGeneration)
 	}
 	if status.NominatedNodeName != "" {
@@ -145,9 +146,16 @@ func checkPodAddresses(errs *check.Errors, path *field.Path, status *corev1.PodS
 
 func checkOnePerFamily(errs *check.Errors, path *field.Path, addresses []string) {
 	for i, address := range addresses {
-		pod.CheckIP(errs, path.Index(i), address)
+		errs.IP(path.Index(i), address)
 	}
-	if dualStack, _ := netutils.IsDualStackIPStrings(addresses); len(addresses) > 2 || len(addresses) == 2 && !dualStack {
+	if len(addresses) < 2 {
+		return
+	}
+	dualStack, err := netutils.IsDualStackIPStrings(addresses)
+	if err != nil {
+		errs.Add(field.InternalError(path, errors.New("the families of malformed addresses cannot be compared")))
+	}
+	if !dualStack || len(addresses) > 2 {
 		errs.Invalid(path, field.OmitValueType{}, "can hold one IPv4 and one IPv6 address")
 	}
 }

@@ -145,25 +145,19 @@ func podStatus(p *corev1.Pod) string {
 	return status
 }
 
-// statusOfContainers speaks for the first container that has stopped, unless that one simply completed and others did not.
+// statusOfContainers speaks for the first container that has stopped, unless that one simply completed while another serves.
 func statusOfContainers(p *corev1.Pod, otherwise string) string {
-	var stopped, failed string
+	var stopped string
 	for _, c := range p.Status.ContainerStatuses {
 		stopped = cmp.Or(stopped, whyNotRunning(&c))
-		if c.State.Terminated != nil && !hasSucceeded(&c) {
-			failed = cmp.Or(failed, whyNotRunning(&c))
-		}
 	}
-	switch status, serving := cmp.Or(stopped, otherwise), slices.ContainsFunc(p.Status.ContainerStatuses, isServing); {
-	case status != "Completed":
+	switch status := cmp.Or(stopped, otherwise); {
+	case status != "Completed" || !slices.ContainsFunc(p.Status.ContainerStatuses, isServing):
 		return status
-	case serving && podMeets(p, corev1.PodReady):
+	case podMeets(p, corev1.PodReady):
 		return "Running"
-	case serving:
-		return cmp.Or(failed, "NotReady")
-	default:
-		return cmp.Or(failed, status)
 	}
+	return "NotReady"
 }
 
 // podRestarts counts the init containers while they run, and after that only what still runs.

@@ -96,9 +96,6 @@ func (v *validator) containers(path *field.Path) {
 		v.hostPorts(at, c, hostPorts)
 		v.hostNetworkPorts(at, c)
 		v.probesAndHooks(at, c)
-		if c.RestartPolicy != nil {
-			v.Forbidden(at.Child("restartPolicy"), "is for init containers only")
-		}
 	}
 	for i := range v.spec.InitContainers {
 		v.initContainer(path.Child("initContainers"), i, names)
@@ -122,7 +119,6 @@ func (v *validator) initContainer(list *field.Path, i int, names sets.Set[string
 	}
 	// Init containers take turns, so each has the host's ports to itself. kube-apiserver reports a clash at the first.
 	v.hostPorts(list.Index(0), c, sets.New[string]())
-	oneOfIfSet(v.Errors, path.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	if IsSidecar(c) {
 		v.probesAndHooks(path, c)
 	} else {
@@ -137,7 +133,6 @@ func (v *validator) ephemeralContainer(path *field.Path, c *corev1.Container) {
 		{"ports", c.Ports != nil},
 		{"resources", c.Resources.Limits != nil || c.Resources.Requests != nil || c.Resources.Claims != nil},
 		{"resizePolicy", c.ResizePolicy != nil},
-		{"restartPolicy", c.RestartPolicy != nil},
 	}...))
 	for i, mount := range c.VolumeMounts {
 		v.forbid(path.Child("volumeMounts").Index(i), why, []presence{{"subPath", mount.SubPath != ""}, {"subPathExpr", mount.SubPathExpr != ""}})

@@ -84,7 +84,12 @@ func dropInitAnnotations(annotations map[string]string) {
 func dropDisabled(spec *corev1.PodSpec) {
 	spec.HostnameOverride = nil
 	volume.PrepareInPod(spec.Volumes)
+	initsLeft := len(spec.InitContainers)
 	for _, c := range containers(nil, spec) {
+		if initsLeft <= 0 || !IsSidecar(c) { // only a sidecar has a policy of its own
+			c.RestartPolicy = nil
+		}
+		initsLeft--
 		c.RestartPolicyRules = nil
 		for _, variable := range c.Env {
 			if variable.ValueFrom != nil {

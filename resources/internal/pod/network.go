@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	netutils "k8s.io/utils/net"
 
 	"github.com/coracle/coracle/resources/internal/check"
 )
@@ -31,7 +30,7 @@ func (v *validator) ports(list *field.Path, ports []corev1.ContainerPort) {
 		if port.HostPort != 0 {
 			v.Port(path.Child("hostPort"), port.HostPort)
 		}
-		check.OneOf(v.Errors, path.Child("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+		v.Protocol(path.Child("protocol"), port.Protocol)
 	}
 }
 
@@ -61,7 +60,7 @@ func (v *validator) network(path *field.Path) {
 	}
 	for i, alias := range spec.HostAliases {
 		at := path.Child("hostAliases").Index(i)
-		CheckIP(v.Errors, at.Child("ip"), alias.IP)
+		v.IP(at.Child("ip"), alias.IP)
 		for j, name := range alias.Hostnames {
 			v.DNSSubdomain(at.Child("hostnames").Index(j), name)
 		}
@@ -85,7 +84,7 @@ func (v *validator) resolver(path *field.Path, config *corev1.PodDNSConfig) {
 		v.Invalid(servers, len(config.Nameservers), fmt.Sprintf("can hold %d addresses", mostServers))
 	}
 	for i, server := range config.Nameservers {
-		CheckIP(v.Errors, servers.Index(i), server)
+		v.IP(servers.Index(i), server)
 	}
 	if len(config.Searches) > mostSearches || len(strings.Join(config.Searches, " ")) > longestSearchLine {
 		v.Invalid(searches, field.OmitValueType{}, fmt.Sprintf("can hold %d domains, in a line of %d characters", mostSearches, longestSearchLine))
@@ -97,12 +96,5 @@ func (v *validator) resolver(path *field.Path, config *corev1.PodDNSConfig) {
 	}
 	for i, option := range config.Options {
 		v.Given(path.Child("options").Index(i), option.Name)
-	}
-}
-
-// CheckIP requires an address, and allows the ambiguous spellings that older clients use.
-func CheckIP(errs *check.Errors, path *field.Path, ip string) {
-	if netutils.ParseIPSloppy(ip) == nil {
-		errs.Invalid(path, ip, "must be an IP address")
 	}
 }

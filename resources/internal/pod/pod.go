@@ -33,11 +33,10 @@ func Default(p *corev1.Pod) {
 // Prepare drops the fields of features that are off.
 func Prepare(p *corev1.Pod) { dropDisabled(&p.Spec) }
 
-// PrepareCreate is Prepare for a new Pod. It also spells out what the spec takes from the labels and annotations.
+// PrepareCreate is Prepare for a new Pod. It also spells out what the spec takes from the labels.
 func PrepareCreate(p *corev1.Pod) {
 	Prepare(p)
 	resolveLabelKeys(&p.Spec, p.Labels)
-	adoptAppArmorAnnotations(&p.Spec, p.Annotations)
 }
 
 // Check validates a Pod's spec and the annotations that bear on it.
@@ -51,7 +50,7 @@ func Check(errs *check.Errors, p *corev1.Pod) {
 		}
 	}
 	if _, mirrored := p.Annotations[corev1.MirrorPodAnnotationKey]; mirrored && len(p.Spec.ResourceClaims) > 0 {
-		errs.Forbidden(path.Child("resourceClaims"), "a static pod cannot claim resources")
+		errs.Forbidden(field.NewPath(""), "a mirror pod cannot have spec.resourceClaims") // kube-apiserver names no field
 	}
 	if p.Spec.ServiceAccountName == "" {
 		forbidTokens(errs, path.Child("volumes"), p.Spec.Volumes)

@@ -2,7 +2,6 @@ package pod
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -79,24 +78,16 @@ func (v *validator) action(path *field.Path, h corev1.ProbeHandler, sleep *corev
 			v.Required(at.Child("command"), "")
 		}
 	case h.HTTPGet != nil:
-		v.portOrName(at.Child("port"), h.HTTPGet.Port)
+		v.PortOrName(at.Child("port"), h.HTTPGet.Port)
 		check.OneOf(v.Errors, at.Child("scheme"), h.HTTPGet.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
 		for _, header := range h.HTTPGet.HTTPHeaders {
 			v.Invalid(at.Child("httpHeaders"), header.Name, validation.IsHTTPHeaderName(header.Name)...)
 		}
 	case h.TCPSocket != nil:
-		v.portOrName(at.Child("port"), h.TCPSocket.Port)
+		v.PortOrName(at.Child("port"), h.TCPSocket.Port)
 	case h.GRPC != nil:
 		v.Port(at.Child("port"), h.GRPC.Port)
 	case sleep.Seconds < 0 || sleep.Seconds > orZero(v.spec.TerminationGracePeriodSeconds):
 		v.Invalid(at, sleep.Seconds, "must be from 0 to the pod's terminationGracePeriodSeconds")
-	}
-}
-
-func (v *validator) portOrName(path *field.Path, port intstr.IntOrString) {
-	if port.Type == intstr.String {
-		v.Invalid(path, port.StrVal, validation.IsValidPortName(port.StrVal)...)
-	} else {
-		v.Port(path, port.IntVal)
 	}
 }

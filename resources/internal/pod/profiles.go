@@ -105,11 +105,13 @@ func checkAppArmorName(errs *check.Errors, path *field.Path, name string) {
 	}
 }
 
-// adoptAppArmorAnnotations gives a container the profile that its annotation names, unless it has one or inherits the same.
-func adoptAppArmorAnnotations(spec *corev1.PodSpec, annotations map[string]string) {
+// AdoptAppArmorAnnotations gives a new Pod's container the profile that its annotation names,
+// unless it has one or inherits the same. It returns a warning for each.
+func AdoptAppArmorAnnotations(spec *corev1.PodSpec, annotations map[string]string) []string {
 	if isWindows(spec) {
-		return
+		return nil
 	}
+	var w warnings
 	for _, c := range containers(nil, spec) {
 		p := parseProfile(annotations[appArmorPrefix+c.Name])
 		var faults check.Errors
@@ -123,8 +125,10 @@ func adoptAppArmorAnnotations(spec *corev1.PodSpec, annotations map[string]strin
 		if !equality.Semantic.DeepEqual(adopted, orZero(spec.SecurityContext).AppArmorProfile) {
 			define.OrPointer(&c.SecurityContext, corev1.SecurityContext{})
 			c.SecurityContext.AppArmorProfile = adopted
+			w.replaced(field.NewPath("metadata", "annotations"), annotations, appArmorPrefix+c.Name, "appArmorProfile")
 		}
 	}
+	return w
 }
 
 // checkProfilesAgree forbids a field that says one thing where an annotation says another.

@@ -28,5 +28,7 @@ func CheckTemplate(errs *check.Errors, path *field.Path, template *corev1.PodTem
 
 // WarnOfTemplate returns remarks on a template that is valid but unwise.
 func WarnOfTemplate(path *field.Path, template *corev1.PodTemplateSpec) []string {
-	return warn(path, template.Annotations, &template.Spec)
+	w := warn(path, template.Annotations, &template.Spec)
+	w.appArmorAnnotations(path.Child("metadata", "annotations"), template.Annotations, &template.Spec)
+	return w
 }

@@ -41,24 +41,34 @@ func CheckUpdate(errs *check.Errors, p, old *corev1.Pod) {
 	if len(was.SchedulingGates) > 0 {
 		checkNodesNarrowed(errs, path, spec, was)
 	}
-	errs.Unchanged(path, fixedPart(spec, was), fixedPart(was, was),
+	errs.Unchanged(path, undoAllowedChanges(spec, was), was,
 		"only images, activeDeadlineSeconds, tolerations, schedulingGates and a gated pod's choice of nodes can change")
 }
 
-// fixedPart returns a spec without the fields that an update from old may change.
-func fixedPart(spec, old *corev1.PodSpec) *corev1.PodSpec {
-	fixed := *spec
-	fixed.ActiveDeadlineSeconds, fixed.Tolerations, fixed.SchedulingGates = nil, nil, nil
-	fixed.Containers, fixed.InitContainers = slices.Clone(spec.Containers), slices.Clone(spec.InitContainers)
-	for c := range lastingContainers(&fixed) {
-		c.Image = ""
+// undoAllowedChanges returns a copy of a spec that has the old values in the fields that may change.
+func undoAllowedChanges(spec, old *corev1.PodSpec) *corev1.PodSpec {
+	undone := *spec
+	undone.ActiveDeadlineSeconds, undone.Tolerations, undone.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
+	undone.Containers, undone.InitContainers = withImagesOf(spec.Containers, old.Containers), withImagesOf(spec.InitContainers, old.InitContainers)
+	if len(old.SchedulingGates) == 0 {
+		return &undone
 	}
-	if len(old.SchedulingGates) > 0 {
-		affinity := orZero(spec.Affinity)
-		affinity.NodeAffinity = nil
-		fixed.NodeSelector, fixed.Affinity = nil, &affinity
+	undone.NodeSelector = old.NodeSelector
+	if affinity, was := orZero(spec.Affinity), orZero(old.Affinity); !equality.Semantic.DeepEqual(affinity.NodeAffinity, was.NodeAffinity) {
+		affinity.NodeAffinity = was.NodeAffinity
+		if undone.Affinity = &affinity; affinity == was {
+			undone.Affinity = old.Affinity // which may be absent
+		}
 	}
-	return &fixed
+	return &undone
+}
+
+func withImagesOf(list, old []corev1.Container) []corev1.Container {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].Image = old[i].Image
+	}
+	return list
 }
 
 func checkTolerationsKept(errs *check.Errors, path *field.Path, tolerations, old []corev1.Toleration) {

@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/coracle/coracle/resources/internal/check"
 	"github.com/coracle/coracle/resources/internal/volume"
 )
 
@@ -22,7 +22,7 @@ func (w *warnings) add(path *field.Path, format string, args ...any) {
 }
 
 // warn takes the path of a template, or nil for a Pod.
-func warn(root *field.Path, annotations map[string]string, spec *corev1.PodSpec) []string {
+func warn(root *field.Path, annotations map[string]string, spec *corev1.PodSpec) warnings {
 	path := root.Child("spec")
 	w := warnings(volume.WarnInPod(path.Child("volumes"), spec.Volumes))
 	w.annotations(root.Child("metadata", "annotations"), annotations, spec)
@@ -52,49 +52,37 @@ func warn(root *field.Path, annotations map[string]string, spec *corev1.PodSpec)
 	return w
 }
 
-func (w *warnings) annotations(path *field.Path, annotations map[string]string, spec *corev1.PodSpec) {
-	replaced := func(key, by string) {
-		if _, ok := annotations[key]; ok {
-			w.add(path.Key(key), "the field %s has replaced this annotation", by)
-		}
+func (w *warnings) replaced(path *field.Path, annotations map[string]string, key, by string) {
+	if _, ok := annotations[key]; ok {
+		w.add(path.Key(key), "the field %s has replaced this annotation", by)
 	}
-	replaced("scheduler.alpha.kubernetes.io/critical-pod", "priorityClassName")
-	replaced("security.alpha.kubernetes.io/sysctls", "sysctls")
-	replaced("security.alpha.kubernetes.io/unsafe-sysctls", "sysctls")
-	shared := orZero(spec.SecurityContext)
-	if shared.SeccompProfile == nil {
-		replaced(seccompKey, "seccompProfile")
+}
+
+func (w *warnings) annotations(path *field.Path, annotations map[string]string, spec *corev1.PodSpec) {
+	w.replaced(path, annotations, "scheduler.alpha.kubernetes.io/critical-pod", "priorityClassName")
+	w.replaced(path, annotations, "security.alpha.kubernetes.io/sysctls", "sysctls")
+	w.replaced(path, annotations, "security.alpha.kubernetes.io/unsafe-sysctls", "sysctls")
+	if orZero(spec.SecurityContext).SeccompProfile == nil {
+		w.replaced(path, annotations, seccompKey, "seccompProfile")
 	}
 	for _, c := range containers(nil, spec) {
-		own := orZero(c.SecurityContext)
-		if own.SeccompProfile == nil {
-			replaced(seccompPrefix+c.Name, "seccompProfile")
+		if orZero(c.SecurityContext).SeccompProfile == nil {
+			w.replaced(path, annotations, seccompPrefix+c.Name, "seccompProfile")
 		}
-		if own.AppArmorProfile == nil && shared.AppArmorProfile == nil {
-			replaced(appArmorPrefix+c.Name, "appArmorProfile")
+	}
+}
+
+// appArmorAnnotations is for templates. A Pod hears of them from AdoptAppArmorAnnotations.
+func (w *warnings) appArmorAnnotations(path *field.Path, annotations map[string]string, spec *corev1.PodSpec) {
+	for _, c := range containers(nil, spec) {
+		if orZero(c.SecurityContext).AppArmorProfile == nil && orZero(spec.SecurityContext).AppArmorProfile == nil {
+			w.replaced(path, annotations, appArmorPrefix+c.Name, "appArmorProfile")
 		}
 	}
 }
 
 func (w *warnings) nodeLabel(path *field.Path, key string) {
-	successor := ""
-	switch key {
-	case "beta.kubernetes.io/arch":
-		successor = corev1.LabelArchStable
-	case "beta.kubernetes.io/os":
-		successor = corev1.LabelOSStable
-	case corev1.LabelFailureDomainBetaRegion:
-		successor = corev1.LabelTopologyRegion
-	case corev1.LabelFailureDomainBetaZone:
-		successor = corev1.LabelTopologyZone
-	case corev1.LabelInstanceType:
-		successor = corev1.LabelInstanceTypeStable
-	case "node-role.kubernetes.io/master":
-		successor = "node-role.kubernetes.io/control-plane"
-	default:
-		return
-	}
-	w.add(path, "the label %s has replaced %s", successor, key)
+	*w = append(*w, check.WarnOfNodeLabel(path, key)...)
 }
 
 func (w *warnings) nodeLabels(path *field.Path, spec *corev1.PodSpec) {
@@ -141,12 +129,12 @@ func (w *warnings) selectors(path *field.Path, spec *corev1.PodSpec) {
 
 func (w *warnings) addresses(path *field.Path, spec *corev1.PodSpec) {
 	for i, server := range orZero(spec.DNSConfig).Nameservers {
-		*w = append(*w, validation.GetWarningsForIP(path.Child("dnsConfig", "nameservers").Index(i), server)...)
+		*w = append(*w, check.IPWarnings(path.Child("dnsConfig", "nameservers").Index(i), server)...)
 	}
 	seen := sets.New[string]()
 	for i, alias := range spec.HostAliases {
 		at := path.Child("hostAliases").Index(i).Child("ip")
-		*w = append(*w, validation.GetWarningsForIP(at, alias.IP)...)
+		*w = append(*w, check.IPWarnings(at, alias.IP)...)
 		if seen.Has(alias.IP) {
 			w.add(at, "%q is listed already", alias.IP)
 		}
