@@ -129,6 +129,7 @@ func (v *validator) initContainer(list *field.Path, i int, names sets.Set[string
 func (v *validator) ephemeralContainer(path *field.Path, c *corev1.Container) {
 	const why = "an ephemeral container cannot have this"
 	v.container(path, c)
+	checkUnpadded(v.Errors, path.Child("image"), c.Image)
 	v.forbid(path, why, append(probesAndHooksOf(c), []presence{
 		{"ports", c.Ports != nil},
 		{"resources", c.Resources.Limits != nil || c.Resources.Requests != nil || c.Resources.Claims != nil},

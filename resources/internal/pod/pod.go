@@ -1,8 +1,6 @@
 package pod
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -45,9 +43,7 @@ func Check(errs *check.Errors, p *corev1.Pod) {
 	checkAnnotations(errs, field.NewPath("metadata", "annotations"), p.Annotations, &p.Spec)
 	checkSpec(errs, path, &p.Spec, p.Name)
 	for path, c := range containers(path, &p.Spec) {
-		if strings.TrimSpace(c.Image) != c.Image {
-			errs.Invalid(path.Child("image"), c.Image, "must not begin or end with white space")
-		}
+		checkUnpadded(errs, path.Child("image"), c.Image)
 	}
 	if _, mirrored := p.Annotations[corev1.MirrorPodAnnotationKey]; mirrored && len(p.Spec.ResourceClaims) > 0 {
 		errs.Forbidden(field.NewPath(""), "a mirror pod cannot have spec.resourceClaims") // kube-apiserver names no field

@@ -97,38 +97,47 @@ func (v *validator) appArmor(path *field.Path, given *corev1.AppArmorProfile) {
 
 func checkAppArmorName(errs *check.Errors, path *field.Path, name string) {
 	const longest = 4095
-	if errs.Given(path, name) && strings.TrimSpace(name) != name {
-		errs.Invalid(path, name, "must not begin or end with white space")
-	}
+	errs.Given(path, name)
+	checkUnpadded(errs, path, name)
 	if len(name) > longest {
 		errs.Add(field.TooLong(path, name, longest))
 	}
 }
 
 // AdoptAppArmorAnnotations gives a new Pod's container the profile that its annotation names,
-// unless it has one or inherits the same. It returns a warning for each.
+// unless it has one or inherits the same. It warns of the annotations that no field stood for.
 func AdoptAppArmorAnnotations(spec *corev1.PodSpec, annotations map[string]string) []string {
 	if isWindows(spec) {
 		return nil
 	}
 	var w warnings
 	for _, c := range containers(nil, spec) {
-		p := parseProfile(annotations[appArmorPrefix+c.Name])
-		var faults check.Errors
-		if p.name != nil {
-			checkAppArmorName(&faults, nil, *p.name)
-		}
-		if !p.isKnown() || len(faults) > 0 || orZero(c.SecurityContext).AppArmorProfile != nil {
+		annotation, annotated := annotations[appArmorPrefix+c.Name]
+		if !annotated || orZero(c.SecurityContext).AppArmorProfile != nil {
 			continue
 		}
-		adopted := &corev1.AppArmorProfile{Type: corev1.AppArmorProfileType(p.kind), LocalhostProfile: p.name}
-		if !equality.Semantic.DeepEqual(adopted, orZero(spec.SecurityContext).AppArmorProfile) {
+		if named := appArmorField(parseProfile(annotation)); named != nil {
+			if equality.Semantic.DeepEqual(named, orZero(spec.SecurityContext).AppArmorProfile) {
+				continue
+			}
 			define.OrPointer(&c.SecurityContext, corev1.SecurityContext{})
-			c.SecurityContext.AppArmorProfile = adopted
-			w.replaced(field.NewPath("metadata", "annotations"), annotations, appArmorPrefix+c.Name, "appArmorProfile")
+			c.SecurityContext.AppArmorProfile = named
 		}
+		w.replaced(field.NewPath("metadata", "annotations"), annotations, appArmorPrefix+c.Name, "appArmorProfile")
 	}
 	return w
+}
+
+// appArmorField returns nil for a profile that only an annotation can name.
+func appArmorField(p profile) *corev1.AppArmorProfile {
+	var faults check.Errors
+	if p.name != nil {
+		checkAppArmorName(&faults, nil, *p.name)
+	}
+	if !p.isKnown() || len(faults) > 0 {
+		return nil
+	}
+	return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileType(p.kind), LocalhostProfile: p.name}
 }
 
 // checkProfilesAgree forbids a field that says one thing where an annotation says another.

@@ -2,6 +2,7 @@ package pod
 
 import (
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -75,5 +76,11 @@ func oneOfIfSet[T ~string](errs *check.Errors, path *field.Path, value *T, allow
 func requireOneOf[T ~string](errs *check.Errors, path *field.Path, value T, allowed ...T) {
 	if errs.Given(path, string(value)) {
 		check.OneOf(errs, path, value, allowed...)
+	}
+}
+
+func checkUnpadded(errs *check.Errors, path *field.Path, text string) {
+	if strings.TrimSpace(text) != text {
+		errs.Invalid(path, text, "must not begin or end with white space")
 	}
 }
