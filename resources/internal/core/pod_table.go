@@ -68,7 +68,7 @@ func startupOf(p *corev1.Pod) startup {
 		default:
 			s.obstacle = fmt.Sprintf("%d/%d", i, len(p.Spec.InitContainers))
 		}
-		s.reached, s.over = s.reached[:i+1], podMeets(p, corev1.PodInitialized)
+		s.reached, s.over = s.reached[:i+1], firstConditions(p)[corev1.PodInitialized] == corev1.ConditionTrue
 		break
 	}
 	return s
@@ -103,8 +103,10 @@ func causeOfEnd(end *corev1.ContainerStateTerminated) string {
 	return cmp.Or(end.Reason, fmt.Sprintf("ExitCode:%d", end.ExitCode))
 }
 
-func podMeets(p *corev1.Pod, kind corev1.PodConditionType) bool {
-	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
+func isPodReady(p *corev1.Pod) bool {
+	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 func podReadiness(p *corev1.Pod) string {
@@ -154,7 +156,7 @@ func statusOfContainers(p *corev1.Pod, otherwise string) string {
 	switch status := cmp.Or(stopped, otherwise); {
 	case status != "Completed" || !slices.ContainsFunc(p.Status.ContainerStatuses, isServing):
 		return status
-	case podMeets(p, corev1.PodReady):
+	case isPodReady(p):
 		return "Running"
 	}
 	return "NotReady"
@@ -186,15 +188,20 @@ func podReadinessGates(p *corev1.Pod) string {
 	if len(p.Spec.ReadinessGates) == 0 {
 		return ""
 	}
-	first := map[corev1.PodConditionType]corev1.ConditionStatus{}
-	for _, condition := range slices.Backward(p.Status.Conditions) {
-		first[condition.Type] = condition.Status
-	}
-	open := 0
+	first, open := firstConditions(p), 0
 	for _, gate := range p.Spec.ReadinessGates {
 		if first[gate.ConditionType] == corev1.ConditionTrue {
 			open++
 		}
 	}
 	return fmt.Sprintf("%d/%d", open, len(p.Spec.ReadinessGates))
+}
+
+// firstConditions returns the status of the first condition of each type.
+func firstConditions(p *corev1.Pod) map[corev1.PodConditionType]corev1.ConditionStatus {
+	first := map[corev1.PodConditionType]corev1.ConditionStatus{}
+	for _, condition := range slices.Backward(p.Status.Conditions) {
+		first[condition.Type] = condition.Status
+	}
+	return first
 }
