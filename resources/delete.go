@@ -19,7 +19,7 @@ func (r *Registry) Delete(ctx context.Context, req *Request, options *metav1.Del
 }
 
 func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.DeleteOptions, wanted func(*sqlstore.Record) bool) (Result, error) {
-	return r.retry(ctx, req, func(current *version) (Result, error) {
+	return r.changeOrDelete(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() || !wanted(&current.record) {
 			return Result{}, req.notFound()
 		}
@@ -47,6 +47,24 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
 		return Result{Record: record}, err
 	})
+}
+
+// changeOrDelete is retry for an attempt that may remove the object.
+func (r *Registry) changeOrDelete(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
+	result, err := r.retry(ctx, req, attempt)
+	if err != nil || !result.Deleted {
+		return result, err
+	}
+	for _, resource := range req.Resource.definition.DeletesAlong {
+		if !r.catalog.Serves(r.catalog.Stored(resource.String())) {
+			continue
+		}
+		err := cluster{context.WithoutCancel(ctx), r, req}.Delete(resource, req.Namespace, req.Name, new(metav1.DeleteOptions))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return result, err
+		}
+	}
+	return result, nil
 }
 
 // DeleteVersions deletes the listed versions of objects, several at a time so that they share commits.

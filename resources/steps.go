@@ -95,6 +95,8 @@ func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, 
 	}
 	if req.Subresource == "" {
 		req.warn(d.Warn(obj, old)...)
+	} else {
+		req.warn(req.facet().update.Warn(obj, old)...)
 	}
 	return r.admit(ctx, req, d.Vet, obj, old)
 }

@@ -59,7 +59,7 @@ func (r *Registry) Edit(ctx context.Context, req *Request, edit func(Object) err
 
 func (r *Registry) modify(ctx context.Context, req *Request, change change) (Result, error) {
 	f := req.facet()
-	return r.retry(ctx, req, func(current *version) (Result, error) {
+	return r.changeOrDelete(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() && req.Subresource != "" {
 			return Result{}, req.notFound()
 		}

@@ -71,7 +71,7 @@ func SetPodCondition(pod *corev1.Pod, condition corev1.PodCondition) {
 	conditions := pod.Status.Conditions
 	i := slices.IndexFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == condition.Type })
 	if i < 0 {
-		pod.Status.Conditions = append(conditions, condition)
+		pod.Status.Conditions = append(pod.Status.Conditions, condition)
 		return
 	}
 	if conditions[i].Status == condition.Status {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/coracle/coracle/resources/internal/define"
@@ -27,8 +28,10 @@ func Services(ranges ServiceRanges) *define.Erased {
 	type T = *corev1.Service
 	return define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: corev1.SchemeGroupVersion, Kind: "Service", Plural: "services", ShortNames: []string{"svc"},
-			Categories: []string{"all"}, Namespaced: true, ValidName: apivalidation.NameIsDNS1035Label,
+			GroupVersion: corev1.SchemeGroupVersion, Kind: "Service", Plural: "services",
+			DeletesAlong: []schema.GroupResource{corev1.Resource("endpoints")},
+			ShortNames:   []string{"svc"},
+			Categories:   []string{"all"}, Namespaced: true, ValidName: apivalidation.NameIsDNS1035Label,
 			CreateOnUpdate: true, DeleteReturnsObject: true,
 		},
 		Default:       defaultService,

@@ -41,6 +41,8 @@ type Traits struct {
 	DeleteReturnsObject bool
 	// DeleteOneByOne leaves out the deletecollection verb.
 	DeleteOneByOne bool
+	// DeletesAlong names the resources whose object of the same name goes when this one has gone.
+	DeletesAlong []schema.GroupResource
 	// OwnsNothing ignores the propagation policy of a delete.
 	OwnsNothing bool
 	// OrphansByDefault keeps the dependents when a delete names no propagation policy.
@@ -106,6 +108,8 @@ type Update[T Object] struct {
 	// Prepare runs after the kept fields are put back.
 	Prepare  func(obj, old T)
 	Validate func(obj, old T) field.ErrorList
+	// Warn is for a subresource what Resource.Warn is for the resource.
+	Warn func(obj, old T) []string
 }
 
 // Subresource is another way of changing the same object.

@@ -78,6 +78,7 @@ func (u Update[T]) erase() Update[Object] {
 			}
 		},
 		Validate: eraseComparison(u.Validate),
+		Warn:     eraseComparison(u.Warn),
 	}
 }
 
