@@ -50,7 +50,7 @@ func evict(c define.Cluster, namespace, name string, request runtime.Object) (*m
 	err := define.Edit(c, pods, namespace, name, "status", func(pod *corev1.Pod) (err error) {
 		if want := options.Preconditions; want != nil &&
 			(ptr.Deref(want.UID, pod.UID) != pod.UID || ptr.Deref(want.ResourceVersion, pod.ResourceVersion) != pod.ResourceVersion) {
-			return apierrors.NewConflict(pods, name, errors.New("the preconditions are for another uid or resourceVersion"))
+			return apierrors.NewConflict(corev1.Resource("Pod"), name, errors.New("the preconditions are for another uid or resourceVersion"))
 		}
 		if !isPaidFor || judged != pod.UID {
 			if isPaidFor, err = consultBudget(c, pod); err != nil {

@@ -148,7 +148,7 @@ func reportLeftovers(n *corev1.Namespace, held []leftovers) {
 			counts = append(counts, fmt.Sprintf("%d %s", left.count, left.selection.Resource))
 		}
 		condition.Status, condition.Reason = corev1.ConditionTrue, "SomeResourcesRemain"
-		condition.Message = "waiting for the finalizers or the kubelets of " + strings.Join(counts, ", ")
+		condition.Message = "waiting for the grace periods or finalizers of " + strings.Join(counts, ", ")
 	}
 	i := slices.IndexFunc(n.Status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == condition.Type })
 	switch {
