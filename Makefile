@@ -15,9 +15,9 @@ run: build
 test:
 	go test -parallel 6 ./...
 
-# The race detector needs cgo.
+# The race detector needs cgo. The spoiled samples are many requests, one after another.
 race:
-	CGO_ENABLED=1 go test -race -parallel 4 ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
+	CGO_ENABLED=1 go test -race -parallel 4 -skip SpoiledSamples ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
 
 vet:
 	go vet -tags interop ./...
@@ -27,7 +27,7 @@ lint:
 	'$(TOOLS)/golangci-lint' run
 
 interop:
-	scripts/install-tools kubectl
+	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
 	PATH='$(TOOLS)':"$$PATH" go test -tags interop -count=1 -run Interop ./server/e2e
 
 bench: build

@@ -32,6 +32,7 @@ type Resource struct {
 	storedAs   string
 	toStored   func(Object) Object
 	validate   func(obj, old Object) field.ErrorList // what this name adds to the rules
+	causes     map[string]string
 	unlisted   bool
 	selectable map[string]string // from the fields that a selector may name to the stored ones
 	facets     map[string]*facet // by subresource, with "" for the resource itself
@@ -87,7 +88,8 @@ func newResource(d *define.Erased) *Resource {
 // renamed returns the resource under an equivalent name.
 func (r *Resource) renamed(e *define.ErasedEquivalent) *Resource {
 	other := *r
-	other.Plural, other.Deprecation, other.unlisted, other.validate = cmp.Or(e.Plural, r.Plural), e.Deprecation, e.Unlisted, e.Validate
+	other.Plural, other.Deprecation, other.unlisted = cmp.Or(e.Plural, r.Plural), e.Deprecation, e.Unlisted
+	other.validate, other.causes = e.Validate, e.Causes
 	if e.Fields != nil {
 		other.selectable = map[string]string{"metadata.name": "metadata.name", "metadata.namespace": "metadata.namespace"}
 		maps.Copy(other.selectable, e.Fields)

@@ -2,6 +2,7 @@ package resources
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -91,6 +92,9 @@ func (req *Request) track(old, obj Object) error {
 func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, errs field.ErrorList) error {
 	d := req.Resource.definition
 	if errs = slices.Concat(errs, validateMetadata(d, obj), d.Validate(obj), req.Resource.validate(obj, old)); len(errs) > 0 {
+		for _, err := range errs {
+			err.Field = cmp.Or(req.Resource.causes[err.Field], err.Field)
+		}
 		return invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs)
 	}
 	if req.Subresource == "" {

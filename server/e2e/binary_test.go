@@ -76,6 +76,7 @@ func TestTheBinary(t *testing.T) {
 	t.Run("closes its watches and exits cleanly on SIGTERM", b.testTermination)
 	t.Run("keeps every acknowledged write when killed", b.testKill)
 	t.Run("takes a flag over a variable over the file", b.testPrecedence)
+	t.Run("takes a list in any of its spellings, from one place only", b.testLists)
 	t.Run("names what is wrong with its settings", b.testBadSettings)
 	t.Run("prints its version", func(t *testing.T) {
 		equal(t, "output", strings.HasPrefix(string(must(b.command(t, nil, "version").Output())), "coracle "), true)
@@ -152,6 +153,22 @@ func (b binary) testPrecedence(t *testing.T) {
 	}
 }
 
+func (b binary) testLists(t *testing.T) {
+	overridden := writeFile(t, "runtime-config: apps/v1=false\n")
+	for _, c := range []struct{ env, args []string }{
+		{nil, []string{"--config", writeFile(t, "runtime-config: extensions/v1beta1=true, batch/v1/jobs=false\n")}},
+		{nil, []string{"--config", writeFile(t, "runtime-config:\n- extensions/v1beta1\n- batch/v1/jobs=false\n")}},
+		{nil, []string{"--config", writeFile(t, "runtime-config:\n  extensions/v1beta1: true\n  batch/v1/jobs: False\n")}},
+		{[]string{"CORACLE_RUNTIME_CONFIG=extensions/v1beta1,batch/v1/jobs=false,"}, []string{"--config", overridden}},
+		{[]string{"CORACLE_RUNTIME_CONFIG=apps/v1=false"}, []string{"--runtime-config", "extensions/v1beta1", "--runtime-config", "batch/v1/jobs=false"}},
+	} {
+		p := b.serve(t, c.env, append(c.args, "--data-dir", t.TempDir())...)
+		p.read(oldGroup + "deployments")
+		p.read(deployments)
+		p.expect(http.StatusNotFound, http.MethodGet, "/apis/batch/v1/jobs", "")
+	}
+}
+
 func (b binary) testBadSettings(t *testing.T) {
 	busy := t.TempDir()
 	b.serve(t, nil, "--data-dir", busy)
@@ -161,6 +178,15 @@ func (b binary) testBadSettings(t *testing.T) {
 		"positive duration":                {"--data-dir", "d", "--event-ttl", "soon"},
 		"positive size":                    {"--data-dir", "d", "--history-size", "64m"},
 		"missing port":                     {"--data-dir", "d", "--listen", "localhost"},
+		"batch/v9":                         {"--data-dir", "d", "--runtime-config", "batch/v1=true,batch/v9=false"},
+		"want batch/v1=true or":            {"--data-dir", "d", "--runtime-config", "batch/v1=maybe"},
+		"both on and off":                  {"--data-dir", "d", "--runtime-config", "batch/v1", "--runtime-config", "batch/v1=false"},
+		`"gc" is an unknown controller`:    {"--data-dir", "d", "--disable-controllers", "endpoints, gc"},
+		"as 10.1.0.0/16 does":              {"--data-dir", "d", "--service-cluster-ip-range", "10.1.2.3/16"},
+		"one of each family":               {"--data-dir", "d", "--service-cluster-ip-range", "10.1.0.0/16,10.2.0.0/16"},
+		"within 1-65535":                   {"--data-dir", "d", "--service-node-port-range", "40000-30000"},
+		"loopback, link-local or both":     {"--data-dir", "d", "--proxy-allow", "all"},
+		"holds no PEM certificate":         {"--data-dir", "d", "--kubelet-certificate-authority", writeFile(t, "text")},
 		"only flags":                       {"d"},
 		"absent.yaml":                      {"--config", "absent.yaml"},
 		`line 2: "datadir" is not`:         {"--config", writeFile(t, "event-ttl: 1h\ndatadir: d\n")},

@@ -132,7 +132,7 @@ func TestWhatIsSwitchedOffIsNotServedAndKeepsItsData(t *testing.T) {
 		return paths
 	}
 	c.expect(http.StatusNotFound, http.MethodGet, oldGroup+"deployments", "")
-	equal(t, "places that mention the old group", len(mentions("extensions/v1beta1")), 0)
+	equal(t, "places that mention the old group", len(mentions("apis/extensions"))+len(mentions("api.extensions"))+len(mentions(`"extensions"`)), 0)
 	equal(t, "places that mention jobs", len(mentions(`/jobs`)), 3)
 
 	c.stop()

@@ -87,6 +87,7 @@ func TestInteropKubectl(t *testing.T) {
 	k.run(0, "wait node/board --for condition=Ready=false", "", `condition met`)
 	k.create("/api/v1/namespaces/default/events", `{"metadata":{"name":"e"},"involvedObject":{"apiVersion":"v1","kind":"Node","name":"board"},"reason":"Rebooted"}`)
 	k.run(0, "events --for node/board", "", `Rebooted +Node/board`)
+	k.run(0, "describe node board", "", `Taints:.*Non-terminated Pods: +\(0 in total\)`)
 	k.run(0, "describe endpoints mqtt", "", `Addresses: +192\.0\.2\.1`)
 
 	k.run(0, "create namespace scratch", "", `created`)

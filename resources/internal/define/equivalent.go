@@ -26,6 +26,8 @@ type Equivalent[T, S Object] struct {
 	Validate func(obj, old S) field.ErrorList
 	// Fields, if set, maps every field that a selector may name here to the stored resource's name for it.
 	Fields map[string]string
+	// Causes renames fields in the stored resource's validation errors.
+	Causes map[string]string
 
 	// New returns an empty object. Erase sets it.
 	New func() T
@@ -37,7 +39,7 @@ type ErasedEquivalent = Equivalent[Object, Object]
 // Erase hides the Go types.
 func (e Equivalent[T, S]) Erase() *ErasedEquivalent {
 	return &ErasedEquivalent{
-		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields,
+		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields, Causes: e.Causes,
 		ToStored:   func(obj Object) Object { return e.ToStored(obj.(T)) },
 		FromStored: func(obj Object) Object { return e.FromStored(obj.(S)) },
 		Default:    eraseAction(e.Default),

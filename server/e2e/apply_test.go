@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coracle/coracle/server"
+)
+
+// firstSamples returns a valid manifest of each kind that has a sample.
+func firstSamples(t *testing.T) map[string]any {
+	t.Helper()
+	samples := map[string]any{}
+	for _, file := range must(filepath.Glob("testdata/samples/*.yaml")) {
+		for document := range strings.SplitSeq(string(must(os.ReadFile(file))), "\n---\n") {
+			var obj map[string]any
+			check(t, yaml.Unmarshal([]byte(document), &obj))
+			if kind := obj["apiVersion"].(string) + " " + obj["kind"].(string); samples[kind] == nil {
+				samples[kind] = with(obj, place{"spoil"}, nil)
+			}
+		}
+	}
+	return samples
+}
+
+func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
+	t.Parallel()
+	c, samples := start(t, server.Config{}), firstSamples(t)
+	_, served, err := c.typed.Discovery().ServerGroupsAndResources()
+	check(t, err)
+	for _, version := range served {
+		for _, resource := range version.APIResources {
+			plural, subresource, _ := strings.Cut(resource.Name, "/")
+			if !slices.Contains(resource.Verbs, "patch") || subresource != "" && subresource != "status" {
+				continue
+			}
+			manifest := samples[version.GroupVersion+" "+resource.Kind]
+			if manifest == nil {
+				manifest = map[string]any{"apiVersion": version.GroupVersion, "kind": resource.Kind}
+			}
+			path := strings.Replace("/apis/"+version.GroupVersion, "/apis/v1", "/api/v1", 1)
+			if resource.Namespaced {
+				path += "/namespaces/default"
+			}
+			name := strings.ReplaceAll(version.GroupVersion[:1]+version.GroupVersion[len(version.GroupVersion)-1:], "/", "")
+			manifest = with(with(manifest, place{"metadata", "name"}, name), place{"regarding", "namespace"}, nil)
+			if resource.Kind != "Event" || version.GroupVersion == "v1" {
+				manifest = with(manifest, place{"regarding"}, nil)
+			}
+			c.checkApply(strings.TrimSuffix(path+"/"+plural+"/"+name+"/"+subresource, "/"), resource, manifest)
+		}
+	}
+}
+
+func (c *cluster) checkApply(path string, resource metav1.APIResource, manifest any) {
+	c.t.Helper()
+	apply := func(code int, query, value string) reply {
+		body := must(json.Marshal(with(manifest, place{"metadata", "annotations", resource.Name}, value)))
+		return c.expect(code, http.MethodPatch, path+"?fieldManager="+query, string(body), applyPatch)
+	}
+	first := http.StatusCreated
+	if strings.HasSuffix(path, "/status") {
+		first, manifest = http.StatusOK, with(manifest, place{"spec"}, nil)
+	}
+	version := apply(first, "a"+resource.Name, "1").object().version()
+	equal(c.t, path+" version after the same apply", apply(http.StatusOK, "a"+resource.Name, "1").object().version(), version)
+	apply(http.StatusConflict, "b", "2")
+	apply(http.StatusOK, "b&force=true", "2")
+	apply(http.StatusConflict, "a"+resource.Name, "1")
+}
