@@ -115,8 +115,8 @@ func (r *Registry) admit(ctx context.Context, req *Request, step func(c define.C
 		return nil
 	}
 	err := step(cluster{ctx, r, req}, obj, old)
-	if _, isStatus := errors.AsType[*apierrors.StatusError](err); err != nil && !isStatus && ctx.Err() == nil {
-		return apierrors.NewForbidden(req.Resource.groupResource(), obj.GetName(), err)
+	if refusal, ok := errors.AsType[define.Refusal](err); ok {
+		return apierrors.NewForbidden(req.Resource.groupResource(), obj.GetName(), refusal)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -36,7 +37,7 @@ func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 	c, samples := start(t, server.Config{}), firstSamples(t)
 	_, served, err := c.typed.Discovery().ServerGroupsAndResources()
 	check(t, err)
-	for _, version := range served {
+	for i, version := range served {
 		for _, resource := range version.APIResources {
 			plural, subresource, _ := strings.Cut(resource.Name, "/")
 			if !slices.Contains(resource.Verbs, "patch") || subresource != "" && subresource != "status" {
@@ -50,9 +51,9 @@ func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 			if resource.Namespaced {
 				path += "/namespaces/default"
 			}
-			name := strings.ReplaceAll(version.GroupVersion[:1]+version.GroupVersion[len(version.GroupVersion)-1:], "/", "")
-			manifest = with(with(manifest, place{"metadata", "name"}, name), place{"regarding", "namespace"}, nil)
-			if resource.Kind != "Event" || version.GroupVersion == "v1" {
+			name := fmt.Sprint("applied-", i) // equivalent resources each get an object of their own
+			manifest = with(manifest, place{"metadata", "name"}, name)
+			if strings.HasPrefix(version.GroupVersion, "events") {
 				manifest = with(manifest, place{"regarding"}, nil)
 			}
 			c.checkApply(strings.TrimSuffix(path+"/"+plural+"/"+name+"/"+subresource, "/"), resource, manifest)
@@ -62,16 +63,20 @@ func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 
 func (c *cluster) checkApply(path string, resource metav1.APIResource, manifest any) {
 	c.t.Helper()
+	contested := place{"metadata", "annotations", resource.Name}
+	if resource.Name == "volumeattachments/status" { // it keeps the metadata as it is
+		contested = place{"status", "attachmentMetadata", "a"}
+	}
 	apply := func(code int, query, value string) reply {
-		body := must(json.Marshal(with(manifest, place{"metadata", "annotations", resource.Name}, value)))
+		body := must(json.Marshal(with(manifest, contested, value)))
 		return c.expect(code, http.MethodPatch, path+"?fieldManager="+query, string(body), applyPatch)
 	}
 	first := http.StatusCreated
 	if strings.HasSuffix(path, "/status") {
 		first, manifest = http.StatusOK, with(manifest, place{"spec"}, nil)
 	}
-	version := apply(first, "a"+resource.Name, "1").object().version()
-	equal(c.t, path+" version after the same apply", apply(http.StatusOK, "a"+resource.Name, "1").object().version(), version)
+	version := apply(first, "a"+resource.Name, "1").at("metadata.resourceVersion")
+	equal(c.t, path+" version after the same apply", apply(http.StatusOK, "a"+resource.Name, "1").at("metadata.resourceVersion"), version)
 	apply(http.StatusConflict, "b", "2")
 	apply(http.StatusOK, "b&force=true", "2")
 	apply(http.StatusConflict, "a"+resource.Name, "1")

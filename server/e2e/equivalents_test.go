@@ -133,7 +133,7 @@ func TestWhatIsSwitchedOffIsNotServedAndKeepsItsData(t *testing.T) {
 	}
 	c.expect(http.StatusNotFound, http.MethodGet, oldGroup+"deployments", "")
 	equal(t, "places that mention the old group", len(mentions("apis/extensions"))+len(mentions("api.extensions"))+len(mentions(`"extensions"`)), 0)
-	equal(t, "places that mention jobs", len(mentions(`/jobs`)), 3)
+	equal(t, "places that mention jobs", len(mentions(`/jobs"`))+len(mentions(`"jobs"`)), 3)
 
 	c.stop()
 	config.RuntimeConfig = map[string]bool{"batch/v1/jobs": false, "apps/v1": false, "apps/v1/statefulsets": true, "extensions/v1beta1/deployments": true, "v1/nodes": false}
@@ -144,7 +144,7 @@ func TestWhatIsSwitchedOffIsNotServedAndKeepsItsData(t *testing.T) {
 	for _, path := range []string{cronJobs, "/apis/apps/v1/statefulsets", oldGroup + "deployments"} {
 		c.read(path)
 	}
-	equal(t, "places that mention jobs", len(mentions(`/jobs`))+len(mentions(`"jobs"`)), 0)
+	equal(t, "places that mention jobs", len(mentions(`/jobs"`))+len(mentions(`"jobs"`)), 0)
 
 	c.stop()
 	config.RuntimeConfig = nil

@@ -77,7 +77,7 @@ func (s *stabilizer) fields(fields map[string]any) {
 	if fields["continue"] != nil {
 		fields["continue"] = "*"
 	}
-	if fields["kind"] == "Status" {
+	if fields["kind"] == "Status" || fields["reason"] == "SchedulingGated" {
 		delete(fields, "message")
 	}
 	causes, _ := fields["causes"].([]any)

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"errors"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -78,7 +76,7 @@ func vetClaimGrowth(cluster define.Cluster, c, old *corev1.PersistentVolumeClaim
 			return err
 		}
 	}
-	return errors.New("a claim can grow only if its storage class has allowVolumeExpansion")
+	return define.Refuse("a claim can grow only if its storage class has allowVolumeExpansion")
 }
 
 // claimedVolumeColumn is blank until the claim has a volume.

@@ -55,6 +55,7 @@ func Pods() *define.Erased {
 				Keeps:    []string{"spec", "metadata.ownerReferences", "metadata.deletionTimestamp"},
 				Prepare:  preparePodStatus,
 				Validate: validatePodStatus,
+				Warn:     warnOfPodIPs,
 			}},
 		},
 		GracePeriod:   podGracePeriod,
@@ -84,6 +85,16 @@ func warnOfPod(p, old *corev1.Pod) []string {
 	warnings := pod.Warn(p)
 	if len(validation.IsDNS1123Label(p.Name)) > 0 {
 		warnings = append(warnings, "metadata.name: becomes the pod's host name, so it is best kept to 63 characters without dots")
+	}
+	return warnings
+}
+
+func warnOfPodIPs(p, _ *corev1.Pod) (warnings []string) {
+	for i, address := range p.Status.PodIPs {
+		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "podIPs").Index(i).Child("ip"), address.IP)...)
+	}
+	for i, address := range p.Status.HostIPs {
+		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "hostIPs").Index(i).Child("ip"), address.IP)...)
 	}
 	return warnings
 }

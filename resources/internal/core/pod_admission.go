@@ -2,8 +2,6 @@ package core
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +23,7 @@ func admitPod(c define.Cluster, p, old *corev1.Pod) error {
 		return err
 	}
 	if name := p.Spec.RuntimeClassName; name != nil {
-		return fmt.Errorf("there is no RuntimeClass named %.253q", *name)
+		return define.Refuse("there is no RuntimeClass named %.253q", *name)
 	}
 	c.Warn(pod.AdoptAppArmorAnnotations(&p.Spec, p.Annotations)...)
 	return nil
@@ -33,7 +31,7 @@ func admitPod(c define.Cluster, p, old *corev1.Pod) error {
 
 func vetPod(_ define.Cluster, p, old *corev1.Pod) error {
 	if old == nil && p.Spec.Overhead != nil {
-		return errors.New("only a RuntimeClass can set spec.overhead")
+		return define.Refuse("only a RuntimeClass can set spec.overhead")
 	}
 	return nil
 }
@@ -60,12 +58,12 @@ func setPriority(spec *corev1.PodSpec) error {
 	case "system-node-critical":
 		priority = 2_000_001_000
 	default:
-		return fmt.Errorf("there is no PriorityClass named %.253q", spec.PriorityClassName)
+		return define.Refuse("there is no PriorityClass named %.253q", spec.PriorityClassName)
 	}
 	define.OrPointer(&spec.Priority, priority)
 	define.OrPointer(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
 	if *spec.Priority != priority || *spec.PreemptionPolicy != corev1.PreemptLowerPriority {
-		return fmt.Errorf("the priority class makes spec.priority %d and spec.preemptionPolicy %s", priority, corev1.PreemptLowerPriority)
+		return define.Refuse("the priority class makes spec.priority %d and spec.preemptionPolicy %s", priority, corev1.PreemptLowerPriority)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func Services(ranges ServiceRanges) *define.Erased {
 		Validate:      validateService,
 		Warn:          warnOfService,
 		Update:        define.Update[T]{Keeps: []string{"status"}, Prepare: dropLeftovers, Validate: validateServiceUpdate},
-		Subresources:  []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}}}},
+		Subresources:  []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Warn: warnOfBalancer}}},
 		Claims:        serviceClaims,
 		Fields: func(s T) map[string]string {
 			return map[string]string{"spec.clusterIP": s.Spec.ClusterIP, "spec.type": string(s.Spec.Type)}

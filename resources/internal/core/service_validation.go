@@ -174,6 +174,13 @@ func checkLoadBalancerStatus(errs *check.Errors, s *corev1.Service) {
 	}
 }
 
+func warnOfBalancer(s, _ *corev1.Service) (warnings []string) {
+	for i, point := range s.Status.LoadBalancer.Ingress {
+		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "loadBalancer", "ingress").Index(i).Child("ip"), point.IP)...)
+	}
+	return warnings
+}
+
 func warnOfService(s, _ *corev1.Service) (warnings []string) {
 	spec, path := &s.Spec, field.NewPath("spec")
 	if _, ok := s.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]; ok {

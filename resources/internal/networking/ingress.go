@@ -29,7 +29,7 @@ func Ingresses() *define.Erased {
 		Validate:       validateIngress,
 		Warn:           warnOfIngress,
 		Update:         define.Update[T]{Keeps: []string{"status"}},
-		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}}}},
+		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Warn: warnOfBalancer}}},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Class", "The name of its IngressClass.", func(in T) string { return ptr.Deref(in.Spec.IngressClassName, "<none>") }),

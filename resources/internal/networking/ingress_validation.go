@@ -133,3 +133,10 @@ func checkReference(errs *check.Errors, path *field.Path, group *string, kind, n
 	errs.PathSegment(path.Child("kind"), kind)
 	errs.PathSegment(path.Child("name"), name)
 }
+
+func warnOfBalancer(in, _ *networkingv1.Ingress) (warnings []string) {
+	for i, point := range in.Status.LoadBalancer.Ingress {
+		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "loadBalancer", "ingress").Index(i).Child("ip"), point.IP)...)
+	}
+	return warnings
+}

@@ -83,6 +83,7 @@ func dropInitAnnotations(annotations map[string]string) {
 
 func dropDisabled(spec *corev1.PodSpec) {
 	spec.HostnameOverride = nil
+	volume.DropImages(spec)
 	volume.PrepareInPod(spec.Volumes)
 	initsLeft := len(spec.InitContainers)
 	for _, c := range containers(nil, spec) {

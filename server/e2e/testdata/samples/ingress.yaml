@@ -33,8 +33,6 @@ spoil:
     spec.rules[0].http.paths[1].path: [/a//b, "/["]
     status.loadBalancer.ingress[0].ip: [127.0.0.1, 192.0.02.1]
     status.loadBalancer.ingress[1].hostname: [192.0.2.1]
-  differs:
-    status status.loadBalancer.ingress[0].ip: A write to a subresource gets no warnings.
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

@@ -56,7 +56,6 @@ spec:
       preferredDuringSchedulingIgnoredDuringExecution:
       - {weight: 100, preference: {matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}}
 spoil:
-  differs: {created: the message of the condition is in our own words}
   create: [spec.schedulingGates, spec.affinity, spec.nodeName]
   update: [spec.schedulingGates, spec.affinity, spec.nodeSelector, spec.nodeName]
   try:
@@ -74,7 +73,6 @@ spec:
   containers: [{name: app, image: "app:1"}]
   schedulingGates: [{name: a}, {name: b}]
 spoil:
-  differs: {created: the message of the condition is in our own words}
   update: [spec.affinity, spec.nodeSelector]
   try:
     spec.nodeSelector: [{a: b}]

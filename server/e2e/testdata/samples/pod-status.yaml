@@ -17,8 +17,6 @@ status:
 spoil:
   status: [status, spec.nodeName, metadata.labels, metadata.ownerReferences, metadata.deletionTimestamp]
   update: [status.phase]
-  differs:
-    status status.podIP: a write to the status gets no warning about the spelling of an address
   try:
     metadata.ownerReferences: [[{apiVersion: v1, kind: Node, name: a, uid: b}]]
     metadata.deletionTimestamp: ["2020-01-01T00:00:00Z"]

@@ -129,4 +129,3 @@ spoil:
     create spec.ports[0].nodePort: A dry run refuses a port outside the range, as the real write would.
     update spec.ports[0].nodePort: A dry run refuses a port outside the range, as the real write would.
     update spec.ports: A repeated node port is a 422, not a 500.
-    status status.loadBalancer.ingress[0].ip: A write to a subresource gets no warnings.

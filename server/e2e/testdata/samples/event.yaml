@@ -9,7 +9,7 @@ action: Binding
 reason: Scheduled
 note: bound
 type: Normal
-regarding: {apiVersion: v1, kind: Pod, name: web, namespace: events}
+regarding: {apiVersion: v1, kind: Pod, name: web, namespace: event}
 related: {kind: Node, name: board}
 spoil:
   create: &all [metadata.name, eventTime, series, reportingController, reportingInstance, action, reason, note, type, regarding, related,
