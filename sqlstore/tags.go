@@ -51,12 +51,18 @@ type TagQuery struct {
 	AsPrefix bool
 }
 
+// FirstTagged returns one of the objects that have a tag, if there are any.
+func (s *Store) FirstTagged(ctx context.Context, tag Tag) (key Key, found bool, err error) {
+	page, err := s.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
+	if err != nil || len(page) == 0 {
+		return Key{}, false, err
+	}
+	return page[0].Key, true, nil
+}
+
 // IsTagged reports whether any object has a tag.
-func (s *Store) IsTagged(ctx context.Context, tag Tag) (found bool, err error) {
-	err = s.readers.use(ctx, func(db session) (err error) {
-		found, err = db.isTagged(tag)
-		return err
-	})
+func (s *Store) IsTagged(ctx context.Context, tag Tag) (bool, error) {
+	_, found, err := s.FirstTagged(ctx, tag)
 	return found, err
 }
 
@@ -68,7 +74,7 @@ func (db session) isTagged(tag Tag) (found bool, err error) {
 // EachTagged visits pages in order of tag and key, each as it is at the time. No read is open during a visit.
 func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
 	for after := (Tagged{Tag: q.Tag}); ; {
-		page, err := s.taggedAfter(ctx, q, after)
+		page, err := s.taggedAfter(ctx, q, after, maxBatchWrites)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -79,7 +85,7 @@ func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged)
 	}
 }
 
-func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged) (page []Tagged, err error) {
+func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most int64) (page []Tagged, err error) {
 	const query = `SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? ORDER BY tag, resource, key LIMIT ?`
 	last := q.Tag
 	if q.AsPrefix {
@@ -91,7 +97,7 @@ func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged) (page
 			err := row.Scan(&tag, &resource, &path)
 			page = append(page, Tagged{Tag(tag), keyAt(resource, path)})
 			return err
-		}, query, string(after.Tag), after.Resource, after.path(), string(last), int64(maxBatchWrites))
+		}, query, string(after.Tag), after.Resource, after.path(), string(last), most)
 	})
 	return page, err
 }

@@ -85,6 +85,15 @@ func TestAForegroundDeleteEndsInACycleToo(t *testing.T) {
 		c.remove(configMaps + "/link0?propagationPolicy=Foreground")
 		c.awaitValue(configMaps, "items", "[]")
 	}
+
+	config := server.Config{DataDir: t.TempDir(), DisabledControllers: []string{"garbage-collector"}}
+	c = start(t, config)
+	first := c.create(configMaps, named("first"))
+	c.patch(configMaps+"/first", owned("first", reference(c.create(configMaps, owned("second", reference(first))))))
+	c.remove(configMaps + "?propagationPolicy=Foreground") // so both wait before the collector sees either
+	c.stop()
+	config.DisabledControllers = nil
+	start(t, config).awaitValue(configMaps, "items", "[]")
 }
 
 func TestAnOrphaningDeleteKeepsTheDependents(t *testing.T) {

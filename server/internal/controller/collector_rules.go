@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,8 +59,10 @@ func (c *collector) review(ctx context.Context, key sqlstore.Key) error {
 	case !awaitsDependents(m):
 		return nil
 	}
-	if isBlocked, err := c.Store.IsTagged(ctx, resources.Blocks(m.UID)); err != nil || isBlocked {
+	if isBlocked, err := c.Store.IsTagged(ctx, resources.Blocks(m.UID)); err != nil {
 		return err
+	} else if isBlocked {
+		return c.breakCycle(ctx, m)
 	}
 	return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropFinalizer(obj, metav1.FinalizerDeleteDependents) })
 }
@@ -125,13 +126,9 @@ func (c *collector) reviewOwners(ctx context.Context, key sqlstore.Key, m *metav
 		policy = metav1.DeletePropagationForeground
 	}
 	if isAwaited {
-		hasDependents, mayBeCycle, err := c.surveyDependents(ctx, m.UID)
-		if err == nil && mayBeCycle && slices.ContainsFunc(m.OwnerReferences, isBlocking) {
-			return c.editSame(ctx, key, m.UID, unblockOwners) // that change brings it back here
-		} else if err != nil {
+		if hasDependents, err := c.Store.IsTagged(ctx, resources.OwnedBy(m.UID)); err != nil {
 			return err
-		}
-		if hasDependents {
+		} else if hasDependents {
 			policy = metav1.DeletePropagationForeground
 		}
 	}
@@ -141,22 +138,21 @@ func (c *collector) reviewOwners(ctx context.Context, key sqlstore.Key, m *metav
 	return err
 }
 
-// surveyDependents suspects a cycle if a dependent is waiting for dependents already. All in it would wait for ever.
-func (c *collector) surveyDependents(ctx context.Context, uid types.UID) (hasAny, mayBeCycle bool, err error) {
-	var found, waiting atomic.Bool
-	err = c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}, func(ctx context.Context, key sqlstore.Key) error {
-		found.Store(true)
-		m, err := c.metadata(ctx, key)
-		if err == nil && awaitsDependents(m) {
-			waiting.Store(true)
+// breakCycle follows what an object waits for, since all in a cycle would wait for ever. One blocker
+// of each is enough: as the others go, their owner is reviewed again.
+func (c *collector) breakCycle(ctx context.Context, waiting *metav1.ObjectMeta) error {
+	for seen := sets.New(waiting.UID); ; seen.Insert(waiting.UID) {
+		blocker, isBlocked, err := c.Store.FirstTagged(ctx, resources.Blocks(waiting.UID))
+		if err != nil || !isBlocked {
+			return err
 		}
-		return err
-	})
-	return found.Load(), waiting.Load(), err
-}
-
-func isBlocking(ref metav1.OwnerReference) bool {
-	return ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
+		if waiting, err = c.metadata(ctx, blocker); err != nil || !awaitsDependents(waiting) {
+			return err
+		}
+		if seen.Has(waiting.UID) {
+			return c.editSame(ctx, blocker, waiting.UID, unblockOwners)
+		}
+	}
 }
 
 func unblockOwners(obj resources.Object) {
