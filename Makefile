@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 DATA_DIR ?= data
 TOOLS := $(CURDIR)/.tools/bin
 
-.PHONY: build run test race vet lint interop bench bench-scale generate
+.PHONY: build run test race vet lint interop faults bench bench-scale generate
 
 build:
 	go build -ldflags '-s -w' -o bin/coracle .
@@ -20,7 +20,7 @@ race:
 	CGO_ENABLED=1 go test -race -parallel 4 -skip SpoiledSamples ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
 
 vet:
-	go vet -tags interop ./...
+	go vet -tags interop,faults ./...
 
 lint:
 	scripts/install-tools golangci-lint
@@ -29,6 +29,10 @@ lint:
 interop:
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
 	PATH='$(TOOLS)':"$$PATH" go test -tags interop -count=1 -run Interop ./server/e2e
+
+# These need root, for loop devices and network namespaces.
+faults:
+	go test -tags faults -count=1 -run Fault ./server/e2e
 
 bench: build
 	go run ./scripts/bench $(FLAGS)

@@ -23,6 +23,24 @@ type Config struct {
 	// Listen is the HOST:PORT to serve on. Port 0 picks a free one, which is the default in memory.
 	Listen string
 
+	// TLSNames are more host names and addresses for the serving certificate.
+	TLSNames []string
+	// TLSCertFile and TLSKeyFile, if set, are PEM files to serve instead. They are read again when they change.
+	TLSCertFile, TLSKeyFile string
+
+	// MaxDatabaseBytes, if set, is the size from which only deletes are taken.
+	MaxDatabaseBytes int64
+	// InMemoryResources, such as "events" and "leases", are kept in memory alone, in at most InMemoryBytes.
+	InMemoryResources []string
+	InMemoryBytes     int64
+
+	// ManifestDir, if set, holds YAML and JSON files whose objects are kept applied.
+	ManifestDir string
+	// BackupDir, if set, gets a backup each BackupInterval of running time. The newest BackupsKept stay.
+	BackupDir      string
+	BackupInterval time.Duration
+	BackupsKept    int
+
 	// EventTTL is how long an Event lives after its last change, in the server's running time.
 	EventTTL time.Duration
 	// HistoryAge and HistoryBytes bound the superseded versions that are kept for watches and paged lists.
@@ -56,6 +74,8 @@ type Config struct {
 	// Dial opens their connections, to an IP address that has been allowed. The default is a net.Dialer's.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
+	// Now is the wall clock, for timestamps. Nothing expires by it. The default is time.Now.
+	Now func() time.Time
 	// Logger hears of faults, and of what pod security audits. The default is slog.Default.
 	Logger *slog.Logger
 }
@@ -64,6 +84,10 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		Listen:                 "127.0.0.1:6443",
+		InMemoryBytes:          32 << 20,
+		BackupInterval:         24 * time.Hour,
+		BackupsKept:            7,
+		Now:                    time.Now,
 		EventTTL:               time.Hour,
 		HistoryAge:             10 * time.Minute,
 		HistoryBytes:           64 << 20,
@@ -90,6 +114,9 @@ func (c *Config) complete() error {
 	}
 	c.Listen = cmp.Or(c.Listen, defaults.Listen)
 	c.Logger = cmp.Or(c.Logger, defaults.Logger)
+	if c.Now == nil {
+		c.Now = defaults.Now
+	}
 	if c.Dial == nil {
 		c.Dial = defaults.Dial
 	}
@@ -100,6 +127,10 @@ func (c *Config) complete() error {
 	return errors.Join(
 		c.checkServiceRanges(),
 		controller.CheckNames(c.DisabledControllers),
+		completeAmount("MaxDatabaseBytes", &c.MaxDatabaseBytes, 0),
+		completeAmount("InMemoryBytes", &c.InMemoryBytes, defaults.InMemoryBytes),
+		completeAmount("BackupInterval", &c.BackupInterval, defaults.BackupInterval),
+		completeAmount("BackupsKept", &c.BackupsKept, defaults.BackupsKept),
 		completeAmount("EventTTL", &c.EventTTL, defaults.EventTTL),
 		completeAmount("HistoryAge", &c.HistoryAge, defaults.HistoryAge),
 		completeAmount("HistoryBytes", &c.HistoryBytes, defaults.HistoryBytes),

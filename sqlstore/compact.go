@@ -51,16 +51,25 @@ func (s *Store) compactLoop(ctx context.Context) {
 	}
 }
 
+// holdHistory keeps compaction from passing any revision that is the newest from now on, until release is called.
+func (s *Store) holdHistory() (release func()) {
+	s.holds.Add(1)
+	return func() {
+		s.holds.Add(-1)
+		s.compactIfOvergrown()
+	}
+}
+
 // compact drops the history that is too old or too large. With nothing to drop it writes nothing.
 func (s *Store) compact(ctx context.Context) error {
-	if s.garbage.Load() == s.collected.Load() {
+	if s.garbage.Load() == s.collected.Load() || s.holds.Load() > 0 {
 		return nil
 	}
 	watermark, target, err := s.compactionTarget(ctx)
 	if err != nil || target <= watermark {
 		return err
 	}
-	for watermark < target {
+	for watermark < target && s.holds.Load() == 0 {
 		var collected int64
 		err := s.writer.transact(ctx, func(db session) (err error) {
 			watermark, collected, err = s.compactStep(db, watermark, min(target, watermark+compactStepRows))

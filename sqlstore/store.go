@@ -35,6 +35,8 @@ type Options struct {
 	HistoryAge time.Duration
 	// HistoryBytes is how many bytes of superseded versions are kept. Zero sets no limit.
 	HistoryBytes int64
+	// OnCommit, if set, is told of each transaction of writes, and how long it took with its sync.
+	OnCommit func(writes int, took time.Duration)
 	// Logger hears of failed housekeeping. The default is slog.Default.
 	Logger *slog.Logger
 }
@@ -55,6 +57,8 @@ type Store struct {
 	garbage   atomic.Int64 // log.garbage at the head
 	collected atomic.Int64 // log.garbage at the watermark
 	overgrown chan struct{}
+
+	holds atomic.Int64 // see holdHistory
 
 	mu       sync.Mutex
 	head     int64

@@ -110,7 +110,7 @@ func (v size) Set(given string) error {
 }
 
 func (v size) String() string {
-	if v.into == nil {
+	if v.into == nil || *v.into == 0 {
 		return ""
 	}
 	return resource.NewQuantity(*v.into, resource.BinarySI).String()
@@ -123,6 +123,13 @@ type list struct {
 	apply    func(*server.Config, []string) error
 	fallback string
 	entries  []string
+}
+
+func plainList(into *[]string) *list {
+	return &list{apply: func(_ *server.Config, entries []string) error {
+		*into = entries
+		return nil
+	}}
 }
 
 func (v *list) Set(given string) error {

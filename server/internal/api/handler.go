@@ -34,6 +34,8 @@ type Options struct {
 	Proxy        *proxy.Proxy
 	Logger       *slog.Logger
 	Authenticate func(token string) bool
+	// Routes are more paths, such as "metrics", that an authenticated caller may read.
+	Routes map[string]http.Handler
 
 	MinRequestTimeout   time.Duration
 	BookmarkInterval    time.Duration

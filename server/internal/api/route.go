@@ -35,6 +35,14 @@ func (h *Handler) route(x *exchange) error {
 			return apierrors.NewBadRequest("the query cannot be parsed: " + err.Error())
 		}
 	}
+	if route := h.Routes[path]; route != nil {
+		if err := checkReadOnly(x); err != nil {
+			return err
+		}
+		x.streamed = true
+		route.ServeHTTP(x.writer, x.request)
+		return nil
+	}
 	switch parts := strings.Split(path, "/"); {
 	case parts[0] == "api" && len(parts) > 2:
 		return h.serveResource(x, schema.GroupVersion{Version: parts[1]}, parts[2:], len(parts))

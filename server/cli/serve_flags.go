@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/coracle/coracle/server"
+	"github.com/coracle/coracle/server/internal/controller"
+)
+
+func serveFlags(config *server.Config) []cli.Flag {
+	return []cli.Flag{
+		setting("data-dir", "keep the database and credentials in `DIR` (required)", text{&config.DataDir}),
+		setting("listen", "serve on `HOST:PORT`", text{&config.Listen}),
+		configFlag(),
+		setting("tls-san", "put these host `NAMES` and addresses in the serving certificate too", plainList(&config.TLSNames)),
+		setting("tls-cert-file", "serve the certificate in this PEM `FILE`, and reload it when it changes", text{&config.TLSCertFile}),
+		setting("tls-key-file", "the PEM `FILE` with that certificate's key", text{&config.TLSKeyFile}),
+		setting("max-db-size", "take only deletes once the database has this `SIZE`", size{&config.MaxDatabaseBytes}),
+		setting("in-memory", "keep these `RESOURCES`, such as events,leases, in memory alone", plainList(&config.InMemoryResources)),
+		setting("in-memory-size", "give those at most this `SIZE` of memory", size{&config.InMemoryBytes}),
+		setting("manifests", "keep the objects in the YAML and JSON files in `DIR` applied", text{&config.ManifestDir}),
+		setting("backup-dir", "take backups on a schedule, into `DIR`", text{&config.BackupDir}),
+		setting("backup-interval", "take one after each `DURATION` of running", duration{&config.BackupInterval}),
+		setting("backup-keep", "keep the newest `N` of them", count{&config.BackupsKept}),
+		setting("event-ttl", "delete an Event after this `DURATION` without a change", duration{&config.EventTTL}),
+		setting("history-age", "keep superseded versions for this `DURATION`", duration{&config.HistoryAge}),
+		setting("history-size", "keep at most this `SIZE` of superseded versions", size{&config.HistoryBytes}),
+		setting("min-request-timeout", "end a watch without a timeout after 1 to 2 times this `DURATION`", duration{&config.MinRequestTimeout}),
+		setting("ping-interval", "ping each `DURATION`, and drop a peer that is silent for three", duration{&config.PingInterval}),
+		setting("stall-timeout", "drop a client that holds up a request for this `DURATION`", duration{&config.StallTimeout}),
+		setting("max-requests-inflight", "serve at most `N` reads and N writes at once", count{&config.MaxRequestsInFlight}),
+		setting("max-watches", "keep at most `N` watches open", count{&config.MaxWatches}),
+		setting("runtime-config", "switch versions and resources on or off, as in `batch/v1/jobs=false`", &list{config: config, apply: setSwitches}),
+		setting("disable-controllers", "turn off the controllers with these `NAMES`: "+strings.Join(controller.Optional(), ", "),
+			plainList(&config.DisabledControllers)),
+		setting("service-cluster-ip-range", "give Services addresses from this `CIDR`, or from one of each family",
+			&list{config: config, apply: setServiceRanges, fallback: config.ServiceClusterIPRanges[0].String()}),
+		setting("service-node-port-range", "give Services node ports from `FIRST-LAST`", portRange{&config.FirstNodePort, &config.LastNodePort}),
+		setting("proxy-allow", "let proxies and logs reach these `KINDS` of address: loopback, link-local", &list{config: config, apply: setProxyAllow}),
+		setting("kubelet-certificate-authority", "verify kubelets against this PEM `FILE`", text{&config.KubeletCA}),
+		setting("kubelet-client-certificate", "show kubelets the certificate in this PEM `FILE`", text{&config.KubeletClientCertificate}),
+		setting("kubelet-client-key", "the PEM `FILE` with that certificate's key", text{&config.KubeletClientKey}),
+	}
+}

@@ -1,0 +1,5 @@
+package server
+
+import "context"
+
+func (s *Server) startManifests(context.Context, *parts) error { return nil }

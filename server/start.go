@@ -1,0 +1,118 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/api"
+	"github.com/coracle/coracle/server/internal/controller"
+	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/proxy"
+	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/watchhub"
+)
+
+// parts are what a server is made of. Each step of the start adds some.
+type parts struct {
+	config   *Config
+	catalog  *resources.Catalog
+	dir      *datadir.Dir // nil in memory
+	identity *credentials.Identity
+	storage  sqlstore.Options
+	store    *sqlstore.Store
+	hub      *watchhub.Hub
+	registry *resources.Registry
+	api      api.Options
+}
+
+func (s *Server) start(ctx context.Context, config *Config) error {
+	p := &parts{config: config}
+	// A mistake in the settings stops the start before anything is written.
+	for _, step := range []func(context.Context, *parts) error{s.readSettings, s.startMetrics, s.openData, s.startBackups, s.listen, s.startManifests} {
+		if err := step(ctx, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
+	config := p.config
+	p.catalog, err = resources.BuiltIn(resources.ServiceRanges{
+		ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
+	}, config.RuntimeConfig)
+	if err != nil {
+		return fmt.Errorf("runtime-config: %w", err)
+	}
+	p.storage = sqlstore.Options{HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger}
+	p.api = api.Options{
+		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]http.Handler{},
+		MinRequestTimeout:   config.MinRequestTimeout,
+		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
+		PingInterval:        config.PingInterval,
+		StallTimeout:        config.StallTimeout,
+		MaxRequestsInFlight: config.MaxRequestsInFlight,
+		MaxWatches:          config.MaxWatches,
+	}
+	p.api.Proxy, err = proxy.New(proxy.Options{
+		Dial: config.Dial, Allowed: proxy.Allowed{Loopback: config.ProxyAllowLoopback, LinkLocal: config.ProxyAllowLinkLocal},
+		KubeletCA: config.KubeletCA, KubeletClientCertificate: config.KubeletClientCertificate, KubeletClientKey: config.KubeletClientKey,
+		StallTimeout: config.StallTimeout, Logger: config.Logger,
+	})
+	if err == nil {
+		s.cleanups = append(s.cleanups, p.api.Proxy.Close)
+	}
+	return err
+}
+
+func (s *Server) openData(ctx context.Context, p *parts) (err error) {
+	if p.config.InMemory {
+		p.identity, err = credentials.New()
+	} else if p.dir, err = s.claimDataDir(p.config.DataDir); err == nil {
+		p.storage.Path = p.dir.Path(datadir.Database)
+		p.identity, err = credentials.Load(p.dir)
+	}
+	if err != nil {
+		return err
+	}
+	if p.store, err = sqlstore.Open(ctx, p.storage); err != nil {
+		return explainDamage(err, p.config.DataDir)
+	}
+	s.cleanups = append(s.cleanups, p.store.Close)
+	s.run(ctx, p.store.Run)
+	p.hub = watchhub.New(p.store, p.config.Logger)
+	s.run(ctx, p.hub.Run)
+	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger)
+	p.api.Store, p.api.Hub, p.api.Registry, p.api.Authenticate = p.store, p.hub, p.registry, p.identity.IsAdminToken
+	return nil
+}
+
+func (s *Server) listen(ctx context.Context, p *parts) error {
+	config := p.config
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	if err != nil {
+		return err
+	}
+	s.url = localURL(listener)
+	controllers := &controller.Set{
+		Catalog: p.catalog, Registry: p.registry, Store: p.store, Hub: p.hub, Logger: config.Logger,
+		Disabled: config.DisabledControllers, EventTTL: config.EventTTL,
+		OwnService: controller.OwnService{ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(listener.Addr().(*net.TCPAddr).Port)},
+	}
+	security, err := s.startTLS(ctx, p)
+	if err == nil {
+		err = controllers.CreateStandardObjects(ctx)
+	}
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s.run(ctx, controllers.Run)
+	s.serve(ctx, config, listener, security, api.New(p.api))
+	return nil
+}
