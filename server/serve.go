@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ func localURL(listener net.Listener) string {
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return "https://" + address.String()
+	return (&url.URL{Scheme: "https", Host: address.String()}).String()
 }
 
 func (s *Server) serve(ctx context.Context, config *Config, listener net.Listener, security *tls.Config, handler *api.Handler) {

@@ -95,7 +95,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 
 func (s *Server) listen(ctx context.Context, p *parts) error {
 	config := p.config
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	listener, err := bind(ctx, config)
 	if err != nil {
 		return err
 	}

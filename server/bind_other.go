@@ -1,0 +1,7 @@
+//go:build !linux
+
+package server
+
+import "syscall"
+
+func allowAbsentAddress(string, string, syscall.RawConn) error { return syscall.EADDRNOTAVAIL }

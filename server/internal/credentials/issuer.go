@@ -1,0 +1,97 @@
+package credentials
+
+import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// surveyInterval is the least time between two listings of the machine's addresses.
+	surveyInterval = time.Second
+	// maxIssued bounds the certificates that are kept: a machine can answer at a whole range, as it does at 127.0.0.0/8.
+	maxIssued = 16
+)
+
+// Issuer supplies serving certificates that follow the machine's name and addresses. They are never stored, so they
+// cannot go stale on disk. All its work is done in handshakes, and costs each at most one more signature.
+type Issuer struct {
+	authority tls.Certificate
+	key       *ecdsa.PrivateKey
+	fixed     []string
+	machine   machine
+
+	mu       sync.Mutex
+	surveyed time.Time
+	hostname string
+	hosts    []string // sorted
+	// issued is by the address that a certificate has besides hosts. Most have none.
+	issued map[netip.Addr]*tls.Certificate
+}
+
+// NewIssuer returns an issuer whose certificates also have the given results of ParseHost.
+func (id *Identity) NewIssuer(hosts []string) (*Issuer, error) {
+	key, err := newKey()
+	return &Issuer{authority: id.authority, key: key, fixed: hosts, machine: thisMachine(), issued: map[netip.Addr]*tls.Certificate{}}, err
+}
+
+// Certificate returns the certificate for a connection that came in at the given address.
+// That address is the kernel's word. The name that a client asks for is only the client's, and plays no part.
+func (i *Issuer) Certificate(local netip.Addr) (*tls.Certificate, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.survey()
+	hosts, extra := i.hosts, netip.Addr{}
+	if local = plain(local); !slices.Contains(hosts, local.String()) {
+		hosts, extra = append(slices.Clip(hosts), local.String()), local
+	}
+	if certificate := i.issued[extra]; certificate != nil {
+		return certificate, nil
+	}
+	certificate, err := i.issue(hosts)
+	if err != nil {
+		return nil, err
+	}
+	if len(i.issued) == maxIssued {
+		clear(i.issued)
+	}
+	i.issued[extra] = certificate
+	return certificate, nil
+}
+
+func (i *Issuer) survey() {
+	hostname, _ := i.machine.hostname()
+	if hostname == i.hostname && time.Since(i.surveyed) < surveyInterval {
+		return
+	}
+	hosts := append(i.machine.hosts(hostname), i.fixed...)
+	slices.Sort(hosts)
+	if hosts = slices.Compact(hosts); !slices.Equal(hosts, i.hosts) {
+		clear(i.issued)
+	}
+	i.surveyed, i.hostname, i.hosts = time.Now(), hostname, hosts
+}
+
+func (i *Issuer) issue(hosts []string) (*tls.Certificate, error) {
+	template := timeless("coracle")
+	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, i.authority.Leaf, i.key.Public(), i.authority.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: i.key, Leaf: leaf}, err
+}
