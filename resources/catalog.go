@@ -7,6 +7,7 @@ package resources
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -73,6 +74,18 @@ func (c *Catalog) Canonical() []*Resource { return slices.Clone(c.known[:len(c.s
 
 // Stored returns the canonical resource that the store knows by a name such as "deployments.apps", served or not, or nil.
 func (c *Catalog) Stored(name string) *Resource { return c.stored[name] }
+
+// Find returns the canonical resource for a name as kubectl takes it, such as "leases", "ev" or "events.events.k8s.io", or nil.
+func (c *Catalog) Find(name string) *Resource {
+	wanted := schema.ParseGroupResource(strings.ToLower(name))
+	for _, r := range c.known {
+		isNamed := wanted.Resource == r.Plural || wanted.Resource == strings.ToLower(r.Kind) || slices.Contains(r.ShortNames, wanted.Resource)
+		if isNamed && (wanted.Group == "" || wanted.Group == r.GroupVersion.Group) {
+			return r.stored
+		}
+	}
+	return nil
+}
 
 // OfKind returns the canonical resource for a kind in any of its groups, served or not, or nil.
 func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {

@@ -74,7 +74,7 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 	}
 	clearServerMetadata(obj)
 	obj.SetUID(uuid.NewUUID())
-	obj.SetCreationTimestamp(metav1.Now())
+	obj.SetCreationTimestamp(metav1.NewTime(r.now()))
 	if err := r.admit(ctx, req, d.Admit, obj, nil); err != nil {
 		return Result{}, err
 	}

@@ -27,7 +27,7 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 		if err := req.checkPreconditions(obj, options.Preconditions); err != nil {
 			return Result{}, err
 		}
-		if err := req.markDeleted(obj, options); err != nil {
+		if err := req.markDeleted(obj, options, r.now()); err != nil {
 			return Result{}, err
 		}
 		if !resource.lingers(obj) {
@@ -44,7 +44,7 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 			return Result{Record: current.record}, err
 		}
 		record.Revision = current.record.Revision
-		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
+		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: true})
 		return Result{Record: record}, err
 	})
 }

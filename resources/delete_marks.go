@@ -13,7 +13,7 @@ import (
 const longestGrace = 100 * 365 * 24 * 60 * 60
 
 // markDeleted sets what a deleted object shows for as long as it stays.
-func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions) error {
+func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions, now time.Time) error {
 	d := req.Resource.definition
 	if !d.OwnsNothing {
 		req.choosePropagation(obj, options)
@@ -23,14 +23,14 @@ func (req *Request) markDeleted(obj Object, options *metav1.DeleteOptions) error
 		asked = new(int64(1))
 	}
 	if obj.GetDeletionTimestamp() != nil {
-		shortenGrace(obj, asked)
+		shortenGrace(obj, asked, now)
 		return nil
 	}
 	var grace int64
 	if d.GracePeriod != nil {
 		grace = min(d.GracePeriod(obj, asked), longestGrace)
 	}
-	setGrace(obj, time.Now().Add(time.Duration(grace)*time.Second), grace)
+	setGrace(obj, now.Add(time.Duration(grace)*time.Second), grace)
 	if generation := obj.GetGeneration(); generation > 0 {
 		obj.SetGeneration(generation + 1)
 	}
@@ -46,15 +46,15 @@ func setGrace(obj Object, end time.Time, seconds int64) {
 }
 
 // shortenGrace counts a shorter period from the first delete. Only a period of zero ends the wait for the kubelet.
-func shortenGrace(obj Object, asked *int64) {
+func shortenGrace(obj Object, asked *int64, now time.Time) {
 	present := ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0)
 	if asked == nil || *asked >= present {
 		return
 	}
-	if end := obj.GetDeletionTimestamp().Add(time.Duration(*asked-present) * time.Second); end.After(time.Now()) {
+	if end := obj.GetDeletionTimestamp().Add(time.Duration(*asked-present) * time.Second); end.After(now) {
 		setGrace(obj, end, *asked)
 	} else {
-		setGrace(obj, time.Now(), min(*asked, 1))
+		setGrace(obj, now, min(*asked, 1))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,14 +29,16 @@ type Registry struct {
 	store        *sqlstore.Store
 	catalog      *Catalog
 	logger       *slog.Logger
+	now          func() time.Time
 	namespaces   namespaceGuards
 	contended    keyLocks
 	largeObjects *semaphore.Weighted
 }
 
-// NewRegistry returns a registry over a store. The logger gets the findings of pod security's audit mode.
-func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger) *Registry {
-	return &Registry{store: store, catalog: catalog, logger: logger, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+// NewRegistry returns a registry over a store. The logger gets the findings of pod security's audit mode,
+// and the clock is for timestamps alone.
+func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger, now func() time.Time) *Registry {
+	return &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
 }
 
 // Request says what a call is aimed at, and how to write.

@@ -114,6 +114,9 @@ func (r *Resource) renamed(e *define.ErasedEquivalent) *Resource {
 // Canonical returns the resource whose data this one serves, which may be itself. Access is checked under its plural.
 func (r *Resource) Canonical() *Resource { return r.stored }
 
+// StoredAs returns the store's name for the resource's objects, such as "deployments.apps".
+func (r *Resource) StoredAs() string { return r.storedAs }
+
 func (r *Resource) groupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.GroupVersion.Group, Resource: r.Plural}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,7 +58,7 @@ func (s *services) setRanges(lastNodePort int32, cidrs ...string) {
 	if s.catalog, err = resources.BuiltIn(ranges, nil); err != nil {
 		s.t.Fatal(err)
 	}
-	s.registry = resources.NewRegistry(s.store, s.catalog, slog.Default())
+	s.registry = resources.NewRegistry(s.store, s.catalog, slog.Default(), time.Now)
 }
 
 // put creates or replaces a Service. The spec is YAML without its braces, and has one port unless it says otherwise.

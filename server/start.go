@@ -50,7 +50,20 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 	if err != nil {
 		return fmt.Errorf("runtime-config: %w", err)
 	}
-	p.storage = sqlstore.Options{HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger}
+	p.storage = sqlstore.Options{
+		HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger,
+		MaxBytes: config.MaxDatabaseBytes, InMemoryBytes: config.InMemoryBytes,
+	}
+	for _, name := range config.InMemoryResources {
+		switch resource := p.catalog.Find(name); {
+		case resource == nil:
+			return fmt.Errorf("in-memory: %q is an unknown resource; name some as in events,leases", name)
+		case resource.Kind == "Namespace":
+			return errors.New("in-memory: namespaces must be on the disk, or what is in them would outlive them")
+		default:
+			p.storage.InMemory = append(p.storage.InMemory, resource.StoredAs())
+		}
+	}
 	p.api = api.Options{
 		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]http.Handler{},
 		MinRequestTimeout:   config.MinRequestTimeout,
@@ -88,7 +101,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	s.run(ctx, p.store.Run)
 	p.hub = watchhub.New(p.store, p.config.Logger)
 	s.run(ctx, p.hub.Run)
-	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger)
+	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
 	p.api.Store, p.api.Hub, p.api.Registry, p.api.Authenticate = p.store, p.hub, p.registry, p.identity.IsAdminToken
 	return nil
 }

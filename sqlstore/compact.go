@@ -19,34 +19,46 @@ func (s *Store) isOvergrown() bool {
 
 func (s *Store) compactIfOvergrown() {
 	if s.isOvergrown() {
-		select {
-		case s.overgrown <- struct{}{}:
-		default:
-		}
+		s.wakeCompaction()
+	}
+}
+
+func (s *Store) wakeCompaction() {
+	select {
+	case s.compactionDue <- struct{}{}:
+	default:
 	}
 }
 
 func (s *Store) compactLoop(ctx context.Context) {
-	var due <-chan time.Time
+	var due, soon <-chan time.Time
 	if s.options.HistoryAge > 0 {
 		ticker := time.NewTicker(max(s.options.HistoryAge/2, time.Millisecond))
 		defer ticker.Stop()
 		due = ticker.C
 	}
 	s.compactIfOvergrown()
-	for {
+	for pause, wake := shortInterval, s.compactionDue; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-due:
-		case <-s.overgrown:
+		case <-soon:
+		case <-wake:
 		}
-		if err := s.compact(ctx); err != nil && ctx.Err() == nil {
+		err := s.compact(ctx)
+		if err == nil && s.shortage() != nil {
+			s.recheckDisk()
+			err = s.recheckLimit(ctx)
+		}
+		switch soon, wake = nil, s.compactionDue; {
+		case err != nil && ctx.Err() == nil:
 			s.options.Logger.Error("compaction failed; it will be tried again", "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+			soon, wake, pause = time.After(pause), nil, min(2*pause, time.Minute)
+		case s.shortage() != nil:
+			soon, pause = time.After(shortInterval), shortInterval
+		default:
+			pause = shortInterval
 		}
 	}
 }
@@ -62,17 +74,17 @@ func (s *Store) holdHistory() (release func()) {
 
 // compact drops the history that is too old or too large. With nothing to drop it writes nothing.
 func (s *Store) compact(ctx context.Context) error {
-	if s.garbage.Load() == s.collected.Load() || s.holds.Load() > 0 {
-		return nil
-	}
-	watermark, target, err := s.compactionTarget(ctx)
-	if err != nil || target <= watermark {
-		return err
+	var watermark, target int64
+	var err error
+	if s.garbage.Load() != s.collected.Load() {
+		if watermark, target, err = s.compactionTarget(ctx); err != nil {
+			return err
+		}
 	}
 	for watermark < target && s.holds.Load() == 0 {
-		var collected int64
-		err := s.writer.transact(ctx, func(db session) (err error) {
-			watermark, collected, err = s.compactStep(db, watermark, min(target, watermark+compactStepRows))
+		after, collected := watermark, int64(0)
+		err := s.transact(ctx, func(db session) (err error) {
+			watermark, collected, err = s.compactStep(db, after, min(target, after+compactStepRows))
 			return err
 		})
 		if err != nil {
@@ -93,6 +105,9 @@ func (s *Store) compactionTarget(ctx context.Context) (watermark, target int64, 
 	dueUptime, dueGarbage := int64(-1), int64(-1)
 	if s.options.HistoryAge > 0 {
 		dueUptime = (s.Uptime() - s.options.HistoryAge).Milliseconds()
+	}
+	if s.shortage() != nil && s.garbage.Load()-s.collected.Load() > 16*pageSize {
+		dueUptime = max(dueUptime, (s.Uptime() - shortHistoryAge).Milliseconds())
 	}
 	if s.isOvergrown() {
 		// Going a quarter below the limit keeps the next write from starting another round.
@@ -129,19 +144,23 @@ func (s *Store) compactStep(db session, after, limit int64) (watermark, collecte
 	return watermark, collected, err
 }
 
-// releaseSpace shrinks the file once more than a third of it is free.
-// Less than that is left for new rows, since moving pages wears the card too.
+// releaseSpace shrinks the file once more than a third of it is free, or the disk is full.
+// Otherwise free pages are left for new rows, since moving pages wears the card too.
 func (s *Store) releaseSpace(ctx context.Context) error {
 	var free, total int64
 	err := s.readers.use(ctx, func(db session) error {
 		return db.row(`SELECT * FROM pragma_freelist_count, pragma_page_count`).Scan(&free, &total)
 	})
-	if err != nil || free < vacuumStepPages || free < total/3 {
+	step, least, checkpoint := int64(vacuumStepPages), max(vacuumStepPages, total/3), emptyWAL
+	if s.diskFull.Load() { // a step passes through the WAL, whose blocks others would take
+		step, least, checkpoint = reserveSlice/pageSize/2, reserveSlice/pageSize/2, rewindWAL
+	}
+	if err != nil || free < least {
 		return err
 	}
-	for ; free > 0 && !s.isOvergrown(); free -= vacuumStepPages {
-		err := s.writer.transact(ctx, func(db session) error {
-			_, err := db.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, vacuumStepPages))
+	for ; free > 0 && !s.isOvergrown(); free -= step {
+		err := s.transact(ctx, func(db session) error {
+			_, err := db.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, step))
 			return err
 		})
 		if err != nil {
@@ -149,5 +168,5 @@ func (s *Store) releaseSpace(ctx context.Context) error {
 		}
 	}
 	// The file itself shrinks only at a checkpoint.
-	return s.writer.use(ctx, emptyWAL)
+	return s.writer.use(ctx, checkpoint)
 }

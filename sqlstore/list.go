@@ -67,6 +67,7 @@ func (q *ListQuery) readsAttributes() bool { return q.Labels != nil || q.Fields 
 
 // List reads one page and its revision in one snapshot. It fails with ErrCompacted or ErrFuture.
 func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
+	s = s.For(q.Resource)
 	page := Page{Revision: q.Revision}
 	err := s.readers.snapshot(ctx, func(db session) error {
 		kept, err := db.history()
@@ -161,7 +162,7 @@ func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error)
 			(SELECT ifnull(sum((operation = ?5) - (operation = ?6)), 0) FROM log
 			 WHERE revision > ?4 AND resource = ?1 AND key BETWEEN ?2 AND ?3)`
 	first, last := q.paths()
-	err = s.readAt(ctx, q.Revision, func(db session) error {
+	err = s.For(q.Resource).readAt(ctx, q.Revision, func(db session) error {
 		return db.row(query, q.Resource, max(first, q.From), last, q.Revision, int64(Delete), int64(Create)).Scan(&count)
 	})
 	return count, err
@@ -198,7 +199,7 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 // WrittenBy returns a page, without attributes or bodies, of the objects last written at or before an uptime.
 func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
 	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key`
-	err = s.readers.use(ctx, func(db session) error {
+	err = s.For(resource).readers.use(ctx, func(db session) error {
 		return db.each(func(row scanner) error {
 			var path string
 			var revision int64
@@ -221,7 +222,7 @@ func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Dura
 func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration, error) {
 	const query = `SELECT ifnull(min(uptime), ?) FROM latest WHERE resource = ? AND live`
 	var milliseconds int64
-	err := s.readers.use(ctx, func(db session) error {
+	err := s.For(resource).readers.use(ctx, func(db session) error {
 		return db.row(query, s.Uptime().Milliseconds(), resource).Scan(&milliseconds)
 	})
 	return time.Duration(milliseconds) * time.Millisecond, err

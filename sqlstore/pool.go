@@ -20,6 +20,7 @@ type pool struct {
 	mu   sync.Mutex
 	idle []session // a stack: the connection used last has the warmest page cache
 	uses int
+	lent time.Time // when a pool of one lent its connection
 }
 
 // session is one connection. Its statements are all short and cannot be cancelled,
@@ -82,7 +83,9 @@ func (p *pool) use(ctx context.Context, work func(session) error) error {
 func (p *pool) take() session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.uses++
+	if p.uses++; p.size == 1 {
+		p.lent = time.Now()
+	}
 	db := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]
 	return db
@@ -93,6 +96,16 @@ func (p *pool) put(db session) {
 	p.idle = append(p.idle, db)
 	p.mu.Unlock()
 	p.turns <- struct{}{}
+}
+
+// busyFor returns for how long a pool of one has been without its connection.
+func (p *pool) busyFor() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) > 0 {
+		return 0
+	}
+	return time.Since(p.lent)
 }
 
 // trimLoop frees the page caches whenever a burst of work is over, until ctx ends.

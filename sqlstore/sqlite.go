@@ -64,18 +64,31 @@ func openFile(ctx context.Context, path string) (readers, writer *pool, err erro
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	// The format is checked read-only, because a connection that can write checkpoints when it closes.
-	if readers, err = openPool(ctx, fileURI(path, "ro"), readerPragmas, readConnections); err != nil {
+	if err := checkFormat(ctx, path); err != nil {
 		return nil, nil, err
 	}
-	err = readers.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) })
-	if err == nil {
-		writer, err = openMigrated(ctx, fileURI(path, "rw"), writerPragmas())
+	// This locks other processes out, and so keeps the WAL's index on the heap instead of in a mapped file.
+	// A write to such a mapping waits for a stalled disk in a page fault, which stops every goroutine at the next collection.
+	exclusive := fileURI(path, "rw") + "&vfs=unix-excl"
+	if writer, err = openMigrated(ctx, exclusive, writerPragmas()); err != nil {
+		return nil, nil, err
+	}
+	if err = os.RemoveAll(path + "-shm"); err == nil {
+		readers, err = openPool(ctx, exclusive, readerPragmas+`PRAGMA query_only = ON;`, readConnections)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, readers.close())
+		return nil, nil, errors.Join(err, writer.close())
 	}
 	return readers, writer, nil
+}
+
+// checkFormat only reads, because a connection that can write checkpoints when it closes.
+func checkFormat(ctx context.Context, path string) error {
+	p, err := openPool(ctx, fileURI(path, "ro"), readerPragmas, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) }), p.close())
 }
 
 func openMigrated(ctx context.Context, uri, pragmas string) (*pool, error) {
@@ -123,10 +136,16 @@ func emptyWAL(db session) error {
 	return err
 }
 
+// rewindWAL is emptyWAL, but the WAL keeps its blocks for the commits to come.
+func rewindWAL(db session) error {
+	_, err := db.exec(`PRAGMA wal_checkpoint(RESTART)`)
+	return err
+}
+
 // boundWAL empties a WAL that has outgrown its usual size. SQLite starts the WAL over only at
 // a moment when no reader uses it, and under overlapping reads no such moment comes by itself.
 func (s *Store) boundWAL(ctx context.Context) error {
-	if s.options.Path == "" {
+	if s.options.Path == "" || s.diskFull.Load() {
 		return nil
 	}
 	info, err := os.Stat(s.options.Path + "-wal")

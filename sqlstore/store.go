@@ -22,6 +22,7 @@ var (
 	ErrConflict  = errors.New("the key is not at the expected revision")
 	ErrGuard     = errors.New("the guarding key is not at the expected revision")
 	ErrTaken     = errors.New("another key has an exclusive tag of the record")
+	ErrNoRoom    = errors.New("there is no room for the write")
 	ErrCompacted = errors.New("the revision has been compacted")
 	ErrFuture    = errors.New("the revision has not been reached")
 	ErrStopped   = errors.New("the store has stopped")
@@ -35,6 +36,12 @@ type Options struct {
 	HistoryAge time.Duration
 	// HistoryBytes is how many bytes of superseded versions are kept. Zero sets no limit.
 	HistoryBytes int64
+	// MaxBytes, if set, is the size from which writes fail with ErrNoRoom. History takes at most a quarter of it.
+	MaxBytes int64
+	// InMemory names the resources that a second destination keeps in memory alone, with InMemoryBytes as its MaxBytes.
+	// What the file holds of them is hidden meanwhile.
+	InMemory      []string
+	InMemoryBytes int64
 	// OnCommit, if set, is told of each transaction of writes, and how long it took with its sync.
 	OnCommit func(writes int, took time.Duration)
 	// Logger hears of failed housekeeping. The default is slog.Default.
@@ -54,9 +61,18 @@ type Store struct {
 	openedAt     time.Time
 	uptimeAtOpen time.Duration
 
-	garbage   atomic.Int64 // log.garbage at the head
-	collected atomic.Int64 // log.garbage at the watermark
-	overgrown chan struct{}
+	garbage       atomic.Int64 // log.garbage at the head
+	collected     atomic.Int64 // log.garbage at the watermark
+	compactionDue chan struct{}
+
+	reserve        *reserve // nil in memory
+	diskFull       atomic.Bool
+	refusedAtBytes atomic.Int64 // the size at which MaxBytes last refused a write, until it shrinks
+	lastUsedBytes  atomic.Int64
+
+	// A store may have a second destination, or be one. That one gives out no revision past reserved.
+	memory, disk *Store
+	reserved     int64
 
 	holds atomic.Int64 // see holdHistory
 
@@ -71,29 +87,55 @@ type Store struct {
 // Open opens the database, creating or migrating it as needed.
 // A database from a newer release is refused and left as it is.
 func Open(ctx context.Context, options Options) (*Store, error) {
-	options.Logger = cmp.Or(options.Logger, slog.Default())
-	s := &Store{
-		options:    options,
-		queue:      make(chan *pendingWrite, maxBatchWrites),
-		stopped:    make(chan struct{}),
-		overgrown:  make(chan struct{}, 1),
-		openedAt:   time.Now(),
-		lastChange: map[string]int64{},
-	}
-	var err error
-	if options.Path == "" {
-		s.writer, err = openMemory(ctx)
-		s.readers = s.writer
-	} else {
-		s.readers, s.writer, err = openFile(ctx, options.Path)
-	}
-	if err != nil {
+	s := newStore(options)
+	if err := s.connect(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", options.Path, err)
 	}
-	if err := s.readers.snapshot(ctx, s.loadState); err != nil {
+	var memoryStart int64
+	err := s.transact(ctx, func(db session) (err error) {
+		if memoryStart, err = s.settleDestinations(db); err != nil {
+			return err
+		}
+		return s.loadState(db)
+	})
+	if err == nil && len(options.InMemory) > 0 {
+		err = s.openSecondDestination(ctx, memoryStart)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", options.Path, errors.Join(err, s.Close()))
 	}
+	if s.reserve != nil && !s.reserve.refill() {
+		s.noteDiskFull()
+	}
 	return s, nil
+}
+
+func newStore(options Options) *Store {
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.MaxBytes > 0 {
+		options.HistoryBytes = max(min(cmp.Or(options.HistoryBytes, options.MaxBytes), options.MaxBytes/4), 1)
+	}
+	return &Store{
+		options:       options,
+		queue:         make(chan *pendingWrite, maxBatchWrites),
+		stopped:       make(chan struct{}),
+		compactionDue: make(chan struct{}, 1),
+		openedAt:      time.Now(),
+		lastChange:    map[string]int64{},
+	}
+}
+
+func (s *Store) connect(ctx context.Context) (err error) {
+	if s.options.Path == "" {
+		s.writer, err = openMemory(ctx)
+		s.readers = s.writer
+		return err
+	}
+	s.reserve = &reserve{path: s.options.Path + "-reserve"}
+	return s.reserve.drawOn(func() (err error) {
+		s.readers, s.writer, err = openFile(ctx, s.options.Path)
+		return err
+	})
 }
 
 func (s *Store) loadState(db session) error {
@@ -118,23 +160,34 @@ func (s *Store) Run(ctx context.Context) error {
 	housekeeping.Go(func() { s.compactLoop(ctx) })
 	housekeeping.Go(func() { s.readers.trimLoop(ctx) })
 	housekeeping.Go(func() { s.writer.trimLoop(ctx) })
+	var inMemory error
+	if s.memory != nil {
+		housekeeping.Go(func() { inMemory = s.memory.Run(ctx) })
+	}
 	s.writeLoop(ctx)
 	close(s.stopped)
 	housekeeping.Wait()
-	return s.writer.transact(context.WithoutCancel(ctx), func(db session) error {
+	err := s.writer.transact(context.WithoutCancel(ctx), func(db session) error {
 		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
 		return err
 	})
+	if s.reserve != nil && s.reserve.isOutOfSpace(err) {
+		err = nil // the reserve is worth more than the uptime since the last commit
+	}
+	return errors.Join(err, inMemory)
 }
 
 // Close waits for the reads in progress and closes the database. Call it once, after Run has returned.
 func (s *Store) Close() error {
 	s.digests.clear()
-	if s.readers == s.writer {
-		return s.writer.close()
+	var err error
+	if s.memory != nil {
+		err = s.memory.Close()
 	}
-	// The last connection to close folds the WAL into the file, which only the writer can do.
-	return errors.Join(s.readers.close(), s.writer.close())
+	if s.readers != s.writer {
+		err = errors.Join(err, s.readers.close())
+	}
+	return errors.Join(err, s.writer.close()) // the last to close folds the WAL into the file
 }
 
 // Uptime is how long the database has been open, summed over restarts. It never depends on the wall clock.

@@ -53,11 +53,15 @@ type TagQuery struct {
 
 // FirstTagged returns one of the objects that have a tag, if there are any.
 func (s *Store) FirstTagged(ctx context.Context, tag Tag) (key Key, found bool, err error) {
-	page, err := s.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
-	if err != nil || len(page) == 0 {
-		return Key{}, false, err
+	for _, destination := range s.Destinations() {
+		page, err := destination.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
+		if err != nil {
+			return Key{}, false, err
+		} else if len(page) > 0 {
+			return page[0].Key, true, nil
+		}
 	}
-	return page[0].Key, true, nil
+	return Key{}, false, nil
 }
 
 // IsTagged reports whether any object has a tag.
@@ -71,8 +75,17 @@ func (db session) isTagged(tag Tag) (found bool, err error) {
 	return found, err
 }
 
-// EachTagged visits pages in order of tag and key, each as it is at the time. No read is open during a visit.
+// EachTagged visits pages, each as it is at the time. No read is open during a visit.
 func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+	for _, destination := range s.Destinations() {
+		if err := destination.eachTaggedHere(ctx, q, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) eachTaggedHere(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
 	for after := (Tagged{Tag: q.Tag}); ; {
 		page, err := s.taggedAfter(ctx, q, after, maxBatchWrites)
 		if err != nil || len(page) == 0 {
@@ -86,7 +99,9 @@ func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged)
 }
 
 func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most int64) (page []Tagged, err error) {
-	const query = `SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? ORDER BY tag, resource, key LIMIT ?`
+	const query = `
+		SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? AND NOT instr(?, ' ' || resource || ' ')
+		ORDER BY tag, resource, key LIMIT ?`
 	last := q.Tag
 	if q.AsPrefix {
 		last += "\x7f" // after anything that escaping leaves
@@ -97,7 +112,7 @@ func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most 
 			err := row.Scan(&tag, &resource, &path)
 			page = append(page, Tagged{Tag(tag), keyAt(resource, path)})
 			return err
-		}, query, string(after.Tag), after.Resource, after.path(), string(last), most)
+		}, query, string(after.Tag), after.Resource, after.path(), string(last), spaced(s.options.InMemory), most)
 	})
 	return page, err
 }

@@ -2,10 +2,10 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 )
 
 // A transaction is bounded so that no write waits long behind it.
@@ -32,8 +32,10 @@ type Write struct {
 	// Record is the new version; a Delete needs only its key.
 	// Its Revision is the one that the key must be at, and zero for a Create.
 	Record Record
-	// Guard, if it has a revision, is another key that must still be at that revision.
+	// Guard, if it has a revision, is another key that must still be at that revision. It is not one in memory.
 	Guard Guard
+	// TowardsDelete marks an update that is a step in deleting the object, and so is taken even when room is short.
+	TowardsDelete bool
 }
 
 // Guard is a key at a revision.
@@ -50,9 +52,10 @@ type pendingWrite struct {
 	done     chan struct{}
 }
 
-// Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard or ErrTaken.
+// Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard, ErrTaken or ErrNoRoom.
 // If ctx ends first, the write may still be committed.
 func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
+	s = s.For(write.Record.Resource)
 	if (write.Operation == Create) != (write.Record.Revision == 0) {
 		return 0, ErrConflict
 	}
@@ -116,119 +119,54 @@ func (s *Store) yieldForMore() bool {
 }
 
 func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
-	tx := transaction{uptime: s.Uptime().Milliseconds(), garbage: s.garbage.Load()}
-	err := s.writer.transact(ctx, func(db session) error {
-		tx.db = db
-		for _, pending := range batch {
-			pending.revision, pending.err = tx.apply(pending)
-			if err := pending.err; err != nil && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrTaken) {
-				return err
-			}
-		}
-		return nil
-	})
+	s.recheckDisk()
+	began := time.Now()
+	var tx transaction
+	err := s.reserveRevisions(ctx, len(batch))
 	if err == nil {
+		err = s.transact(ctx, func(db session) error {
+			tx = transaction{db: db, uptime: s.Uptime().Milliseconds(), garbage: s.garbage.Load()}
+			return s.applyAll(ctx, &tx, batch)
+		})
+	}
+	if err == nil {
+		if s.options.OnCommit != nil {
+			s.options.OnCommit(len(batch), time.Since(began))
+		}
+		s.lastUsedBytes.Store(tx.usedBytes)
 		s.garbage.Store(tx.garbage)
 		s.compactIfOvergrown()
 		// The goroutine woken last runs first, so the poller is not held up by the replies.
 		defer s.noteCommitted(batch)
 	}
 	for _, pending := range batch {
-		if err != nil {
+		if errors.Is(err, ErrNoRoom) {
+			pending.revision, pending.err = 0, err
+		} else if err != nil {
 			pending.revision, pending.err = 0, fmt.Errorf("commit: %w", err)
 		}
 		close(pending.done)
 	}
 }
 
-// transaction is one batch in the making.
-type transaction struct {
-	db              session
-	uptime, garbage int64
-	held            Guard // the last guard found to hold; neighbours in a batch mostly share one
-}
-
-// latestRow is what the latest table says of a key. It is zero for an unknown key.
-type latestRow struct {
-	revision, size int64
-	live           bool
-	fields         Attributes
-}
-
-func (r latestRow) liveRevision() int64 {
-	if r.live {
-		return r.revision
+// applyAll fails only for a fault. A write that is refused gets its own error, and has changed nothing.
+func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingWrite) (err error) {
+	if s.options.MaxBytes > 0 {
+		if tx.usedBytes, err = tx.db.usedBytes(); err != nil {
+			return err
+		}
 	}
-	return 0
-}
-
-func (tx *transaction) lookUp(key Key) (row latestRow, err error) {
-	const query = `
-		SELECT revision, live, fields, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
-		FROM latest WHERE resource = ? AND key = ?`
-	err = tx.db.row(query, key.Resource, key.path()).Scan(&row.revision, &row.live, (*string)(&row.fields), &row.size)
-	if errors.Is(err, sql.ErrNoRows) {
-		return latestRow{}, nil
+	for _, pending := range batch {
+		if pending.err = s.checkGuard(ctx, tx, pending.Guard); pending.err == nil {
+			pending.err = s.admit(tx, &pending.Write)
+		}
+		if pending.revision = 0; pending.err == nil {
+			pending.revision, pending.err = tx.apply(pending)
+		}
+		if err := pending.err; err != nil &&
+			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
+			return err
+		}
 	}
-	return row, err
-}
-
-func (tx *transaction) checkGuard(guard Guard) error {
-	if guard.Revision == 0 || guard == tx.held {
-		return nil
-	}
-	row, err := tx.lookUp(guard.Key)
-	if err != nil {
-		return err
-	}
-	if row.liveRevision() != guard.Revision {
-		return ErrGuard
-	}
-	tx.held = guard
 	return nil
-}
-
-func (tx *transaction) apply(w *pendingWrite) (int64, error) {
-	const appendLog = `
-		INSERT INTO log (resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	const setLatest = `
-		INSERT OR REPLACE INTO latest (resource, key, revision, live, uptime, labels, fields)
-		VALUES (?, ?, ?, ?, ?, ?, ?)`
-
-	if err := tx.checkGuard(w.Guard); err != nil {
-		return 0, err
-	}
-	r := w.Record
-	previous, err := tx.lookUp(r.Key)
-	if err != nil {
-		return 0, err
-	}
-	if previous.liveRevision() != r.Revision {
-		return 0, ErrConflict
-	}
-	if w.Operation == Delete {
-		r = Record{Key: r.Key}
-	}
-	if w.retagged, err = tx.retag(r.Key, previous.fields, r.Fields); err != nil {
-		return 0, err
-	}
-	if r.Key == tx.held.Key {
-		tx.held = Guard{}
-	}
-	if previous.live {
-		tx.garbage += max(previous.size, 1)
-	}
-	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
-	result, err := tx.db.exec(appendLog,
-		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, int64(encodingJSON), r.Body)
-	if err != nil {
-		return 0, err
-	}
-	revision, err := result.LastInsertId()
-	if err != nil {
-		return 0, err
-	}
-	_, err = tx.db.exec(setLatest, r.Resource, path, revision, w.Operation != Delete, tx.uptime, labels, fields)
-	return revision, err
 }

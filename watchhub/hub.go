@@ -30,6 +30,7 @@ const (
 // Hub serves watches on one store.
 type Hub struct {
 	store     *sqlstore.Store
+	memory    *Hub // for the store's second destination, if it has one
 	logger    *slog.Logger
 	ringBytes int
 	// offRing counts the watchers that hold a page of their own.
@@ -51,11 +52,32 @@ func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
 		feeds: map[string]*feed{}, polled: head,
 	}
 	h.initialBytes.Store(defaultInitialBytes)
+	if destinations := store.Destinations(); len(destinations) > 1 {
+		h.memory = New(destinations[1], logger)
+	}
+	return h
+}
+
+// holding returns the hub that follows a resource's log.
+func (h *Hub) holding(resource string) *Hub {
+	if h.store.For(resource) != h.store {
+		return h.memory
+	}
 	return h
 }
 
 // Run polls the log until ctx ends. A commit wakes it at once.
 func (h *Hub) Run(ctx context.Context) error {
+	var second sync.WaitGroup
+	defer second.Wait()
+	if h.memory != nil {
+		second.Go(func() { h.memory.follow(ctx) })
+	}
+	h.follow(ctx)
+	return nil
+}
+
+func (h *Hub) follow(ctx context.Context) {
 	fallback := time.NewTicker(fallbackInterval)
 	defer fallback.Stop()
 	for ctx.Err() == nil {
@@ -72,7 +94,6 @@ func (h *Hub) Run(ctx context.Context) error {
 			h.report(ctx, err)
 		}
 	}
-	return nil
 }
 
 func (h *Hub) report(ctx context.Context, err error) {

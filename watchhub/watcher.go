@@ -57,6 +57,7 @@ type Watcher struct {
 
 // Watch opens a watch, or fails with sqlstore.ErrCompacted, sqlstore.ErrFuture or ErrBusy. The caller closes it.
 func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
+	h = h.holding(request.Selection.Resource)
 	oldest, newest, err := h.store.Bounds(ctx)
 	if err != nil {
 		return nil, err

@@ -54,7 +54,7 @@ func TestWritesBehindAStalledDatabaseGet429WhileReadsGoOn(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	c := start(t, server.Config{DataDir: dir, MaxRequestsInFlight: 1})
-	db := sqlx.MustOpen("sqlite", filepath.Join(dir, "coracle.db"))
+	db := sqlx.MustOpen("sqlite", "file:"+filepath.Join(dir, "coracle.db")+"?vfs=unix-excl") // only this process gets in
 	defer db.Close()
 	lock := db.MustBegin()
 	lock.MustExec(`UPDATE state SET uptime = uptime`)

@@ -69,7 +69,7 @@ func (h *Handler) newPager(c *call) (*pager, error) {
 	case match == metav1.ResourceVersionMatchExact, match == "" && p.limit > 0:
 		p.start.Revision = options.revision
 	default:
-		err = h.checkReached(c.context(), options.revision)
+		err = h.checkReached(c, options.revision)
 	}
 	return p, err
 }

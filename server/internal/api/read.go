@@ -1,8 +1,6 @@
 package api
 
 import (
-	"context"
-
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -11,7 +9,7 @@ func (h *Handler) serveGet(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := h.checkReached(c.context(), notOlderThan); err != nil {
+	if err := h.checkReached(c, notOlderThan); err != nil {
 		return err
 	}
 	record, err := h.Registry.Get(c.context(), &c.Request)
@@ -26,12 +24,14 @@ func (c *call) replyRecord(record *sqlstore.Record) (err error) {
 	return err
 }
 
+func (h *Handler) storeOf(c *call) *sqlstore.Store { return h.Store.For(c.Resource.StoredAs()) }
+
 // checkReached fails with sqlstore.ErrFuture for a revision that has not been committed.
-func (h *Handler) checkReached(ctx context.Context, revision int64) error {
+func (h *Handler) checkReached(c *call, revision int64) error {
 	if revision == 0 {
 		return nil
 	}
-	_, newest, err := h.Store.Bounds(ctx)
+	_, newest, err := h.storeOf(c).Bounds(c.context())
 	if err == nil && revision > newest {
 		return sqlstore.ErrFuture
 	}

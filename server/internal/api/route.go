@@ -92,6 +92,9 @@ func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts 
 	}
 
 	gate, view, serve := h.writes, wire.Metadata, h.serveWrite
+	if h.storeOf(c) != h.Store {
+		gate = h.reads // a stalled disk holds up no write to memory
+	}
 	switch verb {
 	case "watch":
 		return h.serveWatch(c)

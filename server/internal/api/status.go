@@ -43,6 +43,8 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 		known = apierrors.NewResourceExpired("the resourceVersion is too old: its history has been compacted; list again")
 	case errors.Is(err, sqlstore.ErrFuture):
 		known = versionTooLarge()
+	case errors.Is(err, sqlstore.ErrNoRoom):
+		known = newStatusError(http.StatusInsufficientStorage, "InsufficientStorage", err.Error()+"; reads and deletes still work")
 	case errors.Is(err, limit.ErrFull):
 		known = apierrors.NewTooManyRequests("too many requests are in flight; try again shortly", 1)
 	case errors.Is(err, watchhub.ErrBusy):

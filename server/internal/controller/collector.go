@@ -26,17 +26,27 @@ type collector struct{ *Set }
 
 func (c *collector) run(ctx context.Context) error {
 	for {
-		_, head, err := c.Store.Bounds(ctx)
-		if err == nil {
-			err = c.sweep(ctx)
-		}
-		if err == nil {
-			err = c.followLog(ctx, head)
-		}
-		if !errors.Is(err, sqlstore.ErrCompacted) {
+		if err := c.sweepAndFollow(ctx); !errors.Is(err, sqlstore.ErrCompacted) {
 			return err
 		}
 	}
+}
+
+func (c *collector) sweepAndFollow(ctx context.Context) (err error) {
+	heads := map[*sqlstore.Store]int64{}
+	for _, store := range c.Store.Destinations() {
+		if _, heads[store], err = store.Bounds(ctx); err != nil {
+			return err
+		}
+	}
+	if err := c.sweep(ctx); err != nil {
+		return err
+	}
+	following, ctx := errgroup.WithContext(ctx)
+	for store, head := range heads {
+		following.Go(func() error { return c.followLog(ctx, store, head) })
+	}
+	return following.Wait()
 }
 
 // sweep finishes whatever was left undone, as by a power cut.
@@ -47,9 +57,9 @@ func (c *collector) sweep(ctx context.Context) error {
 	return c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.AwaitsCollector()}, c.review)
 }
 
-func (c *collector) followLog(ctx context.Context, after int64) error {
+func (c *collector) followLog(ctx context.Context, store *sqlstore.Store, after int64) error {
 	for {
-		head, advanced := c.Store.Head()
+		head, advanced := store.Head()
 		if head <= after {
 			select {
 			case <-advanced:
@@ -58,7 +68,7 @@ func (c *collector) followLog(ctx context.Context, after int64) error {
 				return ctx.Err()
 			}
 		}
-		changes, through, err := c.Store.TagChanges(ctx, after, head, 256<<10)
+		changes, through, err := store.TagChanges(ctx, after, head, 256<<10)
 		if err == nil {
 			err = c.handle(ctx, changes)
 		}

@@ -33,7 +33,7 @@ func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key 
 	if resource == nil || resource.Namespaced && namespace == "" {
 		return key, false
 	}
-	if key = (sqlstore.Key{Resource: resource.All("").Resource, Name: ref.Name}); resource.Namespaced {
+	if key = (sqlstore.Key{Resource: resource.StoredAs(), Name: ref.Name}); resource.Namespaced {
 		key.Namespace = namespace
 	}
 	return key, true

@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -34,7 +35,9 @@ func (s *Set) persist(ctx context.Context, what string, work func(context.Contex
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		s.Logger.Error(what+" failed; it will be tried again", "error", err)
+		if !errors.Is(err, sqlstore.ErrNoRoom) { // the store has said so
+			s.Logger.Error(what+" failed; it will be tried again", "error", err)
+		}
 		if sleep(ctx, pause) != nil {
 			return
 		}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,7 +35,7 @@ func (s *Set) drive(ctx context.Context, due queue, reconcile func(context.Conte
 		}
 		if err == nil {
 			due.Forget(key)
-		} else if due.AddRateLimited(key); !isRace(err) && ctx.Err() == nil {
+		} else if due.AddRateLimited(key); !isRace(err) && !errors.Is(err, sqlstore.ErrNoRoom) && ctx.Err() == nil {
 			s.Logger.Error("a controller failed; it will try again", "resource", key.Resource, "namespace", key.Namespace, "name", key.Name, "error", err)
 		}
 		due.Done(key)

@@ -29,19 +29,20 @@ type OwnService struct {
 // CreateStandardObjects creates those that are missing, so that a server which is ready has them.
 func (s *Set) CreateStandardObjects(ctx context.Context) error {
 	for _, name := range resources.StandardNamespaces() {
-		key := sqlstore.Key{Resource: storedNamespaces, Name: name}
-		err := s.ensure(ctx, key, new(corev1.Namespace))
-		if err == nil && s.runs(serviceAccounts, storedAccounts) {
-			err = s.ensureDefaultAccount(ctx, key)
-		}
-		if err != nil {
+		if err := s.ensure(ctx, sqlstore.Key{Resource: storedNamespaces, Name: name}, new(corev1.Namespace)); err != nil {
 			return fmt.Errorf("namespace %s: %w", name, err)
 		}
 	}
-	if !s.serves(storedServices) {
-		return nil
+	// What fails here, as on a full disk, must not stop the start. Its controller tries again, and reports it.
+	for _, name := range resources.StandardNamespaces() {
+		if s.runs(serviceAccounts, storedAccounts) {
+			_ = s.ensureDefaultAccount(ctx, sqlstore.Key{Name: name})
+		}
 	}
-	return s.dropRefusal(ownServiceKey(), s.ensureOwnService(ctx, ownServiceKey()))
+	if s.serves(storedServices) {
+		_ = s.ensureOwnService(ctx, ownServiceKey())
+	}
+	return nil
 }
 
 func (s *Set) ensure(ctx context.Context, key sqlstore.Key, obj resources.Object) error {

@@ -1,0 +1,38 @@
+package sqlstore
+
+import (
+	"cmp"
+	"os"
+	"time"
+)
+
+// Health is how a store is doing.
+type Health struct {
+	// FileBytes and WALBytes are the sizes of its files, and MemoryBytes what its second destination holds.
+	FileBytes, WALBytes, MemoryBytes int64
+	// Shortage is set while writes are being refused with ErrNoRoom.
+	Shortage error
+	// CommittingFor is the age of the transaction in flight, if there is one.
+	CommittingFor time.Duration
+	QueuedWrites  int
+}
+
+// Health never waits for the disk: the kernel knows the size of a file that is open.
+func (s *Store) Health() Health {
+	h := Health{Shortage: s.shortage(), QueuedWrites: len(s.queue), CommittingFor: s.writer.busyFor()}
+	if s.options.Path != "" {
+		h.FileBytes, h.WALBytes = fileSize(s.options.Path), fileSize(s.options.Path+"-wal")
+	}
+	if s.memory != nil {
+		h.MemoryBytes, h.Shortage = s.memory.lastUsedBytes.Load(), cmp.Or(h.Shortage, s.memory.shortage())
+	}
+	return h
+}
+
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}

@@ -1,0 +1,131 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// While room is short, history is kept only for long enough that open watches lose nothing.
+const (
+	shortHistoryAge = 5 * time.Second
+	shortInterval   = time.Second
+)
+
+func diskIsFull() error { return fmt.Errorf("%w: the disk is full", ErrNoRoom) }
+
+func (s *Store) limitIsReached() error {
+	what := "the database has"
+	if s.disk != nil {
+		what = "the resources in memory have"
+	}
+	return fmt.Errorf("%w: %s reached the size limit of %d bytes", ErrNoRoom, what, s.options.MaxBytes)
+}
+
+// shortage returns why ordinary writes are being refused, if they are.
+func (s *Store) shortage() error {
+	switch {
+	case s.diskFull.Load():
+		return diskIsFull()
+	case s.refusedAtBytes.Load() > 0:
+		return s.limitIsReached()
+	}
+	return nil
+}
+
+func (s *Store) noteDiskFull() {
+	if !s.diskFull.Swap(true) {
+		s.options.Logger.Error("the disk is full; only deletes are taken until there is room", "database", s.options.Path)
+		s.wakeCompaction()
+	}
+}
+
+// recheckDisk ends a shortage on the disk once the reserve is whole again.
+func (s *Store) recheckDisk() {
+	if s.diskFull.Load() && s.reserve.refill() && s.diskFull.Swap(false) {
+		s.options.Logger.Info("the disk has room again", "database", s.options.Path)
+	}
+}
+
+// recheckLimit ends a shortage under the size limit once the database has shrunk.
+func (s *Store) recheckLimit(ctx context.Context) error {
+	return s.readers.use(ctx, func(db session) error {
+		used, err := db.usedBytes()
+		if at := s.refusedAtBytes.Load(); err == nil && used < at {
+			s.refusedAtBytes.CompareAndSwap(at, 0)
+		}
+		return err
+	})
+}
+
+func (db session) usedBytes() (used int64, err error) {
+	err = db.row(`SELECT (page_count - freelist_count) * ? FROM pragma_page_count, pragma_freelist_count`, int64(pageSize)).Scan(&used)
+	return used, err
+}
+
+// admit refuses a write that there is no room for. One that is a step in deleting an object always passes.
+func (s *Store) admit(tx *transaction, w *Write) error {
+	switch size := int64(w.Record.size()); {
+	case w.Operation == Delete || w.TowardsDelete:
+	case s.diskFull.Load():
+		return diskIsFull()
+	case s.options.MaxBytes > 0 && tx.usedBytes+size > s.options.MaxBytes:
+		if s.refusedAtBytes.Swap(tx.usedBytes) == 0 {
+			s.options.Logger.Error("only deletes are taken until there is room", "cause", s.limitIsReached())
+			s.wakeCompaction()
+		}
+		return s.limitIsReached()
+	default:
+		tx.usedBytes += size
+	}
+	return nil
+}
+
+// isOutOfSpace knows SQLite's own code for that, and takes the others that a full disk causes from the disk itself.
+func (r *reserve) isOutOfSpace(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return errors.Is(err, syscall.ENOSPC)
+	}
+	switch failure.Code() & 0xff {
+	case sqlite3.SQLITE_FULL:
+		return true
+	case sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN:
+		free, total, err := spaceAround(r.path)
+		return err == nil && total > 0 && free < reserveSlice
+	}
+	return false
+}
+
+// drawOn runs work, and again with one more slice of the reserve for as long as it runs out of space.
+func (r *reserve) drawOn(work func() error) error {
+	for {
+		err := work()
+		if !r.isOutOfSpace(err) {
+			return err
+		}
+		if hadOne, failure := r.giveUpSlice(); !hadOne {
+			return errors.Join(diskIsFull(), failure)
+		}
+	}
+}
+
+// transact is the writer's transact, but goes on when the disk is full: first in the space that the WAL has, then on the reserve.
+func (s *Store) transact(ctx context.Context, work func(session) error) error {
+	err := s.writer.transact(ctx, work)
+	if s.reserve == nil || !s.reserve.isOutOfSpace(err) {
+		return err
+	}
+	s.noteDiskFull()
+	return s.reserve.drawOn(func() error {
+		if err := s.writer.use(ctx, rewindWAL); err != nil {
+			return err
+		}
+		return s.writer.transact(ctx, work)
+	})
+}

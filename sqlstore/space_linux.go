@@ -1,0 +1,21 @@
+package sqlstore
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// spaceAround returns the bytes that this process may still use on a file's file system, and its size.
+func spaceAround(path string) (free, total int64, err error) {
+	var fs syscall.Statfs_t
+	err = syscall.Statfs(filepath.Dir(path), &fs)
+	blocks, blockSize := fs.Bavail, uint64(fs.Bsize)
+	if os.Geteuid() == 0 {
+		blocks = fs.Bfree
+	}
+	return int64(blocks * blockSize), int64(fs.Blocks * blockSize), err
+}
+
+// allocate takes blocks without writing to them.
+func allocate(file *os.File, size int64) error { return syscall.Fallocate(int(file.Fd()), 0, 0, size) }

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package sqlstore
+
+import (
+	"errors"
+	"os"
+)
+
+// Elsewhere, as in the tests of a program that embeds a server, there is no reserve.
+
+func spaceAround(string) (free, total int64, err error) { return 0, 0, errors.ErrUnsupported }
+
+func allocate(*os.File, int64) error { return errors.ErrUnsupported }
