@@ -1,5 +1,27 @@
 package server
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
 
-func (s *Server) startManifests(context.Context, *parts) error { return nil }
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/manifest"
+)
+
+// startManifests does not touch the directory, whose disk may be slow or come later.
+func (s *Server) startManifests(ctx context.Context, p *parts) error {
+	if p.config.ManifestDir == "" {
+		return nil
+	}
+	dir, err := filepath.Abs(p.config.ManifestDir)
+	if err != nil {
+		return fmt.Errorf("manifests: %w", err)
+	}
+	s.run(ctx, manifest.New(manifest.Options{
+		Dir: dir, Tick: time.Second, Catalog: func() *resources.Catalog { return p.catalog },
+		Registry: p.registry, Store: p.store, Logger: p.config.Logger,
+	}).Run)
+	return nil
+}

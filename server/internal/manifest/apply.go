@@ -1,0 +1,188 @@
+package manifest
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// target is an object that a document asks for.
+type target struct {
+	*document
+	attempt
+	key      sqlstore.Key        // empty if the kind is unknown
+	resource *resources.Resource // nil if it is not served in the document's version
+	applied  applied
+	// isWaiting is set if the last try failed for something that may be about to change.
+	isWaiting bool
+}
+
+// applied is an object as the last apply left it.
+type applied struct {
+	uid      types.UID
+	revision int64
+	origin   origin
+}
+
+var (
+	errUnknownKind = errors.New("this server does not serve the kind in that apiVersion")
+	errTerminating = errors.New("the object is being deleted, and is made again once it is gone")
+	errOutranked   = errors.New("the object comes from a later file, which is empty or has a fault")
+)
+
+func (k *Keeper) applyDue(ctx context.Context) (worked bool) {
+	for _, t := range k.ordered {
+		if t.isDue(k.round) && ctx.Err() == nil {
+			err := k.apply(ctx, t)
+			t.isWaiting = isWait(err)
+			t.end(k.round, t.explain(err))
+			worked = true
+		}
+	}
+	return worked
+}
+
+// metadataAt returns nil if there is no such object.
+func (k *Keeper) metadataAt(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
+	record, err := k.Store.Get(ctx, key)
+	if errors.Is(err, sqlstore.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	metadata, err := resources.MetadataOf(&record)
+	if err == nil {
+		metadata.ResourceVersion = fmt.Sprint(record.Revision)
+	}
+	return metadata, err
+}
+
+func (k *Keeper) apply(ctx context.Context, t *target) error {
+	if t.resource == nil {
+		return errUnknownKind
+	}
+	live, err := k.metadataAt(ctx, t.key)
+	if err != nil {
+		return err
+	}
+	m, err := k.markFor(t, live)
+	if err != nil {
+		return err
+	}
+	result, err := k.send(ctx, t, m)
+	if err == nil && result.Created != (live == nil) { // somebody made or deleted it since the look
+		if m.origin = adopted; result.Created {
+			m.origin = created
+		}
+		result, err = k.send(ctx, t, m)
+	}
+	if err != nil {
+		return err
+	}
+	metadata, err := resources.MetadataOf(&result.Record)
+	if err == nil {
+		t.applied = applied{metadata.UID, result.Record.Revision, m.origin}
+	}
+	return err
+}
+
+func (k *Keeper) markFor(t *target, live *metav1.ObjectMeta) (mark, error) {
+	m := mark{origin: created, file: t.file, folders: k.dir.inodesAbove(t.file)}
+	if live == nil {
+		return m, nil
+	}
+	if live.DeletionTimestamp != nil {
+		return m, errTerminating
+	}
+	old, isMarked := markOf(t.key, live)
+	switch {
+	case live.UID == t.applied.uid: // a replace may have wiped the mark
+		m.origin = t.applied.origin
+	case isMarked:
+		m.origin = old.origin
+	default:
+		m.origin = adopted
+	}
+	if _, isDoubtful := k.dir.doubtful(old.file); isMarked && isDoubtful && old.file > t.file {
+		return m, errOutranked
+	}
+	if isMarked && old.file == t.file {
+		m.folders = old.folders // some file systems number anew at each mount, which must not cause writes
+	}
+	return m, nil
+}
+
+func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result, error) {
+	var obj unstructured.Unstructured
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(t.json, &obj.Object); err != nil {
+		return resources.Result{}, err
+	}
+	obj.SetNamespace(t.key.Namespace)
+	metadata := obj.Object["metadata"].(map[string]any) // it has a name
+	// An object that was exported from a server has these.
+	for _, name := range []string{
+		"uid", "resourceVersion", "generation", "selfLink", "managedFields", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+	} {
+		delete(metadata, name)
+	}
+	m.putOn(t.key, metadata)
+	if t.isSecret() {
+		foldStringData(obj.Object)
+	}
+	body, err := encode(&obj)
+	if err != nil {
+		return resources.Result{}, err
+	}
+	return k.Registry.Patch(ctx, &resources.Request{
+		Resource: t.resource, Namespace: t.key.Namespace, Name: t.key.Name,
+		FieldManager: managerName, Force: true, FieldValidation: metav1.FieldValidationStrict,
+	}, resources.Body{MediaType: string(types.ApplyYAMLPatchType), Data: body})
+}
+
+func (d *document) isSecret() bool { return d.kind == corev1.SchemeGroupVersion.WithKind("Secret") }
+
+// foldStringData makes the manifests own the keys where they are stored, or one that left the file would stay.
+func foldStringData(secret map[string]any) {
+	plain, _ := secret["stringData"].(map[string]any)
+	if secret["data"] == nil && len(plain) > 0 {
+		secret["data"] = map[string]any{}
+	}
+	data, _ := secret["data"].(map[string]any)
+	for key, value := range plain {
+		if text, ok := value.(string); ok && data != nil {
+			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			delete(plain, key)
+		}
+	}
+	if plain != nil && len(plain) == 0 {
+		delete(secret, "stringData")
+	}
+}
+
+// findDrift makes each object due that has been written since its apply. An apply that changes nothing writes nothing.
+func (k *Keeper) findDrift(ctx context.Context) {
+	head, _ := k.Store.Head()
+	if head == k.checkedHead {
+		return
+	}
+	k.checkedHead = head
+	for key, t := range k.wanted {
+		if !t.done {
+			continue
+		}
+		page, err := k.Store.List(ctx, sqlstore.ListQuery{
+			Selection: sqlstore.Selection{Resource: key.Resource, Namespace: key.Namespace, Name: key.Name}, OmitBodies: true,
+		})
+		t.done = err == nil && len(page.Records) == 1 && page.Records[0].Revision == t.applied.revision
+	}
+}

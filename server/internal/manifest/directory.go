@@ -1,0 +1,161 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"hash/maphash"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+)
+
+// rereadScans is how often files are read whatever their metadata says, since on FAT it can miss an edit.
+const rereadScans = 30
+
+// version tells one state of a file from another.
+type version struct {
+	sum uint64
+	err string
+}
+
+// file is a manifest as it was when it last held still, or a path that cannot be read.
+type file struct {
+	content
+	// empty is what a power cut makes of a file that was being written, and opaque is one that may hold anything.
+	empty, opaque bool
+	// words has the hashes of all that could be a name in a flawed file, in order.
+	words []uint64
+
+	accepted   bool
+	version    version
+	seen       version
+	seenStamp  stamp
+	isChanging bool
+	isMissing  bool
+}
+
+// directory follows the files under a root.
+type directory struct {
+	root    string
+	seed    maphash.Seed
+	scans   int
+	walked  int
+	bytes   int
+	files   map[string]*file
+	folders map[string]folder
+	// filled has each folder as it was when it last had manifests.
+	filled map[string]inode
+}
+
+func newDirectory(root string) *directory {
+	return &directory{root: root, seed: maphash.MakeSeed(), files: map[string]*file{}, filled: map[string]inode{}}
+}
+
+// scan takes on each change that two scans in a row have seen. It reports whether there was one,
+// and whether anything at all has moved.
+func (d *directory) scan() (changed, moved bool) {
+	l := list(d.root)
+	d.scans++
+	d.walked, moved = l.walked, !maps.Equal(d.folders, l.folders)
+	d.folders = l.folders
+	if len(d.filled) > maxEntries {
+		clear(d.filled)
+	}
+	for name, f := range d.folders {
+		if !f.bare {
+			d.filled[name] = f.inode
+		}
+	}
+	for name, f := range d.files {
+		if _, found := l.entries[name]; found {
+			continue
+		}
+		if f.isMissing {
+			delete(d.files, name)
+			d.bytes, changed = d.bytes-f.bytes, true
+		}
+		f.isMissing, moved = true, true
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
+		if d.files[name] == nil {
+			d.files[name] = new(file)
+		}
+		f := d.files[name]
+		changed = d.follow(name, f, l.entries[name]) || changed
+		moved = moved || f.isChanging
+	}
+	return changed, moved || changed
+}
+
+func (d *directory) follow(name string, f *file, e entry) (changed bool) {
+	f.isMissing = false
+	if f.accepted && !f.isChanging && e.err == nil && e.stamp == f.seenStamp && d.scans%rereadScans != 0 {
+		return false
+	}
+	var data []byte
+	if e.err == nil {
+		data, e.err = readFile(filepath.Join(d.root, name), e.stamp.size)
+	}
+	now := version{sum: maphash.Bytes(d.seed, data)}
+	if e.err != nil {
+		now = version{err: e.err.Error()}
+	}
+	heldStill := now == f.seen
+	f.seen, f.seenStamp = now, e.stamp
+	isNew := !f.accepted || now != f.version
+	if f.isChanging = isNew && !heldStill; f.isChanging {
+		return false
+	}
+	// A file that was refused for the size of all files together gets in once there is more room.
+	if !isNew && (f.roomLacked == 0 || maxTotalBytes-d.bytes <= f.roomLacked) {
+		return false
+	}
+	f.accepted, f.version = true, now
+	d.load(name, f, data, e.err)
+	return true
+}
+
+func (d *directory) load(name string, f *file, data []byte, err error) {
+	d.bytes -= f.bytes
+	f.words, f.empty = nil, err == nil && len(bytes.TrimSpace(data)) == 0
+	f.opaque = err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotAFile)
+	if err != nil {
+		f.content = content{flaw: &flaw{text: "it cannot be read: " + err.Error()}}
+		return
+	}
+	if f.content = parse(name, data, maxTotalBytes-d.bytes); f.flaw != nil {
+		d.noteWords(f, data)
+	}
+	d.bytes += f.bytes
+}
+
+func (d *directory) noteWords(f *file, data []byte) {
+	const mostWords = 16_384
+	text, _ := toText(data)
+	words := map[uint64]bool{}
+	for word := range bytes.FieldsFuncSeq(text, endsWord) {
+		if words[maphash.Bytes(d.seed, word)] = true; len(words) > mostWords {
+			f.opaque = true
+			return
+		}
+	}
+	f.words = slices.Sorted(maps.Keys(words))
+}
+
+func endsWord(r rune) bool {
+	return r != '-' && r != '.' && (r < 'a' || r > 'z') && (r < '0' || r > '9')
+}
+
+// mayName reports whether a flawed file may have a document for an object of some name.
+func (d *directory) mayName(f *file, name string) bool {
+	if f.flaw == nil || f.opaque {
+		return f.opaque
+	}
+	for word := range bytes.FieldsFuncSeq([]byte(name), endsWord) {
+		if _, found := slices.BinarySearch(f.words, maphash.Bytes(d.seed, word)); !found {
+			return false
+		}
+	}
+	return true
+}

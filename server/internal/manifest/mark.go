@@ -1,0 +1,116 @@
+package manifest
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// These names are stored in objects, so they never change.
+const (
+	managerName       = "coracle-manifests"
+	originLabel       = "coracle/manifest"
+	fileAnnotation    = "coracle/manifest-file"
+	objectAnnotation  = "coracle/manifest-object"
+	foldersAnnotation = "coracle/manifest-inodes"
+)
+
+// origin says whether the manifests made an object, or found it.
+type origin string
+
+const (
+	created origin = "created"
+	adopted origin = "adopted"
+)
+
+// mark is all that outlasts a restart. It is committed with the object, so the two never disagree.
+type mark struct {
+	origin origin
+	file   string
+	// folders has the inode number of each directory above the file, from the root down.
+	folders []string
+}
+
+func identify(key sqlstore.Key) string { return path.Join(key.Resource, key.Namespace, key.Name) }
+
+// markOf finds none on a copy, which has another name or was written by another manager.
+func markOf(key sqlstore.Key, metadata *metav1.ObjectMeta) (m mark, found bool) {
+	file, err := url.PathUnescape(metadata.Annotations[fileAnnotation])
+	m = mark{origin(metadata.Labels[originLabel]), file, strings.Fields(metadata.Annotations[foldersAnnotation])}
+	isApplied := slices.ContainsFunc(metadata.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == managerName && entry.Operation == metav1.ManagedFieldsOperationApply
+	})
+	return m, err == nil && isApplied && m.origin != "" && metadata.Annotations[objectAnnotation] == identify(key)
+}
+
+// putOn leaves labels and annotations that are no maps for validation to refuse.
+func (m mark) putOn(key sqlstore.Key, metadata map[string]any) {
+	put := func(field, name, value string) {
+		if metadata[field] == nil {
+			metadata[field] = map[string]any{}
+		}
+		if entries, ok := metadata[field].(map[string]any); ok {
+			entries[name] = value
+		}
+	}
+	put("labels", originLabel, string(m.origin))
+	put("annotations", fileAnnotation, (&url.URL{Path: m.file}).EscapedPath())
+	put("annotations", objectAnnotation, identify(key))
+	put("annotations", foldersAnnotation, strings.Join(m.folders, " "))
+}
+
+func unmark(obj metav1.Object) {
+	delete(obj.GetLabels(), originLabel)
+	for _, name := range []string{fileAnnotation, objectAnnotation, foldersAnnotation} {
+		delete(obj.GetAnnotations(), name)
+	}
+}
+
+// above returns the directories that lead to a file, from the root down.
+func above(file string) []string {
+	folders := []string{"."}
+	for i, c := range []byte(file) {
+		if c == '/' {
+			folders = append(folders, file[:i])
+		}
+	}
+	return folders
+}
+
+func (i inode) text() string { return strconv.FormatUint(i.number, 10) }
+
+func (d *directory) inodesAbove(file string) (numbers []string) {
+	for _, name := range above(file) {
+		numbers = append(numbers, d.filled[name].text())
+	}
+	return numbers
+}
+
+// unmounted returns a directory above a marked file that is bare, and is not the one that the file was in.
+func (d *directory) unmounted(m mark) (name string, found bool) {
+	for depth, name := range above(m.file) {
+		now := d.folders[name]
+		before, wasFilled := d.filled[name]
+		isSame := before == now.inode || !wasFilled && depth < len(m.folders) && m.folders[depth] == now.text()
+		if now.bare && !isSame {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// doubtful returns the path that keeps a file's content from being known in full: its own, or one above it.
+func (d *directory) doubtful(file string) (name string, found bool) {
+	for _, name := range append(above(file), file) {
+		if f := d.files[name]; f != nil && (f.flaw != nil || f.empty || !f.accepted) {
+			return name, true
+		}
+	}
+	return "", false
+}

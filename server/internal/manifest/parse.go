@@ -1,0 +1,191 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources"
+)
+
+// document is one object as a file has it.
+type document struct {
+	file            string
+	line            int
+	kind            schema.GroupVersionKind
+	namespace, name string
+	json            []byte
+}
+
+// flaw is something wrong with a file. Its text never quotes the file, which may hold a Secret.
+type flaw struct {
+	line int // zero for the file as a whole
+	text string
+}
+
+// content is what a file holds. One with bad syntax has no documents, since it may have been cut anywhere.
+type content struct {
+	documents []*document
+	flaw      *flaw // the first
+	bytes     int   // of the documents
+	// roomLacked, if set, is one more than the room that was too little for them.
+	roomLacked int
+}
+
+// parser collects a file's content, in at most room bytes.
+type parser struct {
+	content
+	file string
+	room int
+}
+
+func parse(file string, data []byte, room int) content {
+	p := &parser{file: file, room: room}
+	read := p.readYAML
+	if strings.EqualFold(path.Ext(file), ".json") {
+		read = p.readJSON
+	}
+	text, fatal := toText(data)
+	if fatal == nil {
+		fatal = read(text)
+	}
+	if fatal != nil {
+		return content{flaw: fatal, roomLacked: p.roomLacked}
+	}
+	return p.content
+}
+
+// toText returns UTF-8 whose lines end in a line feed. Files that were joined have byte-order marks inside.
+func toText(data []byte) ([]byte, *flaw) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, &flaw{1, "the text is neither UTF-8 nor UTF-16"}
+	}
+	for _, end := range []string{"\r\n", "\r", "\n\ufeff"} {
+		if bytes.Contains(text, []byte(end)) {
+			text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
+		}
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return text, &flaw{number, "the text is neither UTF-8 nor UTF-16 with a byte-order mark"}
+		}
+	}
+	return text, nil
+}
+
+func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }
+
+func (p *parser) readJSON(text []byte) *flaw {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for line, counted := 1, 0; ; {
+		var value json.RawMessage
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return jsonFlaw(text[counted:], line, int(decoder.InputOffset())-counted)
+		}
+		start := int(decoder.InputOffset()) - len(value)
+		line, counted = line+countLines(text[counted:start]), start
+		if _, _, err := (resources.Body{MediaType: runtime.ContentTypeJSON, Data: value}).JSON(); err != nil {
+			return &flaw{line, err.Error()}
+		}
+		if fatal := p.addJSON(value, line); fatal != nil {
+			return fatal
+		}
+	}
+}
+
+// jsonFlaw places the error in the value that starts at an offset. A stream's own offsets leave out the space between values.
+func jsonFlaw(text []byte, firstLine, offset int) *flaw {
+	text = bytes.TrimRight(text, " \t\n")
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[offset:], new(json.RawMessage))); ok {
+		offset += max(int(syntax.Offset)-1, 0)
+	}
+	return &flaw{firstLine + countLines(text[:offset]), "the JSON is malformed or cut short"}
+}
+
+func (p *parser) addJSON(text []byte, line int) *flaw {
+	var value any
+	switch repeated, err := kjson.UnmarshalStrict(text, &value, kjson.DisallowDuplicateFields); {
+	case err != nil:
+		return &flaw{line, "a number in the document is out of range"}
+	case len(repeated) > 0:
+		return &flaw{line, "a key appears twice in one map of the document"}
+	case value == nil:
+		return nil
+	}
+	return p.add(value, line, schema.GroupVersionKind{})
+}
+
+// add takes an object, an array or a List. The items of a typed list may leave out the kind that it implies.
+func (p *parser) add(value any, line int, implied schema.GroupVersionKind) *flaw {
+	items, isList := value.([]any)
+	fields, _ := value.(map[string]any)
+	obj := unstructured.Unstructured{Object: fields}
+	kind := obj.GroupVersionKind()
+	if itemKind, ok := strings.CutSuffix(obj.GetKind(), "List"); ok {
+		items, isList = fields["items"].([]any)
+		kind.Kind = itemKind
+	}
+	if isList {
+		for _, item := range items {
+			if fatal := p.add(item, line, kind); fatal != nil {
+				return fatal
+			}
+		}
+		return nil
+	}
+	if fields != nil && implied.Kind != "" {
+		obj.SetAPIVersion(cmp.Or(obj.GetAPIVersion(), implied.GroupVersion().String()))
+		obj.SetKind(cmp.Or(obj.GetKind(), implied.Kind))
+	}
+	return p.addObject(&obj, line)
+}
+
+func (p *parser) addObject(obj *unstructured.Unstructured, line int) *flaw {
+	d := &document{file: p.file, line: line, kind: obj.GroupVersionKind(), namespace: obj.GetNamespace(), name: obj.GetName()}
+	if d.kind.Version == "" || d.kind.Kind == "" || d.name == "" {
+		p.flaw = cmp.Or(p.flaw, &flaw{line, "a document needs an apiVersion, a kind and a metadata.name, each as text"})
+		return nil
+	}
+	// A namespace such as 2024 or no, which YAML does not take for text, must not come to mean default.
+	if namespace, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "namespace"); namespace != nil && namespace != d.namespace {
+		p.flaw = cmp.Or(p.flaw, &flaw{line, "metadata.namespace is not text; put it in quotes"})
+		return nil
+	}
+	var err error
+	if d.json, err = encode(obj); err != nil {
+		return &flaw{line, "the document cannot be written as JSON"}
+	}
+	const overhead = 1024 // what is kept about each object, which also bounds their number
+	if p.bytes += len(d.json) + overhead; p.bytes > p.room {
+		p.roomLacked = p.room + 1
+		return &flaw{line, fmt.Sprintf("the objects of all files are past the limit of %d bytes", maxTotalBytes)}
+	}
+	p.documents = append(p.documents, d)
+	return nil
+}
+
+func encode(obj *unstructured.Unstructured) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // it would take markup past the size limit
+	err := encoder.Encode(obj.Object)
+	return text.Bytes(), err
+}

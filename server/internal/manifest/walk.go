@@ -1,0 +1,150 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxEntries    = 10_000
+	maxFileBytes  = 8 << 20
+	maxTotalBytes = 32 << 20
+)
+
+type inode struct{ device, number uint64 }
+
+// stamp is the metadata that an edit changes. Times are only compared for equality, since the clock may be anything.
+type stamp struct {
+	inode
+	size              int64
+	modified, changed unix.Timespec
+}
+
+// folder is a directory. It is bare if there is no manifest anywhere in it, as in a mount point without its disk.
+type folder struct {
+	inode
+	bare bool
+}
+
+// entry is a manifest file, or a path that cannot be looked into.
+type entry struct {
+	stamp stamp
+	err   error
+}
+
+// listing is one walk of the directory. Paths are relative to it, and it is ".".
+type listing struct {
+	root    string
+	entries map[string]entry
+	folders map[string]folder
+	visited map[inode]bool
+	walked  int
+}
+
+var errNotAFile = errors.New("it is not a regular file")
+
+func list(root string) *listing {
+	l := &listing{root: root, entries: map[string]entry{}, folders: map[string]folder{}, visited: map[inode]bool{}}
+	if l.visit("."); l.walked > maxEntries {
+		l.entries = map[string]entry{".": {err: fmt.Errorf("it has more than the limit of %d files and directories", maxEntries)}}
+	}
+	return l
+}
+
+func isManifest(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+}
+
+// isIgnored also covers the ..data of a mounted ConfigMap, whose files are reached by the links beside it.
+func isIgnored(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasPrefix(name, "~") ||
+		strings.HasSuffix(name, "~") || name == "lost+found"
+}
+
+func (l *listing) visit(name string) {
+	var stat unix.Stat_t
+	err := unix.Stat(filepath.Join(l.root, name), &stat)
+	id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // the type differs between systems
+	switch kind := stat.Mode & unix.S_IFMT; {
+	case err != nil:
+	case kind == unix.S_IFDIR || name == ".":
+		err = l.enter(name, id)
+	case !isManifest(name):
+	case kind != unix.S_IFREG:
+		err = errNotAFile
+	default:
+		l.entries[name] = entry{stamp: stamp{id, stat.Size, stat.Mtim, stat.Ctim}}
+	}
+	if err != nil {
+		l.entries[name] = entry{err: withoutPath(err)}
+	}
+}
+
+func (l *listing) enter(name string, id inode) error {
+	if l.visited[id] { // by way of a link
+		return nil
+	}
+	l.visited[id] = true
+	dir, err := os.OpenFile(filepath.Join(l.root, name), os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	children, err := readDir(dir, maxEntries-l.walked)
+	if err := errors.Join(err, dir.Close()); err != nil {
+		return err
+	}
+	l.walked += len(children)
+	before := len(l.entries)
+	for _, child := range children {
+		if l.walked <= maxEntries && !isIgnored(child.Name()) && (isManifest(child.Name()) || !child.Type().IsRegular()) {
+			l.visit(path.Join(name, child.Name()))
+		}
+	}
+	l.folders[name] = folder{inode: id, bare: len(l.entries) == before}
+	return nil
+}
+
+// readDir returns a directory's children in order, and stops once it has more than most.
+func readDir(dir *os.File, most int) (children []fs.DirEntry, err error) {
+	for len(children) <= most {
+		more, err := dir.ReadDir(256)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, withoutPath(err)
+		}
+		children = append(children, more...)
+	}
+	slices.SortFunc(children, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return children, nil
+}
+
+// readFile does not wait for a writer, should the file have just become a FIFO.
+func readFile(name string, size int64) ([]byte, error) {
+	if size > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
+	}
+	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	data := make([]byte, size)
+	_, err = io.ReadFull(file, data)
+	return data, errors.Join(withoutPath(err), file.Close())
+}
+
+func withoutPath(err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		return inner.Err
+	}
+	return err
+}
