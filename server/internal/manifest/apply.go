@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +26,7 @@ type target struct {
 	applied  applied
 	// isWaiting is set if the last try failed for something that may be about to change.
 	isWaiting bool
+	refusal   metav1.StatusReason // of the last try
 }
 
 // applied is an object as the last apply left it.
@@ -44,8 +46,12 @@ func (k *Keeper) applyDue(ctx context.Context) (worked bool) {
 	for _, t := range k.ordered {
 		if t.isDue(k.round) && ctx.Err() == nil {
 			err := k.apply(ctx, t)
-			t.isWaiting = isWait(err)
-			t.end(k.round, t.explain(err))
+			problem, refusal := t.explain(err), apierrors.ReasonForError(err)
+			if refusal != "" && refusal == t.refusal {
+				problem = t.problem // the words for several mistakes vary from try to try, and each would be logged
+			}
+			t.isWaiting, t.refusal = isWait(err), refusal
+			t.end(k.round, problem)
 			worked = true
 		}
 	}

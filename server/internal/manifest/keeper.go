@@ -161,7 +161,7 @@ func (k *Keeper) plan() {
 			if old := before[t.key]; old != nil {
 				t.applied = old.applied
 				if t.resource == old.resource && d.file == old.file && bytes.Equal(d.json, old.json) {
-					t.attempt, t.due = old.attempt, 0
+					t.attempt, t.due, t.refusal = old.attempt, 0, old.refusal
 				}
 			}
 			if k.ordered = append(k.ordered, t); t.key.Resource != "" {

@@ -1,0 +1,179 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// board is a Keeper over a real store and directory. A test runs its rounds, so nothing depends on time.
+type board struct {
+	*Keeper
+	t     *testing.T
+	lines bytes.Buffer
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func catalogWith(switches map[string]bool) func() *resources.Catalog {
+	catalog := must(resources.BuiltIn(resources.ServiceRanges{
+		ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767,
+	}, switches))
+	return func() *resources.Catalog { return catalog }
+}
+
+func newBoard(t *testing.T) *board {
+	store := must(sqlstore.Open(t.Context(), sqlstore.Options{Logger: slog.Default()}))
+	var running sync.WaitGroup
+	running.Go(func() { _ = store.Run(t.Context()) })
+	t.Cleanup(func() {
+		running.Wait()
+		_ = store.Close()
+	})
+	b, catalog := &board{t: t}, catalogWith(map[string]bool{"extensions/v1beta1": true})
+	b.Keeper = New(Options{
+		Dir: filepath.Join(t.TempDir(), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
+		Registry: resources.NewRegistry(store, catalog(), slog.Default()), Logger: slog.New(slog.NewTextHandler(&b.lines, nil)),
+	})
+	check(os.Mkdir(b.Dir, 0o700))
+	b.create("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
+	return b
+}
+
+func (b *board) restart() { b.Keeper = New(b.Options) }
+
+func (b *board) run(rounds int) {
+	for range rounds {
+		b.step(b.t.Context())
+	}
+}
+
+// settle runs until whatever is going to happen has.
+func (b *board) settle() { b.run(quietRounds + 2*longestPause) }
+
+func (b *board) write(name string, documents ...string) {
+	check(os.MkdirAll(filepath.Dir(b.pathOf(name)), 0o700))
+	check(os.WriteFile(b.pathOf(name), []byte(strings.Join(documents, "---\n")), 0o600))
+}
+
+func (b *board) remove(name string) { check(os.RemoveAll(b.pathOf(name))) }
+
+func configMap(name, value string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  v: %s\n", name, value)
+}
+
+func inNamespace(namespace, document string) string {
+	return strings.Replace(document, "metadata:\n", "metadata:\n  namespace: "+namespace+"\n", 1)
+}
+
+func namespace(name string) string {
+	return "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: " + name + "\n"
+}
+
+func deployment(apiVersion string) string {
+	return "apiVersion: " + apiVersion + `
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: app, image: "app:1"}]}
+`
+}
+
+func (b *board) request(resource, name string) *resources.Request {
+	req := &resources.Request{Resource: b.Catalog().Stored(resource), Name: name, FieldManager: "someone"}
+	if req.Resource.Namespaced {
+		req.Namespace = "default"
+	}
+	if namespace, name, ok := strings.Cut(name, "/"); ok {
+		req.Namespace, req.Name = namespace, name
+	}
+	return req
+}
+
+func (b *board) create(resource string, obj resources.Object) {
+	req := b.request(resource, "")
+	req.Namespace = obj.GetNamespace()
+	must(b.Registry.Create(b.t.Context(), req, obj))
+}
+
+func (b *board) get(resource, name string) resources.Object {
+	b.t.Helper()
+	obj, err := b.Registry.Read(b.t.Context(), b.request(resource, name))
+	if err != nil {
+		b.t.Fatalf("%v; the log:\n%s", err, &b.lines)
+	}
+	return obj
+}
+
+func (b *board) edit(name string, change func(*corev1.ConfigMap)) {
+	must(b.Registry.Edit(b.t.Context(), b.request("configmaps", name), func(obj resources.Object) error {
+		change(obj.(*corev1.ConfigMap))
+		return nil
+	}))
+}
+
+func (b *board) delete(resource, name string) {
+	must(b.Registry.Delete(b.t.Context(), b.request(resource, name), new(metav1.DeleteOptions)))
+}
+
+func (b *board) revision() int64 {
+	_, newest, err := b.Store.Bounds(b.t.Context())
+	return must(newest, err)
+}
+
+// has checks all ConfigMaps, each given as name=value.
+func (b *board) has(want ...string) {
+	b.t.Helper()
+	var got []string
+	resource := b.Catalog().Stored("configmaps")
+	check(b.Registry.Each(b.t.Context(), resource, resource.All(""), func(obj resources.Object) error {
+		got = append(got, obj.GetName()+"="+obj.(*corev1.ConfigMap).Data["v"])
+		return nil
+	}))
+	if !slices.Equal(got, want) {
+		b.t.Fatalf("the ConfigMaps are %q, want %q; the log:\n%s", got, want, &b.lines)
+	}
+}
+
+// logged checks that the log has gained one line for each text, in order, and no other.
+func (b *board) logged(texts ...string) {
+	b.t.Helper()
+	if !slices.EqualFunc(slices.Collect(strings.Lines(b.lines.String())), texts, strings.Contains) {
+		b.t.Fatalf("want lines with %q, but the log is:\n%s", texts, &b.lines)
+	}
+	b.lines.Reset()
+}
+
+func (b *board) writesNothing(action func()) {
+	b.t.Helper()
+	before := b.revision()
+	if action(); b.revision() != before {
+		b.t.Fatalf("there were %d writes", b.revision()-before)
+	}
+}
