@@ -56,7 +56,7 @@ func newBoard(t *testing.T) *board {
 	b, catalog := &board{t: t}, catalogWith(map[string]bool{"extensions/v1beta1": true})
 	b.Keeper = New(Options{
 		Dir: filepath.Join(t.TempDir(), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
-		Registry: resources.NewRegistry(store, catalog(), slog.Default()), Logger: slog.New(slog.NewTextHandler(&b.lines, nil)),
+		Registry: resources.NewRegistry(store, catalog(), slog.Default(), time.Now), Logger: slog.New(slog.NewTextHandler(&b.lines, nil)),
 	})
 	check(os.Mkdir(b.Dir, 0o700))
 	b.create("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})

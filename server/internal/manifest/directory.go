@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"hash/maphash"
+	"io"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -93,27 +94,35 @@ func (d *directory) follow(name string, f *file, e entry) (changed bool) {
 	if f.accepted && !f.isChanging && e.err == nil && e.stamp == f.seenStamp && d.scans%rereadScans != 0 {
 		return false
 	}
-	var data []byte
-	if e.err == nil {
-		data, e.err = readFile(filepath.Join(d.root, name), e.stamp.size)
-	}
-	now := version{sum: maphash.Bytes(d.seed, data)}
-	if e.err != nil {
-		now = version{err: e.err.Error()}
-	}
+	now, _ := d.read(name, e, io.Discard)
 	heldStill := now == f.seen
-	f.seen, f.seenStamp = now, e.stamp
-	isNew := !f.accepted || now != f.version
-	if f.isChanging = isNew && !heldStill; f.isChanging {
+	f.seen, f.seenStamp, f.isChanging = now, e.stamp, !f.accepted || now != f.version
+	// A file that was refused for the size of all files together gets in once there is more room.
+	mayFit := f.roomLacked != 0 && maxTotalBytes-d.bytes >= f.roomLacked
+	if !heldStill || !f.isChanging && !mayFit {
 		return false
 	}
-	// A file that was refused for the size of all files together gets in once there is more room.
-	if !isNew && (f.roomLacked == 0 || maxTotalBytes-d.bytes <= f.roomLacked) {
+	data := bytes.NewBuffer(make([]byte, 0, min(e.stamp.size, maxFileBytes)))
+	loaded, err := d.read(name, e, data)
+	if f.isChanging = loaded != now; f.isChanging {
 		return false
 	}
 	f.accepted, f.version = true, now
-	d.load(name, f, data, e.err)
+	d.load(name, f, data.Bytes(), err)
 	return true
+}
+
+// read streams a file, so that looking at an unchanged one takes no memory.
+func (d *directory) read(name string, e entry, to io.Writer) (version, error) {
+	var sum maphash.Hash
+	sum.SetSeed(d.seed)
+	if e.err == nil {
+		e.err = copyFile(io.MultiWriter(&sum, to), filepath.Join(d.root, name), e.stamp.size)
+	}
+	if e.err != nil {
+		return version{err: e.err.Error()}, e.err
+	}
+	return version{sum: sum.Sum64()}, nil
 }
 
 func (d *directory) load(name string, f *file, data []byte, err error) {

@@ -128,18 +128,17 @@ func readDir(dir *os.File, most int) (children []fs.DirEntry, err error) {
 	return children, nil
 }
 
-// readFile does not wait for a writer, should the file have just become a FIFO.
-func readFile(name string, size int64) ([]byte, error) {
+// copyFile does not wait for a writer, should the file have just become a FIFO.
+func copyFile(to io.Writer, name string, size int64) error {
 	if size > maxFileBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
+		return fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
 	}
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, withoutPath(err)
+		return withoutPath(err)
 	}
-	data := make([]byte, size)
-	_, err = io.ReadFull(file, data)
-	return data, errors.Join(withoutPath(err), file.Close())
+	_, err = io.CopyN(to, file, size)
+	return errors.Join(withoutPath(err), file.Close())
 }
 
 func withoutPath(err error) error {
