@@ -66,10 +66,12 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 
 func (r *Resource) openWhole(stored Object) (Object, error) { return r.present(stored), nil }
 
-func (r *Resource) mergeWhole(obj, _ Object) (Object, error) {
+func (r *Resource) mergeWhole(obj, stored Object) (Object, error) {
 	if r.source != nil {
 		obj = r.toStored(obj)
-		r.stored.setDefaults(obj)
+		if r.stored.setDefaults(obj); stored != nil && exists(stored) {
+			r.prepareUpdate(obj, stored)
+		}
 	}
 	return obj, nil
 }

@@ -27,15 +27,16 @@ type Resource struct {
 	// Deprecation, if set, is a warning for whoever uses this name.
 	Deprecation string
 
-	definition *define.Erased // the rules, which see objects in their stored form
-	stored     *Resource      // the one among the equivalent names whose form that is
-	storedAs   string
-	toStored   func(Object) Object
-	validate   func(obj, old Object) field.ErrorList // what this name adds to the rules
-	causes     map[string]string
-	unlisted   bool
-	selectable map[string]string // from the fields that a selector may name to the stored ones
-	facets     map[string]*facet // by subresource, with "" for the resource itself
+	definition    *define.Erased // the rules, which see objects in their stored form
+	stored        *Resource      // the one among the equivalent names whose form that is
+	storedAs      string
+	toStored      func(Object) Object
+	prepareUpdate func(obj, old Object)
+	validate      func(obj, old Object) field.ErrorList // what this name adds to the rules
+	causes        map[string]string
+	unlisted      bool
+	selectable    map[string]string // from the fields that a selector may name to the stored ones
+	facets        map[string]*facet // by subresource, with "" for the resource itself
 }
 
 // class describes some stored objects, with all their names and subresources.
@@ -89,7 +90,7 @@ func newResource(d *define.Erased) *Resource {
 func (r *Resource) renamed(e *define.ErasedEquivalent) *Resource {
 	other := *r
 	other.Plural, other.Deprecation, other.unlisted = cmp.Or(e.Plural, r.Plural), e.Deprecation, e.Unlisted
-	other.validate, other.causes = e.Validate, e.Causes
+	other.prepareUpdate, other.validate, other.causes = e.PrepareUpdate, e.Validate, e.Causes
 	if e.Fields != nil {
 		other.selectable = map[string]string{"metadata.name": "metadata.name", "metadata.namespace": "metadata.namespace"}
 		maps.Copy(other.selectable, e.Fields)

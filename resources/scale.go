@@ -1,8 +1,11 @@
 package resources
 
 import (
+	"fmt"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -52,6 +55,10 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 			next := stored.DeepCopyObject().(Object)
 			*d.Scale(next).Wanted = autoscaling.Wanted(scale)
 			next.SetResourceVersion(scale.GetResourceVersion())
+			if uid := scale.GetUID(); uid != "" && uid != stored.GetUID() {
+				return nil, apierrors.NewConflict(schema.GroupResource{Group: r.GroupVersion.Group, Resource: r.Plural + "/scale"},
+					stored.GetName(), fmt.Errorf("the object with uid %.64s is gone", uid))
+			}
 			entries, err := owners(stored).ToParent(scale.GetManagedFields())
 			next.SetManagedFields(entries)
 			return next, err

@@ -67,6 +67,15 @@ func Blocks(owner types.UID) sqlstore.Tag { return sqlstore.SharedTag("blocks/" 
 // AwaitsCollector is the tag of each deleted object that has one of the garbage collector's finalizers.
 func AwaitsCollector() sqlstore.Tag { return sqlstore.SharedTag("collect") }
 
+// Uses is the tag of each object that uses a given one, as a pod on a node does its claims.
+func Uses(used sqlstore.Key) sqlstore.Tag {
+	return usesTag(used.Namespace, used.Resource+"/"+used.Name)
+}
+
+func usesTag(namespace, used string) sqlstore.Tag {
+	return sqlstore.SharedTag("uses/" + namespace + "/" + used)
+}
+
 func (r *Resource) tags(obj Object) (tags []sqlstore.Tag) {
 	for _, owner := range obj.GetOwnerReferences() {
 		if tags = append(tags, OwnedBy(owner.UID)); ptr.Deref(owner.BlockOwnerDeletion, false) {
@@ -75,6 +84,9 @@ func (r *Resource) tags(obj Object) (tags []sqlstore.Tag) {
 	}
 	if obj.GetDeletionTimestamp() != nil && slices.ContainsFunc(obj.GetFinalizers(), isCollectorFinalizer) {
 		tags = append(tags, AwaitsCollector())
+	}
+	for _, used := range r.definition.Uses(obj) {
+		tags = append(tags, usesTag(obj.GetNamespace(), used))
 	}
 	if r.definition.Claims != nil {
 		for _, name := range r.definition.Claims(obj) {

@@ -101,9 +101,14 @@ type candidates struct {
 // candidates returns nil if a scan is the better way to fill the page.
 func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept history) (found *candidates, err error) {
 	// The search is fastest when its first byte is rare, which the leading comma is not.
-	hint := []byte(strings.TrimPrefix(cmp.Or(q.labelHint(), q.fieldHint()), ","))
+	var hints [][]byte
+	for _, hint := range append(q.labelHints(), q.fieldHint()) {
+		if hint != "" {
+			hints = append(hints, []byte(strings.TrimPrefix(hint, ",")))
+		}
+	}
 	s := span{resource: q.Resource}
-	if s.first, s.last = q.paths(); len(hint) == 0 || s.first == s.last {
+	if s.first, s.last = q.paths(); len(hints) == 0 || s.first == s.last {
 		return nil, nil
 	}
 	d := c.get(s)
@@ -120,7 +125,7 @@ func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept hist
 	if !d.serves(listedAt, kept) || d.text == nil {
 		return nil, nil
 	}
-	if found = d.search(hint, q.From); found == nil {
+	if found = d.search(hints, q.From); found == nil {
 		return nil, nil
 	}
 	const changedSince = `SELECT key FROM log WHERE revision > ? AND resource = ? AND key >= ? AND key < ?`
@@ -133,24 +138,28 @@ func (c *digests) candidates(db session, q *ListQuery, listedAt int64, kept hist
 	return found, err
 }
 
-func (d *digest) pathAt(start int32) []byte {
-	path, _, _ := bytes.Cut(d.text[start:], []byte{0})
-	return path
+func (d *digest) textAt(start int32) []byte {
+	text, _, _ := bytes.Cut(d.text[start:], []byte{0})
+	return text
 }
 
-// search returns nil when the hint is in too many of the rows.
-func (d *digest) search(hint []byte, from string) *candidates {
+// search returns nil when the hints are in too many of the rows.
+func (d *digest) search(hints [][]byte, from string) *candidates {
 	found := &candidates{paths: []string{}}
-	first, _ := slices.BinarySearchFunc(d.starts, []byte(from), func(start int32, from []byte) int { return bytes.Compare(d.pathAt(start), from) })
+	first, _ := slices.BinarySearchFunc(d.starts, []byte(from), func(start int32, from []byte) int { return bytes.Compare(d.textAt(start), from) })
 	row := first
 	for row < len(d.starts) {
-		offset := bytes.Index(d.text[d.starts[row]:], hint)
+		offset := bytes.Index(d.text[d.starts[row]:], hints[0])
 		if offset < 0 {
 			row = len(d.starts)
 			break
 		}
 		row, _ = slices.BinarySearch(d.starts, d.starts[row]+int32(offset)+1)
-		path := string(d.pathAt(d.starts[row-1]))
+		path := string(d.textAt(d.starts[row-1]))
+		attributes := d.textAt(d.starts[row-1] + int32(len(path)) + 1)
+		if slices.ContainsFunc(hints[1:], func(hint []byte) bool { return !bytes.Contains(attributes, hint) }) {
+			continue
+		}
 		if len(found.paths) == maxCandidates {
 			found.next = path
 			break

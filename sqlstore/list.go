@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"time"
 )
 
@@ -35,8 +36,8 @@ type Page struct {
 // A row that changed after the listed revision passes the hints: its attributes back then are not known here.
 func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query string, args []any, err error) {
 	first, last := q.paths()
-	labelHint, fieldHint := q.labelHint(), q.fieldHint()
-	args = []any{q.Resource, max(first, q.From), last, listedAt, labelHint, fieldHint}
+	fieldHint := q.fieldHint()
+	args = []any{q.Resource, max(first, q.From), last, listedAt, nil, fieldHint}
 
 	columns, source, keys, test := `latest.key, latest.revision`, `latest`, `BETWEEN ?2 AND ?3`, `live`
 	if !q.OmitBodies {
@@ -48,8 +49,9 @@ func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query
 	if fieldHint != "" {
 		test = `instr(latest.fields, ?6) AND ` + test
 	}
-	if labelHint != "" {
-		test = `instr(latest.labels, ?5) AND ` + test
+	for _, hint := range q.labelHints() {
+		args = append(args, hint)
+		test = `instr(latest.labels, ?` + strconv.Itoa(len(args)) + `) AND ` + test
 	}
 	if listedAt < head {
 		test += ` OR latest.revision > ?4`
@@ -57,7 +59,7 @@ func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query
 	if among != nil {
 		var list []byte
 		list, err = json.Marshal(among.paths)
-		keys, args = `IN (SELECT value FROM json_each(?7))`, append(args, string(list))
+		keys, args[4] = `IN (SELECT value FROM json_each(?5))`, string(list)
 	}
 	return `SELECT ` + columns + ` FROM ` + source + ` WHERE latest.resource = ?1 AND latest.key ` + keys +
 		` AND (` + test + `) ORDER BY latest.key`, args, err

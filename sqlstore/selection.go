@@ -54,25 +54,26 @@ func (s *Selection) paths() (first, last string) {
 	return path, path
 }
 
-// labelHint returns text that the labels of every match contain.
-func (s *Selection) labelHint() string {
+// labelHints returns texts that the labels of every match contain, those with a value first.
+// One alone would not do, since nearly all objects may share a label such as managed-by.
+func (s *Selection) labelHints() []string {
+	const most = 4
 	if s.Labels == nil {
-		return ""
+		return nil
 	}
-	hint := ""
+	var pairs, keys []string
 	requirements, _ := s.Labels.Requirements()
 	for _, r := range requirements {
 		switch r.Operator() {
-		case selection.Equals, selection.DoubleEquals, selection.In:
+		case selection.Equals, selection.DoubleEquals, selection.In, selection.Exists:
 			if values := r.ValuesUnsorted(); len(values) == 1 {
-				return string(NewAttributes(map[string]string{r.Key(): values[0]}))
+				pairs = append(pairs, string(NewAttributes(map[string]string{r.Key(): values[0]})))
+			} else {
+				keys = append(keys, ","+r.Key()+"=")
 			}
-			hint = "," + r.Key() + "="
-		case selection.Exists:
-			hint = "," + r.Key() + "="
 		}
 	}
-	return hint
+	return append(pairs, keys...)[:min(len(pairs)+len(keys), most)]
 }
 
 // fieldHint returns text that the fields of every match contain.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,11 +53,17 @@ func TestRollbackRestoresATemplateFromItsReplicaSet(t *testing.T) {
 func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{DataDir: t.TempDir()})
-	const budgets, count = "/apis/policy/v1/namespaces/default/poddisruptionbudgets", 12
-	c.create(budgets, `{"metadata":{"name":"web"},"spec":{"minAvailable":9,"selector":{"matchLabels":{"app":"web"}}}}`)
-	c.patch(budgets+"/web/status", `{"status":{"observedGeneration":1,"disruptionsAllowed":3,"currentHealthy":12,"desiredHealthy":9,"expectedPods":12}}`)
+	const budgets, count = "/apis/policy/v1/namespaces/default/poddisruptionbudgets", 30
+	// Large objects share a budget of memory, which an eviction must not hold while it waits for more.
+	enlarge := func(path string, size int) {
+		c.patch(path, `{"metadata":{"annotations":{"a":"`+strings.Repeat("x", size)+`"}}}`)
+	}
+	c.create(budgets, `{"metadata":{"name":"web"},"spec":{"minAvailable":27,"selector":{"matchLabels":{"app":"web"}}}}`)
+	c.patch(budgets+"/web/status", `{"status":{"observedGeneration":1,"disruptionsAllowed":3,"currentHealthy":30,"desiredHealthy":27,"expectedPods":30}}`)
+	enlarge(budgets+"/web", 200<<10)
 	for i := range count {
 		c.runPod(fmt.Sprint("p", i), fmt.Sprint("192.0.2.", i+1), 80)
+		enlarge(fmt.Sprint(pods, "/p", i), 200<<10)
 	}
 	codes := make(chan int)
 	for i := range count {
@@ -68,7 +75,7 @@ func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
 	for range count {
 		tally[<-codes]++
 	}
-	equal(t, "codes", fmt.Sprint(tally), "map[201:3 429:9]")
+	equal(t, "codes", fmt.Sprint(tally), "map[201:3 429:27]")
 	for _, pod := range must(c.typed.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})).Items {
 		equal(t, pod.Name+" is marked as disrupted if it is going", len(pod.Status.Conditions) == 2, pod.DeletionTimestamp != nil)
 	}

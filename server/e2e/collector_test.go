@@ -136,6 +136,22 @@ func TestTheCollectorCatchesUpOnWhatHappenedWhileItWasOff(t *testing.T) {
 	start(t, config).get(secrets + "/off")
 }
 
+func TestWhatIsSwitchedOffHoldsUpNoDelete(t *testing.T) {
+	t.Parallel()
+	config := server.Config{DataDir: t.TempDir()}
+	c := start(t, config)
+	c.create(namespaces, named("doomed"))
+	c.create(doomed+"/secrets", `{"metadata":{"name":"held","finalizers":["example.com/hold"]}}`)
+	c.create("/api/v1/namespaces/default/secrets", owned("blocker", reference(c.create(configMaps, named("owner")))))
+	c.stop()
+	config.RuntimeConfig = map[string]bool{"v1/secrets": false}
+	c = start(t, config)
+	c.remove(doomed)
+	c.remove(configMaps + "/owner?propagationPolicy=Foreground")
+	c.awaitCode(http.StatusNotFound, doomed)
+	c.awaitCode(http.StatusNotFound, configMaps+"/owner")
+}
+
 func TestEachNamespaceKeepsADefaultServiceAccount(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{})

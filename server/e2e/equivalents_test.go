@@ -92,6 +92,12 @@ func TestOldManifestsGetTheDefaultsThatTheyRelyOn(t *testing.T) {
 	c.has(deployments+"/web", "metadata.annotations.deprecated.deployment.rollback.to", "4")
 	c.has(oldGroup+"deployments/web", "spec.rollbackTo.revision", "4", "metadata.annotations", "")
 
+	c.expect(http.StatusOK, http.MethodPut, oldGroup+"deployments/web", strings.Replace(bare, `"app":"web"`, `"app":"web","new":"label"`, 1))
+	c.has(deployments+"/web", "spec.selector.matchLabels", `{"app":"web"}`, "spec.template.metadata.labels.new", "label")
+	unlabelled := c.create(replicaSets, workload("new", "app:1"))
+	equal(t, "version after an empty patch", c.patch(oldGroup+"replicasets/new", "{}").version(), unlabelled.version())
+	c.expect(http.StatusConflict, http.MethodPatch, replicaSets+"/new/scale", `{"metadata":{"uid":"other"}}`, mergePatch)
+
 	c.create(oldGroup+"daemonsets", bare)
 	c.has(oldGroup+"daemonsets/web", "spec.updateStrategy.type", "OnDelete", "spec.templateGeneration", "1")
 

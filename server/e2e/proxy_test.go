@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gorilla/websocket"
 
@@ -35,6 +36,9 @@ func backend(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "/new?a=b", http.StatusFound)
 	case strings.Contains(r.URL.Path, "waiting"):
 		http.Error(w, "not started", http.StatusBadRequest)
+	case r.URL.Path == "/after":
+		_, _ = io.ReadAll(r.Body)
+		<-time.After(must(time.ParseDuration(r.URL.RawQuery)))
 	default:
 		body, _ := io.ReadAll(r.Body)
 		_, _ = fmt.Fprintln(w, r.Method, r.URL.RequestURI(), string(body), r.Header)
@@ -66,7 +70,7 @@ func TestAServiceIsProxiedThroughItsEndpoints(t *testing.T) {
 	t.Parallel()
 	target := httptest.NewServer(http.HandlerFunc(backend))
 	t.Cleanup(target.Close)
-	c := start(t, server.Config{Dial: dialOnly("192.0.2.1:8080", target)})
+	c := start(t, server.Config{Dial: dialOnly("192.0.2.1:8080", target), StallTimeout: 3 * time.Second})
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.create(services, `{"metadata":{"name":"web"},"spec":{"ports":[{"name":"http","port":80},{"name":"down","port":81}]}}`)
 	c.create("/api/v1/namespaces/default/endpoints", `{"metadata":{"name":"web"},"subsets":[{
@@ -74,12 +78,13 @@ func TestAServiceIsProxiedThroughItsEndpoints(t *testing.T) {
 	const proxy = services + "/web:http/proxy"
 
 	for _, client := range []*cluster{c, c.overHTTP2()} {
-		for _, path := range []string{"/", "/a//b/", "/a%2Fb/status?watch=true&x=%20"} {
+		for _, path := range []string{"/", "/a//b/", "/a%2Fb/status?watch=true&x=%20", "/a?x=1;y=100%"} {
 			c.checkRelayed(string(client.expect(http.StatusOK, http.MethodGet, proxy+path, "", "Impersonate-User: x").body), "GET "+path+" ")
 		}
 		c.checkRelayed(string(client.expect(http.StatusOK, http.MethodPut, services+"/http:web:80/proxy/x", "text").body), "PUT /x text")
 		client.expect(http.StatusServiceUnavailable, http.MethodPost, services+"/web:down/proxy/", "text")
 	}
+	c.expect(http.StatusOK, http.MethodPost, proxy+"/after?4s", "a target that is slow is no client that has stalled")
 	equal(t, "redirect", c.expect(http.StatusFound, http.MethodGet, proxy+"/moved", "").header.Get("Location"), proxy+"/new?a=b")
 	equal(t, "redirect", c.expect(http.StatusMovedPermanently, http.MethodGet, proxy+"?a=b", "").header.Get("Location"), proxy+"/?a=b")
 	c.expect(http.StatusUnauthorized, http.MethodGet, proxy+"/", "", "Authorization:")

@@ -58,6 +58,7 @@ func Pods() *define.Erased {
 				Warn:     warnOfPodIPs,
 			}},
 		},
+		Uses:          claimsInUse,
 		GracePeriod:   podGracePeriod,
 		Fields:        podFields,
 		FieldAliases:  map[string]string{"spec.host": "spec.nodeName"},
@@ -97,6 +98,22 @@ func warnOfPodIPs(p, _ *corev1.Pod) (warnings []string) {
 		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "hostIPs").Index(i).Child("ip"), address.IP)...)
 	}
 	return warnings
+}
+
+func claimsInUse(p *corev1.Pod) (used []string) {
+	if p.Spec.NodeName == "" {
+		return nil
+	}
+	// A pod that is deleted in the foreground waits for its own claims, which so must not wait for it.
+	hasStopped := ptr.Deref(p.DeletionGracePeriodSeconds, 1) == 0
+	for _, volume := range p.Spec.Volumes {
+		if source := volume.PersistentVolumeClaim; source != nil {
+			used = append(used, "persistentvolumeclaims/"+source.ClaimName)
+		} else if volume.Ephemeral != nil && !hasStopped {
+			used = append(used, "persistentvolumeclaims/"+p.Name+"-"+volume.Name)
+		}
+	}
+	return used
 }
 
 func hasFinished(p *corev1.Pod) bool {

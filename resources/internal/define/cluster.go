@@ -15,6 +15,7 @@ type Cluster interface {
 	Each(resource schema.GroupResource, namespace, labelSelector string, visit func(Object) error) error
 	// Edit calls edit on a copy of an object and writes it by a subresource's rule, again after a conflict.
 	// Only an edit of the resource itself is recorded in managedFields.
+	// It holds a share of the budget for large objects, so edit itself must not write, and neither may Admit or Vet.
 	Edit(resource schema.GroupResource, namespace, name, subresource string, edit func(Object) error) error
 	Delete(resource schema.GroupResource, namespace, name string, options *metav1.DeleteOptions) error
 

@@ -81,6 +81,8 @@ type Resource[T Object] struct {
 	PodTemplate func(obj T) *corev1.PodTemplateSpec
 	// Claims names what no two objects may hold at once, such as an address. The commit enforces that.
 	Claims func(obj T) []string
+	// Uses names other objects of its namespace, as RESOURCE/NAME, so that their users can be found without a scan.
+	Uses func(obj T) []string
 
 	// GracePeriod returns the seconds for which a deleted object stays. The client may have asked for some.
 	GracePeriod func(obj T, asked *int64) int64

@@ -22,6 +22,8 @@ type Equivalent[T, S Object] struct {
 	FromStored func(obj S) T
 	// Default runs before the stored resource's.
 	Default func(obj T)
+	// PrepareUpdate sees an update once it has been converted.
+	PrepareUpdate func(obj, old S)
 	// Validate adds to the stored resource's rules, for writes under this name. On a create, old is nil.
 	Validate func(obj, old S) field.ErrorList
 	// Fields, if set, maps every field that a selector may name here to the stored resource's name for it.
@@ -39,6 +41,11 @@ type ErasedEquivalent = Equivalent[Object, Object]
 // Erase hides the Go types.
 func (e Equivalent[T, S]) Erase() *ErasedEquivalent {
 	return &ErasedEquivalent{
+		PrepareUpdate: func(obj, old Object) {
+			if e.PrepareUpdate != nil {
+				e.PrepareUpdate(obj.(S), old.(S))
+			}
+		},
 		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields, Causes: e.Causes,
 		ToStored:   func(obj Object) Object { return e.ToStored(obj.(T)) },
 		FromStored: func(obj Object) Object { return e.FromStored(obj.(S)) },

@@ -22,6 +22,7 @@ func (r Resource[T]) Erase() *Erased {
 		Warn:           eraseComparison(r.Warn),
 		Vet:            eraseAdmission(r.Vet),
 		Update:         r.Update.erase(),
+		Uses:           eraseQuery(r.Uses),
 		BeginDelete:    eraseQuery(r.BeginDelete),
 		Lingers:        eraseQuery(r.Lingers),
 		Fields:         eraseQuery(r.Fields),

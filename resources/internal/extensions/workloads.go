@@ -22,8 +22,15 @@ func defaultFromTemplate(metadata *metav1.ObjectMeta, selector **metav1.LabelSel
 		return
 	}
 	define.OrPointer(selector, metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)})
-	if len(metadata.Labels) == 0 {
+	if len(metadata.Labels) == 0 && metadata.CreationTimestamp.IsZero() { // a stored object has been left without them
 		metadata.Labels = maps.Clone(template.Labels)
+	}
+}
+
+// keepSelector lets an old manifest add a label to its template, which changes the default but may not change the selector.
+func keepSelector(selector **metav1.LabelSelector, template *corev1.PodTemplateSpec, old *metav1.LabelSelector) {
+	if s := *selector; s != nil && len(s.MatchExpressions) == 0 && maps.Equal(s.MatchLabels, template.Labels) {
+		*selector = old
 	}
 }
 
@@ -47,6 +54,7 @@ func takeNumber(metadata *metav1.ObjectMeta, key string) (number int64, found bo
 func Deployments() *define.ErasedEquivalent {
 	return define.Equivalent[*v1beta1.Deployment, *appsv1.Deployment]{
 		GroupVersion: v1beta1.SchemeGroupVersion, Deprecation: deprecation("Deployment", "apps/v1"), Default: defaultDeployment,
+		PrepareUpdate: func(d, old *appsv1.Deployment) { keepSelector(&d.Spec.Selector, &d.Spec.Template, old.Spec.Selector) },
 		ToStored: func(old *v1beta1.Deployment) *appsv1.Deployment {
 			d := byName[appsv1.Deployment](old)
 			if to := old.Spec.RollbackTo; to != nil {
@@ -83,6 +91,7 @@ func ReplicaSets() *define.ErasedEquivalent {
 	return define.Equivalent[*v1beta1.ReplicaSet, *appsv1.ReplicaSet]{
 		GroupVersion: v1beta1.SchemeGroupVersion, Deprecation: deprecation("ReplicaSet", "apps/v1"),
 		ToStored: byName[appsv1.ReplicaSet, v1beta1.ReplicaSet], FromStored: byName[v1beta1.ReplicaSet, appsv1.ReplicaSet],
+		PrepareUpdate: func(s, old *appsv1.ReplicaSet) { keepSelector(&s.Spec.Selector, &s.Spec.Template, old.Spec.Selector) },
 		Default: func(s *v1beta1.ReplicaSet) {
 			defaultFromTemplate(&s.ObjectMeta, &s.Spec.Selector, &s.Spec.Template)
 			define.OrPointer(&s.Spec.Replicas, 1)
@@ -94,6 +103,7 @@ func ReplicaSets() *define.ErasedEquivalent {
 func DaemonSets() *define.ErasedEquivalent {
 	return define.Equivalent[*v1beta1.DaemonSet, *appsv1.DaemonSet]{
 		GroupVersion: v1beta1.SchemeGroupVersion, Deprecation: deprecation("DaemonSet", "apps/v1"), Default: defaultDaemonSet,
+		PrepareUpdate: func(d, old *appsv1.DaemonSet) { keepSelector(&d.Spec.Selector, &d.Spec.Template, old.Spec.Selector) },
 		ToStored: func(old *v1beta1.DaemonSet) *appsv1.DaemonSet {
 			d := byName[appsv1.DaemonSet](old)
 			if generation := old.Spec.TemplateGeneration; generation != 0 {

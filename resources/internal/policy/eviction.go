@@ -44,30 +44,41 @@ func evict(c define.Cluster, namespace, name string, request runtime.Object) (*m
 		c.MakeDryRun()
 	}
 	pods := corev1.Resource("pods")
-	var judged types.UID
-	isPaidFor := false
-	// Judging inside the edit has a pod judged again if it changes meanwhile, by becoming ready for one.
-	err := define.Edit(c, pods, namespace, name, "status", func(pod *corev1.Pod) (err error) {
-		if want := options.Preconditions; want != nil &&
-			(ptr.Deref(want.UID, pod.UID) != pod.UID || ptr.Deref(want.ResourceVersion, pod.ResourceVersion) != pod.ResourceVersion) {
-			return apierrors.NewConflict(corev1.Resource("Pod"), name, errors.New("the preconditions are for another uid or resourceVersion"))
+	for paidFor := types.UID(""); ; {
+		judged, err := define.Get[*corev1.Pod](c, pods, namespace, name)
+		if err != nil {
+			return nil, err
 		}
-		if !isPaidFor || judged != pod.UID {
-			if isPaidFor, err = consultBudget(c, pod); err != nil {
-				return err
+		if want := options.Preconditions; want != nil &&
+			(ptr.Deref(want.UID, judged.UID) != judged.UID || ptr.Deref(want.ResourceVersion, judged.ResourceVersion) != judged.ResourceVersion) {
+			return nil, apierrors.NewConflict(corev1.Resource("Pod"), name, errors.New("the preconditions are for another uid or resourceVersion"))
+		}
+		uid, version := judged.UID, judged.ResourceVersion
+		if paidFor != uid {
+			if spent, err := consultBudget(c, judged); err != nil {
+				return nil, err
+			} else if spent {
+				paidFor = uid
 			}
 		}
-		judged = pod.UID
-		core.SetPodCondition(pod, corev1.PodCondition{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
+		// A pod that was let go for free is judged again if it has changed, since it may have become ready.
+		errChanged := errors.New("changed")
+		err = define.Edit(c, pods, namespace, name, "status", func(pod *corev1.Pod) error {
+			if pod.UID != paidFor && pod.ResourceVersion != version {
+				return errChanged
+			}
+			core.SetPodCondition(pod, corev1.PodCondition{
+				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
+			})
+			return nil
 		})
-		return nil
-	})
-	if err == nil {
-		options.Preconditions = &metav1.Preconditions{UID: &judged}
-		err = c.Delete(pods, namespace, name, options)
+		if err == nil {
+			options.Preconditions = &metav1.Preconditions{UID: &uid}
+			return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, c.Delete(pods, namespace, name, options)
+		} else if !errors.Is(err, errChanged) {
+			return nil, err
+		}
 	}
-	return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, err
 }
 
 // consultBudget refuses the eviction of a pod or allows it, and reports whether that used up some of a budget.

@@ -28,12 +28,9 @@ func (h *Handler) route(x *exchange) error {
 		x.writer.Header().Set("WWW-Authenticate", "Bearer")
 		return apierrors.NewUnauthorized("Unauthorized")
 	}
+	var badQuery error
 	if raw := x.request.URL.RawQuery; raw != "" {
-		// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.
-		var err error
-		if x.query, err = url.ParseQuery(raw); err != nil {
-			return apierrors.NewBadRequest("the query cannot be parsed: " + err.Error())
-		}
+		x.query, badQuery = url.ParseQuery(raw)
 	}
 	if route := h.Routes[path]; route != nil {
 		if err := checkReadOnly(x); err != nil {
@@ -45,9 +42,9 @@ func (h *Handler) route(x *exchange) error {
 	}
 	switch parts := strings.Split(path, "/"); {
 	case parts[0] == "api" && len(parts) > 2:
-		return h.serveResource(x, schema.GroupVersion{Version: parts[1]}, parts[2:], len(parts))
+		return h.serveResource(schema.GroupVersion{Version: parts[1]}, parts[2:], &call{exchange: x, segments: len(parts), badQuery: badQuery})
 	case parts[0] == "apis" && len(parts) > 3 && parts[1] != "":
-		return h.serveResource(x, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:], len(parts))
+		return h.serveResource(schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:], &call{exchange: x, segments: len(parts), badQuery: badQuery})
 	default:
 		return h.serveDescription(x, parts)
 	}
@@ -59,18 +56,23 @@ type call struct {
 	resources.Request
 	// segments is how many the path has up to the end of the subresource's name.
 	segments int
+	badQuery error
 }
 
 func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Form: c.Form()} }
 
-func (h *Handler) serveResource(x *exchange, version schema.GroupVersion, parts []string, segments int) error {
+func (h *Handler) serveResource(version schema.GroupVersion, parts []string, c *call) error {
+	x := c.exchange
 	underWatchPrefix := parts[0] == "watch"
 	if underWatchPrefix {
 		parts = parts[1:]
 	}
-	c := &call{exchange: x, segments: segments}
 	if err := c.locate(h.Catalog, version, parts); err != nil {
 		return err
+	}
+	// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.
+	if c.badQuery != nil && !c.Resource.TakesPath(c.Subresource) {
+		return apierrors.NewBadRequest("the query cannot be parsed: " + c.badQuery.Error())
 	}
 	c.Warn = x.warn
 	if c.Resource.Deprecation != "" {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,8 @@ type backend struct {
 // keepBackends keeps the Endpoints and the EndpointSlices of each Service that has a selector.
 // It holds only the selectors, and pods are not watched at all while there are none.
 func (s *Set) keepBackends(ctx context.Context) error {
-	due, changes := newQueue(), s.newTriggers()
+	const longestRest = 3 * time.Second
+	due, changes, restsUntil := newQueue(), s.newTriggers(), map[sqlstore.Key]time.Time{}
 	defer changes.clear()
 	return s.drive(ctx, due, func(ctx context.Context, key sqlstore.Key) error {
 		obj, err := s.Registry.Read(ctx, s.request(key))
@@ -41,6 +41,7 @@ func (s *Set) keepBackends(ctx context.Context) error {
 		service, exists := obj.(*corev1.Service)
 		if !exists || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
 			changes.set(key, nil)
+			delete(restsUntil, key)
 			if !exists {
 				err = s.deleteOwnEndpoints(ctx, key)
 			}
@@ -48,13 +49,17 @@ func (s *Set) keepBackends(ctx context.Context) error {
 		}
 
 		// A large Service is looked at less often, so that a rollout takes a bounded share of the CPU.
-		var pause atomic.Int64
+		began := time.Now()
+		if rest := restsUntil[key].Sub(began); rest > 0 {
+			due.AddAfter(key, rest)
+			return nil
+		}
+		defer func() { restsUntil[key] = time.Now().Add(min(4*time.Since(began), longestRest)) }()
 		pods := s.all(storedPods, key.Namespace)
 		pods.Labels = labels.SelectorFromValidatedSet(service.Spec.Selector)
-		changes.set(key, func() { due.AddAfter(key, max(time.Duration(pause.Load()), 5*time.Millisecond)) }, s.watchedFor(key, pods)...)
-		began := time.Now()
+		changes.set(key, func() { due.Add(key) }, s.watchedFor(key, pods)...)
 		backends, err := s.backendsOf(ctx, service, pods)
-		if pause.Store(int64(min(4*time.Since(began), time.Second))); err != nil {
+		if err != nil {
 			return err
 		}
 		if s.runs(endpoints, storedEndpoints) {

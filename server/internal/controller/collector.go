@@ -110,7 +110,9 @@ func (c *collector) handle(ctx context.Context, changes []sqlstore.Change) error
 	return c.together(ctx, due, c.review)
 }
 
-func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, visit func(context.Context, sqlstore.Key) error) error {
+type visitor func(context.Context, *ownerStates, sqlstore.Key) error
+
+func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, visit visitor) error {
 	return c.Store.EachTagged(ctx, query, func(page []sqlstore.Tagged) error {
 		keys := sets.New[sqlstore.Key]()
 		for _, tagged := range page {
@@ -121,13 +123,14 @@ func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, vis
 }
 
 // together visits several keys at a time, each again if it loses a race.
-func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit func(context.Context, sqlstore.Key) error) error {
+func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit visitor) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(collectorWorkers)
+	owners := &ownerStates{collector: c, known: map[ownerIdentity]ownerState{}}
 	for key := range keys {
 		workers.Go(func() error {
 			for {
-				if err := visit(ctx, key); !isRace(err) {
+				if err := visit(ctx, owners, key); !isRace(err) {
 					return c.dropRefusal(key, err)
 				}
 			}

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -27,24 +25,12 @@ func (c *collector) metadata(ctx context.Context, key sqlstore.Key) (*metav1.Obj
 	return metadata, err
 }
 
-// ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.
-func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key sqlstore.Key, isKnown bool) {
-	resource := c.Catalog.OfKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
-	if resource == nil || resource.Namespaced && namespace == "" {
-		return key, false
-	}
-	if key = (sqlstore.Key{Resource: resource.StoredAs(), Name: ref.Name}); resource.Namespaced {
-		key.Namespace = namespace
-	}
-	return key, true
-}
-
 func awaitsDependents(m *metav1.ObjectMeta) bool {
 	return m.DeletionTimestamp != nil && slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents)
 }
 
 // review does what is due for one object, as an owner or as a dependent.
-func (c *collector) review(ctx context.Context, key sqlstore.Key) error {
+func (c *collector) review(ctx context.Context, owners *ownerStates, key sqlstore.Key) error {
 	if !c.serves(key.Resource) {
 		return nil // what is switched off keeps its data
 	}
@@ -53,7 +39,7 @@ func (c *collector) review(ctx context.Context, key sqlstore.Key) error {
 	case err != nil:
 		return err
 	case m.DeletionTimestamp == nil:
-		return c.reviewOwners(ctx, key, m)
+		return c.reviewOwners(ctx, owners, key, m)
 	case slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents):
 		return c.orphanDependents(ctx, key, m.UID)
 	case !awaitsDependents(m):
@@ -69,7 +55,7 @@ func (c *collector) review(ctx context.Context, key sqlstore.Key) error {
 
 func (c *collector) orphanDependents(ctx context.Context, key sqlstore.Key, uid types.UID) error {
 	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
-	err := c.eachTagged(ctx, dependents, func(ctx context.Context, dependent sqlstore.Key) error {
+	err := c.eachTagged(ctx, dependents, func(ctx context.Context, _ *ownerStates, dependent sqlstore.Key) error {
 		_, err := c.Registry.Edit(ctx, c.request(dependent), func(obj resources.Object) error {
 			dropOwners(obj, sets.New(uid))
 			return nil
@@ -91,26 +77,20 @@ func dropOwners(obj resources.Object, uids sets.Set[types.UID]) {
 }
 
 // reviewOwners deletes an object that has lost all its owners. One that has any left only forgets the others.
-func (c *collector) reviewOwners(ctx context.Context, key sqlstore.Key, m *metav1.ObjectMeta) error {
+func (c *collector) reviewOwners(ctx context.Context, owners *ownerStates, key sqlstore.Key, m *metav1.ObjectMeta) error {
 	lost, isOwned, isAwaited := sets.New[types.UID](), false, false
 	for _, ref := range m.OwnerReferences {
-		ownerKey, isKnown := c.ownerKey(m.Namespace, &ref)
-		if !isKnown {
-			isOwned = true
-			continue
-		}
-		switch owner, err := c.metadata(ctx, ownerKey); {
-		case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
-			lost.Insert(ref.UID)
+		state, err := owners.stateOf(ctx, m.Namespace, &ref)
+		switch {
 		case err != nil:
 			return err
-		case awaitsDependents(owner):
-			lost.Insert(ref.UID)
-			isAwaited = true
-		case owner.DeletionTimestamp != nil && slices.Contains(owner.Finalizers, metav1.FinalizerOrphanDependents):
+		case state == orphaning:
 			return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropOwners(obj, sets.New(ref.UID)) })
-		default:
+		case state == present:
 			isOwned = true
+		default:
+			lost.Insert(ref.UID)
+			isAwaited = isAwaited || state == awaiting
 		}
 	}
 	switch {
@@ -138,19 +118,22 @@ func (c *collector) reviewOwners(ctx context.Context, key sqlstore.Key, m *metav
 	return err
 }
 
-// breakCycle follows what an object waits for, since all in a cycle would wait for ever. One blocker
-// of each is enough: as the others go, their owner is reviewed again.
+// breakCycle follows what an object waits for, since a cycle would wait for ever, as would the owner of something
+// that is switched off. One blocker of each is enough: as the others go, their owner is reviewed again.
 func (c *collector) breakCycle(ctx context.Context, waiting *metav1.ObjectMeta) error {
 	for seen := sets.New(waiting.UID); ; seen.Insert(waiting.UID) {
 		blocker, isBlocked, err := c.Store.FirstTagged(ctx, resources.Blocks(waiting.UID))
 		if err != nil || !isBlocked {
 			return err
 		}
-		if waiting, err = c.metadata(ctx, blocker); err != nil || !awaitsDependents(waiting) {
+		if waiting, err = c.metadata(ctx, blocker); err != nil {
 			return err
 		}
-		if seen.Has(waiting.UID) {
+		if seen.Has(waiting.UID) || !c.serves(blocker.Resource) {
 			return c.editSame(ctx, blocker, waiting.UID, unblockOwners)
+		}
+		if !awaitsDependents(waiting) {
+			return nil
 		}
 	}
 }

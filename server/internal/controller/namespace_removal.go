@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -94,6 +95,9 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 			if err := r.checkPresent(ctx); err != nil {
 				return err
 			}
+			if !r.Catalog.Serves(resource) {
+				return r.discard(ctx, records)
+			}
 			return r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource}, options, records, evenIfChanged)
 		})
 		if err == nil {
@@ -107,6 +111,16 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 		}
 	}
 	return held, nil
+}
+
+// discard removes objects that are switched off at once, since no client could finalize them.
+func (r *removal) discard(ctx context.Context, records []sqlstore.Record) error {
+	for _, record := range records {
+		if _, err := r.Store.Commit(ctx, sqlstore.Write{Operation: sqlstore.Delete, Record: record}); err != nil && !errors.Is(err, sqlstore.ErrConflict) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *removal) count(ctx context.Context, selection sqlstore.Selection) (count int, err error) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
@@ -52,37 +51,19 @@ func (s *Set) releaseClaims(ctx context.Context) error {
 		if err != nil || claim.GetDeletionTimestamp() == nil || !slices.Contains(claim.GetFinalizers(), claimFinalizer) {
 			return err
 		}
-		user, err := s.findUser(ctx, claim)
+		user, isUsed, err := s.Store.FirstTagged(ctx, resources.Uses(key))
 		if err != nil {
 			return err
 		}
-		if user == nil {
+		if !isUsed {
 			return s.editSame(ctx, key, claim.GetUID(), func(obj resources.Object) { dropFinalizer(obj, claimFinalizer) })
 		}
 		// Only that pod needs watching, but it may have gone before the watch began.
-		userKey := sqlstore.Key{Resource: storedPods, Namespace: key.Namespace, Name: user.Name}
-		users.set(key, func() { due.Add(key) }, only(userKey))
-		if present, err := s.Registry.Read(ctx, s.request(userKey)); err != nil || present.GetResourceVersion() != user.ResourceVersion {
+		users.set(key, func() { due.Add(key) }, only(user))
+		still, _, err := s.Store.FirstTagged(ctx, resources.Uses(key))
+		if still != user {
 			due.Add(key)
 		}
-		return nil
+		return err
 	}, s.enqueueDeleted(storedClaims, due))
-}
-
-func (s *Set) findUser(ctx context.Context, claim resources.Object) (user *corev1.Pod, err error) {
-	err = each(ctx, s, s.all(storedPods, claim.GetNamespace()), func(pod *corev1.Pod) {
-		if pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return mounts(pod, &volume, claim) }) {
-			user = pod
-		}
-	})
-	return user, err
-}
-
-func mounts(pod *corev1.Pod, volume *corev1.Volume, claim resources.Object) bool {
-	if source := volume.PersistentVolumeClaim; source != nil {
-		return source.ClaimName == claim.GetName()
-	}
-	// A pod that is deleted in the foreground waits for its own claims, which so must not wait for it.
-	hasStopped := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
-	return volume.Ephemeral != nil && !hasStopped && pod.Name+"-"+volume.Name == claim.GetName() && metav1.IsControlledBy(claim, pod)
 }

@@ -55,7 +55,9 @@ func (id *Identity) leadsHere(kubeconfig []byte, url string) bool {
 	var saved struct {
 		Clusters []cluster
 		Users    []user
-		Contexts []struct{ Context struct{ Cluster, User string } }
+		Contexts []struct {
+			Context struct{ Cluster, User string }
+		}
 	}
 	return yaml.Unmarshal(kubeconfig, &saved) == nil && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" &&
 		slices.ContainsFunc(saved.Users, func(u user) bool { return id.IsAdminToken(u.User.Token) }) &&

@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"bufio"
 	"io"
+	"net"
 	"net/http"
 	"time"
 )
@@ -30,6 +32,24 @@ func (c *clientWriter) FlushError() error {
 	return c.control.SetWriteDeadline(time.Time{})
 }
 
+// Hijack is for an upgrade.
+func (c *clientWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := c.control.Hijack()
+	return upgradedConn{conn, c.stallTimeout}, buffers, err
+}
+
+type upgradedConn struct {
+	net.Conn
+	stallTimeout time.Duration
+}
+
+func (c upgradedConn) Write(part []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(c.stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(part)
+}
+
 // clientReader does the same for an upload, which may take longer as a whole than a request to the API.
 type clientReader struct {
 	io.ReadCloser
@@ -38,5 +58,7 @@ type clientReader struct {
 
 func (c *clientReader) Read(into []byte) (int, error) {
 	_ = c.client.control.SetReadDeadline(time.Now().Add(c.client.stallTimeout)) // the read reports a connection that has gone
+	// Left in place, the deadline would end the request while it waits for the target.
+	defer func() { _ = c.client.control.SetReadDeadline(time.Time{}) }()
 	return c.ReadCloser.Read(into)
 }

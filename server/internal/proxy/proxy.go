@@ -49,6 +49,7 @@ func New(options Options) (*Proxy, error) {
 		return &http.Transport{
 			DialContext: options.Allowed.guard(options.Dial), TLSClientConfig: config, TLSHandshakeTimeout: connectTimeout,
 			DisableCompression: true, MaxIdleConns: 16, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
+			ResponseHeaderTimeout: 5 * time.Minute,
 		}
 	}
 	// No certificate names a pod's address, so as in Kubernetes none is checked.

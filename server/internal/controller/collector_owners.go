@@ -1,0 +1,73 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+type ownerState int
+
+const (
+	present ownerState = iota
+	gone
+	awaiting  // its dependents, in a foreground delete
+	orphaning // them
+)
+
+// ownerStates spares one page of dependents from each reading the same owner. An owner that is gone
+// stays so, and any other change to it is in the log and has its dependents reviewed again.
+type ownerStates struct {
+	*collector
+	mu    sync.Mutex
+	known map[ownerIdentity]ownerState
+}
+
+type ownerIdentity struct {
+	sqlstore.Key
+	uid types.UID
+}
+
+func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1.OwnerReference) (ownerState, error) {
+	key, isKnown := o.ownerKey(namespace, ref)
+	if !isKnown {
+		return present, nil
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	state, isRead := o.known[ownerIdentity{key, ref.UID}]
+	if isRead {
+		return state, nil
+	}
+	switch owner, err := o.metadata(ctx, key); {
+	case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
+		state = gone
+	case err != nil:
+		return present, err
+	case awaitsDependents(owner):
+		state = awaiting
+	case owner.DeletionTimestamp != nil && slices.Contains(owner.Finalizers, metav1.FinalizerOrphanDependents):
+		state = orphaning
+	}
+	o.known[ownerIdentity{key, ref.UID}] = state
+	return state, nil
+}
+
+// ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.
+func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key sqlstore.Key, isKnown bool) {
+	resource := c.Catalog.OfKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	if resource == nil || resource.Namespaced && namespace == "" {
+		return key, false
+	}
+	if key = (sqlstore.Key{Resource: resource.StoredAs(), Name: ref.Name}); resource.Namespaced {
+		key.Namespace = namespace
+	}
+	return key, true
+}
