@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -51,6 +52,9 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	patched, err := p.Apply(original)
 	if err != nil {
 		return nil, err
+	}
+	if len(patched) > MaxBodyBytes { // the libraries spell each of these in six bytes
+		patched = []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(patched)))
 	}
 	if err := document.CheckShape(patched); err != nil {
 		return nil, err

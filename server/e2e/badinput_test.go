@@ -120,3 +120,14 @@ func TestAnObjectWithThousandsOfFaultsGetsAShortAnswer(t *testing.T) {
 		t.Errorf("got %d bytes with the header %.500v", len(got.body), got.header)
 	}
 }
+
+func TestMarkupDoesNotCountSixTimesInAPatch(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	text := strings.Repeat("<&>", 300<<10) + `\u003c`
+	c.create(configMaps, withData("page", text))
+	for _, form := range []string{"merge", "strategic"} {
+		patched := c.expect(http.StatusOK, http.MethodPatch, configMaps+"/page", `{"data":{"`+form+`":"1"}}`, headerForms()[form])
+		equal(t, "the text is as it was", patched.object().Data["v"] == text, true)
+	}
+}
