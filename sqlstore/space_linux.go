@@ -12,7 +12,9 @@ func spaceAround(path string) (free, total int64, err error) {
 	err = syscall.Statfs(filepath.Dir(path), &fs)
 	blocks, blockSize := fs.Bavail, uint64(fs.Bsize)
 	if os.Geteuid() == 0 {
-		blocks = fs.Bfree
+		// Root may use the blocks that are kept from others, but not those that ext4 keeps for itself.
+		const mostKeptByExt4 = 4096
+		blocks = max(blocks, fs.Bfree-min(fs.Bfree, mostKeptByExt4))
 	}
 	return int64(blocks * blockSize), int64(fs.Blocks * blockSize), err
 }
