@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/coracle/coracle/server"
 )
 
 const (
@@ -22,13 +24,37 @@ const (
 	quietBytes   = 1 << 20
 )
 
-// tendMemory paces the collector and hands memory back after each burst of work, which Go by itself takes minutes to do.
-// It belongs to the command because it acts on the whole process.
-func tendMemory(ctx context.Context) {
+// collector holds the settings of Go's collector. They belong to the command because they act on the whole process.
+type collector struct {
+	ballast     []byte
+	inMemory    int64
+	cgroupLimit func() int64
+}
+
+// paceCollector sets whatever GOGC and GOMEMLIMIT have not.
+func paceCollector(config *server.Config, cgroupLimit func() int64) *collector {
+	c := &collector{cgroupLimit: cgroupLimit}
+	if len(config.InMemoryResources) > 0 {
+		c.inMemory = config.InMemoryBytes
+	}
 	if os.Getenv("GOGC") == "" {
-		defer runtime.KeepAlive(make([]byte, ballastBytes))
+		// The ballast counts towards GOMEMLIMIT, and must not use up a small one.
+		c.ballast = make([]byte, min(ballastBytes, debug.SetMemoryLimit(-1)/8))
 		debug.SetGCPercent(gcPercent)
 	}
+	c.followCgroup()
+	return c
+}
+
+func (c *collector) followCgroup() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(goMemoryLimit(c.cgroupLimit(), c.inMemory, int64(len(c.ballast))))
+	}
+}
+
+// tend hands memory back after each burst of work, which Go by itself takes minutes to do.
+func (c *collector) tend(ctx context.Context) {
+	defer runtime.KeepAlive(c.ballast)
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/sched/goroutines:goroutines"}}
 	var allocatedAtTick, allocatedAtRelease, goroutinesAtRelease uint64
 	for ticker := time.NewTicker(tendInterval); ; {
@@ -41,7 +67,9 @@ func tendMemory(ctx context.Context) {
 		allocated, goroutines := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		// Clients that leave free much and allocate nothing.
 		worthIt := allocated-allocatedAtRelease > burstBytes || goroutines < goroutinesAtRelease/2
-		if worthIt && allocated-allocatedAtTick < quietBytes {
+		if allocated-allocatedAtTick >= quietBytes {
+			c.followCgroup() // its limit can change, which matters only under load
+		} else if worthIt {
 			runtime.GC() // a sync.Pool takes two collections to empty
 			debug.FreeOSMemory()
 			allocatedAtRelease, goroutinesAtRelease = allocated, goroutines

@@ -2,8 +2,10 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -13,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/klog/v2"
 
 	"github.com/coracle/coracle/server"
 	"github.com/coracle/coracle/server/internal/datadir"
@@ -39,10 +42,29 @@ func serve(c *cli.Context, config server.Config) error {
 		return errors.New("say where the data goes, with --data-dir DIR")
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	go tendMemory(ctx)
+	go paceCollector(&config, cgroupMemoryLimit).tend(ctx)
 
-	config.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+	// Go would end the process at the first write to a closed standard output or error.
+	signal.Ignore(syscall.SIGPIPE)
+	stdout, stderr := newOutput(c.App.Writer), newOutput(c.App.ErrWriter)
+	defer stdout.close()
+	defer stderr.close()
+	config.Logger = newLogger(stderr)
+	// Libraries would write to the standard error themselves, in the middle of a request.
+	slog.SetDefault(config.Logger)
+	klog.SetSlogLogger(config.Logger)
+
+	serving, reported := make(chan string, 1), make(chan struct{})
+	go func() {
+		defer close(reported)
+		supervisor{logger: config.Logger, reminder: startReminder}.run(ctx, serving)
+	}()
+	defer awaitBriefly(reported)
+	defer stop()
+	return runServer(ctx, config, stdout, serving)
+}
+
+func runServer(ctx context.Context, config server.Config, stdout io.Writer, serving chan<- string) error {
 	running, err := server.Start(ctx, config)
 	if err != nil && ctx.Err() != nil {
 		return nil // told to stop while starting
@@ -53,8 +75,9 @@ func serve(c *cli.Context, config server.Config) error {
 	if err != nil {
 		return errors.Join(err, running.Close())
 	}
-	_, _ = fmt.Fprintf(c.App.Writer, "Coracle is serving at %s. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get namespaces\n\n",
+	_, _ = fmt.Fprintf(stdout, "Coracle is serving at %s. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get namespaces\n\n",
 		running.URL(), shellWord(kubeconfig))
+	serving <- running.URL()
 	return running.Wait()
 }
 
