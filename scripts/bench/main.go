@@ -4,10 +4,15 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 func main() {
@@ -15,8 +20,23 @@ func main() {
 	binary := flag.String("binary", "bin/coracle", "the Coracle to measure")
 	rounds := flag.Int("rounds", 1, "how often to measure each server; the report has the medians")
 	scale := flag.Bool("scale", false, "measure Coracle alone, at two sizes, instead")
+	var limit resource.QuantityValue
+	flag.Var(&limit, "memory-limit", "measure Coracle alone, in a cgroup with this `SIZE` of memory, such as 128Mi, instead")
+	flash := flag.Bool("flash", false, "measure the bytes written in a day instead")
+	duration := flag.Duration("duration", 3*time.Minute, "how long -flash measures; only a run of over 15m sees a compaction")
 	flag.Parse()
-	if err := run(coracle(*binary), *rounds, *scale); err != nil {
+	var err error
+	switch confined := !limit.IsZero(); {
+	case *scale && *flash || confined && (*scale || *flash):
+		err = errors.New("choose one of -scale, -memory-limit and -flash")
+	case *flash:
+		err = measureFlash(*binary, *duration)
+	case confined:
+		err = measureConfined(coracle(*binary), limit.Value(), *rounds)
+	default:
+		err = run(coracle(*binary), *rounds, *scale)
+	}
+	if err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
@@ -34,6 +54,13 @@ func run(ours program, rounds int, scale bool) error {
 	default:
 		fmt.Println("To measure a peer too, run: scripts/install-tools kube-apiserver kine")
 	}
+	if err := measureAll(columns, rounds); err != nil {
+		return err
+	}
+	return report(os.Stdout, columns)
+}
+
+func measureAll(columns []column, rounds int) error {
 	for range rounds {
 		for i := range columns {
 			log.Printf("measuring %s", columns[i].name)
@@ -42,7 +69,7 @@ func run(ours program, rounds int, scale bool) error {
 			}
 		}
 	}
-	return report(os.Stdout, columns)
+	return nil
 }
 
 // column is one suite on one program.
@@ -50,16 +77,25 @@ type column struct {
 	name    string
 	program program
 	suite   []workload
+	onCard  bool
 	figures figures
 }
 
-func (c *column) measure() error {
+func (c *column) measure() (err error) {
 	dir, err := os.MkdirTemp("", "coracle-bench")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	s := &subject{program: c.program, dir: dir, figures: &c.figures}
+	if c.onCard {
+		mounted, mountErr := mountCard(dir)
+		if mountErr != nil {
+			return mountErr
+		}
+		defer func() { err = errors.Join(err, unmount(dir)) }()
+		s.card, s.dir = &mounted, filepath.Join(dir, "data")
+	}
 	defer s.kill()
 	if err := s.start(); err != nil {
 		return err

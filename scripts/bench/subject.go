@@ -17,9 +17,9 @@ import (
 // program returns the command line of a server that keeps its data in dir and listens on a loopback port.
 type program func(dir, port string) []string
 
-func coracle(binary string) program {
+func coracle(binary string, flags ...string) program {
 	return func(dir, port string) []string {
-		return []string{binary, "serve", "--data-dir", dir, "--listen", "127.0.0.1:" + port}
+		return append([]string{binary, "serve", "--data-dir", dir, "--listen", "127.0.0.1:" + port}, flags...)
 	}
 }
 
@@ -36,6 +36,7 @@ type subject struct {
 	*client
 	program program
 	dir     string
+	card    *card // that holds dir, or nil
 	figures *figures
 
 	command *exec.Cmd
@@ -115,6 +116,9 @@ func (s *subject) usage() (usage, error) {
 		}
 		// proc(5): after the name in brackets, user and system time are the 12th and 13th fields, in hundredths.
 		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+		if fields[0] == "Z" {
+			return u, errors.New("the server has exited")
+		}
 		u.cpu += time.Duration(number(fields[11])+number(fields[12])) * 10 * time.Millisecond
 		u.diskKiB += labelled(transfers, "\nwrite_bytes:") / 1024
 		u.residentMiB += labelled(status, "VmRSS:") / 1024
