@@ -2,37 +2,51 @@ export CGO_ENABLED := 0
 
 DATA_DIR ?= data
 TOOLS := $(CURDIR)/.tools/bin
+# `make vet` does more than the tests' own vetting, which would go through every dependency again.
+TEST := go test -vet=off
 
-.PHONY: build run test race vet lint interop faults bench bench-scale generate
+.PHONY: build dist run test race vet vet-arm lint interop faults bench bench-scale generate
 
 build:
 	go build -ldflags '-s -w' -o bin/coracle .
+
+dist:
+	rm -rf dist
+	scripts/dist/build dist amd64 arm64 armv7 armv6 riscv64
+	for target in amd64 arm64 armv6 riscv64; do scripts/dist/package dist dist/coracle-linux-$$target || exit; done
+	cd dist && LC_ALL=C sh -c 'sha256sum coracle*' >SHA256SUMS
 
 run: build
 	bin/coracle serve --data-dir '$(DATA_DIR)' $(FLAGS)
 
 # Many tests wait on timers and sockets, so more of them run at once than there are cores.
 test:
-	go test -parallel 6 ./...
+	$(TEST) -parallel 6 ./...
 
 # The race detector needs cgo. The spoiled samples are many requests, one after another.
 race:
-	CGO_ENABLED=1 go test -race -parallel 4 -skip SpoiledSamples ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
+	CGO_ENABLED=1 $(TEST) -race -parallel 4 -skip SpoiledSamples ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
 
-vet:
+vet: vet-arm
 	go vet -tags interop,faults ./...
+
+# With an int of 32 bits. The flags are those of scripts/dist/build, so that the two share what they compile.
+# The black-box tests and the scripts run on the host alone.
+vet-arm:
+	GOOS=linux GOARCH=arm GOARM=7 go vet -trimpath $$(go list ./... | grep -v -e /server/e2e -e /scripts/)
 
 lint:
 	scripts/install-tools golangci-lint
 	'$(TOOLS)/golangci-lint' run
 
+# On Debian, scripts/install-packages installs the emulators and the other system programs that these two need.
 interop:
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
-	PATH='$(TOOLS)':"$$PATH" go test -tags interop -count=1 -run Interop ./server/e2e
+	PATH='$(TOOLS)':"$$PATH" $(TEST) -tags interop -count=1 -timeout 20m -run Interop ./server/e2e
 
 # These need root, for loop devices and network namespaces.
 faults:
-	go test -tags faults -count=1 -run Fault ./server/e2e
+	$(TEST) -tags faults -count=1 -run Fault ./server/e2e
 
 bench: build
 	go run ./scripts/bench $(FLAGS)

@@ -1,0 +1,90 @@
+//go:build interop
+
+package e2e
+
+import (
+	"bytes"
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func packaged(t *testing.T, binary string) string {
+	dir := t.TempDir()
+	outputOf(t, checkout, nil, "scripts/dist/package", dir, binary)
+	return must(filepath.Glob(dir + "/coracle_*_arm64.deb"))[0]
+}
+
+func TestInteropPackage(t *testing.T) {
+	program := released(t, "arm64")
+	executable := must(elf.Open(program))
+	defer executable.Close()
+	equal(t, "it needs a loader", slices.ContainsFunc(executable.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
+	equal(t, "it names the checkout", bytes.Contains(must(os.ReadFile(program)), []byte(must(filepath.Abs(checkout))+"/server/")), false)
+	deb := packaged(t, program)
+	equal(t, "a second package is the same", bytes.Equal(must(os.ReadFile(deb)), must(os.ReadFile(packaged(t, program)))), true)
+
+	// The maintainer scripts keep to DPKG_ROOT, and start nothing there.
+	root := t.TempDir()
+	dpkg := func(args ...string) {
+		outputOf(t, root, []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}, "dpkg", append([]string{
+			"--root=" + root, "--log=" + root + "/log", "--force-script-chrootless,architecture,depends,not-root",
+		}, args...)...)
+	}
+	content := func(path string) string {
+		text, _ := os.ReadFile(filepath.Join(root, path))
+		return string(text)
+	}
+	const config, enabled = "etc/coracle/config.yaml", "etc/systemd/system/multi-user.target.wants/coracle.service"
+	isEnabled := func() bool {
+		_, err := os.Lstat(filepath.Join(root, enabled))
+		return err == nil
+	}
+	dpkg("--install", deb)
+	equal(t, "there is a user", strings.HasPrefix(content("etc/passwd"), "coracle:"), true)
+	equal(t, "enabled", isEnabled(), true)
+	checkUnit(t, root)
+	checkSettings(t, emulated(t, "qemu-aarch64-static", "cortex-a53", root+"/usr/bin/coracle"), content(config))
+
+	data := []string{"var/lib/coracle/coracle.db", "var/lib/coracle-backups/backup", "etc/coracle/manifests/own.yaml"}
+	for _, path := range append(data, config) {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(root, path)), 0o700))
+		check(t, os.WriteFile(filepath.Join(root, path), []byte("mine"), 0o600))
+	}
+	check(t, os.Remove(filepath.Join(root, enabled)))
+	dpkg("--install", deb) // dpkg takes the same steps as for a newer version
+	equal(t, "settings after an upgrade", content(config), "mine")
+	equal(t, "enabled again by an upgrade", isEnabled(), false)
+	dpkg("--remove", "coracle")
+	equal(t, "settings after a removal", content(config), "mine")
+	dpkg("--purge", "coracle")
+	equal(t, "what a purge leaves of the package", content(config)+content("usr/bin/coracle"), "")
+	for _, path := range data {
+		equal(t, path+" after a purge", content(path), "mine")
+	}
+}
+
+func checkUnit(t *testing.T, root string) {
+	unit := root + "/usr/lib/systemd/system/coracle.service"
+	// A misspelt line is only a warning, on the standard error.
+	equal(t, "complaints", outputOf(t, root, nil, "sh", "-c", `systemd-analyze verify --root="$0" --man=no --recursive-errors=no coracle.service 2>&1`, root), "")
+	outputOf(t, root, nil, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+	lines := strings.Split(string(must(os.ReadFile(unit))), "\n")
+	for _, line := range []string{"Type=notify", "WatchdogSec=2min", "Restart=always", "StartLimitIntervalSec=0", "User=coracle"} {
+		equal(t, "the unit has "+line, slices.Contains(lines, line), true)
+	}
+}
+
+// checkSettings starts a server with every suggestion in the file taken up, but for its paths and address.
+func checkSettings(t *testing.T, b binary, settings string) {
+	for line := range strings.Lines(settings) {
+		if suggestion, ok := strings.CutPrefix(line, "#"); ok && suggestion[0] >= 'a' {
+			settings += suggestion
+		}
+	}
+	b.serve(t, nil, "--config", writeFile(t, settings), "--listen", "127.0.0.1:0",
+		"--data-dir", t.TempDir(), "--manifests", t.TempDir(), "--backup-dir", t.TempDir()).terminate()
+}
