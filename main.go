@@ -14,7 +14,7 @@ func main() {
 	app := &cli.App{
 		Name:     "coracle",
 		Usage:    "serve the Kubernetes API from a SQLite file",
-		Commands: []*cli.Command{servercli.Serve(), servercli.Version()},
+		Commands: []*cli.Command{servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Version()},
 	}
 	if err := app.Run(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "coracle:", err)

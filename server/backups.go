@@ -2,18 +2,47 @@ package server
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"maps"
 
+	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-func (s *Server) claimDataDir(path string) (*datadir.Dir, error) {
+// claimDataDir also settles an interrupted restore, and refuses a database that is damaged or gone.
+func (s *Server) claimDataDir(ctx context.Context, path string) (*datadir.Dir, error) {
 	dir, err := datadir.Lock(path)
-	if err == nil {
-		s.cleanups = append(s.cleanups, dir.Unlock)
+	if err != nil {
+		return nil, err
 	}
-	return dir, err
+	s.cleanups = append(s.cleanups, dir.Unlock)
+	return dir, backup.Prepare(ctx, dir)
 }
 
-func explainDamage(err error, _ string) error { return err }
+func explainDamage(err error, dataDir string) error { return backup.ExplainDamage(err, dataDir) }
 
-func (s *Server) startBackups(context.Context, *parts) error { return nil }
+func withDamageExplained(logger *slog.Logger, dataDir string) *slog.Logger {
+	return backup.WithDamageExplained(logger, dataDir)
+}
+
+func (s *Server) startBackups(ctx context.Context, p *parts) error {
+	config := p.config
+	if p.dir == nil {
+		if config.BackupDir != "" {
+			return errors.New("BackupDir needs DataDir: a server in memory has nothing to restore to")
+		}
+		return nil
+	}
+	// A full disk must not stop a restart. The next start tries again.
+	if err := backup.MarkServed(p.dir); err != nil {
+		config.Logger.Warn("marking the data directory as used failed", "error", err)
+	}
+	service := backup.NewService(p.dir, p.store, config.Logger)
+	maps.Copy(p.api.Routes, service.Routes(config.StallTimeout))
+	if config.BackupDir != "" {
+		schedule := backup.Schedule{Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now}
+		s.run(ctx, func(ctx context.Context) error { return service.Run(ctx, schedule) })
+	}
+	return nil
+}

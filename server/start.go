@@ -32,11 +32,12 @@ type parts struct {
 }
 
 func (s *Server) start(ctx context.Context, config *Config) error {
+	config.Logger = withDamageExplained(config.Logger, config.DataDir)
 	p := &parts{config: config}
 	// A mistake in the settings stops the start before anything is written.
 	for _, step := range []func(context.Context, *parts) error{s.readSettings, s.startMetrics, s.openData, s.startBackups, s.listen, s.startManifests} {
 		if err := step(ctx, p); err != nil {
-			return err
+			return explainDamage(err, config.DataDir)
 		}
 	}
 	return nil
@@ -87,7 +88,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	if p.config.InMemory {
 		p.identity, err = credentials.New()
-	} else if p.dir, err = s.claimDataDir(p.config.DataDir); err == nil {
+	} else if p.dir, err = s.claimDataDir(ctx, p.config.DataDir); err == nil {
 		p.storage.Path = p.dir.Path(datadir.Database)
 		p.identity, err = credentials.Load(p.dir)
 	}
@@ -95,7 +96,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 		return err
 	}
 	if p.store, err = sqlstore.Open(ctx, p.storage); err != nil {
-		return explainDamage(err, p.config.DataDir)
+		return err
 	}
 	s.cleanups = append(s.cleanups, p.store.Close)
 	s.run(ctx, p.store.Run)

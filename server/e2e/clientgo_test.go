@@ -107,7 +107,9 @@ func TestAnInformerConvergesAcrossARestartAndTheLossOfTheDatabase(t *testing.T) 
 	awaitCache("b")
 
 	c.stop()
-	check(t, os.Remove(filepath.Join(config.DataDir, "coracle.db")))
+	for _, name := range []string{"coracle.db", "served", "admin.kubeconfig"} {
+		check(t, os.Remove(filepath.Join(config.DataDir, name)))
+	}
 	start(t, config).create(nodes, named("c")) // the informer's version is now in the future
 	awaitCache("c")
 }

@@ -17,27 +17,58 @@ const (
 	CAKey         = "ca.key"
 	AdminToken    = "admin.token"
 	Kubeconfig    = "admin.kubeconfig"
+	// Served is an empty file that says that there has been a database.
+	Served = "served"
 )
 
-// Dir is a data directory that this process alone is using.
-type Dir struct{ handle *os.File }
+// KeyFiles names the files that make a server the same server to its clients. A backup holds them.
+func KeyFiles() []string { return []string{CACertificate, CAKey, AdminToken} }
+
+// ErrInUse is the error for a directory that another process has claimed.
+var ErrInUse = errors.New("already in use by another coracle server or command")
+
+// Dir is an open data directory. Only a process that has locked it may write.
+type Dir struct {
+	handle *os.File
+	rename func(from, to string) error // tests cut the power here
+}
+
+// Open opens a directory that exists, and claims nothing.
+func Open(path string) (*Dir, error) {
+	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	return &Dir{handle: handle, rename: os.Rename}, nil
+}
 
 // Lock creates the directory if need be and claims it. The kernel drops the claim when the process ends, however it ends.
 func Lock(path string) (*Dir, error) {
 	if err := create(filepath.Clean(path)); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
-	handle, err := os.Open(path)
+	d, err := Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("data directory: %w", err)
+		return nil, err
 	}
-	if err = syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-		err = errors.New("already in use by another coracle server; stop that one, or choose another directory")
+	if err := d.claim(syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w; stop that one, or choose another directory", err), d.Unlock())
+	}
+	return d, nil
+}
+
+// Share keeps servers and restores out until Unlock, but not other readers. It fails with ErrInUse if one is in.
+func (d *Dir) Share() error { return d.claim(syscall.LOCK_SH) }
+
+func (d *Dir) claim(how int) error {
+	err := syscall.Flock(int(d.handle.Fd()), how|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		err = ErrInUse
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), handle.Close())
+		return fmt.Errorf("data directory %s: %w", d.handle.Name(), err)
 	}
-	return &Dir{handle: handle}, nil
+	return nil
 }
 
 // create is os.MkdirAll, but a power cut cannot take the directory away again.
@@ -51,18 +82,29 @@ func create(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(path))
+	return Sync(filepath.Dir(path))
+}
+
+// Sync makes a file durable, or the names in a directory.
+func Sync(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return errors.Join(file.Sync(), file.Close())
 }
 
-// Unlock gives the directory up.
+// Unlock closes the directory, and gives up any claim.
 func (d *Dir) Unlock() error { return d.handle.Close() }
 
 // Path returns the path of one of the files.
 func (d *Dir) Path(name string) string { return filepath.Join(d.handle.Name(), name) }
+
+// Has reports whether one of the files is there, or may be.
+func (d *Dir) Has(name string) bool {
+	_, err := os.Lstat(d.Path(name))
+	return !errors.Is(err, fs.ErrNotExist)
+}
 
 // Read returns the content of one of the files.
 func (d *Dir) Read(name string) ([]byte, error) { return os.ReadFile(d.Path(name)) }

@@ -1,0 +1,58 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Check verifies the keys and the database of a data directory, and changes nothing in it.
+func Check(ctx context.Context, dataDir string) error {
+	return withDirectory(dataDir, func(dir *datadir.Dir) error {
+		return errors.Join(credentials.Check(dir), withDatabase(ctx, dir, func(db database) error { return db.Check(ctx) }))
+	})
+}
+
+// database is a Store, a file that no server has open, or a server to ask.
+type database interface {
+	Export(context.Context, sqlstore.Sink) error
+	Check(context.Context) error
+}
+
+func withDirectory(path string, work func(*datadir.Dir) error) error {
+	dir, err := datadir.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Unlock() }() // nothing was written through it
+	switch {
+	case dir.IsHalfReplaced():
+		return fmt.Errorf("data directory %s: a restore is under way or was interrupted; the server finishes that when it starts", path)
+	case !dir.HasData() && !hasServed(dir):
+		return fmt.Errorf("data directory %s: it holds no database and no keys", path)
+	}
+	return work(dir)
+}
+
+func withDatabase(ctx context.Context, dir *datadir.Dir, work func(database) error) error {
+	if err := checkPresence(dir); err != nil {
+		return err
+	}
+	if err := dir.Share(); errors.Is(err, datadir.ErrInUse) {
+		return work(remote{dir})
+	} else if err != nil {
+		return err
+	}
+	if !dir.Has(datadir.Database) {
+		return fmt.Errorf("database %s: the first start has not made it yet; start the server", dir.Path(datadir.Database))
+	}
+	db, err := openDatabase(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return ExplainDamage(errors.Join(work(db), db.Close()), dir.Path(""))
+}

@@ -1,0 +1,108 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/coracle/coracle/server/internal/datadir"
+)
+
+// Schedule says where backups go, after how much of the store's uptime, and how many stay.
+type Schedule struct {
+	Dir      string
+	Interval time.Duration
+	Keep     int
+	// Now only labels the files.
+	Now func() time.Time
+}
+
+// scheduler keeps nothing that matters in memory: the newest backup says when the next is due.
+type scheduler struct {
+	*Service
+	Schedule
+	pause        time.Duration // between looks
+	seenRevision int64         // at the last look
+	verified     string        // the last backup found to be whole
+}
+
+// Run takes backups until ctx ends. It logs the first of a run of failures, and keeps trying.
+func (s *Service) Run(ctx context.Context, schedule Schedule) error {
+	r := &scheduler{Service: s, Schedule: schedule, pause: min(schedule.Interval/4, 10*time.Minute)}
+	for failing := false; ; {
+		wait, err := r.look(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			s.logger.Error("the scheduled backup failed; it will be tried again", "dir", schedule.Dir, "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(max(wait, time.Millisecond)):
+		}
+	}
+}
+
+// look takes a backup if one is due, and says when to look again.
+func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
+	keys, err := readKeys(r.dir)
+	if err != nil {
+		return r.pause, err
+	}
+	files, err := openShelf(r.Dir, keys[datadir.CACertificate])
+	if err != nil {
+		return r.pause, err
+	}
+	at, err := r.store.Position(ctx)
+	if err != nil {
+		return r.pause, err
+	}
+	isIdle := at.Revision == r.seenRevision
+	r.seenRevision = at.Revision
+	if last, found := files.newestHeader(); found {
+		isCurrent := last.Revision == at.Revision && maps.EqualFunc(last.Keys, keys, bytes.Equal)
+		// A crash sets the uptime back a little, and a restore by any amount.
+		age := (at.Uptime - last.position().Uptime).Abs()
+		switch {
+		case isCurrent && (age < r.Interval || r.isWhole(ctx, files.newest())):
+			return r.pause, nil
+		case age < r.Interval && isIdle:
+			// Power cuts would otherwise take back the time since the last commit, and the change would wait for ever.
+			_ = r.store.SaveUptime(ctx) // the store reports a failing disk to those who write
+			fallthrough
+		case age < r.Interval:
+			return min(r.pause, r.Interval-age), nil
+		}
+	}
+	return r.pause, r.inTurn(ctx, func() error { return r.take(ctx, files, keys) })
+}
+
+func (r *scheduler) take(ctx context.Context, files *shelf, keys map[string][]byte) error {
+	if err := files.removeDrafts(); err != nil {
+		return err
+	}
+	now := r.Now()
+	if _, err := writeFile(ctx, r.dir, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, r.store, silent); err != nil {
+		return err
+	}
+	return files.prune(r.Keep)
+}
+
+// isWhole reads a backup through, once, before it is relied on for longer than an interval.
+func (r *scheduler) isWhole(ctx context.Context, path string) bool {
+	if path == r.verified {
+		return true
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	if _, err := verify(ctx, file, silent); err != nil {
+		return false
+	}
+	r.verified = path
+	return true
+}

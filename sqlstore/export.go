@@ -1,0 +1,186 @@
+package sqlstore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const exportPageBytes = 256 << 10
+
+// Position is how far a database has come.
+type Position struct {
+	// Revision is that of the newest change in the database. No object kept in memory has passed Reserved.
+	Revision, Reserved int64
+	Uptime             time.Duration
+}
+
+// Stored is a record with all else that the database knows of it.
+type Stored struct {
+	Record
+	// WrittenAt is the uptime at its commit.
+	WrittenAt time.Duration
+	// Encoding says what Body is. Zero is plain JSON.
+	Encoding int64
+}
+
+// Sink takes an export. No read is open during its calls, so they may be slow.
+type Sink interface {
+	// Begin is called once, with the number of calls to Add that follow.
+	Begin(at Position, records int64) error
+	Add(record *Stored) error
+}
+
+// Position returns how far the database has come.
+func (s *Store) Position(ctx context.Context) (at Position, err error) {
+	at, err = s.readers.position(ctx)
+	at.Uptime = s.Uptime()
+	return at, err
+}
+
+// SaveUptime makes the present uptime outlast a crash, as any commit does.
+func (s *Store) SaveUptime(ctx context.Context) error {
+	return s.writer.transact(ctx, func(db session) error {
+		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
+		return err
+	})
+}
+
+// Export gives sink every live record in the database, all at one revision. Writes go on meanwhile, but compaction waits.
+func (s *Store) Export(ctx context.Context, sink Sink) error {
+	defer s.holdHistory()()
+	return s.readers.export(ctx, s.Uptime(), sink)
+}
+
+func (p *pool) position(ctx context.Context) (at Position, err error) {
+	err = p.snapshot(ctx, func(db session) (err error) {
+		at, _, err = db.position()
+		return err
+	})
+	return at, err
+}
+
+// position reads every released format, since a database is backed up before it is migrated.
+func (db session) position() (at Position, inMemory string, err error) {
+	const query = `
+		SELECT ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0),
+			max(uptime, ifnull((SELECT uptime FROM log ORDER BY revision DESC LIMIT 1), 0)),
+			EXISTS (SELECT 1 FROM pragma_table_info('state') WHERE name = 'reserved')
+		FROM state`
+	var hasReserved bool
+	if err = db.row(query).Scan(&at.Revision, (*milliseconds)(&at.Uptime), &hasReserved); err == nil && hasReserved {
+		err = db.row(`SELECT reserved, in_memory FROM state`).Scan(&at.Reserved, &inMemory)
+	}
+	return at, inMemory, err
+}
+
+// milliseconds scans an uptime column.
+type milliseconds time.Duration
+
+func (m *milliseconds) Scan(value any) error {
+	count, isNumber := value.(int64)
+	if *m = milliseconds(time.Duration(count) * time.Millisecond); !isNumber {
+		return damage("an uptime is not a number")
+	}
+	return nil
+}
+
+// exporter is an export in progress.
+type exporter struct {
+	revision       int64
+	inMemory       string
+	resource, path string // the last key read
+	finished       bool
+}
+
+func (p *pool) export(ctx context.Context, uptime time.Duration, sink Sink) error {
+	var (
+		e       exporter
+		at      Position
+		missing int64
+	)
+	err := p.snapshot(ctx, func(db session) (err error) {
+		if at, e.inMemory, err = db.position(); err != nil {
+			return err
+		}
+		return db.row(`SELECT count(*) FROM latest WHERE live AND NOT instr(?, ' ' || resource || ' ')`, e.inMemory).Scan(&missing)
+	})
+	if err != nil {
+		return err
+	}
+	e.revision, at.Uptime = at.Revision, max(at.Uptime, uptime)
+	if err := sink.Begin(at, missing); err != nil {
+		return err
+	}
+	for !e.finished {
+		var page []Stored
+		if err := p.snapshot(ctx, func(db session) (err error) { page, err = e.nextPage(db); return err }); err != nil {
+			return err
+		}
+		for i := range page {
+			// Backups of a damaged database must fail, or in time they would replace all the good ones.
+			if err := page[i].checkBody(); err != nil {
+				return err
+			}
+			if err := sink.Add(&page[i]); err != nil {
+				return err
+			}
+			missing--
+		}
+	}
+	if missing != 0 {
+		return damage("the log does not hold the objects that its index names")
+	}
+	return nil
+}
+
+func (e *exporter) nextPage(db session) (page []Stored, err error) {
+	const keys = `SELECT resource, key, revision FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key`
+	const version = `
+		WITH RECURSIVE chain (revision) AS (
+			SELECT ?1 UNION ALL
+			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2 AND previous < log.revision)
+		SELECT log.revision, uptime, labels, fields, encoding, body FROM chain CROSS JOIN log ON log.revision = chain.revision
+		WHERE chain.revision <= ?2 AND operation <> ?3 AND resource = ?4 AND key = ?5`
+	var watermark int64
+	if err := db.row(`SELECT watermark FROM state`).Scan(&watermark); err != nil {
+		return nil, err
+	} else if watermark > e.revision {
+		return nil, ErrCompacted
+	}
+	rows, size := 0, 0
+	e.finished = true
+	err = db.each(func(row scanner) error {
+		if rows++; rows > maxBatchWrites || size >= exportPageBytes {
+			e.finished = false
+			return errEnough
+		}
+		var newest int64
+		lastResource, lastPath := e.resource, e.path
+		if err := row.Scan(&e.resource, &e.path, &newest); err != nil {
+			return err
+		}
+		if e.resource < lastResource || e.resource == lastResource && e.path <= lastPath {
+			return damage("the index of keys is out of order") // paging could go round for ever
+		}
+		if strings.Contains(e.inMemory, " "+e.resource+" ") {
+			return nil
+		}
+		return db.each(func(row scanner) error {
+			r := Stored{Record: Record{Key: keyAt(e.resource, e.path)}}
+			err := row.Scan(&r.Revision, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body))
+			page, size = append(page, r), size+r.size()
+			return err
+		}, version, newest, e.revision, int64(Delete), e.resource, e.path)
+	}, keys, e.resource, e.path)
+	return page, err
+}
+
+func (r *Stored) checkBody() error {
+	if r.Encoding == encodingJSON && !json.Valid(r.Body) {
+		return damage(fmt.Sprintf("the body of %q at revision %d is not JSON", r.Resource+" "+r.path(), r.Revision))
+	}
+	return nil
+}
