@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/openapi"
 	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/server/internal/wire"
@@ -34,6 +36,7 @@ type Options struct {
 	Proxy        *proxy.Proxy
 	Logger       *slog.Logger
 	Authenticate func(token string) bool
+	Metrics      *metrics.Metrics
 	// Routes are more paths, such as "metrics", that an authenticated caller may read.
 	Routes map[string]http.Handler
 
@@ -54,14 +57,17 @@ type Handler struct {
 	upgrader             websocket.Upgrader
 	paging               atomic.Int64 // the lists in flight
 	senders              dispatch.Dispatcher
+	probing              singleflight.Group
+	started              time.Time
 	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
 	reads, writes, largeBodies *limit.Gate
 }
 
 // New returns a handler.
 func New(options Options) *Handler {
-	return &Handler{
+	h := &Handler{
 		Options:     options,
+		started:     time.Now(),
 		replies:     wire.NewReplies(options.StallTimeout),
 		openAPI:     openapi.New(options.Catalog),
 		watches:     newStreamSet("watches", options.MaxWatches),
@@ -71,6 +77,12 @@ func New(options Options) *Handler {
 		writes:      limit.NewGate(options.MaxRequestsInFlight, time.Second),
 		largeBodies: limit.NewGate(maxLargeBodies, 10*time.Second),
 	}
+	h.Metrics.CountWatches(func() int {
+		h.watches.mu.Lock()
+		defer h.watches.mu.Unlock()
+		return h.watches.open
+	})
+	return h
 }
 
 // exchange is one request and its reply.
@@ -89,7 +101,8 @@ func (x *exchange) context() context.Context { return x.request.Context() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{writer: w, request: r, reply: h.replies.Begin(w, r)}
-	defer x.release()
+	// Unlike time.Now, this reads only the monotonic clock.
+	defer h.finish(x, time.Since(h.started))
 	header := w.Header()
 	header["Cache-Control"] = []string{"no-cache, private"}
 	header["X-Content-Type-Options"] = []string{"nosniff"}
@@ -106,7 +119,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (x *exchange) release() {
+func (h *Handler) finish(x *exchange, began time.Duration) {
+	h.Metrics.Requests.Observe(h.targetOf(x), x.reply.Code, time.Since(h.started)-began)
 	x.reply.Place.Leave()
 	x.reply.Release()
 }
@@ -120,6 +134,9 @@ func (h *Handler) routeSafely(x *exchange) (err error) {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
+	if name, isCheck := checkAt(x.request.URL.Path); isCheck {
+		return h.serveCheck(x, name)
+	}
 	return h.route(x)
 }
 

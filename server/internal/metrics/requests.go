@@ -1,0 +1,100 @@
+package metrics
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/coracle/coracle/resources"
+)
+
+// verbs are the values of that label. The first is for whatever is no call to a resource, such as discovery or a probe.
+func verbs() []string {
+	return []string{"other", "get", "list", "create", "update", "patch", "delete", "deletecollection", "watch", "connect"}
+}
+
+// Target is what a request is counted under. It holds none of a client's text, so the labels are bounded.
+// The zero value is for whatever is no call to a resource.
+type Target struct {
+	resource    *resources.Resource
+	subresource uint8 // its position among the resource's, from 1
+	verb        uint8 // its position among the verbs
+}
+
+// TargetOf returns the target of a call to a resource.
+func TargetOf(resource *resources.Resource, subresource, verb string) Target {
+	return Target{
+		resource:    resource,
+		subresource: uint8(slices.Index(resource.Subresources, subresource) + 1),
+		verb:        uint8(max(0, slices.Index(verbs(), verb))),
+	}
+}
+
+func (t Target) labels() []string {
+	var group, resource, subresource string
+	if t.resource != nil {
+		group, resource = t.resource.GroupVersion.Group, t.resource.Plural
+	}
+	if t.subresource > 0 {
+		subresource = t.resource.Subresources[t.subresource-1]
+	}
+	return []string{verbs()[t.verb], group, resource, subresource}
+}
+
+// Requests counts and times requests. It resolves labels once for each outcome, and from then on allocates nothing.
+type Requests struct {
+	total    *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+
+	mu     sync.RWMutex
+	series map[outcome]series
+}
+
+// outcome has no padding inside it, so that it is hashed in one go.
+type outcome struct {
+	resource    *resources.Resource
+	subresource uint8
+	verb        uint8
+	code        uint16
+}
+
+type series struct {
+	total    prometheus.Counter
+	duration prometheus.Observer // nil for streams, which last as long as their clients like
+}
+
+func newRequests() *Requests {
+	labels := []string{"verb", "group", "resource", "subresource"}
+	return &Requests{
+		total: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "coracle_requests_total", Help: "Requests that have been answered.",
+		}, append(labels, "code")),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "coracle_request_duration_seconds", Help: "Time to answer a request, other than a watch or a proxied one.", Buckets: timeBuckets(),
+		}, labels),
+		series: map[outcome]series{},
+	}
+}
+
+// Observe records a request that has been answered.
+func (r *Requests) Observe(target Target, code int, took time.Duration) {
+	key := outcome{target.resource, target.subresource, target.verb, uint16(code)}
+	r.mu.RLock()
+	s, isKnown := r.series[key]
+	r.mu.RUnlock()
+	if !isKnown {
+		s.total = r.total.WithLabelValues(append(target.labels(), strconv.Itoa(code))...)
+		if verb := verbs()[target.verb]; verb != "watch" && verb != "connect" {
+			s.duration = r.duration.WithLabelValues(target.labels()...)
+		}
+		r.mu.Lock()
+		r.series[key] = s
+		r.mu.Unlock()
+	}
+	if s.total.Inc(); s.duration != nil {
+		s.duration.Observe(took.Seconds())
+	}
+}
