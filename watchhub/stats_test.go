@@ -1,0 +1,26 @@
+package watchhub
+
+import (
+	"testing"
+
+	"github.com/coracle/coracle/sqlstore"
+)
+
+func TestStatsShowAWatcherThatDoesNotRead(t *testing.T) {
+	r := newRig(t, sqlstore.Options{})
+	r.run(r.hub.Run)
+	w := must(r.hub.Watch(r.ctx, Request{Selection: sqlstore.Selection{Resource: "things"}}))
+	defer w.Close()
+	for _, name := range []string{"a", "b", "c"} {
+		r.set(sqlstore.Key{Resource: "things", Name: name}, "red")
+	}
+	if got := r.hub.Stats(); got != (Stats{Behind: 1, Lag: 3}) {
+		t.Errorf("before reading: %+v", got)
+	}
+	for read := 0; read < 3; {
+		read += len(must(w.Next(r.ctx)))
+	}
+	if got := r.hub.Stats(); got != (Stats{}) {
+		t.Errorf("after reading: %+v", got)
+	}
+}
