@@ -138,8 +138,8 @@ func (b *board) edit(name string, change func(*corev1.ConfigMap)) {
 	}))
 }
 
-func (b *board) delete(resource, name string) {
-	must(b.Registry.Delete(b.t.Context(), b.request(resource, name), new(metav1.DeleteOptions)))
+func (b *board) delete(name string) {
+	must(b.Registry.Delete(b.t.Context(), b.request("configmaps", name), new(metav1.DeleteOptions)))
 }
 
 func (b *board) revision() int64 {

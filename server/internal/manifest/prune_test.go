@@ -59,9 +59,10 @@ func TestCopiesAreNotPruned(t *testing.T) {
 	renamed := b.get("configmaps", "a").(*corev1.ConfigMap)
 	renamed.ResourceVersion = ""
 	remade := renamed.DeepCopy()
-	renamed.Name, remade.ManagedFields = "b", nil
-	b.create("configmaps", renamed)
-	b.delete("configmaps", "a")
+	renamed.Name = "b"
+	b.create("configmaps", renamed.DeepCopy())
+	b.edit("b", func(c *corev1.ConfigMap) { c.ManagedFields = renamed.ManagedFields }) // which a create takes over
+	b.delete("a")
 	b.create("configmaps", remade)
 	b.remove("a.yaml")
 	b.restart()
@@ -97,7 +98,7 @@ func TestANamespaceWaitsForOtherPeoplesObjects(t *testing.T) {
 	b.settle()
 	b.has("theirs=")
 	b.logged(`object=namespaces/shop error="it still holds configmaps"`)
-	b.delete("configmaps", "shop/theirs")
+	b.delete("shop/theirs")
 	if b.settle(); b.get("namespaces", "shop").GetDeletionTimestamp() == nil {
 		t.Fatal("the empty namespace stays")
 	}
