@@ -44,9 +44,9 @@ interop:
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
 	PATH='$(TOOLS)':"$$PATH" $(TEST) -tags interop -count=1 -timeout 20m -run Interop ./server/e2e
 
-# These need root, for loop devices and network namespaces.
+# These need root, for loop devices, network namespaces and cgroups.
 faults:
-	$(TEST) -tags faults -count=1 -run Fault ./server/e2e
+	$(TEST) -tags faults -count=1 -run Fault ./server/cli ./server/e2e
 
 bench: build
 	go run ./scripts/bench $(FLAGS)

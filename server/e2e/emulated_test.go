@@ -63,6 +63,17 @@ func TestInteropOnARM(t *testing.T) {
 			_ = p.command.Wait() // reports the kill
 			p = b.serve(t, nil, "--data-dir", dir)
 			equal(t, "version after a kill", p.get(nodes+"/last").version(), last.version())
+
+			backup := filepath.Join(t.TempDir(), "backup")
+			outputOf(t, dir, nil, string(b), "backup", "--data-dir", dir, backup)
+			lost := p.create(nodes, named("lost"))
+			p.terminate()
+			outputOf(t, dir, nil, string(b), "restore", "--data-dir", dir, "--force", backup)
+			outputOf(t, dir, nil, string(b), "check", "--data-dir", dir)
+			p = b.serve(t, nil, "--data-dir", dir, "--in-memory", "configmaps")
+			equal(t, "restored object", p.get(nodes+"/last").Metadata.UID, last.Metadata.UID)
+			equal(t, "revisions have jumped", p.create(nodes, named("lost")).revision() > lost.revision(), true)
+			p.watchSocket(nodes + "?watch=true&resourceVersion=" + lost.version()).expectFailure(http.StatusGone)
 			p.useEveryVerb("third")
 			p.terminate()
 		})

@@ -61,8 +61,9 @@ func TestTheBinaryServesUnderSystemdWhateverBecomesOfItsOutput(t *testing.T) {
 			defer reader.Close()
 			defer writer.Close()
 			spoil(t, reader, writer)
+			broken := filepath.Dir(writeFile(t, "{")) // so that there is something to log
 			systemd, dir := listenAsSystemd(t), t.TempDir()
-			command := b.command(t, systemd.variables(), "serve", "--data-dir", dir)
+			command := b.command(t, systemd.variables(), "serve", "--data-dir", dir, "--manifests", broken)
 			command.Stdout, command.Stderr = writer, writer
 			runAsService(t, command, systemd, dir)
 		})
