@@ -177,7 +177,11 @@ func foldStringData(secret map[string]any) {
 
 // findDrift makes each object due that has been written since its apply. An apply that changes nothing writes nothing.
 func (k *Keeper) findDrift(ctx context.Context) {
-	head, _ := k.Store.Head()
+	var head int64 // of all destinations together
+	for _, store := range k.Store.Destinations() {
+		newest, _ := store.Head()
+		head += newest
+	}
 	if head == k.checkedHead {
 		return
 	}

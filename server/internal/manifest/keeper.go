@@ -182,7 +182,7 @@ func (k *Keeper) resolve(d *document) *target {
 		return t
 	}
 	t.resource = k.catalog.Lookup(d.kind.GroupVersion().WithResource(stored.Plural))
-	t.key = sqlstore.Key{Resource: stored.All("").Resource, Name: d.name}
+	t.key = sqlstore.Key{Resource: stored.StoredAs(), Name: d.name}
 	if stored.Namespaced {
 		t.key.Namespace = cmp.Or(d.namespace, metav1.NamespaceDefault)
 	}
