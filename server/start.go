@@ -24,6 +24,7 @@ type parts struct {
 	catalog  *resources.Catalog
 	dir      *datadir.Dir // nil in memory
 	identity *credentials.Identity
+	tls      tlsSettings
 	storage  sqlstore.Options
 	store    *sqlstore.Store
 	hub      *watchhub.Hub
@@ -33,6 +34,7 @@ type parts struct {
 
 func (s *Server) start(ctx context.Context, config *Config) error {
 	config.Logger = withDamageExplained(config.Logger, config.DataDir)
+	s.limitLog(config)
 	p := &parts{config: config}
 	// A mistake in the settings stops the start before anything is written.
 	for _, step := range []func(context.Context, *parts) error{s.readSettings, s.startMetrics, s.openData, s.startBackups, s.listen, s.startManifests} {
@@ -50,6 +52,9 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 	}, config.RuntimeConfig)
 	if err != nil {
 		return fmt.Errorf("runtime-config: %w", err)
+	}
+	if p.tls, err = readTLSSettings(config); err != nil {
+		return err
 	}
 	p.storage = sqlstore.Options{
 		HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger,

@@ -47,10 +47,7 @@ func readTLSSettings(config *Config) (settings tlsSettings, err error) {
 
 // startTLS sets up the serving certificate, and the kubeconfig that trusts it.
 func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
-	settings, err := readTLSSettings(p.config)
-	if err != nil {
-		return nil, err
-	}
+	settings := p.tls
 	issuer, err := p.identity.NewIssuer(settings.hosts)
 	if err != nil {
 		return nil, err

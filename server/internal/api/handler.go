@@ -92,6 +92,7 @@ type exchange struct {
 	query   url.Values
 	reply   *wire.Reply
 	format  wire.Format
+	target  metrics.Target
 	// streamed is set by a watch or a proxy, which answers by itself.
 	streamed bool
 	warnings []string
@@ -120,7 +121,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *Handler) finish(x *exchange, began time.Duration) {
-	h.Metrics.Requests.Observe(h.targetOf(x), x.reply.Code, time.Since(h.started)-began)
+	h.Metrics.Requests.Observe(x.target, x.reply.Code, time.Since(h.started)-began)
 	x.reply.Place.Leave()
 	x.reply.Release()
 }
@@ -134,9 +135,6 @@ func (h *Handler) routeSafely(x *exchange) (err error) {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	if name, isCheck := checkAt(x.request.URL.Path); isCheck {
-		return h.serveCheck(x, name)
-	}
 	return h.route(x)
 }
 

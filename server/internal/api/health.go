@@ -56,9 +56,9 @@ func checksOf(probe string) []string {
 	return nil
 }
 
-// checkAt reads a path such as /readyz/database.
+// checkAt reads a path such as readyz/database.
 func checkAt(path string) (name string, isCheck bool) {
-	probe, name, _ := strings.Cut(strings.Trim(path, "/"), "/")
+	probe, name, _ := strings.Cut(path, "/")
 	return name, slices.Contains(checksOf(probe), name)
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/wire"
 )
 
@@ -23,6 +24,9 @@ func (h *Handler) route(x *exchange) error {
 		return h.serveHealth(x, path)
 	case "version":
 		return serveVersion(x)
+	}
+	if name, isCheck := checkAt(path); isCheck {
+		return h.serveCheck(x, name)
 	}
 	if !h.Authenticate(bearerToken(x.request)) {
 		x.writer.Header().Set("WWW-Authenticate", "Bearer")
@@ -83,12 +87,14 @@ func (h *Handler) serveResource(version schema.GroupVersion, parts []string, c *
 	case underWatchPrefix && c.Subresource != "":
 		return noSuchRoute()
 	case c.Resource.Connects(c.Subresource):
+		x.target = metrics.TargetOf(c.Resource, c.Subresource, "connect")
 		return h.serveConnection(c)
 	case underWatchPrefix && x.request.Method != http.MethodGet:
 		verb = ""
 	case underWatchPrefix:
 		verb = "watch"
 	}
+	x.target = metrics.TargetOf(c.Resource, c.Subresource, verb)
 	if !slices.Contains(c.Resource.Verbs(c.Subresource), verb) {
 		return methodNotAllowed(x)
 	}
