@@ -50,7 +50,7 @@ func (h *Handler) serveDescription(x *exchange, parts []string) error {
 }
 
 func (h *Handler) serveIndex(x *exchange) error {
-	index := metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}}
+	index := metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}}
 	for _, version := range h.Catalog.GroupVersions() {
 		index.Paths = append(index.Paths, "/"+openapi.Path(version))
 	}
