@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/coracle/coracle/migrations"
 )
@@ -64,22 +65,31 @@ func openFile(ctx context.Context, path string) (readers, writer *pool, err erro
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	if err := checkFormat(ctx, path); err != nil {
+	// That check needs room for a file. On a full disk the one below has to do.
+	if err := checkFormat(ctx, path); err != nil && !lacksRoomForIndex(err) {
 		return nil, nil, err
 	}
 	// This locks other processes out, and so keeps the WAL's index on the heap instead of in a mapped file.
 	// A write to such a mapping waits for a stalled disk in a page fault, which stops every goroutine at the next collection.
 	exclusive := fileURI(path, "rw") + "&vfs=unix-excl"
-	if writer, err = openMigrated(ctx, exclusive, writerPragmas()); err != nil {
+	if readers, err = openPool(ctx, exclusive, readerPragmas+`PRAGMA query_only = ON;`, readConnections); err != nil {
 		return nil, nil, err
 	}
-	if err = os.RemoveAll(path + "-shm"); err == nil {
-		readers, err = openPool(ctx, exclusive, readerPragmas+`PRAGMA query_only = ON;`, readConnections)
+	if err = readers.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) }); err == nil {
+		err = os.RemoveAll(path + "-shm")
+	}
+	if err == nil {
+		writer, err = openMigrated(ctx, exclusive, writerPragmas())
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, writer.close())
+		return nil, nil, errors.Join(err, readers.close())
 	}
 	return readers, writer, nil
+}
+
+func lacksRoomForIndex(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && (failure.Code() == sqlite3.SQLITE_IOERR_SHMSIZE || failure.Code() == sqlite3.SQLITE_IOERR_SHMOPEN)
 }
 
 // checkFormat only reads, because a connection that can write checkpoints when it closes.
