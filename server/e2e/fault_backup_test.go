@@ -1,0 +1,67 @@
+//go:build faults
+
+package e2e
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func (b binary) testCutInBackup(t *testing.T) {
+	board, spare, acknowledged := b.newBoard(t), b.newBoard(t), newReceipts(t)
+	// The backup has a disk to itself, because on ext4 the server's syncs would cover for any that it lacks.
+	file := filepath.Join(spare.disk.root, "backup")
+	server, c := board.boot()
+	acknowledged.fill(c, "object", 50, 16<<10)
+	spare.cutAtEachStep(func(how launch) *program {
+		check(t, os.RemoveAll(file))
+		spare.disk.sync()
+		backup := spare.start(how, "backup", "--data-dir", board.dir, file)
+		backup.finish()
+		board.cutPower(losesAll)
+		return backup
+	}, func(done bool) {
+		if _, err := os.Stat(file); done || !errors.Is(err, fs.ErrNotExist) {
+			spare.start(launch{}, "restore", "--force", "--data-dir", spare.dir, file).finish()
+			spare.recovers(acknowledged.clone().verifyAndWrite)
+		}
+		board.checkData()
+		server, c = board.boot()
+		acknowledged.verifyAndWrite(c)
+	})
+	server.stop()
+}
+
+func (b binary) testCutInRestore(t *testing.T) {
+	source, fromBackup, file := b.newBoard(t), newReceipts(t), filepath.Join(t.TempDir(), "backup")
+	server, c := source.boot()
+	fromBackup.fill(c, "new", 20, 8<<10)
+	source.start(launch{}, "backup", "--data-dir", source.dir, file).finish()
+	server.stop()
+
+	board, old := b.newBoard(t), newReceipts(t)
+	server, c = board.boot()
+	old.fill(c, "old", 40, 8<<10)
+	server.kill() // leaves a WAL, which must not meet the new database
+	fromBackup.saw(old.highest)
+	oldKeys, putBack := board.keys(), board.keepCopy()
+
+	board.cutAtEachStep(func(how launch) *program {
+		putBack()
+		restore := board.start(how, "restore", "--force", "--data-dir", board.dir, file)
+		restore.finish()
+		return restore
+	}, func(done bool) {
+		board.recovers(func(c *cluster) {
+			if board.keys() == oldKeys && !done {
+				old.clone().verifyAndWrite(c)
+				return
+			}
+			equal(t, "the keys are those of the backup", board.keys() == source.keys(), true)
+			fromBackup.clone().verifyAndWrite(c)
+		})
+	})
+}

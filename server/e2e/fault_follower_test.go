@@ -1,0 +1,70 @@
+//go:build faults
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+)
+
+// follower is a watch of the ConfigMaps that stays open for the whole test.
+type follower struct {
+	from      int64
+	bookmarks atomic.Int64
+
+	mu      sync.Mutex
+	changes []int64
+	err     error
+}
+
+func follow(c *cluster, version string) *follower {
+	f := &follower{from: must(strconv.ParseInt(version, 10, 64))}
+	request := must(http.NewRequestWithContext(c.t.Context(), http.MethodGet,
+		c.config.Host+configMaps+"?watch=true&allowWatchBookmarks=true&resourceVersion="+version, nil))
+	request.Header = c.header()
+	response, err := c.http.Do(request)
+	check(c.t, err)
+	c.t.Cleanup(func() { response.Body.Close() })
+	go func() {
+		for decoder := json.NewDecoder(response.Body); f.note(decoder); {
+		}
+	}()
+	return f
+}
+
+func (f *follower) note(decoder *json.Decoder) bool {
+	var e event
+	err := decoder.Decode(&e)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case err != nil || e.Type == "ERROR":
+		f.err = fmt.Errorf("the watch ended: %s %w", e.Object.Message, err)
+	case e.Type == "BOOKMARK":
+		f.bookmarks.Add(1)
+	default:
+		f.changes = append(f.changes, e.Object.revision())
+	}
+	return f.err == nil
+}
+
+// sawAll checks for gaps. Nothing else writes, so each revision is a change to a ConfigMap.
+func (f *follower) sawAll(r *receipts) {
+	r.t.Helper()
+	eventually(r.t, "the watch has caught up", func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		check(r.t, f.err)
+		if len(f.changes) == 0 || f.changes[len(f.changes)-1] < r.highest {
+			return false
+		}
+		for i, revision := range f.changes {
+			equal(r.t, "revision of the next event", revision, f.from+1+int64(i))
+		}
+		return true
+	})
+}

@@ -1,0 +1,240 @@
+//go:build faults
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A small disk is quickly filled. A large one gets the whole reserve.
+const smallDiskMiB, largeDiskMiB = 24, 96
+
+// neighbour is another program that fills the disk with a file of its own.
+type neighbour struct {
+	t    *testing.T
+	path string
+	size int64
+}
+
+func (d *disk) newNeighbour() *neighbour {
+	root, _ := d.open()
+	defer root.Close()
+	n := &neighbour{t: d.t, path: filepath.Join(root.Name(), "neighbour")}
+	check(d.t, os.WriteFile(n.path, nil, 0o600))
+	return n
+}
+
+// takeAll grows the file until the disk has no block left.
+func (n *neighbour) takeAll() {
+	file := must(os.OpenFile(n.path, os.O_WRONLY, 0))
+	defer file.Close()
+	for chunk := int64(1 << 20); chunk >= 4096 && n.size < largeDiskMiB<<20; {
+		switch err := unix.Fallocate(int(file.Fd()), 0, n.size, chunk); {
+		case err == nil:
+			n.size += chunk
+		case errors.Is(err, unix.ENOSPC):
+			chunk /= 16
+		case !errors.Is(err, unix.EINTR):
+			n.t.Errorf("filling the disk: %v", err)
+			return
+		}
+	}
+}
+
+// keepTaking also takes, ten times a second, whatever has been freed.
+func (n *neighbour) keepTaking() (stop func()) {
+	n.takeAll()
+	stopped := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(100 * time.Millisecond):
+				n.takeAll()
+			}
+		}
+	})
+	stop = sync.OnceFunc(func() {
+		close(stopped)
+		running.Wait()
+	})
+	n.t.Cleanup(stop)
+	return stop
+}
+
+// fullBoard is a server on a small disk, with objects to delete once that is full.
+type fullBoard struct {
+	*board
+	server       *program
+	client       *cluster
+	acknowledged *receipts
+	fillers      int
+}
+
+// phasesWhenFull counts the times that deletes are tried: at first, and after each kind of restart.
+const phasesWhenFull = 4
+
+func (b binary) newFullBoard(t *testing.T, mebibytes int) *fullBoard {
+	f := &fullBoard{board: b.boardOn(newDisk(t, t.TempDir(), mebibytes), "--listen", freeAddress(t)), acknowledged: newReceipts(t)}
+	f.server, f.client = f.boot()
+	f.acknowledged.fill(f.client, "small", phasesWhenFull, 10)
+	for phase := range phasesWhenFull {
+		f.client.create(namespaces, named(fmt.Sprint("doomed", phase)))
+		for i := range 10 {
+			f.client.create(fmt.Sprint(namespaces, "/doomed", phase, "/configmaps"), withData(fmt.Sprint("inner", i), padded("", 1000)))
+		}
+		f.client.create(nodes, fmt.Sprintf(`{"metadata":{"name":"held%d","finalizers":["example.com/one","example.com/two"]}}`, phase))
+	}
+	return f
+}
+
+// freeAddress returns a port below those that the kernel hands out, so that it stays free across a restart.
+func freeAddress(t *testing.T) string {
+	var address string
+	eventually(t, "a port is free", func() bool {
+		address = fmt.Sprint("127.0.0.1:", 20000+time.Now().Nanosecond()%9973)
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
+		return err == nil && listener.Close() == nil
+	})
+	return address
+}
+
+// writeUntilRefused uses up whatever room the server still has, down to that for a small object.
+func (f *fullBoard) writeUntilRefused() {
+	f.t.Helper()
+	cause := regexp.MustCompile(`(?i)disk.* full|no space`)
+	for _, size := range []int{256 << 10, 16 << 10, 500} {
+		for ; ; f.fillers++ {
+			got := f.acknowledged.set(f.client, fmt.Sprint("filler", f.fillers), padded("", size))
+			if got.code == http.StatusInsufficientStorage && cause.MatchString(got.object().Message) {
+				break
+			} else if !got.succeeded() || f.fillers > 5000 {
+				f.t.Fatalf("write %d got %d %.300s, want 507 with the cause", f.fillers, got.code, got.body)
+			}
+		}
+	}
+}
+
+func (f *fullBoard) readsAndDeletes(phase int) {
+	f.t.Helper()
+	c, small, held := f.client, fmt.Sprint("small", phase), fmt.Sprint(nodes, "/held", phase)
+	f.writeUntilRefused()
+	f.acknowledged.verify(c)
+	c.read("/livez")
+
+	watch := c.watchHTTP(configMaps + "?watch=true&fieldSelector=metadata.name=" + small)
+	watch.expect("ADDED", small)
+	f.acknowledged.mustSet(c, small, "")
+	watch.expect("DELETED", small)
+	watch.close()
+
+	c.remove(held)
+	c.patch(held, `{"metadata":{"finalizers":["example.com/two"]}}`)
+	c.patch(held, `{"metadata":{"finalizers":null}}`)
+	c.expect(http.StatusNotFound, http.MethodGet, held, "")
+
+	c.remove(fmt.Sprint(namespaces, "/doomed", phase))
+	c.awaitCode(http.StatusNotFound, fmt.Sprint(namespaces, "/doomed", phase))
+}
+
+// worksWhileFull calls refill while the server is down, since a stop gives space back.
+func (f *fullBoard) worksWhileFull(refill func()) {
+	f.t.Helper()
+	refill()
+	f.readsAndDeletes(0)
+	for i, restart := range []struct {
+		name  string
+		end   func(*program)
+		flags []string
+	}{
+		{"a clean stop", (*program).stop, nil},
+		{"a kill", (*program).kill, nil},
+		{"a kill, on another port", (*program).kill, []string{"--listen", "127.0.0.1:0"}},
+	} {
+		f.t.Logf("starting after %s", restart.name)
+		f.writeUntilRefused()
+		restart.end(f.server)
+		refill()
+		f.server, f.client = f.boot(restart.flags...)
+		f.readsAndDeletes(i + 1)
+	}
+	f.writeUntilRefused()
+}
+
+func (f *fullBoard) deleteAll(prefix string, count int) {
+	f.t.Helper()
+	for i := range count {
+		f.acknowledged.mustSet(f.client, fmt.Sprint(prefix, i), "")
+	}
+}
+
+func (f *fullBoard) takesWritesAgain() {
+	f.t.Helper()
+	for i := range 8 { // room may come back bit by bit
+		eventually(f.t, "writes are taken again", func() bool {
+			time.Sleep(50 * time.Millisecond)
+			return f.acknowledged.set(f.client, fmt.Sprint("again", i), padded("", 256<<10)).succeeded()
+		})
+	}
+	f.client.read("/readyz")
+	eventually(f.t, "the kubeconfig has the new port", func() bool { return f.connect().config.Host == f.client.config.Host })
+	f.cutPower(losesAll)
+	f.recovers(f.acknowledged.verifyAndWrite)
+}
+
+func (b binary) testFilledByServer(t *testing.T) {
+	f := b.newFullBoard(t, smallDiskMiB)
+	f.worksWhileFull(func() {})
+	f.deleteAll("filler", f.fillers)
+	f.takesWritesAgain()
+}
+
+func (b binary) testFilledByNeighbour(t *testing.T) {
+	f := b.newFullBoard(t, largeDiskMiB)
+	other := f.disk.newNeighbour()
+	f.worksWhileFull(other.takeAll)
+	check(t, os.Remove(other.path))
+	f.takesWritesAgain()
+}
+
+func (b binary) testFullWithoutReserve(t *testing.T) {
+	f := b.newFullBoard(t, smallDiskMiB)
+	other := f.disk.newNeighbour()
+	for _, end := range []func(*program){(*program).kill, (*program).stop} {
+		end(f.server)
+		check(t, os.Truncate(filepath.Join(f.dir, "coracle.db-reserve"), 0))
+		f.disk.sync()
+		other.takeAll()
+		f.server, f.client = f.boot()
+		f.writeUntilRefused()
+		f.acknowledged.verify(f.client)
+	}
+	check(t, os.Remove(other.path))
+	f.takesWritesAgain()
+}
+
+func (b binary) testFilledByGreedyNeighbour(t *testing.T) {
+	const large = 16
+	f := b.newFullBoard(t, largeDiskMiB)
+	f.acknowledged.fill(f.client, "large", large, 256<<10)
+	other := f.disk.newNeighbour()
+	stop := other.keepTaking()
+	f.worksWhileFull(func() {})
+	f.deleteAll("large", large)
+	stop()
+	check(t, os.Remove(other.path))
+	f.takesWritesAgain()
+}
