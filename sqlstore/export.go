@@ -138,7 +138,10 @@ func (p *pool) export(ctx context.Context, uptime time.Duration, sink Sink) erro
 
 func (e *exporter) nextPage(db session) (page []Stored, err error) {
 	const keys = `SELECT resource, key, revision FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key`
-	const version = `
+	const unchanged = `
+		SELECT revision, uptime, labels, fields, encoding, body FROM log
+		WHERE revision = ?1 AND revision <= ?2 AND operation <> ?3 AND resource = ?4 AND key = ?5`
+	const rewound = `
 		WITH RECURSIVE chain (revision) AS (
 			SELECT ?1 UNION ALL
 			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2 AND previous < log.revision)
@@ -167,6 +170,10 @@ func (e *exporter) nextPage(db session) (page []Stored, err error) {
 		}
 		if strings.Contains(e.inMemory, " "+e.resource+" ") {
 			return nil
+		}
+		version := unchanged
+		if newest > e.revision {
+			version = rewound
 		}
 		return db.each(func(row scanner) error {
 			r := Stored{Record: Record{Key: keyAt(e.resource, e.path)}}

@@ -169,7 +169,8 @@ func TestAStalledExportGivesUpItsTurn(t *testing.T) {
 	}
 	web := httptest.NewServer(b.Routes(50 * time.Millisecond)[exportRoute])
 	defer web.Close()
-	stalled := must(web.Client().Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, web.URL, nil))))
+	stalled, err := web.Client().Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, web.URL, nil)))
+	check(t, err)
 	defer stalled.Body.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
