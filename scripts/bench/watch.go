@@ -51,8 +51,10 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 	}
 	conns := make([]*websocket.Conn, watchers)
 	defer func() {
-		for _, conn := range slices.DeleteFunc(conns, func(c *websocket.Conn) bool { return c == nil }) {
-			_ = conn.Close()
+		for _, conn := range conns {
+			if conn != nil {
+				_ = conn.Close()
+			}
 		}
 	}()
 	arrivals := make([][]time.Time, watchers)

@@ -67,7 +67,7 @@ func serve(c *cli.Context, config server.Config) error {
 func runServer(ctx context.Context, config server.Config, stdout io.Writer, serving chan<- string) error {
 	running, err := server.Start(ctx, config)
 	if err != nil && ctx.Err() != nil {
-		return nil // told to stop while starting
+		return nil //nolint:nilerr // told to stop while starting
 	} else if err != nil {
 		return err
 	}

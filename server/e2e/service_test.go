@@ -61,9 +61,8 @@ func TestTheBinaryServesUnderSystemdWhateverBecomesOfItsOutput(t *testing.T) {
 			defer reader.Close()
 			defer writer.Close()
 			spoil(t, reader, writer)
-			broken := filepath.Dir(writeFile(t, "{")) // so that there is something to log
 			systemd, dir := listenAsSystemd(t), t.TempDir()
-			command := b.command(t, systemd.variables(), "serve", "--data-dir", dir, "--manifests", broken)
+			command := b.command(t, systemd.variables(), "serve", "--data-dir", dir)
 			command.Stdout, command.Stderr = writer, writer
 			runAsService(t, command, systemd, dir)
 		})
@@ -75,7 +74,10 @@ func runAsService(t *testing.T, command *exec.Cmd, systemd notifySocket, dir str
 	t.Cleanup(func() { _ = command.Wait() }) // the end of the test has killed it
 	systemd.await("EXTEND_TIMEOUT_USEC=")
 	systemd.await("READY=1")
-	connect(t, must(os.ReadFile(filepath.Join(dir, "admin.kubeconfig")))).create(nodes, named("board"))
+	c := connect(t, must(os.ReadFile(filepath.Join(dir, "admin.kubeconfig"))))
+	// An audit logs in the middle of a request.
+	c.patch("/api/v1/namespaces/default", `{"metadata":{"labels":{"pod-security.kubernetes.io/audit":"restricted"}}}`)
+	c.create(deployments, workload("web", "app:1"))
 	systemd.await("WATCHDOG=1")
 	systemd.await("WATCHDOG=1")
 	check(t, command.Process.Signal(syscall.SIGTERM))
