@@ -20,6 +20,9 @@ var files embed.FS
 // applicationID marks a file as Coracle's: "CRCL" in ASCII.
 const applicationID = 0x4352434c
 
+// ErrNewer is a format that this release does not know.
+var ErrNewer = errors.New("written by a newer release")
+
 // Check returns an error unless db is a Coracle database that this release can open. It only reads.
 func Check(ctx context.Context, db *sqlx.Conn) error {
 	var owner, version int
@@ -35,7 +38,7 @@ func Check(ctx context.Context, db *sqlx.Conn) error {
 		return err
 	}
 	if version > len(known) {
-		return fmt.Errorf("written by a newer release (format %d; this release reads up to %d): run the newer release", version, len(known))
+		return fmt.Errorf("%w (format %d; this release reads up to %d): run the newer release", ErrNewer, version, len(known))
 	}
 	return nil
 }

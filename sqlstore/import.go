@@ -22,7 +22,7 @@ func Import(ctx context.Context, path string, at Position, records iter.Seq2[*St
 	}
 	// Without a journal each page is written once, and the disk needs room for one copy.
 	pragmas := `PRAGMA locking_mode = EXCLUSIVE;` + layoutPragmas() + `PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8192;`
-	p, err := openMigrated(ctx, fileURI(path, "rw"), pragmas)
+	p, err := openMigrated(ctx, fileURI(path, "mode=rw"), pragmas)
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}

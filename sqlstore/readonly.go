@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 
@@ -30,15 +29,13 @@ func OpenReadOnly(ctx context.Context, path string) (*ReadOnly, error) {
 	if err != nil {
 		return nil, err
 	}
-	// These take effect only before the process opens its first database, and a Store may follow.
-	_, _ = sqlite.Fdatasync(true)
-	_, _ = sqlite.OFDLocking(true)
+	configureDriver()
 	// An ordinary reader makes a -shm and a -wal file. One that believes itself alone keeps the WAL's index in memory.
-	uri := url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: "mode=ro&vfs=unix-none"}
+	uri := fileURI(path, "mode=ro&vfs=unix-none")
 	if !hasWAL(path) {
-		uri.RawQuery = "mode=ro&immutable=1"
+		uri = fileURI(path, "mode=ro&immutable=1")
 	}
-	reader, err := openPool(ctx, uri.String(), `PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`, 1)
+	reader, err := openPool(ctx, uri, `PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -71,12 +68,9 @@ func checkLength(path string) error {
 
 // checkStart reads what a Store reads when it opens. Failing at that is damage, unless the system or a newer release is why.
 func (db session) checkStart(ctx context.Context) error {
-	var isMarked bool
-	err := db.row(`SELECT application_id = 0x4352434c FROM pragma_application_id`).Scan(&isMarked)
-	if err == nil {
-		if err = migrations.Check(ctx, db.conn); err != nil && isMarked {
-			return err
-		}
+	err := migrations.Check(ctx, db.conn)
+	if errors.Is(err, migrations.ErrNewer) {
+		return err
 	}
 	if err == nil {
 		_, _, err = db.position()

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/coracle/coracle/migrations"
 )
@@ -36,10 +35,17 @@ func writerPragmas() string {
 		PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d;`, checkpointBytes/pageSize, maxWALBytes/2)
 }
 
-const readerPragmas = `PRAGMA busy_timeout = 5000; PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY;`
+const readerPragmas = `PRAGMA busy_timeout = 5000; PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY; PRAGMA query_only = ON;`
 
-func fileURI(path, mode string) string {
-	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: "mode=" + mode}).String()
+func fileURI(path, query string) string {
+	return (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: query}).String()
+}
+
+// configureDriver takes effect only before the process opens its first database. Both are
+// improvements where the platform has them, and SQLite's defaults are safe where it has not.
+func configureDriver() {
+	_, _ = sqlite.Fdatasync(true)
+	_, _ = sqlite.OFDLocking(true)
 }
 
 // openMemory returns one connection for readers and writer alike: a memory database is private to its connection.
@@ -48,10 +54,7 @@ func openMemory(ctx context.Context) (*pool, error) {
 }
 
 func openFile(ctx context.Context, path string) (readers, writer *pool, err error) {
-	// Both are improvements where the platform has them, and SQLite's defaults are safe where it has not.
-	_, _ = sqlite.Fdatasync(true)
-	_, _ = sqlite.OFDLocking(true)
-
+	configureDriver()
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, nil, err
 	}
@@ -65,40 +68,24 @@ func openFile(ctx context.Context, path string) (readers, writer *pool, err erro
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	// That check needs room for a file. On a full disk the one below has to do.
-	if err := checkFormat(ctx, path); err != nil && !lacksRoomForIndex(err) {
+	// A connection that can write checkpoints when it closes, which must not happen to a damaged or a newer database.
+	checked, err := OpenReadOnly(ctx, path)
+	if err == nil {
+		err = checked.Close()
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	// This locks other processes out, and so keeps the WAL's index on the heap instead of in a mapped file.
 	// A write to such a mapping waits for a stalled disk in a page fault, which stops every goroutine at the next collection.
-	exclusive := fileURI(path, "rw") + "&vfs=unix-excl"
-	if readers, err = openPool(ctx, exclusive, readerPragmas+`PRAGMA query_only = ON;`, readConnections); err != nil {
+	exclusive := fileURI(path, "mode=rw&vfs=unix-excl")
+	if writer, err = openMigrated(ctx, exclusive, writerPragmas()); err != nil {
 		return nil, nil, err
 	}
-	if err = readers.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) }); err == nil {
-		err = os.RemoveAll(path + "-shm")
-	}
-	if err == nil {
-		writer, err = openMigrated(ctx, exclusive, writerPragmas())
-	}
-	if err != nil {
-		return nil, nil, errors.Join(err, readers.close())
+	if readers, err = openPool(ctx, exclusive, readerPragmas, readConnections); err != nil {
+		return nil, nil, errors.Join(err, writer.close())
 	}
 	return readers, writer, nil
-}
-
-func lacksRoomForIndex(err error) bool {
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (failure.Code() == sqlite3.SQLITE_IOERR_SHMSIZE || failure.Code() == sqlite3.SQLITE_IOERR_SHMOPEN)
-}
-
-// checkFormat only reads, because a connection that can write checkpoints when it closes.
-func checkFormat(ctx context.Context, path string) error {
-	p, err := openPool(ctx, fileURI(path, "ro"), readerPragmas, 1)
-	if err != nil {
-		return err
-	}
-	return errors.Join(p.use(ctx, func(db session) error { return migrations.Check(ctx, db.conn) }), p.close())
 }
 
 func openMigrated(ctx context.Context, uri, pragmas string) (*pool, error) {
@@ -126,7 +113,7 @@ func createFile(ctx context.Context, path string) error {
 	if err := os.WriteFile(draft, nil, 0o600); err != nil {
 		return err
 	}
-	p, err := openMigrated(ctx, fileURI(draft, "rw"), layoutPragmas()+writerPragmas())
+	p, err := openMigrated(ctx, fileURI(draft, "mode=rw"), layoutPragmas()+writerPragmas())
 	if err != nil {
 		return err
 	}

@@ -178,8 +178,8 @@ func TestAFileThatCannotBeOpenedIsLeftUntouched(t *testing.T) {
 		says  string
 	}{
 		"from a newer release that crashed": {map[string][]byte{"": database, "-wal": wal}, "newer release"},
-		"empty":                             {map[string][]byte{"": {}}, "not a Coracle database"},
-		"not SQLite":                        {map[string][]byte{"": bytes.Repeat([]byte("text"), 1000)}, "not a database"},
+		"empty":                             {map[string][]byte{"": {}}, "damaged"},
+		"not SQLite":                        {map[string][]byte{"": bytes.Repeat([]byte("text"), 1000)}, "damaged"},
 		"missing beside its WAL":            {map[string][]byte{"-wal": wal}, "is missing"},
 	} {
 		path := tempPath(t)
