@@ -37,6 +37,7 @@ func TestFaults(t *testing.T) {
 		"full with the reserve spent":     b.testFullWithoutReserve,
 		"stall of the file system":        b.testFrozenFileSystem,
 		"stall of the device":             b.testStalledDevice,
+		"stall of the device, often":      b.testStutteringDevice,
 		"stall at 20 writes a second":     b.testSlowDevice,
 		"network arrives and changes":     b.testNewAddressAndName,
 	})

@@ -61,6 +61,31 @@ func (b binary) testStalledDevice(t *testing.T) {
 	b.boardOn(newDisk(t, outer.root, 256)).ridesOut(func(*program) func() { return outer.freeze() })
 }
 
+// What a stall holds up depends on where in a commit it begins, so this one begins many times.
+func (b binary) testStutteringDevice(t *testing.T) {
+	outer, acknowledged, random := newDisk(t, t.TempDir(), 320), newReceipts(t), seeded(0)
+	inner := newDisk(t, outer.root, 256)
+	server, c := b.boardOn(inner).boot()
+	acknowledged.fill(c, "cold", 20, 100<<10)
+	t.Cleanup(acknowledged.churn(c, 0, acknowledged.untilCut))
+	for range 15 * *faultRounds {
+		acknowledged.awaitMore(1 + random.IntN(10))
+		func() {
+			root, _ := inner.open()
+			defer root.Close()
+			var journal sync.WaitGroup
+			defer journal.Wait()
+			defer outer.freeze()()
+			// The journal runs into the stall too, as it would by itself within seconds. Any change to an inode then waits.
+			time.Sleep(20 * time.Millisecond)
+			journal.Go(func() { _ = root.Sync() })
+			time.Sleep(20 * time.Millisecond)
+			c.read(configMaps)
+		}()
+	}
+	server.kill()
+}
+
 func (b binary) testSlowDevice(t *testing.T) {
 	board := b.newBoard(t)
 	board.ridesOut(board.disk.throttle)
