@@ -64,6 +64,7 @@ func openFile(ctx context.Context, path string) (readers, writer *pool, err erro
 	if err != nil {
 		return nil, nil, err
 	}
+	stopAccessTimes(path)
 	// A killed process can leave a commit in the WAL that it never synced. Nobody may see that until it is durable.
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
