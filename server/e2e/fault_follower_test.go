@@ -30,7 +30,8 @@ func follow(c *cluster, version string) *follower {
 	check(c.t, err)
 	c.t.Cleanup(func() { response.Body.Close() })
 	go func() {
-		for decoder := json.NewDecoder(response.Body); f.note(decoder); {
+		for decoder, open := json.NewDecoder(response.Body), true; open; {
+			open = f.note(decoder)
 		}
 	}()
 	return f

@@ -176,7 +176,10 @@ func (b binary) testCutInCompaction(t *testing.T) {
 		server.serves()
 		c, acknowledged := board.connect(), before.clone()
 		deleting.Store(true)
-		for i := 0; i < objects && acknowledged.untilCut(acknowledged.set(c, fmt.Sprint("gone", i), "")); i++ {
+		for i := range objects {
+			if !acknowledged.untilCut(acknowledged.set(c, fmt.Sprint("gone", i), "")) {
+				break
+			}
 		}
 		writers := acknowledged.churn(c, round, acknowledged.untilCut)
 		eventually(t, "the server reaches the step", server.hasEnded)
