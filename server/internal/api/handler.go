@@ -102,8 +102,8 @@ func (x *exchange) context() context.Context { return x.request.Context() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{writer: w, request: r, reply: h.replies.Begin(w, r)}
-	// Unlike time.Now, this reads only the monotonic clock.
-	defer h.finish(x, time.Since(h.started))
+	began := time.Since(h.started) // unlike time.Now, this reads only the monotonic clock
+	defer h.finish(x, began)
 	header := w.Header()
 	header["Cache-Control"] = []string{"no-cache, private"}
 	header["X-Content-Type-Options"] = []string{"nosniff"}

@@ -107,7 +107,7 @@ func readPEM(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	content, err := io.ReadAll(io.LimitReader(file, maxPEMBytes+1))
 	if len(content) > maxPEMBytes {
 		return nil, fmt.Errorf("%s is over 1 MiB, too large for a PEM file", path)
