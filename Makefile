@@ -23,9 +23,11 @@ run: build
 test:
 	$(TEST) -parallel 6 ./...
 
-# The race detector needs cgo. The spoiled samples are many requests, one after another.
+# The race detector needs cgo, and makes SQLite ten times slower. So of the tests that move much data, it gets those about concurrency.
+CONCURRENT := Concurrent|Guarantees|Watch|Socket|AcrossARestart|Foreground|Follow|NothingSlips|Proxied|InMemory|Model|OneRevision|Metrics|Pair|Goroutine
 race:
-	CGO_ENABLED=1 $(TEST) -race -parallel 4 -skip SpoiledSamples ./migrations/... ./sqlstore/... ./watchhub/... ./resources/... ./server/...
+	CGO_ENABLED=1 $(TEST) -race -parallel 4 ./watchhub/... ./server/cli/... ./server/internal/...
+	CGO_ENABLED=1 $(TEST) -race -parallel 4 -run '$(CONCURRENT)' ./sqlstore ./server/e2e
 
 vet: vet-arm
 	go vet -tags interop,faults ./...

@@ -14,6 +14,9 @@ func TestStatsShowAWatcherThatDoesNotRead(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		r.set(sqlstore.Key{Resource: "things", Name: name}, "red")
 	}
+	if _, _, err := r.hub.store.Bounds(r.ctx); err != nil { // the head can trail an acknowledgement until then
+		t.Fatal(err)
+	}
 	if got := r.hub.Stats(); got != (Stats{Behind: 1, Lag: 3}) {
 		t.Errorf("before reading: %+v", got)
 	}
