@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"time"
 
 	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
@@ -41,7 +42,10 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 	service := backup.NewService(p.dir, p.store, config.Logger)
 	maps.Copy(p.api.Routes, service.Routes(config.StallTimeout))
 	if config.BackupDir != "" {
-		schedule := backup.Schedule{Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now}
+		schedule := backup.Schedule{
+			Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now,
+			FirstAt: min(config.BackupInterval, 10*time.Minute),
+		}
 		s.run(ctx, func(ctx context.Context) error { return service.Run(ctx, schedule) })
 	}
 	return nil

@@ -114,6 +114,9 @@ func (c *Config) complete() error {
 	}
 	c.Listen = cmp.Or(c.Listen, defaults.Listen)
 	c.Logger = cmp.Or(c.Logger, defaults.Logger)
+	if least := int64(128 << 10); c.MaxDatabaseBytes > 0 && c.MaxDatabaseBytes < least || c.InMemoryBytes > 0 && c.InMemoryBytes < least {
+		return errors.New("max-db-size and in-memory-size must be at least 128Ki; a size needs its unit, as in 500Mi")
+	}
 	if c.Now == nil {
 		c.Now = defaults.Now
 	}

@@ -69,7 +69,10 @@ func (q *ListQuery) readsAttributes() bool { return q.Labels != nil || q.Fields 
 
 // List reads one page and its revision in one snapshot. It fails with ErrCompacted or ErrFuture.
 func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
-	s = s.For(q.Resource)
+	return s.For(q.Resource).list(ctx, q)
+}
+
+func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 	page := Page{Revision: q.Revision}
 	err := s.readers.snapshot(ctx, func(db session) error {
 		kept, err := db.history()

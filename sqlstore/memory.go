@@ -27,6 +27,33 @@ func (s *Store) Destinations() []*Store {
 	return []*Store{s, s.memory}
 }
 
+// GetHidden returns what the disk still has under the key of a resource that is now in memory, or ErrNotFound.
+func (s *Store) GetHidden(ctx context.Context, key Key) (Record, error) {
+	if s.For(key.Resource) == s {
+		return Record{}, ErrNotFound
+	}
+	return s.get(ctx, key)
+}
+
+// DeleteHidden deletes all such objects in a namespace, which could otherwise come back without it.
+func (s *Store) DeleteHidden(ctx context.Context, namespace string) error {
+	for _, resource := range s.options.InMemory {
+		for query := (ListQuery{Selection: Selection{Resource: resource, Namespace: namespace}, OmitBodies: true}); ; {
+			page, err := s.list(ctx, query)
+			for i := 0; i < len(page.Records) && err == nil; i++ {
+				_, err = s.commit(ctx, Write{Operation: Delete, Record: page.Records[i]})
+			}
+			if err != nil {
+				return err
+			}
+			if query.From = page.Next; page.Next == "" {
+				break
+			}
+		}
+	}
+	return nil
+}
+
 // spaced lets SQL find a name in a list by a substring.
 func spaced(names []string) string {
 	if len(names) == 0 {

@@ -83,7 +83,10 @@ func (a Attributes) Has(key string) bool {
 
 // Get returns the current version of an object, or ErrNotFound.
 func (s *Store) Get(ctx context.Context, key Key) (Record, error) {
-	s = s.For(key.Resource)
+	return s.For(key.Resource).get(ctx, key)
+}
+
+func (s *Store) get(ctx context.Context, key Key) (Record, error) {
 	const query = `
 		SELECT log.revision, log.labels, log.fields, body FROM latest CROSS JOIN log ON log.revision = latest.revision
 		WHERE latest.resource = ? AND latest.key = ? AND live`

@@ -52,11 +52,13 @@ func (s *Store) recheckDisk() {
 	}
 }
 
-// recheckLimit ends a shortage under the size limit once the database has shrunk.
+// recheckLimit ends a shortage under the size limit once the database has shrunk,
+// or has had room for small writes while nothing was refused for a while.
 func (s *Store) recheckLimit(ctx context.Context) error {
 	return s.readers.use(ctx, func(db session) error {
 		used, err := db.usedBytes()
-		if at := s.refusedAtBytes.Load(); err == nil && used < at {
+		isCalm := s.Uptime()-time.Duration(s.refusedAtUptime.Load()) > shortHistoryAge && used+16*pageSize < s.options.MaxBytes
+		if at := s.refusedAtBytes.Load(); err == nil && (used < at || isCalm) {
 			s.refusedAtBytes.CompareAndSwap(at, 0)
 		}
 		return err
@@ -75,6 +77,7 @@ func (s *Store) admit(tx *transaction, w *Write) error {
 	case s.diskFull.Load():
 		return diskIsFull()
 	case s.options.MaxBytes > 0 && tx.usedBytes+size > s.options.MaxBytes:
+		s.refusedAtUptime.Store(int64(s.Uptime()))
 		if s.refusedAtBytes.Swap(tx.usedBytes) == 0 {
 			s.options.Logger.Error("only deletes are taken until there is room", "cause", s.limitIsReached())
 			s.wakeCompaction()

@@ -65,10 +65,11 @@ type Store struct {
 	collected     atomic.Int64 // log.garbage at the watermark
 	compactionDue chan struct{}
 
-	reserve        *reserve // nil in memory
-	diskFull       atomic.Bool
-	refusedAtBytes atomic.Int64 // the size at which MaxBytes last refused a write, until it shrinks
-	lastUsedBytes  atomic.Int64
+	reserve         *reserve // nil in memory
+	diskFull        atomic.Bool
+	refusedAtBytes  atomic.Int64 // the size at which MaxBytes last refused a write, until it shrinks
+	refusedAtUptime atomic.Int64
+	lastUsedBytes   atomic.Int64
 
 	// A store may have a second destination, or be one. That one gives out no revision past reserved.
 	memory, disk *Store

@@ -55,7 +55,10 @@ type pendingWrite struct {
 // Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard, ErrTaken or ErrNoRoom.
 // If ctx ends first, the write may still be committed.
 func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
-	s = s.For(write.Record.Resource)
+	return s.For(write.Record.Resource).commit(ctx, write)
+}
+
+func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 	if (write.Operation == Create) != (write.Record.Revision == 0) {
 		return 0, ErrConflict
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/coracle/coracle/server/internal/backup"
 )
 
+// trailingForce is what people add to the end of a restore that was refused, where the library takes no flags.
+const trailingForce = "--force"
+
 // Backup returns the `coracle backup` command.
 func Backup() *cli.Command {
 	return fileCommand("backup", "save the objects and keys to a file, whether or not the server runs",
@@ -35,7 +38,7 @@ func Restore() *cli.Command {
 }
 
 func restore(c *cli.Context, dataDir, file string, progress *progressLine) error {
-	done, err := backup.Restore{DataDir: dataDir, File: file, Force: c.Bool("force"), Now: time.Now(), Progress: progress.show}.Run(c.Context)
+	done, err := backup.Restore{DataDir: dataDir, File: file, Force: c.Bool("force") || c.Args().Get(1) == trailingForce, Now: time.Now(), Progress: progress.show}.Run(c.Context)
 	if progress.clear(); err != nil {
 		return err
 	}
@@ -79,7 +82,8 @@ func directoryCommand(name, usage string, action func(c *cli.Context, dataDir st
 
 func fileCommand(name, usage string, action func(c *cli.Context, dataDir, file string, progress *progressLine) error) *cli.Command {
 	command := directoryCommand(name, usage, func(c *cli.Context, dataDir string) error {
-		if c.NArg() != 1 || c.Args().First() == "" {
+		isForced := name == "restore" && c.NArg() == 2 && c.Args().Get(1) == trailingForce
+		if c.NArg() != 1 && !isForced || c.Args().First() == "" {
 			return fmt.Errorf("name one file, after the flags: coracle %s --data-dir DIR FILE", name)
 		}
 		// An interrupted command takes its unfinished files away.

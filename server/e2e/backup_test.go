@@ -173,7 +173,8 @@ func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
 	wantRefusal(t, "not a regular file", "backup", dir, other+"/pipe")
 	wantRefusal(t, "not a regular file", "restore", dir, other+"/pipe")
 	wantRefusal(t, "--force", "restore", dir, file)
-	wantRefusal(t, "after the flags", "restore", dir, file, "--force")
+	wantRefusal(t, "after the flags", "restore", dir, file, "--other")
+	wantRefusal(t, "is not a backup", "backup", dir, writeFile(t, "notes"))
 	whole := must(os.ReadFile(file))
 	wantRefusal(t, "cut short", "restore", dir, "--force", writeFile(t, string(whole[:len(whole)-1])))
 	wantRefusal(t, "not a Coracle backup", "restore", absent, dir+"/coracle.db")
@@ -186,7 +187,7 @@ func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
 	mustOperate(t, "backup", dir, other+"/second")
 	wantUnchanged(t, dir, before)
 
-	equal(t, "the place is named", strings.Contains(mustOperate(t, "restore", dir, "--force", file), dir+"/before-restore-1"), true)
+	equal(t, "the place is named", strings.Contains(mustOperate(t, "restore", dir, file, "--force"), dir+"/before-restore-1"), true)
 	start(t, server.Config{DataDir: dir}).expect(http.StatusNotFound, http.MethodGet, nodes+"/later", "")
 	start(t, server.Config{DataDir: dir + "/before-restore-1"}).get(nodes + "/later")
 }

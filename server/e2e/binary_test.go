@@ -187,6 +187,8 @@ func (b binary) testBadSettings(t *testing.T) {
 		"within 1-65535":                   {"--data-dir", "d", "--service-node-port-range", "40000-30000"},
 		"loopback, link-local or both":     {"--data-dir", "d", "--proxy-allow", "all"},
 		"holds no PEM certificate":         {"--data-dir", "d", "--kubelet-certificate-authority", writeFile(t, "text")},
+		"at least 128Ki":                   {"--data-dir", "d", "--max-db-size", "500"},
+		`"lases" is an unknown resource`:   {"--data-dir", "d", "--in-memory", "events,lases"},
 		"only flags":                       {"d"},
 		"absent.yaml":                      {"--config", "absent.yaml"},
 		`line 2: "datadir" is not`:         {"--config", writeFile(t, "event-ttl: 1h\ndatadir: d\n")},

@@ -143,6 +143,36 @@ func TestControllersReachResourcesInMemory(t *testing.T) {
 	c.expect(http.StatusNotFound, http.MethodPost, inDoomed, named("late"))
 }
 
+func TestMovingAResourceIntoMemoryLosesNothingAndBringsNothingBack(t *testing.T) {
+	t.Parallel()
+	config := server.Config{DataDir: t.TempDir()}
+	c := start(t, config)
+	c.create(configMaps, owned("dependent", reference(c.create("/api/v1/namespaces/default/secrets", named("owner")))))
+	c.create(namespaces, named("doomed"))
+	c.create(doomed+"/secrets", named("inner"))
+	c.stop()
+
+	config.InMemoryResources = []string{"secrets"}
+	c = start(t, config)
+	c.awaitCollector()
+	c.remove(doomed)
+	c.awaitCode(http.StatusNotFound, doomed)
+	c.stop()
+
+	config.InMemoryResources = nil
+	c = start(t, config)
+	c.get(configMaps + "/dependent")
+	c.has("/api/v1/secrets", "items[0].metadata.name", "owner", "items[1]", "")
+}
+
+func TestOneWriteThatIsTooLargeLeavesNoLastingShortage(t *testing.T) {
+	t.Parallel()
+	c := startNoisy(t, server.Config{MaxDatabaseBytes: 512 << 10})
+	c.expect(http.StatusInsufficientStorage, http.MethodPost, configMaps, withData("large", strings.Repeat("x", 600<<10)))
+	c.create(configMaps, named("small"))
+	c.awaitCode(http.StatusOK, "/readyz/disk-space")
+}
+
 func TestAFloodOfResourcesInMemoryIsBounded(t *testing.T) {
 	t.Parallel()
 	c := startNoisy(t, server.Config{InMemoryResources: []string{"events"}, InMemoryBytes: 1 << 20})

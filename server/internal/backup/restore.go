@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,12 +90,13 @@ func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, into *datadir.D
 		return err
 	}
 	for name, content := range d.header.Keys {
-		if err := into.Write(name, content); err != nil {
-			return err
-		}
+		err = cmp.Or(err, into.Write(name, content))
 	}
 	at := sqlstore.Position{Revision: revision, Uptime: d.header.position().Uptime}
-	if err = credentials.Check(into); err == nil {
+	if err == nil {
+		err = credentials.Check(into)
+	}
+	if err == nil {
 		err = sqlstore.Import(ctx, into.Path(datadir.Database), at, d.records("Restoring", r.Progress))
 	}
 	if err != nil {

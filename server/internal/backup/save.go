@@ -46,10 +46,21 @@ func resolveTarget(dir *datadir.Dir, file string) (string, error) {
 		path, err = filepath.EvalSymlinks(parent + ".")
 		path = filepath.Join(path, name)
 	}
-	if err == nil && dir.Uses(path) {
-		err = fmt.Errorf("%s is one of the data directory's own files: choose another name", file)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%s cannot be written: %w", file, err)
+	case dir.Uses(path):
+		return "", fmt.Errorf("%s is one of the data directory's own files: choose another name", file)
+	case holdsSomethingElse(path):
+		return "", fmt.Errorf("%s is there already, and is not a backup: remove it, or choose another name", file)
 	}
-	return path, err
+	return path, nil
+}
+
+func holdsSomethingElse(path string) bool {
+	info, err := os.Stat(path)
+	_, isBackup := headerOf(path)
+	return err == nil && info.Size() > 0 && !isBackup
 }
 
 // readKeys refuses damaged keys, which would make a backup that cannot be restored.

@@ -15,6 +15,8 @@ type Schedule struct {
 	Dir      string
 	Interval time.Duration
 	Keep     int
+	// FirstAt is the uptime before which a new database has nothing worth saving.
+	FirstAt time.Duration
 	// Now only labels the files.
 	Now func() time.Time
 }
@@ -47,6 +49,9 @@ func (s *Service) Run(ctx context.Context, schedule Schedule) error {
 
 // look takes a backup if one is due, and says when to look again.
 func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
+	if wait := r.FirstAt - r.store.Uptime(); wait > 0 {
+		return wait, nil
+	}
 	keys, err := readKeys(r.dir)
 	if err != nil {
 		return r.pause, err
@@ -61,7 +66,7 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	}
 	isIdle := at.Revision == r.seenRevision
 	r.seenRevision = at.Revision
-	if last, found := files.newestHeader(); found {
+	if last, found := headerOf(files.newest()); found {
 		isCurrent := last.Revision == at.Revision && maps.EqualFunc(last.Keys, keys, bytes.Equal)
 		// A crash sets the uptime back a little, and a restore by any amount.
 		age := (at.Uptime - last.position().Uptime).Abs()
@@ -84,10 +89,11 @@ func (r *scheduler) take(ctx context.Context, files *shelf, keys map[string][]by
 		return err
 	}
 	now := r.Now()
-	if _, err := writeFile(ctx, r.dir, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, r.store, silent); err != nil {
+	taken, err := writeFile(ctx, r.dir, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, r.store, silent)
+	if err != nil {
 		return err
 	}
-	return files.prune(r.Keep)
+	return files.prune(r.Keep, taken.Revision)
 }
 
 // isWhole reads a backup through, once, before it is relied on for longer than an interval.

@@ -179,3 +179,21 @@ func TestAStalledExportGivesUpItsTurn(t *testing.T) {
 		t.Error("the export ended as if it were whole")
 	}
 }
+
+func TestANewDatabaseWaitsForItsFirstBackupAndSparesThoseOfALostOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dataDir, schedule := t.TempDir(), &Schedule{Dir: t.TempDir(), Interval: time.Hour, FirstAt: time.Minute, Keep: 1, Now: time.Now}
+		b := boot(t, dataDir, schedule)
+		b.write("")
+		b.write("")
+		wantBackups(t, schedule.Dir)
+		time.Sleep(2 * time.Minute)
+		wantBackups(t, schedule.Dir, 2)
+		b.stop()
+
+		check(t, os.Remove(filepath.Join(dataDir, datadir.Database)))
+		boot(t, dataDir, schedule).write("")
+		time.Sleep(2 * time.Hour)
+		wantBackups(t, schedule.Dir, 2, 1)
+	})
+}

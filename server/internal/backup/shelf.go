@@ -68,9 +68,9 @@ func (s *shelf) last() shelved {
 
 func (s *shelf) newest() string { return s.last().path }
 
-// newestHeader finds none if the newest backup cannot be read, which calls for a new one.
-func (s *shelf) newestHeader() (header Header, found bool) {
-	file, err := os.Open(s.newest())
+// headerOf finds none in a backup that cannot be read.
+func headerOf(path string) (header Header, found bool) {
+	file, err := os.Open(path)
 	if err != nil {
 		return Header{}, false
 	}
@@ -98,9 +98,12 @@ func (s *shelf) removeDrafts() (err error) {
 	return err
 }
 
-func (s *shelf) prune(keep int) (err error) {
+// prune spares a backup from beyond the newest revision: it is all that is left of a database that was lost.
+func (s *shelf) prune(keep int, revision int64) (err error) {
 	for _, old := range s.backups[:max(0, len(s.backups)-keep)] {
-		err = errors.Join(err, os.Remove(old.path))
+		if header, _ := headerOf(old.path); header.Revision <= revision {
+			err = errors.Join(err, os.Remove(old.path))
+		}
 	}
 	return err
 }

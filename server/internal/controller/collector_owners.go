@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -48,7 +50,9 @@ func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1
 	}
 	switch owner, err := o.metadata(ctx, key); {
 	case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
-		state = gone
+		if state, err = o.goneUnlessHidden(ctx, key, ref.UID); err != nil {
+			return present, err
+		}
 	case err != nil:
 		return present, err
 	case awaitsDependents(owner):
@@ -58,6 +62,21 @@ func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1
 	}
 	o.known[ownerIdentity{key, ref.UID}] = state
 	return state, nil
+}
+
+// goneUnlessHidden spares the dependents of an owner that is only out of sight, because its resource has moved into memory.
+func (c *collector) goneUnlessHidden(ctx context.Context, key sqlstore.Key, uid types.UID) (ownerState, error) {
+	record, err := c.Store.GetHidden(ctx, key)
+	if errors.Is(err, sqlstore.ErrNotFound) {
+		return gone, nil
+	} else if err != nil {
+		return present, err
+	}
+	hidden, err := resources.MetadataOf(&record)
+	if err == nil && hidden.UID != uid {
+		return gone, nil
+	}
+	return present, err
 }
 
 // ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.

@@ -86,6 +86,12 @@ func (r *removal) checkPresent(ctx context.Context) error {
 func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err error) {
 	options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
+	if err := r.checkPresent(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.Store.DeleteHidden(ctx, r.name); err != nil {
+		return nil, err
+	}
 	for _, resource := range r.Catalog.Canonical() {
 		if !resource.Namespaced {
 			continue
