@@ -58,9 +58,46 @@ func (s *Store) noteCommitted(batch []*pendingWrite) {
 			s.lastChange[w.Record.Resource] = w.revision
 			if w.retagged || w.Operation == Delete {
 				s.lastChange[tagChanges] = w.revision
+				s.endTagLull()
 			}
 			s.advance(w.revision, w.revision-1)
 		}
+	}
+}
+
+// lull is a span of the log in which TagChanges has nothing to find.
+type lull struct {
+	ended   chan struct{}
+	through int64
+}
+
+// AwaitTagChanges waits until there may be some after a revision, and is not woken by other commits.
+// It returns the revision from which to ask for them.
+func (s *Store) AwaitTagChanges(ctx context.Context, after int64) (int64, error) {
+	s.mu.Lock()
+	if after < s.seenFrom || s.lastChange[tagChanges] > after {
+		s.mu.Unlock()
+		return after, nil
+	}
+	if s.tagLull == nil {
+		s.tagLull = &lull{ended: make(chan struct{})}
+	}
+	current := s.tagLull
+	s.mu.Unlock()
+	select {
+	case <-current.ended:
+		return max(after, current.through), nil
+	case <-ctx.Done():
+		return after, ctx.Err()
+	}
+}
+
+// endTagLull comes before the head moves past the change. The caller holds mu.
+func (s *Store) endTagLull() {
+	if s.tagLull != nil {
+		s.tagLull.through = s.head
+		close(s.tagLull.ended)
+		s.tagLull = nil
 	}
 }
 
@@ -79,6 +116,7 @@ func (s *Store) advance(head, unseenThrough int64) {
 	}
 	if unseenThrough > s.head {
 		s.seenFrom = unseenThrough
+		s.endTagLull()
 	}
 	s.head = head
 	if s.advanced != nil {

@@ -80,6 +80,7 @@ type Store struct {
 	mu       sync.Mutex
 	head     int64
 	advanced chan struct{} // nil while nobody waits
+	tagLull  *lull         // the same
 	// Every change after seenFrom was committed by this store, and lastChange has the newest of each resource, and under tagChanges of those.
 	seenFrom   int64
 	lastChange map[string]int64

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,12 +12,8 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-const (
-	// collectorWorkers lets deletes share commits.
-	collectorWorkers = 16
-	// collectorPause keeps a stream of other writes from waking the collector for each.
-	collectorPause = 20 * time.Millisecond
-)
+// collectorWorkers lets deletes share commits.
+const collectorWorkers = 16
 
 // collector deletes the objects whose owners are gone. Its graph is the store's index of tags,
 // and it reads from the log only the deletes and the changes to those tags.
@@ -59,23 +54,16 @@ func (c *collector) sweep(ctx context.Context) error {
 
 func (c *collector) followLog(ctx context.Context, store *sqlstore.Store, after int64) error {
 	for {
-		head, advanced := store.Head()
-		if head <= after {
-			select {
-			case <-advanced:
-				continue
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		from, err := store.AwaitTagChanges(ctx, after)
+		if err != nil {
+			return err
 		}
-		changes, through, err := store.TagChanges(ctx, after, head, 256<<10)
-		if err == nil {
+		head, _ := store.Head()
+		var changes []sqlstore.Change
+		if changes, after, err = store.TagChanges(ctx, from, head, 256<<10); err == nil {
 			err = c.handle(ctx, changes)
 		}
-		if err == nil && len(changes) == 0 && through == head {
-			err = sleep(ctx, collectorPause)
-		}
-		if after = through; err != nil {
+		if err != nil {
 			return err
 		}
 	}
