@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/events"
 	"github.com/coracle/coracle/resources/internal/extensions"
 	"github.com/coracle/coracle/resources/internal/networking"
+	"github.com/coracle/coracle/resources/internal/own"
 	"github.com/coracle/coracle/resources/internal/podsecurity"
 	"github.com/coracle/coracle/resources/internal/policy"
 	"github.com/coracle/coracle/resources/internal/storage"
@@ -18,6 +19,12 @@ import (
 
 // ServiceRanges are what the addresses and node ports of Services are allocated from.
 type ServiceRanges = core.ServiceRanges
+
+// The kinds that Kubernetes does not have.
+type (
+	Token                 = own.Token
+	CertificateRevocation = own.CertificateRevocation
+)
 
 // BuiltIn returns the built-in resources. Each switch turns a version such as "batch/v1",
 // or a resource such as "batch/v1/jobs", on or off. One that names nothing known is an error.
@@ -55,6 +62,9 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(storage.VolumeAttachments()),
 		stored(coordination.Leases()),
 		stored(discovery.EndpointSlices()),
+
+		stored(own.CertificateRevocations()),
+		stored(own.Tokens()),
 	}
 	security := podsecurity.New()
 	for _, class := range classes {

@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"errors"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,8 @@ func (c cluster) Claimed(prefix string) (names []string, err error) {
 	})
 	return names, err
 }
+
+func (c cluster) Uptime() time.Duration { return c.registry.store.Uptime() }
 
 func (c cluster) IsDryRun() bool { return c.cause.DryRun }
 

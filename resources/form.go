@@ -21,6 +21,8 @@ type Object = define.Object
 type Form struct {
 	GroupVersion schema.GroupVersion
 	Kind         string
+	// NoProtobuf is set for a kind that travels only as JSON and YAML.
+	NoProtobuf bool
 
 	typeFields  string // `{"kind":"K","apiVersion":"V",`
 	schemaName  string
@@ -36,8 +38,9 @@ type Form struct {
 }
 
 func newForm(d *define.Erased) *Form {
+	_, hasProtobuf := d.New().(interface{ Marshal() ([]byte, error) })
 	return &Form{
-		GroupVersion: d.GroupVersion, Kind: d.Kind, typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
+		GroupVersion: d.GroupVersion, Kind: d.Kind, NoProtobuf: !hasProtobuf, typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
 		schemaName: schemaNameOf(d.New()), newObject: d.New, topFields: define.TopFields(d.New()), setDefaults: d.Default, columns: d.Columns, conditions: d.RowConditions,
 	}
 }

@@ -13,6 +13,8 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/apimachinery/pkg/util/intstr \
   k8s.io/api/apps/v1 \
   k8s.io/api/apps/v1beta1 \
+  k8s.io/api/authentication/v1 \
+  k8s.io/api/authorization/v1 \
   k8s.io/api/autoscaling/v1 \
   k8s.io/api/autoscaling/v2 \
   k8s.io/api/batch/v1 \
@@ -23,8 +25,13 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/api/extensions/v1beta1 \
   k8s.io/api/networking/v1 \
   k8s.io/api/policy/v1 \
+  k8s.io/api/rbac/v1 \
   k8s.io/api/scheduling/v1alpha3 \
-  k8s.io/api/storage/v1
+  k8s.io/api/storage/v1 \
+  github.com/coracle/coracle/resources/internal/own
+
+# That package cannot be imported from here, and only its names are wanted.
+sed -i -E -e '/"github.com.*\/internal\/own"/d' -e 's/own\.([A-Za-z]+)\{\}\.OpenAPIModelName\(\)/"internal.coracle.v1.\1"/g' "$work/definitions.go"
 
 cat >"$work/main.go" <<'GO'
 package main

@@ -2,6 +2,7 @@ package define
 
 import (
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +24,9 @@ type Cluster interface {
 	IsClaimed(name string) (bool, error)
 	// Claimed returns every held name that has a prefix.
 	Claimed(prefix string) ([]string, error)
+
+	// Uptime is the server's running time over all its runs, by which things expire.
+	Uptime() time.Duration
 
 	// IsDryRun reports whether the request stores nothing.
 	IsDryRun() bool

@@ -115,7 +115,7 @@ func (h *Handler) serveResource(version schema.GroupVersion, parts []string, c *
 	case "deletecollection":
 		view, serve = wire.MetadataList, h.serveDeleteCollection
 	}
-	if err := x.negotiate(wire.Offer{Views: []wire.View{wire.Table, view}}); err != nil {
+	if err := x.negotiate(wire.Offer{Views: []wire.View{wire.Table, view}, NoProtobuf: c.Form().NoProtobuf}); err != nil {
 		return err
 	}
 	if err := x.enter(gate); err != nil {

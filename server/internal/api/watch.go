@@ -40,7 +40,7 @@ type watchStream struct {
 }
 
 func (h *Handler) serveWatch(c *call) error {
-	if err := c.negotiate(wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true}); err != nil {
+	if err := c.negotiate(wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true, NoProtobuf: c.Form().NoProtobuf}); err != nil {
 		return err
 	}
 	options, err := c.listOptions("watch")

@@ -93,6 +93,10 @@ func operationsOf(r *resources.Resource) (all []operation) {
 func newOperation(r *resources.Resource, verb, path, subresource string) operation {
 	encodings := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
 	form := r.FormOf(subresource)
+	streams := []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf + ";stream=watch"}
+	if form.NoProtobuf {
+		encodings, streams = encodings[:2], streams[:1]
+	}
 	op := operation{
 		path: path, method: "get", reply: form.SchemaName(), consumes: encodings, produces: encodings, replyCodes: []int{http.StatusOK},
 	}
@@ -106,7 +110,7 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 		op.reply, op.parameters, does = r.SchemaName()+"List", watchParameters(), "Lists or watches "+r.Plural
 	case "watch", "watch-all":
 		op.reply, op.parameters = metav1.WatchEvent{}.OpenAPIModelName(), watchParameters()
-		op.produces, does = []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf + ";stream=watch"}, "Watches one "+r.Kind
+		op.produces, does = streams, "Watches one "+r.Kind
 		if verb == "watch-all" {
 			op.Action, idVerb, idSuffix, does = "watchlist", "watch", "List", "Watches "+r.Plural
 		}

@@ -55,6 +55,8 @@ type Format struct {
 type Offer struct {
 	Views  []View
 	NoYAML bool
+	// NoProtobuf is for a kind that has no such form. Its views still do.
+	NoProtobuf bool
 }
 
 // Negotiate picks the first format in an Accept header that is on offer. Between protobuf
@@ -98,7 +100,7 @@ func (o Offer) match(clause *goautoneg.Accept) (format Format, ok bool) {
 		return format, false
 	}
 	if format.View = View(clause.Params["as"]); format.View == Itself {
-		return format, true
+		return format, format.Encoding != Protobuf || !o.NoProtobuf
 	}
 	format.ViewVersion = clause.Params["g"] + "/" + clause.Params["v"]
 	known := format.ViewVersion == "meta.k8s.io/v1" || format.ViewVersion == "meta.k8s.io/v1beta1"

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/kube-openapi/pkg/builder3/util"
@@ -30,6 +31,9 @@ func write(out io.Writer, definitions common.GetOpenAPIDefinitions) error {
 	files := map[string]*spec.Schema{}
 	for name, definition := range definitions(refsUnder("#/definitions/")) {
 		schema := definition.Schema
+		if kind, isOwn := strings.CutPrefix(name, "internal.coracle.v1."); isOwn && schema.Properties["apiVersion"].Type != nil {
+			kinds[name] = &groupVersionKind{"coracle.internal", "v1", kind}
+		}
 		if older, ok := schema.Extensions[common.ExtensionV2Schema].(spec.Schema); ok {
 			schema = older
 		}
