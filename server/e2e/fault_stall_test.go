@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -50,6 +51,37 @@ func (d *disk) throttle(p *program) (release func()) {
 	return release
 }
 
+// keepCached holds the database's pages in the kernel's cache. A stalled device answers no reads either,
+// so a page that the kernel had happened to drop would hold a read up, whatever the server did.
+func (b *board) keepCached() (release func()) {
+	const longest = 256 << 20
+	mapped := map[*os.File][]byte{}
+	for _, name := range []string{"coracle.db", "coracle.db-wal"} {
+		file := must(os.Open(filepath.Join(b.dir, name)))
+		mapped[file] = must(unix.Mmap(int(file.Fd()), 0, longest, unix.PROT_READ, unix.MAP_SHARED))
+	}
+	pin := func() {
+		for file, pages := range mapped {
+			_ = unix.Mlock(pages[:must(file.Stat()).Size()]) // the file may have just shrunk
+		}
+	}
+	pin()
+	var following sync.WaitGroup
+	var isOver atomic.Bool
+	following.Go(func() {
+		for ; !isOver.Load(); time.Sleep(20 * time.Millisecond) {
+			pin()
+		}
+	})
+	return func() {
+		isOver.Store(true)
+		following.Wait()
+		for file, pages := range mapped {
+			check(b.t, errors.Join(unix.Munmap(pages), file.Close()))
+		}
+	}
+}
+
 func (b binary) testFrozenFileSystem(t *testing.T) {
 	board := b.newBoard(t)
 	board.ridesOut(func(*program) func() { return board.disk.freeze() })
@@ -58,15 +90,21 @@ func (b binary) testFrozenFileSystem(t *testing.T) {
 // Here the data's file system goes on as if all were well, until it has to wait for the device.
 func (b binary) testStalledDevice(t *testing.T) {
 	outer := newDisk(t, t.TempDir(), 320)
-	b.boardOn(newDisk(t, outer.root, 256)).ridesOut(func(*program) func() { return outer.freeze() })
+	board := b.boardOn(newDisk(t, outer.root, 256))
+	board.ridesOut(func(*program) func() {
+		release, thaw := board.keepCached(), outer.freeze()
+		return sync.OnceFunc(func() { thaw(); release() })
+	})
 }
 
 // What a stall holds up depends on where in a commit it begins, so this one begins many times.
 func (b binary) testStutteringDevice(t *testing.T) {
 	outer, acknowledged, random := newDisk(t, t.TempDir(), 320), newReceipts(t), seeded(0)
 	inner := newDisk(t, outer.root, 256)
-	server, c := b.boardOn(inner).boot()
+	board := b.boardOn(inner)
+	server, c := board.boot()
 	acknowledged.fill(c, "cold", 20, 100<<10)
+	defer board.keepCached()()
 	t.Cleanup(acknowledged.churn(c, 0, acknowledged.untilCut))
 	for range 15 * *faultRounds {
 		acknowledged.awaitMore(1 + random.IntN(10))
@@ -121,6 +159,9 @@ func (b *board) ridesOut(stall func(*program) (end func())) {
 	}
 	eventually(t, "the open watch gets a bookmark", func() bool { return watcher.bookmarks.Load() > bookmarks })
 	eventually(t, "the excess of writers is turned away", func() bool { return shed.Load() > 0 })
+	if queued := c.queuedWrites(); queued > mostQueuedWrites {
+		t.Errorf("%d writes are queued for the disk", queued)
+	}
 	peak := server.peakMiB()
 	end()
 
@@ -129,9 +170,6 @@ func (b *board) ridesOut(stall func(*program) (end func())) {
 	stopped.Store(true)
 	writers()
 	t.Logf("%d of %d writers were turned away, and memory peaked at %d MiB", shed.Load(), crowdSize, peak)
-	if peak > crowdSize*crowdBytes>>20 {
-		t.Errorf("the server's memory reached %d MiB, which is more than all that the writers had to send", peak)
-	}
 	if unanswered := len(acknowledged.inDoubt); unanswered > crowdSize/20 {
 		t.Errorf("%d writes got no reply", unanswered)
 	}
@@ -198,6 +236,13 @@ func (c *cluster) answersReads() {
 		equal(c.t, "version", watch.expect("ADDED", "cold7").version(), cold.version())
 		watch.close()
 	}
+}
+
+// mostQueuedWrites is the default of max-requests-inflight, and a few for the controllers.
+const mostQueuedWrites = 128 + 8
+
+func (c *cluster) queuedWrites() int {
+	return must(strconv.Atoi(string(regexp.MustCompile(`(?m)^coracle_queued_writes (\d+)`).FindSubmatch(c.read("/metrics").body)[1])))
 }
 
 func (p *program) peakMiB() int {
