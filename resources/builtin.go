@@ -14,6 +14,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/own"
 	"github.com/coracle/coracle/resources/internal/podsecurity"
 	"github.com/coracle/coracle/resources/internal/policy"
+	"github.com/coracle/coracle/resources/internal/rbac"
 	"github.com/coracle/coracle/resources/internal/storage"
 )
 
@@ -55,6 +56,10 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(networking.Ingresses()).alsoAs(extensions.Ingresses()),
 		stored(networking.NetworkPolicies()).alsoAs(extensions.NetworkPolicies()),
 		stored(policy.PodDisruptionBudgets()),
+		stored(rbac.ClusterRoleBindings()),
+		stored(rbac.ClusterRoles()),
+		stored(rbac.RoleBindings()),
+		stored(rbac.Roles()),
 		stored(storage.CSIDrivers()),
 		stored(storage.CSINodes()),
 		stored(storage.CSIStorageCapacities()),

@@ -26,6 +26,8 @@ type Set struct {
 	// EventTTL is counted in the store's uptime.
 	EventTTL   time.Duration
 	OwnService OwnService
+
+	lacksAccessDefaults bool // the start could not write them
 }
 
 // persist runs work until it succeeds or ctx ends. Nobody is there to restart a controller that gave up.

@@ -15,11 +15,12 @@ const (
 	endpointSlices   = "endpoint-slices"
 	serviceAccounts  = "service-accounts"
 	volumeProtection = "volume-protection"
+	roleAggregation  = "cluster-role-aggregation"
 )
 
 // Optional returns the names of those controllers.
 func Optional() []string {
-	return []string{garbageCollector, endpoints, endpointSlices, serviceAccounts, volumeProtection}
+	return []string{garbageCollector, endpoints, endpointSlices, serviceAccounts, volumeProtection, roleAggregation}
 }
 
 // CheckNames refuses a name that is not one of them.
@@ -55,6 +56,8 @@ func (s *Set) Run(ctx context.Context) error {
 	start(s.runs(serviceAccounts, storedAccounts), "keeping default ServiceAccounts", s.keepDefaultAccounts)
 	start(s.runs(volumeProtection, storedClaims), "releasing claims", s.releaseClaims)
 	start(s.runs(volumeProtection, storedVolumes), "releasing volumes", s.releaseVolumes)
+	start(s.lacksAccessDefaults, "restoring the default roles", s.restoreAccessDefaults)
+	start(s.runs(roleAggregation, storedClusterRoles), "aggregating roles", s.aggregateRoles)
 	running.Wait()
 	return nil
 }

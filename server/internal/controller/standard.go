@@ -42,6 +42,7 @@ func (s *Set) CreateStandardObjects(ctx context.Context) error {
 	if s.serves(storedServices) {
 		_ = s.ensureOwnService(ctx, ownServiceKey())
 	}
+	s.lacksAccessDefaults = s.restoreAccessDefaults(ctx) != nil
 	return nil
 }
 
