@@ -111,7 +111,7 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 	// Finalizers, conditions and owners must be able to change on a full disk, or some deletes could not end.
 	const slack = 2 << 10
 	isLetGo := len(obj.GetOwnerReferences()) < len(old.GetOwnerReferences()) || len(obj.GetFinalizers()) < len(old.GetFinalizers())
-	towardsDelete := (obj.GetDeletionTimestamp() != nil || isLetGo) && len(record.Body) <= len(current.record.Body)+slack
+	towardsDelete := (obj.GetDeletionTimestamp() != nil || isLetGo || f.update.Withdraws(obj, old)) && len(record.Body) <= len(current.record.Body)+slack
 	record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: towardsDelete})
 	return Result{Record: record}, err
 }

@@ -112,6 +112,8 @@ type Update[T Object] struct {
 	Validate func(obj, old T) field.ErrorList
 	// Warn is for a subresource what Resource.Warn is for the resource.
 	Warn func(obj, old T) []string
+	// Withdraws reports whether the change takes a permission away, which a full disk must not prevent.
+	Withdraws func(obj, old T) bool
 }
 
 // Subresource is another way of changing the same object.

@@ -78,8 +78,9 @@ func (u Update[T]) erase() Update[Object] {
 				u.Prepare(obj.(T), old.(T))
 			}
 		},
-		Validate: eraseComparison(u.Validate),
-		Warn:     eraseComparison(u.Warn),
+		Validate:  eraseComparison(u.Validate),
+		Warn:      eraseComparison(u.Warn),
+		Withdraws: eraseComparison(u.Withdraws),
 	}
 }
 

@@ -35,13 +35,16 @@ func bindings[T define.Object](traits define.Traits, grantOf func(T) grant) *def
 		Traits:   traits,
 		Default:  func(binding T) { grantOf(binding).setDefaults() },
 		Validate: func(binding T) field.ErrorList { return grantOf(binding).validate(&traits) },
-		Update: define.Update[T]{Validate: func(binding, old T) field.ErrorList {
-			var errs check.Errors
-			if role := *grantOf(binding).role; role != *grantOf(old).role {
-				errs.Invalid(field.NewPath("roleRef"), role, "is immutable; delete the binding and create it again")
-			}
-			return errs.List()
-		}},
+		Update: define.Update[T]{
+			Validate: func(binding, old T) field.ErrorList {
+				var errs check.Errors
+				if role := *grantOf(binding).role; role != *grantOf(old).role {
+					errs.Invalid(field.NewPath("roleRef"), role, "is immutable; delete the binding and create it again")
+				}
+				return errs.List()
+			},
+			Withdraws: func(binding, old T) bool { return len(grantOf(binding).subjects) < len(grantOf(old).subjects) },
+		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Role", "The role that is granted.", func(binding T) string {

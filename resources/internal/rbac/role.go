@@ -27,32 +27,40 @@ func namespacedTraits(kind, plural string) define.Traits {
 
 // Roles defines Role.
 func Roles() *define.Erased {
-	type T = *rbacv1.Role
-	return define.Resource[T]{
-		Traits:   namespacedTraits("Role", "roles"),
-		Validate: func(role T) field.ErrorList { return validateRules(role.Rules, role.Namespace) },
-		Columns:  roleColumns[T](),
-	}.Erase()
+	role := roles(namespacedTraits("Role", "roles"), func(role *rbacv1.Role) *[]rbacv1.PolicyRule { return &role.Rules })
+	role.Validate = func(role *rbacv1.Role) field.ErrorList { return validateRules(role.Rules, role.Namespace) }
+	return role.Erase()
 }
 
 // ClusterRoles defines ClusterRole.
 func ClusterRoles() *define.Erased {
-	type T = *rbacv1.ClusterRole
-	return define.Resource[T]{
-		Traits: clusterTraits("ClusterRole", "clusterroles"),
-		Validate: func(role T) field.ErrorList {
-			return append(validateRules(role.Rules, metav1.NamespaceNone), validateAggregation(role.AggregationRule)...)
-		},
-		Columns: roleColumns[T](),
-	}.Erase()
+	role := roles(clusterTraits("ClusterRole", "clusterroles"), func(role *rbacv1.ClusterRole) *[]rbacv1.PolicyRule { return &role.Rules })
+	role.Validate = func(role *rbacv1.ClusterRole) field.ErrorList {
+		return append(validateRules(role.Rules, metav1.NamespaceNone), validateAggregation(role.AggregationRule)...)
+	}
+	return role.Erase()
 }
 
-func roleColumns[T define.Object]() []define.Column[T] {
-	return []define.Column[T]{
-		define.NameColumn[T](),
-		define.NewColumn("Created At", "When the role was created.", func(role T) string {
-			return role.GetCreationTimestamp().UTC().Format(time.RFC3339)
-		}).Typed("date"),
+func roles[T define.Object](traits define.Traits, rulesOf func(T) *[]rbacv1.PolicyRule) define.Resource[T] {
+	// The field is never left out of the JSON, so [] and null would be two versions of one role.
+	dropEmptyRules := func(role T) {
+		if rules := rulesOf(role); len(*rules) == 0 {
+			*rules = nil
+		}
+	}
+	return define.Resource[T]{
+		Traits:        traits,
+		PrepareCreate: dropEmptyRules,
+		Update: define.Update[T]{
+			Prepare:   func(role, _ T) { dropEmptyRules(role) },
+			Withdraws: func(role, old T) bool { return len(*rulesOf(role)) < len(*rulesOf(old)) },
+		},
+		Columns: []define.Column[T]{
+			define.NameColumn[T](),
+			define.NewColumn("Created At", "When the role was created.", func(role T) string {
+				return role.GetCreationTimestamp().UTC().Format(time.RFC3339)
+			}).Typed("date"),
+		},
 	}
 }
 
