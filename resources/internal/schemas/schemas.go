@@ -5,7 +5,10 @@ import (
 	"archive/zip"
 	_ "embed"
 	"encoding/json"
+	"fmt"
+	"io"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -26,7 +29,7 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 		if names = names[1:]; loaded[name] != nil {
 			continue
 		}
-		if loaded[name], err = fs.ReadFile(files, version+"/"+name); err != nil {
+		if loaded[name], err = read(files, version+"/"+name); err != nil {
 			return nil, err
 		}
 		for _, rest := range strings.Split(string(loaded[name]), `"$ref":"`)[1:] {
@@ -35,4 +38,18 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 		}
 	}
 	return loaded, nil
+}
+
+// read searches the list, because files.Open would first build an index that is larger than most loads.
+func read(files *zip.Reader, name string) ([]byte, error) {
+	i := slices.IndexFunc(files.File, func(file *zip.File) bool { return file.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("schema %s: %w", name, fs.ErrNotExist)
+	}
+	file, err := files.File[i].Open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
 }
