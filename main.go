@@ -7,14 +7,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	clientcli "github.com/coracle/coracle/client/cli"
 	servercli "github.com/coracle/coracle/server/cli"
 )
 
 func main() {
 	app := &cli.App{
-		Name:     "coracle",
-		Usage:    "serve the Kubernetes API from a SQLite file",
-		Commands: []*cli.Command{servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Version()},
+		Name:  "coracle",
+		Usage: "serve the Kubernetes API from a SQLite file",
+		Commands: []*cli.Command{
+			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Version(),
+			clientcli.Token(), clientcli.Watch(),
+		},
 	}
 	if err := app.Run(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "coracle:", err)

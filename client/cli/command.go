@@ -1,0 +1,173 @@
+// Package cli has the commands that talk to a server over the network.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"github.com/urfave/cli/v2"
+
+	"github.com/coracle/coracle/client/internal/link"
+)
+
+// invocation is a command line that has been parsed, and where its output goes.
+type invocation struct {
+	args     []string
+	values   map[string][]string
+	link     *link.Link
+	out, err io.Writer
+}
+
+func (in *invocation) flag(name string) string { return strings.Join(in.values[name], ",") }
+
+func (in *invocation) isOn(name string) bool { return in.flag(name) == "true" }
+
+// remark tells the user something that is not the command's result.
+func (in *invocation) remark(format string, args ...any) {
+	_, _ = fmt.Fprintln(in.err, plain(redact(fmt.Sprintf(format, args...)))) // there is nowhere to report a failure
+}
+
+// likeKubectl completes a command. Its flags may stand anywhere and be written as in -ojson, which urfave/cli does not allow.
+func likeKubectl(command *cli.Command, run func(context.Context, *invocation) error) *cli.Command {
+	command.SkipFlagParsing, command.HideHelpCommand = true, true
+	command.Flags = append(command.Flags,
+		&cli.StringFlag{Name: "kubeconfig", Usage: "reach the server by `FILE` (default: $KUBECONFIG, or ~/.kube/config)"},
+		&cli.StringFlag{Name: "context", Usage: "use the kubeconfig's context `NAME`"})
+	command.Action = func(c *cli.Context) error {
+		in, err := parse(command.Flags, c.Args().Slice())
+		if errors.Is(err, pflag.ErrHelp) {
+			cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, command)
+			return nil
+		} else if err != nil {
+			return presentable(err)
+		}
+		in.out, in.err = c.App.Writer, c.App.ErrWriter
+		inherit(in, c)
+		if in.link, err = link.Load(in.flag("kubeconfig"), in.flag("context")); err != nil {
+			return presentable(err)
+		}
+		defer in.link.CloseIdle()
+		ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal kills
+		return presentable(run(ctx, in))
+	}
+	return command
+}
+
+// inherit takes the flags that an enclosing command has parsed.
+func inherit(in *invocation, c *cli.Context) {
+	for _, name := range []string{"kubeconfig", "context"} {
+		for _, outer := range c.Lineage()[1:] {
+			if in.flag(name) == "" && outer.Command != nil && outer.IsSet(name) {
+				in.values[name] = []string{outer.String(name)}
+			}
+		}
+	}
+}
+
+// group completes a command with subcommands, whose flags may also come before their name.
+func group(command *cli.Command) *cli.Command {
+	command.SkipFlagParsing = true
+	command.Action = func(c *cli.Context) error {
+		args := c.Args().Slice()
+		var flags []cli.Flag
+		for _, sub := range command.Subcommands {
+			flags = append(flags, sub.Flags...)
+		}
+		set, _ := flagSet(flags)
+		set.SetInterspersed(false)
+		if err := set.Parse(args); errors.Is(err, pflag.ErrHelp) || err == nil && set.NArg() == 0 {
+			return cli.ShowSubcommandHelp(c)
+		} else if err != nil {
+			return presentable(err)
+		}
+		sub := command.Command(set.Arg(0))
+		if sub == nil {
+			return presentable(fmt.Errorf("%s has no command %q", command.Name, set.Arg(0)))
+		}
+		at := len(args) - set.NArg()
+		inner := cli.NewContext(c.App, nil, c)
+		inner.Command = sub
+		return sub.Run(inner, slices.Concat(args[at:at+1], args[:at], args[at+1:])...)
+	}
+	return command
+}
+
+func flagSet(flags []cli.Flag) (*pflag.FlagSet, map[string][]string) {
+	set, values := pflag.NewFlagSet("", pflag.ContinueOnError), map[string][]string{}
+	set.SetOutput(io.Discard)
+	for _, flag := range flags {
+		name := flag.Names()[0]
+		if name == "help" || set.Lookup(name) != nil {
+			continue
+		}
+		_, isSwitch := flag.(*cli.BoolFlag)
+		_, isList := flag.(*cli.StringSliceFlag)
+		take := func(value string) error {
+			switch {
+			case isSwitch && value != "true" && value != "false":
+				return errors.New("must be true or false")
+			case !isList && len(values[name]) > 0 && values[name][0] != value:
+				return errors.New("it is given twice")
+			case isList || len(values[name]) == 0:
+				values[name] = append(values[name], value)
+			}
+			return nil
+		}
+		short := ""
+		if i := slices.IndexFunc(flag.Names(), func(alias string) bool { return len(alias) == 1 }); i >= 0 {
+			short = flag.Names()[i]
+		}
+		for _, long := range flag.Names() {
+			if len(long) == 1 {
+				continue
+			}
+			if isSwitch {
+				set.BoolFuncP(long, short, "", take)
+			} else {
+				set.FuncP(long, short, "", take)
+			}
+			short = ""
+		}
+	}
+	return set, values
+}
+
+func parse(flags []cli.Flag, args []string) (*invocation, error) {
+	set, values := flagSet(flags)
+	err := set.Parse(args)
+	return &invocation{args: set.Args(), values: values}, err
+}
+
+// refuseEmpty keeps a shell variable that is not set from widening what a command grants or revokes.
+func (in *invocation) refuseEmpty(names ...string) error {
+	for _, name := range names {
+		if slices.Contains(in.values[name], "") {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// presentable makes an error fit for a terminal or a log, whatever the user or the server put in it.
+func presentable(err error) error {
+	if err == nil {
+		return nil
+	}
+	lines := strings.Split(redact(err.Error()), "\n")
+	return errors.New(plain(strings.Join(lines, "; ")))
+}
+
+func redact(text string) string {
+	return regexp.MustCompile(tokenPrefix+`[A-Z2-7]{16,}`).ReplaceAllString(text, "<a token>")
+}

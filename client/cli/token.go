@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/urfave/cli/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/coracle/coracle/client/internal/follow"
+	"github.com/coracle/coracle/client/internal/link"
+)
+
+const (
+	ownVersion  = "coracle.internal/v1"
+	tokensPath  = "/apis/" + ownVersion + "/tokens"
+	tokenPrefix = "coracle_"
+)
+
+// namedToken is what the server keeps of a token.
+type namedToken struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec tokenSpec `json:"spec"`
+}
+
+type tokenSpec struct {
+	SHA256          string     `json:"sha256"`
+	User            string     `json:"user"`
+	Groups          []string   `json:"groups,omitempty"`
+	Role            *tokenRole `json:"role,omitempty"`
+	LifetimeSeconds int64      `json:"lifetimeSeconds,omitempty"`
+}
+
+// Token returns the `coracle token` command.
+func Token() *cli.Command {
+	return group(&cli.Command{
+		Name:        "token",
+		Usage:       "create, list and revoke named tokens",
+		Subcommands: []*cli.Command{createToken(), listTokens(), revokeTokens()},
+	})
+}
+
+func hashOf(token string) string {
+	hash := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(hash[:])
+}
+
+// selectorFor selects a user's tokens, or with no user all.
+func selectorFor(user string) string {
+	if user == "" {
+		return ""
+	}
+	return fields.OneTermEqualSelector("spec.user", user).String()
+}
+
+// deleteToken spares a later token of the same name, if it is told the UID.
+func deleteToken(ctx context.Context, l *link.Link, token namedToken) error {
+	var options metav1.DeleteOptions
+	if token.UID != "" {
+		options.Preconditions = &metav1.Preconditions{UID: &token.UID}
+	}
+	_, err := link.Call[struct{}](ctx, l, link.Request{Method: http.MethodDelete, Path: tokensPath + "/" + token.Name}, options)
+	return err
+}
+
+func listTokens() *cli.Command {
+	return likeKubectl(&cli.Command{
+		Name:    "list",
+		Aliases: []string{"ls"},
+		Usage:   "show the named tokens, without their secrets",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "user", Usage: "only those of `USER`"},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "`FORMAT` wide adds their groups"},
+		},
+	}, func(ctx context.Context, in *invocation) error {
+		if len(in.args) > 0 {
+			return errors.New("list takes no arguments")
+		}
+		if format := in.flag("output"); format != "" && format != "wide" {
+			return fmt.Errorf("--output can only be wide; for %s use `kubectl get tokens`", format)
+		}
+		source := follow.Source{Link: in.link, Path: tokensPath, FieldSelector: selectorFor(in.flag("user")), AsTable: true}
+		table, err := source.List(ctx, "")
+		if err != nil {
+			return err
+		}
+		shown := columns{all: table.Columns, isWide: in.flag("output") == "wide"}
+		rows := [][]string{shown.header()}
+		for _, item := range table.Items {
+			var row tableRow
+			if err := json.Unmarshal(item.JSON, &row); err != nil {
+				return err
+			}
+			rows = append(rows, shown.cells(row))
+		}
+		return in.print(new(layout).lines(rows...)...)
+	})
+}

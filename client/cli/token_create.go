@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base32"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/coracle/coracle/client/internal/link"
+)
+
+const withdrawalTimeout = 15 * time.Second
+
+func createToken() *cli.Command {
+	return likeKubectl(&cli.Command{
+		Name:      "create",
+		Usage:     "make a token and print it, which happens only this once",
+		ArgsUsage: "[NAME]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required)"},
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in"},
+			&cli.StringFlag{Name: "role", Usage: "the `ROLE` that the token has: a name, Role/NAME or ClusterRole/NAME"},
+			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all)"},
+			&cli.StringFlag{
+				Name: "lifetime", Aliases: []string{"ttl", "duration"},
+				Usage: "expire after this much of the server's running `TIME`, such as 24h or 30d (default: never)",
+			},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print `WHAT`: token or kubeconfig (default: token)"},
+		},
+	}, runCreateToken)
+}
+
+func runCreateToken(ctx context.Context, in *invocation) error {
+	token, err := describeToken(in)
+	if err != nil {
+		return err
+	}
+	secret := newSecret()
+	token.Spec.SHA256 = hashOf(secret)
+	result := []byte(secret + "\n")
+	switch in.flag("output") {
+	case "", "token":
+	case "kubeconfig":
+		if result, err = in.link.KubeconfigFor(token.Spec.User, secret, in.flag("namespace")); err != nil {
+			return err
+		}
+	default:
+		return errors.New("--output must be token or kubeconfig")
+	}
+	if role := in.flag("role"); role != "" {
+		if token.Spec.Role, err = findRole(ctx, in.link, role, in.flag("namespace")); err != nil {
+			return err
+		}
+	}
+
+	// A pipe with no reader must fail the write, not end the process while the token still stands.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	stored, err := link.Call[namedToken](ctx, in.link, link.Request{Method: http.MethodPost, Path: tokensPath}, token)
+	if err != nil {
+		if !link.IsPermanent(err) { // only the reply may have been lost
+			_ = withdraw(ctx, in.link, token) // if it stands, nobody has its secret
+		}
+		return err
+	}
+	if _, err := in.out.Write(result); err != nil {
+		if failure := withdraw(ctx, in.link, stored); failure != nil {
+			return fmt.Errorf("the token %s could not be printed (%w), and is still to be revoked: %w", token.Name, err, failure)
+		}
+		return fmt.Errorf("the token could not be printed, so it has been revoked: %w", err)
+	}
+	in.remark("Created the token %s for %s. It cannot be shown again.", token.Name, token.Spec.User)
+	return nil
+}
+
+// withdraw deletes a token that this command has made, or may have made, even after an interrupt.
+func withdraw(ctx context.Context, l *link.Link, token namedToken) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawalTimeout)
+	defer cancel()
+	if token.UID == "" {
+		stored, err := link.Call[namedToken](ctx, l, link.Request{Path: tokensPath + "/" + token.Name}, nil)
+		if err != nil || stored.Spec.SHA256 != token.Spec.SHA256 {
+			return err
+		}
+		token = stored
+	}
+	if err := deleteToken(ctx, l, token); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func describeToken(in *invocation) (token namedToken, err error) {
+	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime"); err != nil {
+		return token, err
+	}
+	token.APIVersion, token.Kind = ownVersion, "Token"
+	token.Spec = tokenSpec{User: in.flag("user"), Groups: in.values["group"]}
+	switch {
+	case token.Spec.User == "":
+		return token, errors.New("say with --user whom the token is for")
+	case in.flag("namespace") != "" && in.flag("role") == "":
+		return token, errors.New("--namespace says where a role holds, so it needs --role")
+	case len(in.args) > 1:
+		return token, errors.New("create takes at most one name")
+	case len(in.args) == 0:
+		token.Name = nameAfter(token.Spec.User)
+	case !isName(in.args[0]):
+		return token, fmt.Errorf("%q cannot name a token: use lower-case letters, digits, dots and hyphens", in.args[0])
+	default:
+		token.Name = in.args[0]
+	}
+	if strings.HasPrefix(token.Spec.User, "system:node:") && !slices.Contains(token.Spec.Groups, "system:nodes") {
+		token.Spec.Groups = append(token.Spec.Groups, "system:nodes")
+	}
+	if lifetime := in.flag("lifetime"); lifetime != "" {
+		token.Spec.LifetimeSeconds, err = parseLifetime(lifetime)
+	}
+	return token, err
+}
+
+func newSecret() string {
+	random := make([]byte, 32)
+	_, _ = rand.Read(random) // it never fails
+	return tokenPrefix + base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(random)
+}
+
+// nameAfter makes a new object's name from any text.
+func nameAfter(text string) string {
+	const longestStem, randomLetters = 40, 6
+	stem := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(text), "-")
+	stem = strings.Trim(stem[:min(len(stem), longestStem)], "-")
+	return strings.TrimPrefix(stem+"-"+strings.ToLower(rand.Text()[:randomLetters]), "-")
+}
+
+// parseLifetime takes Go's durations with days in front, and rounds up to seconds: zero would mean for ever.
+func parseLifetime(text string) (int64, error) {
+	bad := fmt.Errorf("the lifetime %q is no time above zero, such as 90m, 24h or 30d; leave it out for no limit", text)
+	parts := regexp.MustCompile(`^(?:(\d{1,9}(?:\.\d+)?)d)?(\d.*)?$`).FindStringSubmatch(text)
+	if parts == nil {
+		return 0, bad
+	}
+	days, _ := strconv.ParseFloat(parts[1], 64) // absent, it is zero
+	seconds := days * 24 * 60 * 60
+	if parts[2] != "" {
+		rest, err := time.ParseDuration(parts[2])
+		if err != nil {
+			return 0, bad
+		}
+		seconds += rest.Seconds()
+	}
+	if seconds <= 0 {
+		return 0, bad
+	}
+	return int64(math.Ceil(seconds)), nil
+}

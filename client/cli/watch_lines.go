@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/coracle/coracle/client/internal/follow"
+)
+
+// appendOnly is a display that never goes back over what it has printed.
+type appendOnly struct{}
+
+func (appendOnly) tick() <-chan time.Time { return nil }
+
+func (appendOnly) refresh() error { return nil }
+
+// jsonLines prints each change as the API has it.
+type jsonLines struct {
+	appendOnly
+	in *invocation
+}
+
+func (j jsonLines) show(_ *subject, event follow.Event) error {
+	if event.Item.JSON == nil {
+		return nil
+	}
+	var object bytes.Buffer
+	if err := json.Compact(&object, event.Item.JSON); err != nil {
+		return err
+	}
+	return j.in.print(fmt.Sprintf(`{"type":%q,"object":%s}`, event.Type, plainJSON(object.String())))
+}
+
+// plainJSON escapes the controls that JSON allows in a string. The value stays the same.
+func plainJSON(compact string) string {
+	var out strings.Builder
+	for _, r := range compact {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// scroll prints a row for each change, and each table's header once.
+type scroll struct {
+	appendOnly
+	in     *invocation
+	tables map[*subject]*scrolled
+}
+
+type scrolled struct {
+	layout layout
+	// pending holds the present objects until all have come, so that their columns line up.
+	pending   [][]string
+	hasHeader bool
+}
+
+func (s *scroll) show(of *subject, event follow.Event) error {
+	table := s.tables[of]
+	if table == nil {
+		table = &scrolled{layout: layout{len(watch.Modified)}}
+		s.tables[of] = table
+	}
+	shown := columns{event.Columns, of.isWide}
+	if event.Item.JSON != nil {
+		var row tableRow
+		if err := json.Unmarshal(event.Item.JSON, &row); err != nil {
+			return err
+		}
+		table.pending = append(table.pending, slices.Insert(of.cells(shown, event.Item.Meta, row), 0, string(event.Type)))
+	}
+	if !table.hasHeader && event.Type == watch.Bookmark {
+		table.pending, table.hasHeader = slices.Insert(table.pending, 0, slices.Insert(of.header(shown), 0, "EVENT")), true
+	}
+	if !table.hasHeader || len(table.pending) == 0 {
+		return nil
+	}
+	lines := table.layout.lines(table.pending...)
+	table.pending = nil
+	return s.in.print(lines...)
+}
+
+func (s *subject) header(shown columns) []string {
+	if s.showsNamespace {
+		return slices.Insert(shown.header(), 0, "NAMESPACE")
+	}
+	return shown.header()
+}
+
+func (s *subject) cells(shown columns, meta follow.Meta, row tableRow) []string {
+	cells := shown.cells(row)
+	if name := slices.Index(shown.header(), "NAME"); name >= 0 {
+		cells[name] = s.prefix + cells[name]
+	}
+	if s.showsNamespace {
+		return slices.Insert(cells, 0, plain(meta.Namespace))
+	}
+	return cells
+}

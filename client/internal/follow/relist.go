@@ -1,0 +1,73 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/coracle/coracle/client/internal/link"
+)
+
+func byKey(items []Item) map[types.NamespacedName]Item {
+	index := make(map[types.NamespacedName]Item, len(items))
+	for _, item := range items {
+		index[item.Key()] = item
+	}
+	return index
+}
+
+// recall learns what there was at the version that the watch starts from. By the time of a 410 that is too late.
+func (w *watcher) recall(ctx context.Context) error {
+	past, err := w.List(ctx, w.version)
+	isRefused := link.Code(err) != 0 && link.IsPermanent(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+	if err != nil && !isRefused {
+		return err
+	}
+	// A caller who may not list may still watch, so a refusal is left for the watch to repeat.
+	w.known, w.isPartial = byKey(past.Items), isRefused
+	return nil
+}
+
+// relist reports how the collection differs from what is known. The version moves only at the end,
+// since a watch resumed from the new one would miss the rest.
+func (w *watcher) relist(ctx context.Context) error {
+	now, err := w.List(ctx, "")
+	if err != nil {
+		return err
+	}
+	w.advance(Listing{Columns: now.Columns})
+	if w.known == nil {
+		w.known = byKey(nil)
+	}
+	if w.isPartial {
+		w.emit(ctx, Event{Type: Reset})
+	}
+	present := byKey(now.Items)
+	for _, old := range slices.SortedFunc(maps.Values(w.known), func(a, b Item) int { return a.Compare(b.Meta) }) {
+		if item, ok := present[old.Key()]; !ok || item.UID != old.UID {
+			w.change(ctx, watch.Deleted, old)
+		}
+	}
+	for _, item := range now.Items {
+		if old, ok := w.known[item.Key()]; !ok {
+			w.change(ctx, watch.Added, item)
+		} else if w.isPartial || old.ResourceVersion != item.ResourceVersion {
+			w.change(ctx, watch.Modified, item)
+		}
+	}
+	w.advance(now)
+	w.mustList, w.isPartial = false, false
+	w.emit(ctx, Event{Type: watch.Bookmark})
+	return nil
+}
+
+// Compare orders objects by namespace and name.
+func (m Meta) Compare(other Meta) int {
+	return cmp.Or(cmp.Compare(m.Namespace, other.Namespace), cmp.Compare(m.Name, other.Name))
+}

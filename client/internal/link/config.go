@@ -1,0 +1,101 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Config has the fields of client.Config, which converts to it.
+type Config struct {
+	URL              string
+	CA               []byte
+	ServerName       string
+	Token            string
+	Certificate, Key []byte
+}
+
+// New makes a link without a kubeconfig.
+func New(c Config) (*Link, error) {
+	if target, err := url.Parse(c.URL); err != nil || target.Scheme != "https" || target.Host == "" {
+		return nil, errors.New("the server's URL must look like https://HOST:PORT")
+	}
+	return openChecked(&rest.Config{
+		Host: c.URL, BearerToken: c.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA, ServerName: c.ServerName, CertData: c.Certificate, KeyData: c.Key},
+	}, metav1.NamespaceDefault)
+}
+
+// Load reads a kubeconfig. With no path it looks where kubectl does, and with no context it takes the current one.
+func Load(path, context string) (*Link, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
+	config, err := rules.Load()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	if clientcmdapi.IsConfigEmpty(config) {
+		return nil, fmt.Errorf("there is no kubeconfig in %s; name one, or set KUBECONFIG", strings.Join(rules.GetLoadingPrecedence(), " or "))
+	}
+	return fromKubeconfig(config, context)
+}
+
+// Parse takes the content of a kubeconfig.
+func Parse(kubeconfig []byte) (*Link, error) {
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	return fromKubeconfig(config, "")
+}
+
+func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string) (*Link, error) {
+	chosen := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, context, &clientcmd.ConfigOverrides{}, nil)
+	config, err := chosen.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("the kubeconfig has no current context that names a server")
+	} else if err != nil {
+		return nil, err
+	}
+	namespace, _, err := chosen.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	return openChecked(config, namespace)
+}
+
+// openChecked refuses a token that no header can carry, which would otherwise pass for a fault of the network.
+func openChecked(config *rest.Config, namespace string) (*Link, error) {
+	if config.BearerToken = strings.TrimSpace(config.BearerToken); strings.ContainsFunc(config.BearerToken, unicode.IsControl) {
+		return nil, errors.New("the token has a line break or another control character in it")
+	}
+	config.UserAgent = "coracle"
+	return open(config, namespace)
+}
+
+// KubeconfigFor returns a kubeconfig that leads to the same server with another's token, and needs no other file.
+// It leaves out the proxy, whose URL may hold a password.
+func (l *Link) KubeconfigFor(user, token, namespace string) ([]byte, error) {
+	trust := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: l.config.CAFile, CAData: l.config.CAData}}
+	if err := rest.LoadTLSFiles(trust); err != nil {
+		return nil, err
+	}
+	const cluster = "coracle"
+	context := user + "@" + cluster
+	return clientcmd.Write(clientcmdapi.Config{
+		CurrentContext: context,
+		Clusters: map[string]*clientcmdapi.Cluster{cluster: {
+			Server: l.base.String(), CertificateAuthorityData: trust.CAData,
+			TLSServerName: l.config.ServerName, InsecureSkipTLSVerify: l.config.Insecure,
+		}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Token: token}},
+		Contexts:  map[string]*clientcmdapi.Context{context: {Cluster: cluster, AuthInfo: user, Namespace: namespace}},
+	})
+}

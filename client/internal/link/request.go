@@ -1,0 +1,113 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+)
+
+const maxStatusBytes = 1 << 20
+
+// Request is by default a GET, and in JSON both ways.
+type Request struct {
+	Method              string
+	Path                string // not escaped
+	Query               url.Values
+	Accept, ContentType string
+	Body                []byte
+}
+
+func (r Request) to(ctx context.Context, target string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", cmp.Or(r.Accept, runtime.ContentTypeJSON))
+	if r.Body != nil {
+		request.Header.Set("Content-Type", cmp.Or(r.ContentType, runtime.ContentTypeJSON))
+	}
+	return request, nil
+}
+
+// Path returns that of a resource's collection, in a namespace unless that is empty, followed by a name and a subresource.
+func Path(resource schema.GroupVersionResource, namespace string, below ...string) (string, error) {
+	segments := []string{"apis", resource.Group, resource.Version}
+	if resource.Group == "" {
+		segments = []string{"api", resource.Version}
+	}
+	if namespace != "" {
+		segments = append(segments, "namespaces", namespace)
+	}
+	segments = append(append(segments, resource.Resource), below...)
+	for _, segment := range segments {
+		// Such a name would lead to another object, or to the whole collection.
+		if segment == "" || len(rest.IsValidPathSegmentName(segment)) > 0 {
+			return "", apierrors.NewBadRequest(fmt.Sprintf("%q cannot be a name", segment))
+		}
+	}
+	return "/" + strings.Join(segments, "/"), nil
+}
+
+// Do returns the body of a successful reply. Any other reply is an *apierrors.StatusError.
+func (l *Link) Do(ctx context.Context, r Request) ([]byte, error) {
+	response, err := l.send(ctx, l.requests, r)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode/100 != 2 {
+		return nil, refusal(response)
+	}
+	return io.ReadAll(response.Body)
+}
+
+// Call sends a value, unless it is nil, and decodes the reply.
+func Call[Reply any](ctx context.Context, l *Link, r Request, value any) (reply Reply, err error) {
+	if value != nil {
+		if r.Body, err = json.Marshal(value); err != nil {
+			return reply, err
+		}
+	}
+	body, err := l.Do(ctx, r)
+	if err == nil {
+		err = json.Unmarshal(body, &reply)
+	}
+	return reply, err
+}
+
+func (l *Link) send(ctx context.Context, via http.RoundTripper, r Request) (*http.Response, error) {
+	request, err := l.newRequest(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	response, err := via.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("reaching %s: %w", l.base, err)
+	}
+	return response, nil
+}
+
+// refusal goes by the code alone if the body is no Status: a proxy may have answered, and a handshake's is cut short.
+func refusal(response *http.Response) error {
+	var status metav1.Status
+	if json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status) == nil && status.Kind == "Status" && status.Code != 0 {
+		return &apierrors.StatusError{ErrStatus: status}
+	}
+	retryAfter, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+	generic := apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", "", retryAfter, false)
+	generic.ErrStatus.Message = "the server answered " + response.Status
+	return generic
+}

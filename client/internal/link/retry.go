@@ -1,0 +1,56 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/gorilla/websocket"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const (
+	firstDelay   = 100 * time.Millisecond
+	longestDelay = 8 * time.Second
+	// longestAskedDelay bounds what a Retry-After can ask for.
+	longestAskedDelay = 60
+)
+
+// Code returns the HTTP status of a refusal, and 0 for any other error.
+func Code(err error) int {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return int(status.ErrStatus.Code)
+	}
+	return 0
+}
+
+// IsPermanent reports whether the same request would only fail again.
+func IsPermanent(err error) bool {
+	if code := Code(err); code != 0 {
+		return code < http.StatusInternalServerError && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests
+	}
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, isNotTLS := errors.AsType[tls.RecordHeaderError](err)
+	return isUntrusted || isNotTLS || errors.Is(err, websocket.ErrReadLimit)
+}
+
+// Backoff spaces attempts ever wider, and at random, so that a fleet does not come back all at once. Zero is its start.
+type Backoff struct{ ceiling time.Duration }
+
+func (b *Backoff) next(cause error) time.Duration {
+	b.ceiling = min(max(2*b.ceiling, firstDelay), longestDelay)
+	asked, _ := apierrors.SuggestsClientDelay(cause)
+	return time.Duration(min(max(asked, 0), longestAskedDelay))*time.Second + b.ceiling/2 + rand.N(b.ceiling/2)
+}
+
+// Wait returns when the next attempt is due after a failure, or with the error of ctx.
+func (b *Backoff) Wait(ctx context.Context, cause error) error {
+	select {
+	case <-time.After(b.next(cause)):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
