@@ -28,6 +28,9 @@ type Config struct {
 	// TLSCertFile and TLSKeyFile, if set, are PEM files to serve instead. They are read again when they change.
 	TLSCertFile, TLSKeyFile string
 
+	// EncryptionKeyFile, if set, has the key that Secrets are encrypted under, in place of a file in DataDir. Backups do not hold it.
+	EncryptionKeyFile string
+
 	// MaxDatabaseBytes, if set, is the size from which only deletes are taken.
 	MaxDatabaseBytes int64
 	// InMemoryResources, such as "events" and "leases", are kept in memory alone, in at most InMemoryBytes.

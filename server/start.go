@@ -100,7 +100,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	if err != nil {
 		return err
 	}
-	if p.store, err = sqlstore.Open(ctx, p.storage); err != nil {
+	if p.store, err = openStore(ctx, p); err != nil {
 		return err
 	}
 	s.cleanups = append(s.cleanups, p.store.Close)

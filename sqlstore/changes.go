@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"strings"
 )
@@ -77,6 +78,9 @@ func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, arg
 			return nil
 		}, query, append([]any{q.After, through, int64(Delete)}, args...)...)
 	})
+	for i := 0; i < len(changes) && err == nil; i++ {
+		err = cmp.Or(s.unseal(&changes[i].New), s.unseal(&changes[i].Old))
+	}
 	return changes, through, err
 }
 

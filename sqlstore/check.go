@@ -27,9 +27,11 @@ func IsDamage(err error) bool {
 }
 
 // Check reads the whole database and returns the first damage in it. The WAL cannot start over while it runs.
-func (s *Store) Check(ctx context.Context) error { return s.readers.check(ctx) }
+func (s *Store) Check(ctx context.Context) error {
+	return s.readers.check(ctx, s.options.Encryption.Ciphers)
+}
 
-func (p *pool) check(ctx context.Context) error {
+func (p *pool) check(ctx context.Context, ciphers []*Cipher) error {
 	for _, step := range []func(session) error{session.checkPages, session.checkLog, session.checkTags} {
 		if err := p.snapshot(ctx, step); err != nil {
 			return err
@@ -37,7 +39,7 @@ func (p *pool) check(ctx context.Context) error {
 	}
 	for after, more := int64(0), true; more; {
 		err := p.use(ctx, func(db session) (err error) {
-			after, more, err = db.checkBodies(after)
+			after, more, err = db.checkBodies(after, ciphers)
 			return err
 		})
 		if err != nil {
@@ -130,8 +132,12 @@ func (db session) checkTags() error {
 	return err
 }
 
-func (db session) checkBodies(after int64) (through int64, more bool, err error) {
+func (db session) checkBodies(after int64, ciphers []*Cipher) (through int64, more bool, err error) {
 	const query = `SELECT revision, resource, key, encoding, body FROM log WHERE revision > ? AND body IS NOT NULL ORDER BY revision`
+	seal, err := db.seal()
+	if err != nil {
+		return 0, false, err
+	}
 	size := 0
 	err = db.each(func(row scanner) error {
 		var r Stored
@@ -140,10 +146,7 @@ func (db session) checkBodies(after int64) (through int64, more bool, err error)
 			return err
 		}
 		r.Key, through, size = keyAt(resource, path), r.Revision, size+r.size()
-		if r.Encoding != encodingJSON {
-			return damage(fmt.Sprintf("revision %d has the unknown encoding %d", r.Revision, r.Encoding))
-		}
-		if err := r.checkBody(); err != nil {
+		if err := r.checkBody(seal, ciphers); err != nil {
 			return err
 		}
 		if more = size >= exportPageBytes; more {

@@ -15,6 +15,7 @@ type Position struct {
 	// Revision is that of the newest change in the database. No object kept in memory has passed Reserved.
 	Revision, Reserved int64
 	Uptime             time.Duration
+	Seal               Seal
 }
 
 // Stored is a record with all else that the database knows of it.
@@ -22,7 +23,7 @@ type Stored struct {
 	Record
 	// WrittenAt is the uptime at its commit.
 	WrittenAt time.Duration
-	// Encoding says what Body is. Zero is plain JSON.
+	// Encoding says what Body is. Zero is plain JSON, and one is that under the Seal.
 	Encoding int64
 }
 
@@ -51,7 +52,7 @@ func (s *Store) SaveUptime(ctx context.Context) error {
 // Export gives sink every live record in the database, all at one revision. Writes go on meanwhile, but compaction waits.
 func (s *Store) Export(ctx context.Context, sink Sink) error {
 	defer s.holdHistory()()
-	return s.readers.export(ctx, s.Uptime(), sink)
+	return s.readers.export(ctx, s.Uptime(), s.options.Encryption.Ciphers, sink)
 }
 
 func (p *pool) position(ctx context.Context) (at Position, err error) {
@@ -72,6 +73,9 @@ func (db session) position() (at Position, inMemory string, err error) {
 	var hasReserved bool
 	if err = db.row(query).Scan(&at.Revision, (*milliseconds)(&at.Uptime), &hasReserved); err == nil && hasReserved {
 		err = db.row(`SELECT reserved, in_memory FROM state`).Scan(&at.Reserved, &inMemory)
+	}
+	if err == nil {
+		at.Seal, err = db.seal()
 	}
 	return at, inMemory, err
 }
@@ -95,7 +99,7 @@ type exporter struct {
 	finished       bool
 }
 
-func (p *pool) export(ctx context.Context, uptime time.Duration, sink Sink) error {
+func (p *pool) export(ctx context.Context, uptime time.Duration, ciphers []*Cipher, sink Sink) error {
 	var (
 		e       exporter
 		at      Position
@@ -121,7 +125,7 @@ func (p *pool) export(ctx context.Context, uptime time.Duration, sink Sink) erro
 		}
 		for i := range page {
 			// Backups of a damaged database must fail, or in time they would replace all the good ones.
-			if err := page[i].checkBody(); err != nil {
+			if err := page[i].checkBody(at.Seal, ciphers); err != nil {
 				return err
 			}
 			if err := sink.Add(&page[i]); err != nil {
@@ -185,9 +189,15 @@ func (e *exporter) nextPage(db session) (page []Stored, err error) {
 	return page, err
 }
 
-func (r *Stored) checkBody() error {
-	if r.Encoding == encodingJSON && !json.Valid(r.Body) {
+// checkBody passes a sealed body unless its key is among the ciphers.
+func (r *Stored) checkBody(seal Seal, ciphers []*Cipher) error {
+	switch {
+	case r.Encoding != seal.encodingOf(r.Resource):
+		return damage(fmt.Sprintf("revision %d has the unknown encoding %d", r.Revision, r.Encoding))
+	case r.Encoding == encodingJSON && !json.Valid(r.Body):
 		return damage(fmt.Sprintf("the body of %q at revision %d is not JSON", r.Resource+" "+r.path(), r.Revision))
+	case seal.Among(ciphers) != nil:
+		return seal.Among(ciphers).Verify(r)
 	}
 	return nil
 }

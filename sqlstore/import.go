@@ -45,6 +45,9 @@ func (db session) importAll(ctx context.Context, at Position, records iter.Seq2[
 	if _, err := db.exec(`UPDATE state SET reserved = ?, uptime = ?`, at.Reserved, at.Uptime.Milliseconds()); err != nil {
 		return err
 	}
+	if err := db.setSeal(at.Seal); err != nil {
+		return err
+	}
 	return db.skipTo(at.Revision)
 }
 
@@ -56,7 +59,7 @@ func (db session) importOne(r *Stored, at Position) error {
 	if r.Revision < 1 || r.Revision > at.Revision {
 		return fmt.Errorf("revision %d is outside the database's", r.Revision)
 	}
-	if r.Encoding != encodingJSON {
+	if r.Encoding != at.Seal.encodingOf(r.Resource) {
 		return fmt.Errorf("its encoding, %d, needs a newer release", r.Encoding)
 	}
 	path, uptime, labels, fields := r.path(), r.WrittenAt.Milliseconds(), string(r.Labels), string(r.Fields)

@@ -98,6 +98,9 @@ func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 		}
 		return db.fill(&page, &q, query, args)
 	})
+	if err == nil {
+		err = s.unsealAll(page.Records)
+	}
 	return page, err
 }
 
@@ -198,6 +201,9 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 			return nil
 		}, query, string(wanted))
 	})
+	if err == nil {
+		err = s.unsealAll(records)
+	}
 	return records, err
 }
 

@@ -15,7 +15,10 @@ import (
 )
 
 // ReadOnly is a database that no Store has open, in any released format. No file is changed, made or removed through it.
-type ReadOnly struct{ reader *pool }
+type ReadOnly struct {
+	reader  *pool
+	ciphers []*Cipher
+}
 
 // OpenReadOnly takes no lock: the caller must keep any Store away until Close.
 func OpenReadOnly(ctx context.Context, path string) (*ReadOnly, error) {
@@ -95,11 +98,16 @@ func hasWAL(path string) bool {
 // Close closes the database.
 func (r *ReadOnly) Close() error { return r.reader.close() }
 
+// VerifyWith has Check and Export verify the encrypted bodies too.
+func (r *ReadOnly) VerifyWith(c *Cipher) { r.ciphers = append(r.ciphers, c) }
+
 // Position is as a Store's.
 func (r *ReadOnly) Position(ctx context.Context) (Position, error) { return r.reader.position(ctx) }
 
 // Export is as a Store's.
-func (r *ReadOnly) Export(ctx context.Context, sink Sink) error { return r.reader.export(ctx, 0, sink) }
+func (r *ReadOnly) Export(ctx context.Context, sink Sink) error {
+	return r.reader.export(ctx, 0, r.ciphers, sink)
+}
 
 // Check is as a Store's.
-func (r *ReadOnly) Check(ctx context.Context) error { return r.reader.check(ctx) }
+func (r *ReadOnly) Check(ctx context.Context) error { return r.reader.check(ctx, r.ciphers) }

@@ -96,6 +96,8 @@ func (s *Store) get(ctx context.Context, key Key) (Record, error) {
 	})
 	if errors.Is(err, sql.ErrNoRows) {
 		return Record{}, ErrNotFound
+	} else if err == nil {
+		err = s.unseal(&record)
 	}
 	return record, err
 }

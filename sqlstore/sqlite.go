@@ -106,12 +106,7 @@ func createFile(ctx context.Context, path string) error {
 		return fmt.Errorf("the file is missing but %s-wal is there: put the database back, or remove that to start empty", path)
 	}
 	draft := path + ".new"
-	for _, suffix := range []string{"-journal", "-wal", "-shm"} {
-		if err := os.RemoveAll(draft + suffix); err != nil {
-			return err
-		}
-	}
-	if err := os.WriteFile(draft, nil, 0o600); err != nil {
+	if err := startDraft(draft); err != nil {
 		return err
 	}
 	p, err := openMigrated(ctx, fileURI(draft, "mode=rw"), layoutPragmas()+writerPragmas())
@@ -126,6 +121,16 @@ func createFile(ctx context.Context, path string) error {
 		return err
 	}
 	return syncPath(filepath.Dir(path))
+}
+
+// startDraft makes an empty file, in place of whatever an earlier attempt has left.
+func startDraft(draft string) error {
+	for _, suffix := range []string{"-journal", "-wal", "-shm"} {
+		if err := os.RemoveAll(draft + suffix); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(draft, nil, 0o600)
 }
 
 // emptyWAL waits for the readers that still use the WAL, copies it into the database and truncates it.

@@ -42,6 +42,8 @@ type Options struct {
 	// What the file holds of them is hidden meanwhile.
 	InMemory      []string
 	InMemoryBytes int64
+	// Encryption, if set, covers the file and its WAL, and not what is kept in memory alone.
+	Encryption Encryption
 	// OnCommit, if set, is told of each transaction of writes, and how long it took with its sync.
 	OnCommit func(writes int, took time.Duration)
 	// Logger hears of failed housekeeping. The default is slog.Default.
@@ -91,6 +93,12 @@ type Store struct {
 func Open(ctx context.Context, options Options) (*Store, error) {
 	s := newStore(options)
 	if err := s.connect(ctx); err != nil {
+		return nil, fmt.Errorf("database %s: %w", options.Path, err)
+	}
+	if err := s.transact(ctx, func(db session) error { return db.reseal(options.Encryption) }); err != nil {
+		return nil, fmt.Errorf("database %s: %w", options.Path, errors.Join(err, s.Close()))
+	}
+	if err := s.dropRemnants(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", options.Path, err)
 	}
 	var memoryStart int64

@@ -94,7 +94,7 @@ func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 	}
 	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
 	result, err := tx.db.exec(appendLog,
-		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, int64(encodingJSON), r.Body)
+		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, w.encoding, r.Body)
 	if err != nil {
 		return 0, err
 	}

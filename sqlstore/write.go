@@ -24,8 +24,6 @@ const (
 	Delete Operation = 3
 )
 
-const encodingJSON = 0
-
 // Write is a conditional change to one key.
 type Write struct {
 	Operation Operation
@@ -46,6 +44,7 @@ type Guard struct {
 
 type pendingWrite struct {
 	Write
+	encoding int64
 	revision int64
 	retagged bool
 	err      error
@@ -63,6 +62,7 @@ func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 		return 0, ErrConflict
 	}
 	pending := &pendingWrite{Write: write, done: make(chan struct{})}
+	s.seal(pending)
 	select {
 	case s.queue <- pending:
 	case <-s.stopped:

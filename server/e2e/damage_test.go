@@ -73,7 +73,7 @@ func TestAFirstStartThatWasCutShortStartsAgain(t *testing.T) {
 	source := t.TempDir()
 	start(t, server.Config{DataDir: source}).stop()
 	whole, made := filesUnder(t, source), map[string]string{}
-	for _, next := range []string{"ca.key", "ca.crt", "admin.token", "coracle.db", "served", "admin.kubeconfig"} {
+	for _, next := range []string{"ca.key", "ca.crt", "admin.token", keyName, "coracle.db", "served", "admin.kubeconfig"} {
 		dir := directoryWith(t, made)
 		check(t, os.WriteFile(filepath.Join(dir, next+".new"), []byte("torn"), 0o600))
 		start(t, server.Config{DataDir: dir}).stop()

@@ -7,20 +7,42 @@ import (
 
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
 // Check verifies the keys and the database of a data directory, and changes nothing in it.
-func Check(ctx context.Context, dataDir string) error {
-	return withDirectory(dataDir, func(dir *datadir.Dir) error {
-		return errors.Join(credentials.Check(dir), withDatabase(ctx, dir, func(db database) error { return db.Check(ctx) }))
+// An encryption key that is kept outside is looked for in keyFile, or else where it last was.
+func Check(ctx context.Context, dataDir, keyFile string) (checked Checked, err error) {
+	err = withDirectory(dataDir, func(dir *datadir.Dir) error {
+		return errors.Join(credentials.Check(dir), withDatabase(ctx, dir, func(db database) error {
+			at, err := db.Position(ctx)
+			if err != nil {
+				return err
+			}
+			cipher, keyErr := keyfile.Find(dir, keyFile, at.Seal)
+			if cipher == nil {
+				checked.AbsentKey = at.Seal.Origin
+			} else if file, isOffline := db.(*sqlstore.ReadOnly); isOffline {
+				file.VerifyWith(cipher)
+			}
+			return errors.Join(keyErr, db.Check(ctx))
+		}))
 	})
+	return checked, err
+}
+
+// Checked is what a Check that found no fault has to add.
+type Checked struct {
+	// AbsentKey is the file outside the directory in which the encryption key was not found.
+	AbsentKey string
 }
 
 // database is a Store, a file that no server has open, or a server to ask.
 type database interface {
 	Export(context.Context, sqlstore.Sink) error
 	Check(context.Context) error
+	Position(context.Context) (sqlstore.Position, error)
 }
 
 func withDirectory(path string, work func(*datadir.Dir) error) error {

@@ -34,10 +34,11 @@ type Header struct {
 	Uptime  int64             `json:"uptime"`
 	Records int64             `json:"records"`
 	Keys    map[string][]byte `json:"keys,omitempty"`
+	Seal    sqlstore.Seal     `json:"seal,omitzero"`
 }
 
 func (h *Header) position() sqlstore.Position {
-	return sqlstore.Position{Revision: h.Revision, Reserved: h.Reserved, Uptime: time.Duration(h.Uptime) * time.Millisecond}
+	return sqlstore.Position{Revision: h.Revision, Reserved: h.Reserved, Uptime: time.Duration(h.Uptime) * time.Millisecond, Seal: h.Seal}
 }
 
 // Progress hears how many of the records a stage has dealt with.
@@ -74,6 +75,7 @@ func encode(to io.Writer, header Header, source export, progress Progress) (Head
 func (e *encoder) Begin(at sqlstore.Position, records int64) error {
 	h := &e.header
 	h.Version, h.Revision, h.Reserved, h.Uptime, h.Records = formatVersion, at.Revision, at.Reserved, at.Uptime.Milliseconds(), records
+	h.Seal = at.Seal
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err

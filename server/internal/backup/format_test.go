@@ -35,7 +35,7 @@ func check(t *testing.T, err error) {
 func TestTheRecordedBackupStillRestores(t *testing.T) {
 	dir := t.TempDir()
 	done := must(Restore{DataDir: dir, File: recorded, Progress: silent}.Run(t.Context()))
-	check(t, Check(t.Context(), dir))
+	must(Check(t.Context(), dir, ""))
 	store := must(sqlstore.Open(t.Context(), sqlstore.Options{Path: filepath.Join(dir, "coracle.db")}))
 	defer store.Close()
 	got := must(store.Get(t.Context(), sqlstore.Key{Resource: "configmaps", Namespace: "default", Name: "sample"}))
@@ -47,7 +47,7 @@ func TestTheRecordedBackupStillRestores(t *testing.T) {
 func TestEveryCutAndEveryFlippedBitIsToldForWhatItIs(t *testing.T) {
 	whole := must(os.ReadFile(recorded))
 	expect := func(at int, content []byte, want error) {
-		if _, err := verify(t.Context(), bytes.NewReader(content), silent); !errors.Is(err, want) {
+		if _, err := verify(t.Context(), bytes.NewReader(content), "", silent); !errors.Is(err, want) {
 			t.Fatalf("at byte %d: got %v, want %v", at, err, want)
 		}
 	}

@@ -19,9 +19,12 @@ import (
 type Restore struct {
 	DataDir, File string
 	// Force allows a directory that has data.
-	Force    bool
-	Now      time.Time
-	Progress Progress
+	Force bool
+	// KeyFile, if set, verifies the Secrets of a backup that lacks their key. WithoutSecrets leaves them out, and so needs no key.
+	KeyFile        string
+	WithoutSecrets bool
+	Now            time.Time
+	Progress       Progress
 }
 
 // Restored is the outcome of a Restore.
@@ -43,7 +46,10 @@ func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 		return done, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	if done.From, err = verify(ctx, file, r.Progress); err != nil {
+	if r.WithoutSecrets {
+		r.KeyFile = ""
+	}
+	if done.From, err = verify(ctx, file, r.KeyFile, r.Progress); err != nil {
 		return done, fmt.Errorf("%s: %w; nothing was changed", r.File, err)
 	}
 	dir, err := datadir.Lock(r.DataDir)
@@ -65,12 +71,19 @@ func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 	return done, err
 }
 
-func verify(ctx context.Context, from io.Reader, progress Progress) (Header, error) {
+func verify(ctx context.Context, from io.Reader, keyFile string, progress Progress) (Header, error) {
 	d, err := newDecoder(from)
 	if err != nil {
 		return Header{}, err
 	}
-	for _, err := range d.records("Verifying", progress) {
+	cipher, err := d.header.cipher(keyFile)
+	if err != nil {
+		return Header{}, err
+	}
+	for record, err := range d.records("Verifying", progress) {
+		if err == nil && cipher != nil {
+			err = cipher.Verify(record)
+		}
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return Header{}, err
 		}
@@ -89,15 +102,20 @@ func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, into *datadir.D
 	if err != nil {
 		return err
 	}
+	records := d.records("Restoring", r.Progress)
+	if r.WithoutSecrets {
+		records, d.header.Seal = withoutSecrets(records), sqlstore.Seal{}
+		delete(d.header.Keys, datadir.EncryptionKey)
+	}
 	for name, content := range d.header.Keys {
 		err = cmp.Or(err, into.Write(name, content))
 	}
-	at := sqlstore.Position{Revision: revision, Uptime: d.header.position().Uptime}
+	at := sqlstore.Position{Revision: revision, Uptime: d.header.position().Uptime, Seal: d.header.Seal}
 	if err == nil {
 		err = credentials.Check(into)
 	}
 	if err == nil {
-		err = sqlstore.Import(ctx, into.Path(datadir.Database), at, d.records("Restoring", r.Progress))
+		err = sqlstore.Import(ctx, into.Path(datadir.Database), at, records)
 	}
 	if err != nil {
 		return fmt.Errorf("unpacking %s into %s: %w; nothing was replaced", r.File, r.DataDir, err)

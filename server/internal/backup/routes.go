@@ -44,7 +44,7 @@ func (s *Service) inTurn(ctx context.Context, job func() error) error {
 	}
 }
 
-// Routes are for the administrator alone: an export has every Secret in it, though no key file.
+// Routes are for the administrator alone: an export has every object in it, though no key file, and so the Secrets only encrypted.
 // A client that takes nothing for stallTimeout is dropped, because it holds up compaction.
 func (s *Service) Routes(stallTimeout time.Duration) map[string]http.Handler {
 	return map[string]http.Handler{

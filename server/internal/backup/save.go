@@ -18,16 +18,16 @@ import (
 const draftMark = ".partial-"
 
 // Save writes a backup of a data directory to file, and changes nothing in the directory.
-func Save(ctx context.Context, dataDir, file string, now time.Time, progress Progress) (header Header, err error) {
+func Save(ctx context.Context, dataDir string, key KeyChoice, file string, now time.Time, progress Progress) (header Header, err error) {
 	err = withDirectory(dataDir, func(dir *datadir.Dir) error {
 		path, err := resolveTarget(dir, file)
 		if err != nil {
 			return err
 		}
 		return withDatabase(ctx, dir, func(db database) error {
-			keys, err := readKeys(dir)
+			keys, err := readKeys(dir, key)
 			if err == nil {
-				header, err = writeFile(ctx, dir, path, Header{TakenAt: now.UnixMicro(), Keys: keys}, db, progress)
+				header, err = writeFile(ctx, source{dir, db, key}, path, Header{TakenAt: now.UnixMicro(), Keys: keys}, progress)
 			}
 			return err
 		})
@@ -64,7 +64,7 @@ func holdsSomethingElse(path string) bool {
 }
 
 // readKeys refuses damaged keys, which would make a backup that cannot be restored.
-func readKeys(dir *datadir.Dir) (keys map[string][]byte, err error) {
+func readKeys(dir *datadir.Dir, key KeyChoice) (keys map[string][]byte, err error) {
 	if err := credentials.Check(dir); err != nil {
 		return nil, err
 	}
@@ -74,17 +74,29 @@ func readKeys(dir *datadir.Dir) (keys map[string][]byte, err error) {
 			return nil, err
 		}
 	}
-	return keys, nil
+	if key.LeaveOut {
+		return keys, nil
+	}
+	return keys, addEncryptionKey(dir, keys)
+}
+
+// source is what a backup is taken of.
+type source struct {
+	dir *datadir.Dir
+	db  database
+	key KeyChoice
 }
 
 // writeFile leaves at path either what was there or a whole backup.
-func writeFile(ctx context.Context, dir *datadir.Dir, path string, header Header, db database, progress Progress) (Header, error) {
+func writeFile(ctx context.Context, from source, path string, header Header, progress Progress) (Header, error) {
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+draftMark)
 	if err != nil {
 		return Header{}, err
 	}
-	if err = dir.HandOver(draft.Name()); err == nil {
-		header, err = encode(draft, header, func(sink sqlstore.Sink) error { return db.Export(ctx, sink) }, progress)
+	if err = from.dir.HandOver(draft.Name()); err == nil {
+		header, err = encode(draft, header, func(sink sqlstore.Sink) error {
+			return from.db.Export(ctx, &provingSink{Sink: sink, source: from})
+		}, progress)
 	}
 	if err == nil {
 		err = draft.Sync()

@@ -52,7 +52,7 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	if wait := r.FirstAt - r.store.Uptime(); wait > 0 {
 		return wait, nil
 	}
-	keys, err := readKeys(r.dir)
+	keys, err := readKeys(r.dir, KeyChoice{})
 	if err != nil {
 		return r.pause, err
 	}
@@ -67,7 +67,7 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	isIdle := at.Revision == r.seenRevision
 	r.seenRevision = at.Revision
 	if last, found := headerOf(files.newest()); found {
-		isCurrent := last.Revision == at.Revision && maps.EqualFunc(last.Keys, keys, bytes.Equal)
+		isCurrent := last.Revision == at.Revision && last.Seal == at.Seal && maps.EqualFunc(last.Keys, keys, bytes.Equal)
 		// A crash sets the uptime back a little, and a restore by any amount.
 		age := (at.Uptime - last.position().Uptime).Abs()
 		switch {
@@ -89,7 +89,7 @@ func (r *scheduler) take(ctx context.Context, files *shelf, keys map[string][]by
 		return err
 	}
 	now := r.Now()
-	taken, err := writeFile(ctx, r.dir, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, r.store, silent)
+	taken, err := writeFile(ctx, source{dir: r.dir, db: r.store}, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, silent)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (r *scheduler) isWhole(ctx context.Context, path string) bool {
 		return false
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	if _, err := verify(ctx, file, silent); err != nil {
+	if _, err := verify(ctx, file, "", silent); err != nil {
 		return false
 	}
 	r.verified = path

@@ -17,6 +17,8 @@ const (
 	CAKey         = "ca.key"
 	AdminToken    = "admin.token"
 	Kubeconfig    = "admin.kubeconfig"
+	// EncryptionKey is there only while the key to the Secrets is not kept outside.
+	EncryptionKey = "encryption.key"
 	// Served is an empty file that says that there has been a database.
 	Served = "served"
 )

@@ -33,9 +33,9 @@ func (d *Dir) HandOver(path string) error {
 // Uses reports whether a path, with its links resolved, is one of the directory's files or a name that it needs.
 func (d *Dir) Uses(path string) bool {
 	name := filepath.Base(path)
-	isKept := isReserved(name) || slices.Contains(KeyFiles(), name)
-	return isKept && isSameFile(filepath.Dir(path), d.Path("")) ||
-		slices.ContainsFunc(append(dataFiles(), Kubeconfig), func(own string) bool { return isSameFile(path, d.Path(own)) })
+	isKept := isReserved(name) || slices.Contains(dataFiles(), name)
+	return isKept && IsSameFile(filepath.Dir(path), d.Path("")) ||
+		slices.ContainsFunc(append(dataFiles(), Kubeconfig), func(own string) bool { return IsSameFile(path, d.Path(own)) })
 }
 
 // IsKeyName reports whether a key file, perhaps of a later release, can have a name.
@@ -48,7 +48,8 @@ func isReserved(name string) bool {
 		slices.Contains([]string{Database, Kubeconfig, Served, decided}, name)
 }
 
-func isSameFile(a, b string) bool {
+// IsSameFile reports whether two paths lead to one file that exists.
+func IsSameFile(a, b string) bool {
 	first, firstErr := os.Stat(a)
 	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)

@@ -21,7 +21,7 @@ const (
 
 // dataFiles belong together: none may meet the others of another time.
 func dataFiles() []string {
-	return append(KeyFiles(), Database, Database+"-wal", Database+"-shm", Database+"-journal")
+	return append(KeyFiles(), EncryptionKey, Database, Database+"-wal", Database+"-shm", Database+"-journal")
 }
 
 // HasData reports whether there is a database or a key, or a part of one.

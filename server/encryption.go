@@ -1,0 +1,42 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/coracle/coracle/server/internal/backup"
+	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/keyfile"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// openStore refuses a key that is missing or wrong before the database is touched.
+func openStore(ctx context.Context, p *parts) (*sqlstore.Store, error) {
+	if p.dir == nil {
+		if p.config.EncryptionKeyFile != "" {
+			return nil, errors.New("EncryptionKeyFile needs DataDir: a server in memory has no file to encrypt")
+		}
+		return sqlstore.Open(ctx, p.storage)
+	}
+	seal, err := backup.SealIn(ctx, p.dir)
+	if err != nil {
+		return nil, err
+	}
+	ring, err := keyfile.Load(p.dir, p.config.EncryptionKeyFile, seal)
+	if err != nil {
+		return nil, err
+	}
+	p.storage.Encryption = sqlstore.Encryption{Resources: []string{"secrets"}, Ciphers: ring.Ciphers, Origin: ring.Outside}
+	store, err := sqlstore.Open(ctx, p.storage)
+	if err != nil || ring.Outside == "" || !p.dir.Has(datadir.EncryptionKey) {
+		return store, err
+	}
+	// Nothing needs the directory's own key now, and it would go on being on the card and in backups.
+	own := p.dir.Path(datadir.EncryptionKey)
+	if err := errors.Join(os.Remove(own), datadir.Sync(p.dir.Path(""))); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	p.config.Logger.Info("the Secrets are now under the key outside the data directory; backups do not hold it", "key", ring.Outside, "removed", own)
+	return store, nil
+}

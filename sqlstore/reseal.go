@@ -1,0 +1,164 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// seal reads every released format.
+func (db session) seal() (seal Seal, err error) {
+	var hasSeal bool
+	err = db.row(`SELECT EXISTS (SELECT 1 FROM pragma_table_info('state') WHERE name = 'sealed')`).Scan(&hasSeal)
+	if err == nil && hasSeal {
+		err = db.row(`SELECT sealed, key_id, key_origin FROM state`).Scan(&seal.Resources, &seal.KeyID, &seal.Origin)
+	}
+	return seal, err
+}
+
+func (db session) setSeal(seal Seal) error {
+	_, err := db.exec(`UPDATE state SET sealed = ?, key_id = ?, key_origin = ?`, seal.Resources, seal.KeyID, seal.Origin)
+	return err
+}
+
+// reseal brings every version in the log under the wanted encryption. It is one transaction, so that one key always opens all.
+func (db session) reseal(wanted Encryption) error {
+	var to Seal
+	if len(wanted.Resources) > 0 {
+		if len(wanted.Ciphers) == 0 {
+			return errors.New("the resources to encrypt have no key")
+		}
+		to = Seal{spaced(slices.Sorted(slices.Values(wanted.Resources))), wanted.Ciphers[0].id, wanted.Origin}
+	}
+	from, err := db.seal()
+	if err != nil || from == to {
+		return err
+	}
+	if from.KeyID != "" && from.Among(wanted.Ciphers) == nil {
+		return fmt.Errorf("it is encrypted under key %s, which was not given", from.KeyID)
+	}
+	if from.KeyID == to.KeyID && from.Resources == to.Resources {
+		return db.setSeal(to)
+	}
+	for after := int64(0); ; {
+		page, err := db.bodiesAfter(after, from.Resources+to.Resources)
+		if err != nil {
+			return err
+		} else if len(page) == 0 {
+			break
+		}
+		for _, r := range page {
+			if err := db.rewrite(r, from, to, wanted.Ciphers); err != nil {
+				return err
+			}
+			after = r.Revision
+		}
+	}
+	if _, err := db.exec(`UPDATE state SET has_remnants = EXISTS (SELECT 1 FROM sqlite_sequence WHERE seq > 0)`); err != nil {
+		return err
+	}
+	return db.setSeal(to)
+}
+
+func (db session) bodiesAfter(revision int64, resources string) (page []Record, err error) {
+	const query = `
+		SELECT revision, resource, key, body FROM log
+		WHERE revision > ? AND instr(?, ' ' || resource || ' ') AND body IS NOT NULL ORDER BY revision`
+	size := 0
+	err = db.each(func(row scanner) error {
+		var r Record
+		var resource, path string
+		if err := row.Scan(&r.Revision, &resource, &path, (*blob)(&r.Body)); err != nil {
+			return err
+		}
+		r.Key = keyAt(resource, path)
+		if page, size = append(page, r), size+r.size(); size >= exportPageBytes {
+			return errEnough
+		}
+		return nil
+	}, query, revision, resources)
+	return page, err
+}
+
+func (db session) rewrite(r Record, from, to Seal, ciphers []*Cipher) (err error) {
+	if from.Covers(r.Resource) {
+		if r.Body, err = from.Among(ciphers).open(&r); err != nil {
+			return err
+		}
+	}
+	if to.Covers(r.Resource) {
+		r.Body = ciphers[0].seal(&r)
+	}
+	_, err = db.exec(`UPDATE log SET encoding = ?, body = ? WHERE revision = ?`, to.encodingOf(r.Resource), r.Body, r.Revision)
+	return err
+}
+
+// dropRemnants swaps the file for a copy of its rows, if a reseal has asked for that. Nothing less will do: SQLite leaves
+// old bytes in free pages and in the gaps of any page that it uses again. After an error the store is closed.
+func (s *Store) dropRemnants(ctx context.Context) error {
+	if s.options.Path == "" {
+		return nil
+	}
+	var isDue bool
+	path, err := filepath.EvalSymlinks(s.options.Path)
+	if err == nil {
+		err = s.writer.use(ctx, func(db session) error { return db.row(`SELECT has_remnants FROM state`).Scan(&isDue) })
+	}
+	if err != nil {
+		return errors.Join(err, s.Close())
+	} else if !isDue {
+		return nil
+	}
+	draft := path + ".new"
+	if err := s.copyTo(ctx, draft); err != nil { // a full disk must not stop the start
+		s.options.Logger.Warn("the database may hold remnants from before its present key; the next start tries again to clear them",
+			"database", s.options.Path, "error", errors.Join(err, os.RemoveAll(draft)))
+		return nil
+	}
+	if err := s.Close(); err != nil {
+		return err
+	}
+	// The old WAL must be gone for good before it could meet the new file.
+	if err := errors.Join(os.RemoveAll(path+"-wal"), syncPath(filepath.Dir(path))); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Rename(draft, path), syncPath(filepath.Dir(path))); err != nil {
+		return err
+	}
+	return s.connect(ctx)
+}
+
+// copyTo leaves the database whole without its WAL, and a synced copy at draft.
+func (s *Store) copyTo(ctx context.Context, draft string) error {
+	draft, err := filepath.Abs(draft)
+	if err == nil {
+		err = startDraft(draft)
+	}
+	if err != nil {
+		return err
+	}
+	err = s.writer.use(ctx, func(db session) error {
+		if err := emptyWAL(db); err != nil {
+			return err
+		}
+		_, err := db.conn.ExecContext(ctx, `VACUUM INTO ?`, fileURI(draft, "mode=rw"))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p, err := openPool(ctx, fileURI(draft, "mode=rw"), `PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF;`, 1)
+	if err != nil {
+		return err
+	}
+	err = p.use(ctx, func(db session) error {
+		if _, err := db.exec(`UPDATE state SET has_remnants = 0`); err != nil {
+			return err
+		}
+		return db.row(`PRAGMA journal_mode = WAL`).Scan(new(string))
+	})
+	return errors.Join(err, p.close(), syncPath(draft))
+}
