@@ -19,7 +19,8 @@ import (
 )
 
 // Patch changes an object by a JSON patch, a merge patch, a strategic merge patch or a server-side apply.
-func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, error) {
+func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result Result, err error) {
+	defer req.beDiscreet(&err)
 	patchType := types.PatchType(body.MediaType)
 	if patchType == types.ApplyYAMLPatchType {
 		return r.apply(ctx, req, body.Data)
@@ -27,6 +28,11 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (Result, 
 	parsed, err := patch.Parse(patchType, body.Data, req.Form().New())
 	if err != nil {
 		return Result{}, err
+	}
+	if parsed.Relocates && req.isConfidential() {
+		unwarned := *req
+		req, unwarned.Warn = &unwarned, nil
+		defer func() { err = namingFieldsAlone(err) }()
 	}
 	return r.modify(ctx, req, func(current Object) (Object, error) {
 		if !exists(current) {
@@ -64,6 +70,9 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 		return nil, err
 	}
 	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
+	if err != nil && req.isConfidential() {
+		err = errors.New(document.Describe(err))
+	}
 	if err == nil {
 		err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
 	}
@@ -110,7 +119,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 		if _, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
 			return nil, err
 		} else if err != nil {
-			return nil, apierrors.NewBadRequest(err.Error())
+			return nil, unmergeable(err)
 		}
 		obj := merged.(Object)
 		if !exists(current) && obj.GetUID() != "" {

@@ -118,7 +118,8 @@ func (req *Request) Decode(body Body) (Object, error) {
 	return obj, req.decodeInto(obj, body)
 }
 
-func (req *Request) decodeInto(obj runtime.Object, body Body, otherVersions ...schema.GroupVersion) error {
+func (req *Request) decodeInto(obj runtime.Object, body Body, otherVersions ...schema.GroupVersion) (err error) {
+	defer req.beDiscreet(&err)
 	sloppy, err := document.Decode(body.MediaType, body.Data, obj)
 	if err == nil {
 		err = req.checkKind(obj, otherVersions...)

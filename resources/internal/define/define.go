@@ -27,6 +27,8 @@ type Traits struct {
 	// ValidName is the rule for names. The default is a DNS subdomain.
 	ValidName apivalidation.ValidateNameFunc
 
+	// Confidential keeps the values of an object out of errors. Its own validation must quote none.
+	Confidential bool
 	// PlainFinalizers allows finalizers whose names have no domain.
 	PlainFinalizers bool
 	// CountsGenerations starts metadata.generation at 1, and raises it when the spec changes.

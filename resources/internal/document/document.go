@@ -4,7 +4,6 @@ package document
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"net/http"
 	"unicode/utf8"
@@ -55,20 +54,11 @@ func toUTF8(body []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	switch {
 	case err != nil || !utf8.Valid(text):
-		return nil, Malformed(errors.New("it is not UTF-8 text"))
+		return nil, malformed("it is not UTF-8 text")
 	case len(bytes.TrimSpace(text)) == 0:
-		return nil, Malformed(errors.New("it is empty"))
+		return nil, malformed("it is empty")
 	}
 	return text, nil
-}
-
-// Malformed is the error for a body that cannot be read.
-func Malformed(cause error) error {
-	message := "the body cannot be decoded: " + cause.Error()
-	if isSyntax, offset := kjson.SyntaxErrorOffset(cause); isSyntax {
-		message += fmt.Sprintf(" (at byte %d)", offset)
-	}
-	return apierrors.NewBadRequest(message)
 }
 
 // Unsupported is the error for a body of the wrong media type.

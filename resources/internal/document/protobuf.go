@@ -2,7 +2,6 @@ package document
 
 import (
 	"bytes"
-	"errors"
 	"reflect"
 	"strconv"
 	"strings"
@@ -19,7 +18,7 @@ func decodeProtobuf(body []byte, into runtime.Object) error {
 	}
 	wrapped, ok := bytes.CutPrefix(body, []byte("k8s\x00"))
 	if !ok {
-		return Malformed(errors.New("it lacks the four bytes that start Kubernetes protobuf"))
+		return malformed("it lacks the four bytes that start Kubernetes protobuf")
 	}
 	var envelope runtime.Unknown
 	if err := envelope.Unmarshal(wrapped); err != nil {
@@ -57,7 +56,7 @@ func (c *protobufCounter) count(message []byte, goType reflect.Type) error {
 	for len(message) > 0 {
 		number, wireType, length := protowire.ConsumeField(message)
 		if length < 0 {
-			return Malformed(protowire.ParseError(length))
+			return malformed(protowire.ParseError(length).Error())
 		}
 		if entries[number]++; entries[number] > maxEntries {
 			return tooManyEntries()

@@ -52,7 +52,7 @@ func checkYAML(body []byte) error {
 		}
 		root := document.Content[0]
 		if index > 0 && root.ShortTag() != "!!null" {
-			return Malformed(errors.New("it holds several YAML documents; send each in a request of its own"))
+			return malformed("it holds several YAML documents; send each in a request of its own")
 		}
 		if err := new(expansion).add(root, 0); err != nil {
 			return err

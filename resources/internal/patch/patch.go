@@ -51,7 +51,9 @@ type Patch struct {
 	Apply func(original []byte) ([]byte, error)
 	// Duplicates are the fields that the patch names twice.
 	Duplicates []error
-	fields     map[string]any // nil if it is not an object, or has a directive for the whole
+	// Relocates is set if it copies or moves values that it does not hold itself.
+	Relocates bool
+	fields    map[string]any // nil if it is not an object, or has a directive for the whole
 }
 
 // Touches reports whether the patch may read or change a top-level field.
@@ -117,10 +119,11 @@ func parseOperations(text []byte) (*Patch, error) {
 		return nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
 	}
 	// Moves and copies could stack shallow values into a tower that is slow to write out.
-	stacked, deepest := 0, 0
+	stacked, deepest, relocates := 0, 0, false
 	for _, step := range steps {
 		depth := strings.Count(step.Path, "/")
 		if step.Op == "move" || step.Op == "copy" {
+			relocates = true
 			stacked += max(depth-strings.Count(step.From, "/"), 0)
 		}
 		if deepest = max(deepest, depth, stacked); deepest > document.MaxDepth {
@@ -132,7 +135,7 @@ func parseOperations(text []byte) (*Patch, error) {
 		return nil, document.Malformed(err)
 	}
 	boundCopies()
-	return &Patch{Duplicates: sloppy, Apply: func(original []byte) (patched []byte, err error) {
+	return &Patch{Duplicates: sloppy, Relocates: relocates, Apply: func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
 		if deepest*(len(text)+len(original)) > maxBytesTimesDepth {
 			return nil, tooHeavy()
@@ -148,10 +151,15 @@ func parseOperations(text []byte) (*Patch, error) {
 }
 
 func inapplicable(cause error) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{
+	const prefix = "the patch does not apply: "
+	discreet := "an operation, a directive or a list in it does not fit the object"
+	if errors.Is(cause, jsonpatch.ErrTestFailed) || errors.Is(cause, jsonpatch.ErrMissing) || errors.Is(cause, jsonpatch.ErrInvalidIndex) {
+		discreet = cause.Error() // these name only a path
+	}
+	return &document.Quoting{Discreet: prefix + discreet, StatusError: &apierrors.StatusError{ErrStatus: metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
-		Message: "the patch does not apply: " + cause.Error(), Details: &metav1.StatusDetails{},
-	}}
+		Message: prefix + cause.Error(), Details: &metav1.StatusDetails{},
+	}}}
 }
 
 // refusePanic is for the patch libraries, which panic on some ill-typed patches, such as a map for a merge key.
