@@ -9,7 +9,9 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +41,9 @@ func (o operator) runTo(ctx context.Context, out, remarks io.Writer, line string
 	app := &cli.App{
 		Name: "coracle", Writer: out, ErrWriter: remarks, HideHelp: true,
 		Commands: []*cli.Command{clientcli.Token(), clientcli.Watch(), clientcli.RevokeCertificate()},
+	}
+	for _, command := range slices.Concat(app.Commands, app.Commands[0].Subcommands) {
+		command.HideHelp = true // the help flag is one variable, which parallel tests would share
 	}
 	if !strings.Contains(line, "FILE") {
 		line += " --kubeconfig FILE"
@@ -164,15 +169,24 @@ func TestATokensKubeconfigHasNothingOfTheCallers(t *testing.T) {
 	c.expect(http.StatusNotFound, http.MethodGet, tokenObjects+"/t", "")
 }
 
+// Only on its real standard output does a broken pipe kill a process, so the test runs itself as one.
 func TestATokenThatCannotBePrintedIsRevoked(t *testing.T) {
+	const variable = "E2E_TOKEN_KUBECONFIG"
+	if kubeconfig := os.Getenv(variable); kubeconfig != "" {
+		fmt.Fprintln(os.Stderr, operator{t, kubeconfig}.runTo(t.Context(), os.Stdout, os.Stderr, "token create --user u"))
+		return
+	}
 	t.Parallel()
 	c := start(t, server.Config{})
 	reader, writer, err := os.Pipe()
 	check(t, err)
 	defer writer.Close()
 	check(t, reader.Close())
-	err = c.operator().runTo(t.Context(), writer, io.Discard, "token create --user u")
-	equal(t, "said so", err != nil && strings.Contains(err.Error(), "has been revoked"), true)
+	var remarks bytes.Buffer
+	command := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	command.Env, command.Stdout, command.Stderr = []string{variable + "=" + c.operator().kubeconfig}, writer, &remarks
+	_ = command.Run() // it dies when it prints its own verdict
+	equal(t, "said so in "+remarks.String(), strings.Contains(remarks.String(), "has been revoked"), true)
 	equal(t, "tokens left", len(c.get(tokenObjects).Items), 0)
 }
 

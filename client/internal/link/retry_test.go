@@ -1,0 +1,29 @@
+package link
+
+import (
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
+	var backoff Backoff
+	if first := backoff.next(nil); first <= 0 || first > firstDelay {
+		t.Errorf("the first delay is %v", first)
+	}
+	late := map[time.Duration]bool{}
+	for attempt := range 100 {
+		if delay := backoff.next(nil); attempt > 10 {
+			if late[delay] = true; delay < longestDelay/2 || delay > longestDelay {
+				t.Errorf("delay %d is %v", attempt, delay)
+			}
+		}
+	}
+	if len(late) < 2 {
+		t.Error("the delays are all alike")
+	}
+	if delay := new(Backoff).next(apierrors.NewTooManyRequests("", 20)); delay < 20*time.Second {
+		t.Errorf("asked for 20s, it waits %v", delay)
+	}
+}
