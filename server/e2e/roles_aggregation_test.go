@@ -49,7 +49,9 @@ func (c *cluster) awaitParts(role, want string) {
 func (c *cluster) awaitPartsInAnyOrder(want string, roles ...string) {
 	c.t.Helper()
 	eventually(c.t, fmt.Sprintf("%s have %q", roles, want), func() bool {
-		return !slices.ContainsFunc(roles, func(role string) bool { return strings.Join(slices.Sorted(slices.Values(c.partsIn(role))), " ") != want })
+		return !slices.ContainsFunc(roles, func(role string) bool {
+			return strings.Join(slices.Sorted(slices.Values(c.partsIn(role))), " ") != want
+		})
 	})
 }
 

@@ -50,6 +50,6 @@ func read(files *zip.Reader, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer file.Close() //nolint:errcheck // it is only read, from memory
 	return io.ReadAll(file)
 }
