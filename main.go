@@ -16,8 +16,13 @@ func main() {
 		Name:  "coracle",
 		Usage: "serve the Kubernetes API from a SQLite file",
 		Commands: []*cli.Command{
-			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Version(),
-			clientcli.Token(), clientcli.Watch(),
+			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Admin(),
+			clientcli.Token(),
+			{
+				Name: "certificate", Usage: "make and revoke client certificates", HideHelpCommand: true,
+				Subcommands: []*cli.Command{servercli.CertificateCreate(), clientcli.RevokeCertificate()},
+			},
+			clientcli.Watch(), servercli.Version(),
 		},
 	}
 	if err := app.Run(os.Args); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/podsecurity"
 	"github.com/coracle/coracle/resources/internal/policy"
 	"github.com/coracle/coracle/resources/internal/rbac"
+	"github.com/coracle/coracle/resources/internal/review"
 	"github.com/coracle/coracle/resources/internal/storage"
 )
 
@@ -41,7 +42,7 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(core.Pods()).acting(core.PodBinding(), policy.Eviction()).connecting(core.PodLog()),
 		stored(apps.ReplicationControllers()),
 		stored(core.Secrets()),
-		stored(core.ServiceAccounts()),
+		stored(core.ServiceAccounts()).answering(review.TokenRequests()),
 		stored(core.Services(ranges)).connecting(core.ServiceProxy()),
 
 		stored(apps.ControllerRevisions()),
@@ -68,6 +69,12 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(coordination.Leases()),
 		stored(discovery.EndpointSlices()),
 
+		asked(review.SelfSubjectReviews()),
+		asked(review.TokenReviews()),
+		asked(review.LocalSubjectAccessReviews()),
+		asked(review.SelfSubjectAccessReviews()),
+		asked(review.SelfSubjectRulesReviews()),
+		asked(review.SubjectAccessReviews()),
 		stored(own.CertificateRevocations()),
 		stored(own.Tokens()),
 	}
@@ -79,6 +86,13 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 }
 
 func stored(definition *define.Erased) class { return class{definition: definition} }
+
+func asked(question *define.Erased) class { return class{definition: question, isQuestion: true} }
+
+func (c class) answering(questions ...*define.Erased) class {
+	c.questions = questions
+	return c
+}
 
 func (c class) alsoAs(equivalents ...*define.ErasedEquivalent) class {
 	c.equivalents = equivalents

@@ -26,7 +26,9 @@ func newCatalog(classes []class, switches map[string]bool) (*Catalog, error) {
 	for _, class := range classes {
 		names := class.resources()
 		c.known, equivalents = append(c.known, names[0]), append(equivalents, names[1:]...)
-		c.stored[names[0].storedAs] = names[0]
+		if !class.isQuestion {
+			c.stored[names[0].storedAs] = names[0]
+		}
 	}
 	// A client takes the first match for a bare name, so the equivalents come last.
 	c.known = append(c.known, equivalents...)
@@ -70,7 +72,9 @@ func (c *Catalog) In(version schema.GroupVersion) []*Resource {
 }
 
 // Canonical returns one resource for each kind of stored object, served or not.
-func (c *Catalog) Canonical() []*Resource { return slices.Clone(c.known[:len(c.stored)]) }
+func (c *Catalog) Canonical() []*Resource {
+	return slices.DeleteFunc(slices.Clone(c.known), func(r *Resource) bool { return c.stored[r.storedAs] != r })
+}
 
 // Stored returns the canonical resource that the store knows by a name such as "deployments.apps", served or not, or nil.
 func (c *Catalog) Stored(name string) *Resource { return c.stored[name] }
@@ -81,17 +85,28 @@ func (c *Catalog) Find(name string) *Resource {
 	for _, r := range c.known {
 		isNamed := wanted.Resource == r.Plural || wanted.Resource == strings.ToLower(r.Kind) || slices.Contains(r.ShortNames, wanted.Resource)
 		if isNamed && (wanted.Group == "" || wanted.Group == r.GroupVersion.Group) {
-			return r.stored
+			return c.stored[r.storedAs]
 		}
 	}
 	return nil
+}
+
+// OldNames maps the served names that Kubernetes has dropped, such as minions, to the present ones.
+func (c *Catalog) OldNames() map[schema.GroupResource]schema.GroupResource {
+	names := map[schema.GroupResource]schema.GroupResource{}
+	for _, r := range c.served {
+		if r.unlisted || r.Deprecation != "" {
+			names[r.groupResource()] = r.stored.groupResource()
+		}
+	}
+	return names
 }
 
 // OfKind returns the canonical resource for a kind in any of its groups, served or not, or nil.
 func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
 	for _, r := range c.known {
 		if r.groupVersionKind().GroupKind() == kind {
-			return r.stored
+			return c.stored[r.storedAs]
 		}
 	}
 	return nil

@@ -24,13 +24,18 @@ type facet struct {
 	// generationOf is set if a change to this field starts a new generation.
 	generationOf *define.Field
 
-	action  *define.Action
-	connect *define.Connection
+	action   *define.Action
+	connect  *define.Connection
+	question *define.Erased
 }
 
 // mount gives a resource its facets.
 func (r *Resource) mount(c class, scheme classScheme, types func() (managedfields.TypeConverter, error)) {
 	d := r.definition
+	if c.isQuestion {
+		r.facets = map[string]*facet{"": questionFacet(d)}
+		return
+	}
 	verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
 	if d.DeleteOneByOne {
 		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return verb == "deletecollection" })
@@ -56,6 +61,9 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 			verbs: []string{"create"}, action: action, open: r.openWhole, merge: r.mergeWhole, update: define.AnyChange(),
 			form: &Form{GroupVersion: version, Kind: action.Kind, schemaName: schemaNameOf(action.New(version))},
 		}
+	}
+	for _, question := range c.questions {
+		r.facets[question.Plural] = questionFacet(question)
 	}
 	for _, connection := range c.connections {
 		form := &Form{GroupVersion: r.GroupVersion, Kind: connection.Kind}

@@ -55,8 +55,18 @@ type Request struct {
 	Force bool
 	// Warn, if set, receives warnings for the client.
 	Warn func(text string)
+	// Warden, if set, has a say in creates and updates.
+	Warden Warden
 
 	untracked bool
+}
+
+// Warden makes the checks of a caller's rights that depend on the objects. Each retry of a write asks again.
+type Warden interface {
+	// MayCreate is asked when an update or an apply finds no object.
+	MayCreate(ctx context.Context) error
+	// MayWrite is shown the valid object in its stored form, and the old one or nil.
+	MayWrite(ctx context.Context, obj, old Object) error
 }
 
 // Body is the undecoded content of a request.

@@ -45,6 +45,9 @@ type class struct {
 	equivalents []*define.ErasedEquivalent
 	actions     []*define.Action
 	connections []*define.Connection
+	questions   []*define.Erased
+	// isQuestion is set if the definition is of one, and so there are no objects.
+	isQuestion bool
 }
 
 // resources returns a resource for each name, the stored one first.
@@ -125,8 +128,11 @@ func (r *Resource) groupResource() schema.GroupResource {
 // Schemas returns, for OpenAPI version "v2" or "v3", every schema that the resource's requests and replies use.
 func (r *Resource) Schemas(version string) (map[string]json.RawMessage, error) {
 	names := []string{
-		r.SchemaName() + "List", metav1.Status{}.OpenAPIModelName(),
+		metav1.Status{}.OpenAPIModelName(),
 		metav1.DeleteOptions{}.OpenAPIModelName(), metav1.Patch{}.OpenAPIModelName(), metav1.WatchEvent{}.OpenAPIModelName(),
+	}
+	if !r.Answers("") {
+		names = append(names, r.SchemaName()+"List")
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.facets)) {
 		if f := r.facets[name]; f.connect == nil {

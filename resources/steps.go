@@ -46,10 +46,14 @@ func (req *Request) editedForm() *Form {
 }
 
 func (req *Request) checkNames(obj Object) error {
-	switch namespace := obj.GetNamespace(); {
-	case req.Name != "" && obj.GetName() != req.Name:
+	if req.Name != "" && obj.GetName() != req.Name {
 		return apierrors.NewBadRequest(fmt.Sprintf("the object is named %.253q, but the URL names %q", obj.GetName(), req.Name))
-	case req.Resource.Namespaced && namespace != "" && namespace != req.Namespace:
+	}
+	return req.checkNamespace(obj)
+}
+
+func (req *Request) checkNamespace(obj Object) error {
+	if namespace := obj.GetNamespace(); req.Resource.Namespaced && namespace != "" && namespace != req.Namespace {
 		return apierrors.NewBadRequest(fmt.Sprintf("the object is in namespace %.253q, but the URL names %q", namespace, req.Namespace))
 	}
 	return nil
@@ -88,7 +92,7 @@ func (req *Request) track(old, obj Object) error {
 	return nil
 }
 
-// validate adds what holds for every version of an object to errs. If there are none, it warns and vets.
+// validate adds what holds for every version of an object to errs. If there are none, it asks the warden, warns and vets.
 func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, errs field.ErrorList) error {
 	d := req.Resource.definition
 	if errs = slices.Concat(errs, validateMetadata(d, obj), d.Validate(obj), req.Resource.validate(obj, old)); len(errs) > 0 {
@@ -96,6 +100,11 @@ func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, 
 			err.Field = cmp.Or(req.Resource.causes[err.Field], err.Field)
 		}
 		return invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs)
+	}
+	if req.Warden != nil {
+		if err := req.Warden.MayWrite(ctx, obj, old); err != nil {
+			return err
+		}
 	}
 	if req.Subresource == "" {
 		req.warn(d.Warn(obj, old)...)

@@ -70,6 +70,9 @@ func (r *Registry) modify(ctx context.Context, req *Request, change change) (Res
 		if err == nil {
 			obj, err = f.merge(obj, current.stored)
 		}
+		if err == nil && !current.exists() && req.Warden != nil {
+			err = req.Warden.MayCreate(ctx)
+		}
 		switch {
 		case err != nil:
 			return Result{}, err

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"time"
 
+	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
 )
@@ -40,7 +40,9 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 		config.Logger.Warn("marking the data directory as used failed", "error", err)
 	}
 	service := backup.NewService(p.dir, p.store, config.Logger)
-	maps.Copy(p.api.Routes, service.Routes(config.StallTimeout))
+	for path, handler := range service.Routes(config.StallTimeout) {
+		p.api.Routes[path] = api.Route{Handler: handler, ReadsEverything: true}
+	}
 	if config.BackupDir != "" {
 		schedule := backup.Schedule{
 			Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now,

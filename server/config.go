@@ -27,6 +27,10 @@ type Config struct {
 	TLSNames []string
 	// TLSCertFile and TLSKeyFile, if set, are PEM files to serve instead. They are read again when they change.
 	TLSCertFile, TLSKeyFile string
+	// ClientCAFile, if set, is a PEM file of authorities whose client certificates are taken, beside the server's own.
+	ClientCAFile string
+	// CORSAllowedOrigins, such as "https://ui.example", are those whose pages may call from a browser.
+	CORSAllowedOrigins []string
 
 	// EncryptionKeyFile, if set, has the key that Secrets are encrypted under, in place of a file in DataDir. Backups do not hold it.
 	EncryptionKeyFile string

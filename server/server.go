@@ -6,12 +6,13 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Server is a running server. Its methods are safe for concurrent use.
 type Server struct {
 	url        string
-	kubeconfig []byte
+	kubeconfig atomic.Pointer[[]byte]
 
 	stop     context.CancelFunc
 	stopped  chan struct{}
@@ -46,7 +47,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 func (s *Server) URL() string { return s.url }
 
 // Kubeconfig returns the administrator's kubeconfig, credentials included.
-func (s *Server) Kubeconfig() []byte { return slices.Clone(s.kubeconfig) }
+func (s *Server) Kubeconfig() []byte { return slices.Clone(*s.kubeconfig.Load()) }
 
 // Wait returns once the server has stopped, with whatever went wrong.
 func (s *Server) Wait() error {

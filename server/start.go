@@ -2,10 +2,10 @@ package server
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/coracle/coracle/resources"
@@ -30,6 +30,8 @@ type parts struct {
 	hub      *watchhub.Hub
 	registry *resources.Registry
 	api      api.Options
+
+	clientAuthorities []*x509.Certificate
 }
 
 func (s *Server) start(ctx context.Context, config *Config) error {
@@ -37,7 +39,9 @@ func (s *Server) start(ctx context.Context, config *Config) error {
 	s.limitLog(config)
 	p := &parts{config: config}
 	// A mistake in the settings stops the start before anything is written.
-	for _, step := range []func(context.Context, *parts) error{s.readSettings, s.startMetrics, s.openData, s.startBackups, s.listen, s.startManifests} {
+	for _, step := range []func(context.Context, *parts) error{
+		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.listen, s.startManifests,
+	} {
 		if err := step(ctx, p); err != nil {
 			return explainDamage(err, config.DataDir)
 		}
@@ -71,7 +75,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 		}
 	}
 	p.api = api.Options{
-		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]http.Handler{},
+		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]api.Route{},
 		MinRequestTimeout:   config.MinRequestTimeout,
 		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
 		PingInterval:        config.PingInterval,
@@ -108,7 +112,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	p.hub = watchhub.New(p.store, p.config.Logger)
 	s.run(ctx, p.hub.Run)
 	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
-	p.api.Store, p.api.Hub, p.api.Registry, p.api.Authenticate = p.store, p.hub, p.registry, p.identity.IsAdminToken
+	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
 	return nil
 }
 

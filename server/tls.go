@@ -7,14 +7,9 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"time"
 
 	"github.com/coracle/coracle/server/internal/credentials"
-	"github.com/coracle/coracle/server/internal/datadir"
 )
-
-// kubeconfigRetry is the time between attempts to write a kubeconfig that the disk refused.
-const kubeconfigRetry = 5 * time.Second
 
 // tlsSettings are the settings for TLS, checked.
 type tlsSettings struct {
@@ -52,13 +47,11 @@ func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.kubeconfig = p.identity.Kubeconfig(s.url)
-	if p.dir != nil {
-		// Whoever finds the server ready goes straight for this file.
-		s.saveKubeconfig(ctx, p)
-	}
+	s.keepAdminFiles(ctx, p)
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true, Time: p.config.Now,
+		// A certificate is judged with each request, since it can be revoked. Browsers offer only those of these authorities.
+		ClientAuth: tls.RequestClientCert, ClientCAs: poolOf(p.clientAuthorities),
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if settings.own != nil && !strings.EqualFold(hello.ServerName, credentials.InternalName) {
 				return settings.own.Certificate(), nil
@@ -66,26 +59,4 @@ func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
 			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr())
 		},
 	}, nil
-}
-
-// saveKubeconfig does not stop the start, because a server on a full disk is needed to make room.
-func (s *Server) saveKubeconfig(ctx context.Context, p *parts) {
-	err := p.identity.SaveKubeconfig(p.dir, s.url)
-	if err == nil {
-		return
-	}
-	p.config.Logger.Warn("the kubeconfig could not be brought up to date; it will be tried again",
-		"file", p.dir.Path(datadir.Kubeconfig), "server", s.url, "error", err)
-	s.run(ctx, func(ctx context.Context) error {
-		for {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(kubeconfigRetry):
-			}
-			if p.identity.SaveKubeconfig(p.dir, s.url) == nil {
-				return nil
-			}
-		}
-	})
 }

@@ -43,10 +43,16 @@ func (s *Store) Position(ctx context.Context) (at Position, err error) {
 
 // SaveUptime makes the present uptime outlast a crash, as any commit does.
 func (s *Store) SaveUptime(ctx context.Context) error {
-	return s.writer.transact(ctx, func(db session) error {
-		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
+	var uptime int64
+	err := s.writer.transact(ctx, func(db session) error {
+		uptime = s.Uptime().Milliseconds()
+		_, err := db.exec(`UPDATE state SET uptime = ?`, uptime)
 		return err
 	})
+	if err == nil {
+		s.savedUptime.Store(uptime)
+	}
+	return err
 }
 
 // Export gives sink every live record in the database, all at one revision. Writes go on meanwhile, but compaction waits.

@@ -79,6 +79,9 @@ type Store struct {
 
 	holds atomic.Int64 // see holdHistory
 
+	followers   atomic.Pointer[map[string][]*Follower] // by resource; replaced under mu
+	savedUptime atomic.Int64                           // in milliseconds
+
 	mu       sync.Mutex
 	head     int64
 	advanced chan struct{} // nil while nobody waits

@@ -138,6 +138,7 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 		}
 		s.lastUsedBytes.Store(tx.usedBytes)
 		s.garbage.Store(tx.garbage)
+		s.tellFollowers(batch, tx.uptime)
 		s.compactIfOvergrown()
 		// The goroutine woken last runs first, so the poller is not held up by the replies.
 		defer s.noteCommitted(batch)

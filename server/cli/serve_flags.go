@@ -18,6 +18,8 @@ func serveFlags(config *server.Config) []cli.Flag {
 		setting("tls-cert-file", "serve the certificate in this PEM `FILE`, and reload it when it changes", text{&config.TLSCertFile}),
 		setting("tls-key-file", "the PEM `FILE` with that certificate's key", text{&config.TLSKeyFile}),
 		setting(keyFileFlag, "encrypt Secrets under the key in `FILE`, not one in the data directory", text{&config.EncryptionKeyFile}),
+		setting("client-ca-file", "take client certificates from the authorities in this PEM `FILE` too", text{&config.ClientCAFile}),
+		setting("cors-allowed-origins", "let browser pages of these `ORIGINS` call, as in https://ui.example", plainList(&config.CORSAllowedOrigins)),
 		setting("max-db-size", "take only deletes once the database has this `SIZE`", size{&config.MaxDatabaseBytes}),
 		setting("in-memory", "keep these `RESOURCES`, such as events,leases, in memory alone", plainList(&config.InMemoryResources)),
 		setting("in-memory-size", "give those at most this `SIZE` of memory", size{&config.InMemoryBytes}),

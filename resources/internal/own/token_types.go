@@ -24,7 +24,7 @@ type TokenSpec struct {
 	SHA256 string `json:"sha256"`
 	// The bearer's user name.
 	User string `json:"user"`
-	// The bearer's groups, beside system:authenticated and coracle:token:NAME.
+	// The bearer's groups, beside system:authenticated.
 	// +listType=atomic
 	Groups []string `json:"groups,omitempty"`
 	// A role that this token has, and other tokens of its user do not.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coracle/coracle/server/internal/proxy"
 )
 
 // maxConnections bounds the requests being passed on, each of which holds two connections and their buffers.
@@ -33,6 +35,7 @@ func (h *Handler) serveConnection(c *call) error {
 	ctx, cancel := context.WithCancel(c.context())
 	defer cancel()
 	defer context.AfterFunc(h.connections.running, cancel)()
+	defer h.Access.Hold(ctx, c.caller, c.right, func(error) { cancel() }).Release()
 
 	target, err := h.Registry.Locate(ctx, &c.Request, c.query)
 	if err != nil || target == nil {
@@ -43,7 +46,8 @@ func (h *Handler) serveConnection(c *call) error {
 	if request := c.request.WithContext(ctx); isProxy {
 		target.URL.Path, target.URL.RawQuery = rest, request.URL.RawQuery
 		_, target.URL.RawPath = splitPath(request.URL.EscapedPath(), c.segments) // it counts only if it spells Path
-		err = h.Proxy.Forward(c.writer, request, target, (&url.URL{Path: prefix}).EscapedPath())
+		place := proxy.Place{Prefix: (&url.URL{Path: prefix}).EscapedPath(), Sandboxed: c.caller.ShowedCertificate()}
+		err = h.Proxy.Forward(c.writer, request, target, place)
 	} else {
 		err = h.Proxy.Stream(c.writer, request, target, schema.GroupResource{Resource: c.Resource.Plural + "/" + c.Subresource}, c.Name)
 	}

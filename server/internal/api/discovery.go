@@ -42,7 +42,7 @@ func (h *Handler) serveDescription(x *exchange, parts []string) error {
 	}
 	tag := fmt.Sprintf(`"%x"`, sha256.Sum256(x.reply.Body))
 	x.writer.Header().Set("ETag", tag)
-	x.writer.Header().Set("Vary", "Accept")
+	x.writer.Header().Add("Vary", "Accept")
 	if strings.Contains(x.request.Header.Get("If-None-Match"), tag) {
 		x.reply.Code, x.reply.Body = http.StatusNotModified, x.reply.Body[:0]
 	}

@@ -1,4 +1,4 @@
-// Package api serves the Kubernetes API over HTTP: routing, authentication, limits and the verbs.
+// Package api serves the Kubernetes API over HTTP: routing, limits and the verbs.
 package api
 
 import (
@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/metrics"
@@ -29,16 +30,18 @@ import (
 
 // Options are a Handler's parts and limits. All are required.
 type Options struct {
-	Catalog      *resources.Catalog
-	Registry     *resources.Registry
-	Store        *sqlstore.Store
-	Hub          *watchhub.Hub
-	Proxy        *proxy.Proxy
-	Logger       *slog.Logger
-	Authenticate func(token string) bool
-	Metrics      *metrics.Metrics
-	// Routes are more paths, such as "metrics", that an authenticated caller may read.
-	Routes map[string]http.Handler
+	Catalog  *resources.Catalog
+	Registry *resources.Registry
+	Store    *sqlstore.Store
+	Hub      *watchhub.Hub
+	Proxy    *proxy.Proxy
+	Logger   *slog.Logger
+	Access   *access.Control
+	Metrics  *metrics.Metrics
+	// Routes are more paths, such as "metrics", that can be read.
+	Routes map[string]Route
+	// AllowedOrigins are results of ParseOrigin.
+	AllowedOrigins []string
 
 	MinRequestTimeout   time.Duration
 	BookmarkInterval    time.Duration
@@ -46,6 +49,13 @@ type Options struct {
 	StallTimeout        time.Duration
 	MaxRequestsInFlight int
 	MaxWatches          int
+}
+
+// Route serves a path that is no resource's.
+type Route struct {
+	http.Handler
+	// ReadsEverything keeps it for those who may do anything, whatever a role says of its path.
+	ReadsEverything bool
 }
 
 // Handler answers every route.
@@ -90,6 +100,7 @@ type exchange struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	query   url.Values
+	caller  access.Caller
 	reply   *wire.Reply
 	format  wire.Format
 	target  metrics.Target

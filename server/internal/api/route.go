@@ -8,16 +8,18 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/wire"
 )
 
+// route lets nothing but the probes, the version and a browser's preflight past the authorization in its middle.
 func (h *Handler) route(x *exchange) error {
+	if isPreflight, err := h.serveCORS(x); isPreflight {
+		return err
+	}
 	path := strings.Trim(x.request.URL.Path, "/")
 	switch path {
 	case "readyz", "livez", "healthz":
@@ -28,50 +30,43 @@ func (h *Handler) route(x *exchange) error {
 	if name, isCheck := checkAt(path); isCheck {
 		return h.serveCheck(x, name)
 	}
-	if !h.Authenticate(bearerToken(x.request)) {
-		x.writer.Header().Set("WWW-Authenticate", "Bearer")
-		return apierrors.NewUnauthorized("Unauthorized")
+	if err := h.identify(x); err != nil {
+		return err
 	}
-	var badQuery error
+	c, parts := &call{exchange: x}, strings.Split(path, "/")
 	if raw := x.request.URL.RawQuery; raw != "" {
-		x.query, badQuery = url.ParseQuery(raw)
+		x.query, c.badQuery = url.ParseQuery(raw)
 	}
-	if route := h.Routes[path]; route != nil {
-		if err := checkReadOnly(x); err != nil {
-			return err
-		}
-		x.streamed = true
-		route.ServeHTTP(x.writer, x.request)
-		return nil
+	route, isRoute := h.Routes[path]
+	if isResource := c.parse(parts); route.ReadsEverything {
+		c.right = access.Everything()
+	} else if !isResource {
+		c.right = access.Attributes{Verb: strings.ToLower(x.request.Method), IsPath: true, Path: "/" + path}
 	}
-	switch parts := strings.Split(path, "/"); {
-	case parts[0] == "api" && len(parts) > 2:
-		return h.serveResource(schema.GroupVersion{Version: parts[1]}, parts[2:], &call{exchange: x, segments: len(parts), badQuery: badQuery})
-	case parts[0] == "apis" && len(parts) > 3 && parts[1] != "":
-		return h.serveResource(schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:], &call{exchange: x, segments: len(parts), badQuery: badQuery})
-	default:
+	if err := h.Access.Authorize(x.context(), x.caller.User, &c.right); err != nil {
+		return err
+	}
+	switch {
+	case isRoute:
+		return serveRoute(x, route)
+	case c.right.IsPath:
 		return h.serveDescription(x, parts)
 	}
+	return h.serveResource(c)
 }
 
-// call is a request to a resource.
-type call struct {
-	*exchange
-	resources.Request
-	// segments is how many the path has up to the end of the subresource's name.
-	segments int
-	badQuery error
-}
-
-func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Form: c.Form()} }
-
-func (h *Handler) serveResource(version schema.GroupVersion, parts []string, c *call) error {
-	x := c.exchange
-	underWatchPrefix := parts[0] == "watch"
-	if underWatchPrefix {
-		parts = parts[1:]
+func serveRoute(x *exchange, route Route) error {
+	if err := checkReadOnly(x); err != nil {
+		return err
 	}
-	if err := c.locate(h.Catalog, version, parts); err != nil {
+	x.streamed = true
+	route.ServeHTTP(x.writer, x.request)
+	return nil
+}
+
+func (h *Handler) serveResource(c *call) error {
+	x := c.exchange
+	if err := c.locate(h.Catalog); err != nil {
 		return err
 	}
 	// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.
@@ -82,100 +77,41 @@ func (h *Handler) serveResource(version schema.GroupVersion, parts []string, c *
 	if c.Resource.Deprecation != "" {
 		x.warn(c.Resource.Deprecation)
 	}
-	verb := c.verb()
-	switch {
-	case underWatchPrefix && c.Subresource != "":
-		return noSuchRoute()
-	case c.Resource.Connects(c.Subresource):
+	if c.Resource.Connects(c.Subresource) {
 		x.target = metrics.TargetOf(c.Resource, c.Subresource, "connect")
 		return h.serveConnection(c)
-	case underWatchPrefix && x.request.Method != http.MethodGet:
-		verb = ""
-	case underWatchPrefix:
-		verb = "watch"
 	}
+	verb := c.servedVerb()
 	x.target = metrics.TargetOf(c.Resource, c.Subresource, verb)
 	if !slices.Contains(c.Resource.Verbs(c.Subresource), verb) {
 		return methodNotAllowed(x)
 	}
 
-	gate, view, serve := h.writes, wire.Metadata, h.serveWrite
+	gate, views, serve := h.writes, []wire.View{wire.Table, wire.Metadata}, h.serveWrite
 	if h.storeOf(c) != h.Store {
 		gate = h.reads // a stalled disk holds up no write to memory
 	}
-	switch verb {
-	case "watch":
+	switch {
+	case verb == "watch":
 		return h.serveWatch(c)
-	case "get":
+	case verb == "get":
 		gate, serve = h.reads, h.serveGet
-	case "list":
-		gate, view, serve = h.reads, wire.MetadataList, h.serveList
-	case "delete":
+	case verb == "list":
+		gate, views[1], serve = h.reads, wire.MetadataList, h.serveList
+	case verb == "delete":
 		serve = h.serveDelete
-	case "deletecollection":
-		view, serve = wire.MetadataList, h.serveDeleteCollection
+	case verb == "deletecollection":
+		views[1], serve = wire.MetadataList, h.serveDeleteCollection
+	case c.Resource.Answers(c.Subresource):
+		gate, views, serve = h.reads, nil, h.serveQuestion
 	}
-	if err := x.negotiate(wire.Offer{Views: []wire.View{wire.Table, view}, NoProtobuf: c.Form().NoProtobuf}); err != nil {
+	if err := x.negotiate(wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
 		return err
 	}
 	if err := x.enter(gate); err != nil {
 		return err
 	}
 	return serve(c)
-}
-
-// locate reads a path of the form [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE[/PATH]]].
-func (c *call) locate(catalog *resources.Catalog, version schema.GroupVersion, parts []string) error {
-	if len(parts) == 0 {
-		return noSuchRoute()
-	}
-	// namespaces/NAME/status is a subresource of the namespace, not a resource in it.
-	if len(parts) > 2 && parts[0] == "namespaces" && parts[1] != "" && catalog.Lookup(version.WithResource(parts[2])) != nil {
-		c.Namespace, parts = parts[1], parts[2:]
-	}
-	c.Resource = catalog.Lookup(version.WithResource(parts[0]))
-	if c.Resource != nil && len(parts) > 3 && c.Resource.TakesPath(parts[2]) {
-		c.segments, parts = c.segments-len(parts[3:]), parts[:3]
-	}
-	if len(parts) > 1 {
-		c.Name, c.Subresource = parts[1], strings.Join(parts[2:], "/")
-	}
-	switch {
-	case c.Resource == nil, slices.Contains(parts, ""), c.Resource.Verbs(c.Subresource) == nil:
-		return noSuchRoute()
-	case !c.Resource.Namespaced && c.Namespace != "", c.Resource.Namespaced && c.Namespace == "" && c.Name != "":
-		return noSuchRoute()
-	}
-	if problems := content.IsPathSegmentName(c.Name); len(problems) > 0 {
-		return apierrors.NewBadRequest(fmt.Sprintf("the name %q in the URL %s", c.Name, problems[0]))
-	}
-	return nil
-}
-
-// verb returns "" for a method that means nothing at this path.
-func (c *call) verb() string {
-	isCollection := c.Name == ""
-	switch method := c.request.Method; {
-	case method == http.MethodGet && !isCollection:
-		return "get"
-	case method == http.MethodGet && isTrue(c.query, "watch"):
-		return "watch"
-	case method == http.MethodGet:
-		return "list"
-	case c.Resource.Namespaced && c.Namespace == "":
-		return ""
-	case method == http.MethodPost && (isCollection || c.Subresource != ""):
-		return "create"
-	case method == http.MethodDelete && isCollection:
-		return "deletecollection"
-	case method == http.MethodDelete:
-		return "delete"
-	case method == http.MethodPut && !isCollection:
-		return "update"
-	case method == http.MethodPatch && !isCollection:
-		return "patch"
-	}
-	return ""
 }
 
 func noSuchRoute() error {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
@@ -39,6 +40,8 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 	known, isStatus := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case isStatus:
+	case errors.Is(err, access.ErrUnknown):
+		known = apierrors.NewUnauthorized("Unauthorized")
 	case errors.Is(err, sqlstore.ErrCompacted):
 		known = apierrors.NewResourceExpired("the resourceVersion is too old: its history has been compacted; list again")
 	case errors.Is(err, sqlstore.ErrFuture):

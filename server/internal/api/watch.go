@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
@@ -35,8 +37,10 @@ type watchStream struct {
 	refusal error
 
 	// ctx ends at the watch's timeout, when the server stops, and through cancel when the client has gone.
-	ctx    context.Context
-	cancel context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
+	grant   *access.Grant
+	revoked atomic.Pointer[error]
 }
 
 func (h *Handler) serveWatch(c *call) error {
@@ -52,9 +56,9 @@ func (h *Handler) serveWatch(c *call) error {
 		return err
 	}
 	if websocket.IsWebSocketUpgrade(c.request) {
-		return stream.overSocket(c.exchange)
+		return stream.overSocket(c)
 	}
-	return stream.overHTTP(c.exchange)
+	return stream.overHTTP(c)
 }
 
 func (h *Handler) openWatch(c *call, options *listOptions) (*watchStream, error) {
@@ -98,8 +102,20 @@ func (h *Handler) watchTimeout(options *listOptions) time.Duration {
 	return least + rand.N(least)
 }
 
+// hold ends the watch once the caller has lost the right to it. If the client does not take that news, cut is called.
+func (s *watchStream) hold(c *call, cut func()) {
+	s.grant = s.handler.Access.Hold(c.context(), c.caller, c.right, func(cause error) {
+		s.revoked.Store(&cause)
+		s.cancel()
+		time.AfterFunc(watchCloseGrace, cut)
+	})
+}
+
 func (s *watchStream) close() {
 	s.cancel()
+	if s.grant != nil {
+		s.grant.Release()
+	}
 	if s.watcher != nil {
 		s.watcher.Close()
 	}
@@ -127,7 +143,9 @@ func (s *watchStream) step(sink eventSink) (isOver bool, err error) {
 			return err != nil, err
 		}
 	}
-	if s.watcher != nil && s.ctx.Err() != nil {
+	if cause := s.revoked.Load(); cause != nil {
+		s.refusal = *cause
+	} else if s.watcher != nil && s.ctx.Err() != nil {
 		return true, sink.batch(1, func() error { return s.sendLastBookmark(sink) })
 	}
 	encoded, err := s.encoder.Failure(s.handler.statusOf(s.refusal))

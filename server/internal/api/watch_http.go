@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/wire"
@@ -11,12 +12,16 @@ import (
 )
 
 // overHTTP streams the watch as the body of the reply.
-func (s *watchStream) overHTTP(x *exchange) error {
+func (s *watchStream) overHTTP(c *call) error {
+	x := c.exchange
 	defer s.close()
 	defer context.AfterFunc(x.context(), s.cancel)()
 	x.streamed = true
 
 	sink := &httpSink{handler: s.handler, writer: x.writer, control: http.NewResponseController(x.writer)}
+	var ending sync.Once // a writer must not be touched once its handler has returned
+	defer ending.Do(func() {})
+	s.hold(c, func() { ending.Do(func() { _ = sink.control.SetWriteDeadline(time.Unix(1, 0)) }) })
 	contentType := x.format.ContentType()
 	if sink.lengthFirst = x.format.Encoding == wire.Protobuf; sink.lengthFirst {
 		contentType += ";stream=watch"

@@ -27,14 +27,14 @@ func newUpgrader() websocket.Upgrader {
 		ReadBufferSize:   128,
 		WriteBufferPool:  new(sync.Pool),
 		HandshakeTimeout: 10 * time.Second,
-		// Only a token opens a socket, and a browser never sends one by itself.
+		// The origin has been judged along with the credential.
 		CheckOrigin: func(*http.Request) bool { return true },
 	}
 }
 
 // overSocket upgrades the connection and returns, which frees the request, its buffers and its deep stack.
-func (s *watchStream) overSocket(x *exchange) error {
-	conn, err := s.handler.upgrade(x)
+func (s *watchStream) overSocket(c *call) error {
+	conn, err := s.handler.upgrade(c.exchange)
 	if err != nil {
 		s.close()
 		return err
@@ -42,6 +42,7 @@ func (s *watchStream) overSocket(x *exchange) error {
 	k := &socket{stream: s, conn: conn, closedByPeer: make(chan struct{})}
 	k.keepOpen = context.AfterFunc(s.handler.watches.grace, k.sever)
 	k.pinger.Store(time.AfterFunc(s.handler.PingInterval, k.ping))
+	s.hold(c, k.sever)
 	go k.read()
 	s.onReady(s.handler.senders.NewTask(k.step).Schedule)
 	return nil
@@ -125,6 +126,8 @@ func (k *socket) close(failure error) {
 		code, reason = websocket.CloseInternalServerErr, "an event could not be sent"
 	case h.watches.running.Err() != nil:
 		code, reason = websocket.CloseGoingAway, "the server is stopping"
+	case k.stream.revoked.Load() != nil:
+		code, reason = websocket.ClosePolicyViolation, "the right to this watch has gone"
 	case k.peerSilent.Load():
 		code, reason = websocket.ClosePolicyViolation, "pings went unanswered"
 	}

@@ -29,6 +29,7 @@ func (h *Handler) serveWrite(c *call) error {
 		c.reply.Code = int(status.Code)
 		return c.replyStatus(status)
 	}
+	c.Warden = h.Access.Warden(c.caller.User, &c.right)
 	result, err := h.write(c, body)
 	if err != nil {
 		return err

@@ -31,6 +31,10 @@ func newKeyPEM() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return keyToPEM(key)
+}
+
+func keyToPEM(key *ecdsa.PrivateKey) ([]byte, error) {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
@@ -57,8 +61,8 @@ func selfSign(keyPEM []byte) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }
 
-// parseChain returns the first certificate of a PEM file. Unlike crypto/tls, it does not skip what is cut short or damaged.
-func parseChain(content []byte) (first *x509.Certificate, err error) {
+// parseChain returns the certificates of a PEM file. Unlike crypto/tls, it does not skip what is cut short or damaged.
+func parseChain(content []byte) (chain []*x509.Certificate, err error) {
 	blocks := 0
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		if blocks++; block.Type != "CERTIFICATE" {
@@ -68,25 +72,25 @@ func parseChain(content []byte) (first *x509.Certificate, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if first == nil {
-			first = certificate
-		}
+		chain = append(chain, certificate)
 	}
 	switch {
 	case blocks < bytes.Count(content, []byte("-----BEGIN")):
 		return nil, errors.New("a PEM block is cut short or damaged")
-	case first == nil:
+	case len(chain) == 0:
 		return nil, errors.New("it holds no PEM certificate")
 	}
-	return first, nil
+	return chain, nil
 }
 
 // checkAuthority finds the damage that leaves a certificate readable, but of no use to clients.
 func checkAuthority(content []byte) error {
-	certificate, err := parseChain(content)
-	switch {
-	case err != nil:
+	chain, err := parseChain(content)
+	if err != nil {
 		return err
+	}
+	certificate := chain[0]
+	switch {
 	case !certificate.IsCA:
 		return errors.New("it is not the certificate of an authority")
 	case !bytes.Equal(certificate.RawIssuer, certificate.RawSubject) && len(certificate.AuthorityKeyId) > 0:

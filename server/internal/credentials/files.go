@@ -106,8 +106,7 @@ func (id *Identity) readToken(dir *datadir.Dir) error {
 	case isRemnant(dir, id.adminToken):
 		err = errors.New("it holds only part of the token in " + datadir.Kubeconfig)
 	}
-	return explain(dir, datadir.AdminToken, err,
-		fmt.Sprintf("write a new token to it (one word of %d or more ASCII characters), or go back to a backup with `coracle restore`", shortestToken))
+	return explain(dir, datadir.AdminToken, err, "make a new token with `coracle admin rotate`, or go back to a backup with `coracle restore`")
 }
 
 // isRemnant tells a damaged token from a new one, which would share neither end with the random one in the kubeconfig.

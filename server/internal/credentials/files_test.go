@@ -136,7 +136,7 @@ func TestANewTokenIsTakenAndReachesTheKubeconfig(t *testing.T) {
 	dir := dirWith(t, files)
 	id := must(Load(dir))
 	check(t, id.SaveKubeconfig(dir, someURL))
-	if saved := must(dir.Read(datadir.Kubeconfig)); !id.IsAdminToken(token) || !bytes.Equal(saved, id.Kubeconfig(someURL)) || !id.leadsHere(saved, someURL) {
+	if saved := must(dir.Read(datadir.Kubeconfig)); string(id.AdminToken()) != token || !bytes.Equal(saved, id.Kubeconfig(someURL)) || AddressIn(dir, "") != someURL {
 		t.Errorf("the token was not taken:\n%s", saved)
 	}
 }

@@ -4,7 +4,6 @@ package credentials
 
 import (
 	"crypto/rand"
-	"crypto/subtle"
 	"crypto/tls"
 )
 
@@ -31,7 +30,5 @@ func New() (*Identity, error) {
 
 func newToken() []byte { return []byte(rand.Text() + rand.Text()) }
 
-// IsAdminToken reports whether a bearer token is the administrator's.
-func (id *Identity) IsAdminToken(token string) bool {
-	return subtle.ConstantTimeCompare([]byte(token), id.adminToken) == 1
-}
+// AdminToken returns the administrator's token, which must not be changed.
+func (id *Identity) AdminToken() []byte { return id.adminToken }

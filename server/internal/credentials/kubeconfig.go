@@ -11,9 +11,20 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-// Kubeconfig returns the administrator's kubeconfig for a server at url. It asks for InternalName,
-// so a copy works at any address that leads here, and whether or not the server has the user's own certificate.
+// Kubeconfig returns the administrator's kubeconfig for a server at url.
 func (id *Identity) Kubeconfig(url string) []byte {
+	return id.kubeconfig(url, "coracle-admin", fmt.Sprintf("token: %q", id.adminToken))
+}
+
+// KubeconfigWith returns one that has a client certificate instead.
+func (id *Identity) KubeconfigWith(url string, client *ClientCertificate) []byte {
+	return id.kubeconfig(url, "coracle-"+client.Serial, fmt.Sprintf("client-certificate-data: %s\n    client-key-data: %s",
+		base64.StdEncoding.EncodeToString(client.Certificate), base64.StdEncoding.EncodeToString(client.Key)))
+}
+
+// kubeconfig asks for InternalName, so a copy works at any address that leads here,
+// and whether or not the server has the user's own certificate.
+func (id *Identity) kubeconfig(url, user, credential string) []byte {
 	return fmt.Appendf(nil, `apiVersion: v1
 kind: Config
 current-context: coracle
@@ -24,44 +35,67 @@ clusters:
     tls-server-name: %s
     certificate-authority-data: %s
 users:
-- name: coracle-admin
+- name: %[4]s
   user:
-    token: %q
+    %[5]s
 contexts:
 - name: coracle
   context:
     cluster: coracle
-    user: coracle-admin
-`, url, InternalName, base64.StdEncoding.EncodeToString(id.certificatePEM), id.adminToken)
+    user: %[4]s
+`, url, InternalName, base64.StdEncoding.EncodeToString(id.certificatePEM), user, credential)
 }
 
 // SaveKubeconfig writes the kubeconfig unless the one there still leads here: kubectl keeps settings in it.
 func (id *Identity) SaveKubeconfig(dir *datadir.Dir, url string) error {
-	if saved, err := dir.Read(datadir.Kubeconfig); err == nil && id.leadsHere(saved, url) {
+	saved := readKubeconfig(dir)
+	leadsHere := slices.ContainsFunc(saved.Clusters, func(c savedCluster) bool {
+		return c.Cluster.Server == url && c.Cluster.ServerName == InternalName && bytes.Equal(c.Cluster.Authority, id.certificatePEM)
+	})
+	if leadsHere && saved.hasToken(id.adminToken) && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" {
 		return nil
 	}
 	return dir.Write(datadir.Kubeconfig, id.Kubeconfig(url))
 }
 
-func (id *Identity) leadsHere(kubeconfig []byte, url string) bool {
-	type cluster struct {
-		Cluster struct {
-			Server     string
-			ServerName string `json:"tls-server-name"`
-			Authority  []byte `json:"certificate-authority-data"`
+// AddressIn returns the URL of the server's own entry in a directory's kubeconfig, to which kubectl may have added others.
+func AddressIn(dir *datadir.Dir, fallback string) string {
+	clusters := readKubeconfig(dir).Clusters
+	for _, entry := range clusters {
+		if entry.Cluster.Server != "" && (entry.Name == "coracle" || len(clusters) == 1) {
+			return entry.Cluster.Server
 		}
 	}
-	type user struct{ User struct{ Token string } }
-	var saved struct {
-		Clusters []cluster
-		Users    []user
-		Contexts []struct {
-			Context struct{ Cluster, User string }
-		}
+	return fallback
+}
+
+type savedKubeconfig struct {
+	Clusters []savedCluster
+	Users    []savedUser
+	Contexts []struct {
+		Context struct{ Cluster, User string }
 	}
-	return yaml.Unmarshal(kubeconfig, &saved) == nil && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" &&
-		slices.ContainsFunc(saved.Users, func(u user) bool { return id.IsAdminToken(u.User.Token) }) &&
-		slices.ContainsFunc(saved.Clusters, func(c cluster) bool {
-			return c.Cluster.Server == url && c.Cluster.ServerName == InternalName && bytes.Equal(c.Cluster.Authority, id.certificatePEM)
-		})
+}
+
+type savedCluster struct {
+	Name    string
+	Cluster struct {
+		Server     string
+		ServerName string `json:"tls-server-name"`
+		Authority  []byte `json:"certificate-authority-data"`
+	}
+}
+
+type savedUser struct{ User struct{ Token string } }
+
+// readKubeconfig returns an empty one for a file that is missing or damaged.
+func readKubeconfig(dir *datadir.Dir) (saved savedKubeconfig) {
+	if content, err := dir.Read(datadir.Kubeconfig); err != nil || yaml.Unmarshal(content, &saved) != nil {
+		return savedKubeconfig{}
+	}
+	return saved
+}
+
+func (k savedKubeconfig) hasToken(token []byte) bool {
+	return slices.ContainsFunc(k.Users, func(u savedUser) bool { return u.User.Token == string(token) })
 }

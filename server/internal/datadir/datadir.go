@@ -118,7 +118,7 @@ func (d *Dir) Write(name string, content []byte) error {
 		return err
 	}
 	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(err, draft.Sync(), draft.Close(), d.HandOver(draft.Name())); err != nil {
 		return err
 	}
 	if err := os.Rename(draft.Name(), d.Path(name)); err != nil {

@@ -141,6 +141,8 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 	switch {
 	case r.Acts(subresource):
 		op.reply, does = metav1.Status{}.OpenAPIModelName(), "Posts one "+form.Kind+" to a "+r.Kind
+	case r.Answers(subresource):
+		does = "Answers one " + form.Kind + ", and stores nothing"
 	case r.TakesPath(subresource):
 		op.Action, idVerb, does = "connect", "connect", "Passes a request on to a "+r.Kind
 		op.parameters, op.produces = nil, []string{"*/*"}

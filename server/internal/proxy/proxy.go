@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -85,16 +86,29 @@ func (p *Proxy) Close() error {
 	return nil
 }
 
+// Place is how the client sees a target.
+type Place struct {
+	// Prefix is the path at which it is.
+	Prefix string
+	// Sandboxed gives its pages an origin of their own, so that they cannot use the browser's certificate.
+	Sandboxed bool
+}
+
 // Forward relays a request and its reply, or after an upgrade both directions, until either side or the request's context ends.
-// The target is at prefix for the client. If it returns an error, which is a Status, nothing has been sent.
-func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target *resources.Target, prefix string) error {
+// If it returns an error, which is a Status, nothing has been sent.
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target *resources.Target, place Place) error {
 	return p.relay(w, r, target, func(pair *httputil.ProxyRequest) {
 		dropCredentials(pair.Out.Header)
 		pair.SetXForwarded()
 	}, func(reply *http.Response) error {
+		// The target does not speak for this server's origin.
+		maps.DeleteFunc(reply.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Access-Control-") })
+		if place.Sandboxed {
+			reply.Header.Add("Content-Security-Policy", "sandbox allow-scripts allow-forms allow-downloads")
+		}
 		if location, err := url.Parse(reply.Header.Get("Location")); err == nil && strings.HasPrefix(location.Path, "/") &&
 			(location.Host == "" || location.Host == target.URL.Host) {
-			reply.Header.Set("Location", prefix+(&url.URL{
+			reply.Header.Set("Location", place.Prefix+(&url.URL{
 				Path: location.Path, RawPath: location.RawPath, RawQuery: location.RawQuery, Fragment: location.Fragment,
 			}).String())
 		}

@@ -2,13 +2,34 @@ package api
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/proxy"
 )
+
+// identify settles who the request acts as.
+func (h *Handler) identify(x *exchange) (err error) {
+	r := x.request
+	chain, token := r.TLS.PeerCertificates, bearerToken(r)
+	// A browser shows its certificate for whatever page asks. A token is shown only by a page that knows it.
+	if len(chain) > 0 && h.isForeign(r) {
+		if chain = nil; token == "" {
+			return foreignOrigin()
+		}
+	}
+	if x.caller, err = h.Access.Authenticate(r.Context(), chain, token); errors.Is(err, access.ErrUnknown) {
+		x.writer.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	if err == nil {
+		x.caller, err = h.Access.Impersonate(r.Context(), x.caller, r.Header)
+	}
+	return err
+}
 
 // bearerToken returns "" if the request has none.
 func bearerToken(r *http.Request) string {

@@ -1,0 +1,87 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"time"
+
+	"github.com/coracle/coracle/server/internal/datadir"
+)
+
+const (
+	// adminInterval is the time between looks at the administrator's files. A look reads nothing from the disk.
+	adminInterval = time.Second
+	// kubeconfigRetry is the time between attempts to write a kubeconfig that the disk refused.
+	kubeconfigRetry = 5 * time.Second
+)
+
+// adminFiles follows the administrator's token in the data directory, and keeps the kubeconfig in step.
+type adminFiles struct {
+	*parts
+	server *Server
+	token  os.FileInfo // as it was when last read
+	// failedAt is when writing the kubeconfig last failed, unless it has since worked.
+	failedAt time.Time
+}
+
+// keepAdminFiles has the kubeconfig written when it returns, since whoever finds the server ready goes straight for that.
+func (s *Server) keepAdminFiles(ctx context.Context, p *parts) {
+	s.kubeconfig.Store(new(p.identity.Kubeconfig(s.url)))
+	if p.dir == nil {
+		return
+	}
+	files := &adminFiles{parts: p, server: s}
+	files.saveKubeconfig()
+	s.run(ctx, func(ctx context.Context) error {
+		ticker := time.NewTicker(adminInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-ticker.C:
+			}
+			isDue := !p.dir.Has(datadir.Kubeconfig)
+			if !files.failedAt.IsZero() {
+				isDue = time.Since(files.failedAt) > kubeconfigRetry
+			}
+			if files.followToken() || isDue {
+				files.saveKubeconfig()
+			}
+		}
+	})
+}
+
+// followToken keeps the token that it has while the file is missing or damaged.
+func (f *adminFiles) followToken() (changed bool) {
+	info, err := os.Stat(f.dir.Path(datadir.AdminToken))
+	if err != nil || f.token != nil && os.SameFile(info, f.token) && info.ModTime().Equal(f.token.ModTime()) && info.Size() == f.token.Size() {
+		return false
+	}
+	f.token = info
+	next, err := f.identity.WithTokenIn(f.dir)
+	if err != nil {
+		f.config.Logger.Warn("the administrator's token stays as it was", "error", err)
+		return false
+	}
+	if bytes.Equal(next.AdminToken(), f.identity.AdminToken()) {
+		return false
+	}
+	f.identity = next
+	f.api.Access.SetAdminToken(next.AdminToken())
+	f.server.kubeconfig.Store(new(next.Kubeconfig(f.server.url)))
+	return true
+}
+
+// saveKubeconfig does not stop the start, because a server on a full disk is needed to make room.
+func (f *adminFiles) saveKubeconfig() {
+	err := f.identity.SaveKubeconfig(f.dir, f.server.url)
+	if err != nil && f.failedAt.IsZero() {
+		f.config.Logger.Warn("the kubeconfig could not be brought up to date; it will be tried again",
+			"file", f.dir.Path(datadir.Kubeconfig), "server", f.server.url, "error", err)
+	}
+	if f.failedAt = (time.Time{}); err != nil {
+		f.failedAt = time.Now()
+	}
+}

@@ -1,0 +1,140 @@
+// Package access decides who a caller is and what they may do, and ends the streams whose right has gone.
+//
+// It answers from copies in memory, which the log feeds. A copy is brought up to date before it is used,
+// so a request sees every change that was acknowledged before it. A Control is safe for concurrent use.
+package access
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/x509"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Options are a Control's parts. All are required.
+type Options struct {
+	Catalog  *resources.Catalog
+	Registry *resources.Registry
+	Store    *sqlstore.Store
+	Logger   *slog.Logger
+	// Now is for the dates in tokens and certificates.
+	Now func() time.Time
+	// AdminToken is the first one. See SetAdminToken.
+	AdminToken []byte
+	// ClientAuthorities are trusted to sign client certificates.
+	ClientAuthorities []*x509.Certificate
+	// SigningKey signs the tokens of ServiceAccounts.
+	SigningKey func() (*ecdsa.PrivateKey, error)
+}
+
+// Control authenticates and authorizes.
+type Control struct {
+	Options
+	oldNames map[schema.GroupResource]schema.GroupResource
+	admin    atomic.Pointer[adminCredential]
+
+	roles, clusterRoles       *mirror[[]rbacv1.PolicyRule]
+	bindings, clusterBindings *mirror[*binding]
+	tokens                    *mirror[*namedToken]
+	revocations               *mirror[revocation]
+	accounts                  *mirror[instance]
+	// These change often, so they are copied only once a node, or a token that is bound to one of them, has called.
+	pods           *mirror[*podUse]
+	nodes, secrets *mirror[instance]
+
+	verified credentialCache
+	held     heldGrants
+	expiries expiries
+	// Each wakes a loop.
+	logChanged, rightsChanged signal
+}
+
+// New returns a control. Streams are ended, and expiries saved, only while Run runs.
+func New(options Options) *Control {
+	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal()}
+	c.SetAdminToken(options.AdminToken)
+	c.expiries.due = newSignal()
+	c.roles = newMirror(c, "roles."+rbacv1.GroupName, decoded(rulesOfRole), nil)
+	c.clusterRoles = newMirror(c, "clusterroles."+rbacv1.GroupName, decoded(rulesOfClusterRole), nil)
+	c.bindings = newMirror(c, "rolebindings."+rbacv1.GroupName, decoded(readRoleBinding), (*binding).lookups)
+	c.clusterBindings = newMirror(c, "clusterrolebindings."+rbacv1.GroupName, decoded(readClusterRoleBinding), (*binding).lookups)
+	c.tokens = newMirror(c, storedTokens, decoded(c.readToken), (*namedToken).lookups)
+	c.revocations = newMirror(c, "certificaterevocations.coracle.internal", decoded(readRevocation), revocation.lookups)
+	c.accounts = newMirror(c, "serviceaccounts", readInstance, nil)
+	c.pods = newMirror(c, "pods", decoded(readPod), (*podUse).lookups)
+	c.nodes = newMirror(c, "nodes", readInstance, nil)
+	c.secrets = newMirror(c, "secrets", readInstance, nil)
+	return c
+}
+
+// Run keeps the copies up to date, ends streams and saves expiries, until ctx ends.
+func (c *Control) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	running.Go(func() { c.repeat(ctx, "reading the rights", c.logChanged, c.catchUp) })
+	running.Go(func() { c.repeat(ctx, "checking the open streams", c.rightsChanged, c.sweep) })
+	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.expire) })
+	running.Wait()
+	return nil
+}
+
+func (c *Control) catchUp(ctx context.Context) (time.Duration, error) {
+	for _, m := range []follower{c.tokens, c.clusterBindings, c.clusterRoles, c.bindings, c.roles, c.accounts, c.revocations} {
+		if err := m.refresh(ctx); err != nil {
+			return 0, err
+		}
+	}
+	for _, m := range []follower{c.pods, c.nodes, c.secrets} {
+		if m.isInUse() {
+			if err := m.refresh(ctx); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return 0, nil
+}
+
+// repeat runs work at once, whenever wake is sent, and after the time that it returns unless that is zero.
+func (c *Control) repeat(ctx context.Context, what string, wake signal, work func(context.Context) (time.Duration, error)) {
+	const shortestPause, longestPause = 250 * time.Millisecond, time.Minute
+	for pause := shortestPause; ; {
+		again, err := work(ctx)
+		woken := wake
+		if err == nil {
+			pause = shortestPause
+		} else if again, woken, pause = pause, nil, min(2*pause, longestPause); ctx.Err() == nil && !errors.Is(err, sqlstore.ErrNoRoom) {
+			c.Logger.Error(what+" failed; it will be tried again", "error", err)
+		}
+		var timer <-chan time.Time
+		if again != 0 {
+			timer = time.After(again)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-woken:
+		case <-timer:
+		}
+	}
+}
+
+// signal remembers that it was sent, however often.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

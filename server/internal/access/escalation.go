@@ -1,0 +1,121 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
+
+	"github.com/coracle/coracle/resources"
+)
+
+// Nobody can give out a right that they do not have, unless they may escalate that role or bind it.
+
+func (w *warden) checkRole(ctx context.Context, role, old resources.Object, rules []rbacv1.PolicyRule) error {
+	if onlyLetsGo(role, old) {
+		return nil
+	}
+	escalate := w.as("escalate")
+	escalate.Namespace = role.GetNamespace()
+	if verdict, err := w.decide(ctx, w.user, *escalate); err != nil || verdict.isAllowed {
+		return err
+	}
+	return w.checkHolds(ctx, role, role.GetNamespace(), rules)
+}
+
+// checkClusterRole takes a role that aggregates to have every right, since it can gather any.
+func (w *warden) checkClusterRole(ctx context.Context, role *rbacv1.ClusterRole, old resources.Object) error {
+	rules, all := role.Rules, []string{"*"}
+	if former, _ := old.(*rbacv1.ClusterRole); role.AggregationRule != nil || former != nil && former.AggregationRule != nil {
+		rules = []rbacv1.PolicyRule{{Verbs: all, APIGroups: all, Resources: all}, {Verbs: all, NonResourceURLs: all}}
+	}
+	return w.checkRole(ctx, role, old, rules)
+}
+
+func (w *warden) checkBinding(ctx context.Context, obj, old resources.Object, b *binding) error {
+	if onlyLetsGo(obj, old) {
+		return nil
+	}
+	bind := Attributes{Verb: "bind", Group: rbacv1.GroupName, Resource: strings.ToLower(b.role.Kind) + "s", Namespace: b.namespace, Name: b.role.Name}
+	if verdict, err := w.decide(ctx, w.user, bind); err != nil || verdict.isAllowed {
+		return err
+	}
+	rules, err := w.rulesOf(ctx, b)
+	switch {
+	case err != nil:
+		return err
+	case rules == nil: // whatever is made under that name later would be granted unseen
+		missing := bind.groupResource()
+		missing.Resource = w.request.Resource
+		return apierrors.NewNotFound(missing, b.role.Name)
+	}
+	return w.checkHolds(ctx, obj, b.namespace, rules)
+}
+
+// onlyLetsGo is true of an update that a garbage collector would make, to nothing but owners and finalizers.
+func onlyLetsGo(obj, old resources.Object) bool {
+	if old == nil {
+		return false
+	}
+	same := obj.DeepCopyObject().(resources.Object)
+	same.SetOwnerReferences(old.GetOwnerReferences())
+	same.SetFinalizers(old.GetFinalizers())
+	same.SetManagedFields(old.GetManagedFields())
+	return equality.Semantic.DeepEqual(same, old)
+}
+
+func (w *warden) checkHolds(ctx context.Context, obj resources.Object, namespace string, granted []rbacv1.PolicyRule) error {
+	held, err := w.rulesFor(ctx, w.user, namespace)
+	if err != nil {
+		return err
+	}
+	refuse := func(format string, args ...any) error {
+		return apierrors.NewForbidden(w.request.groupResource(), obj.GetName(), fmt.Errorf(format, args...))
+	}
+	// The library spells out every combination, and compares each with every rule that is held.
+	const mostRights, mostComparisons = 20_000, 20_000_000
+	if rights := countRights(granted); rights > mostRights || rights*countEntries(held) > mostComparisons {
+		return refuse("the role has too many rights to compare with those of user %q; split it, or have somebody who may escalate and bind do this", w.user.Username)
+	}
+	isCovered, missing := rbacvalidation.Covers(held, granted)
+	if isCovered {
+		return nil
+	}
+	const mostShown = 5
+	var shown []string
+	for _, rule := range missing[:min(len(missing), mostShown)] {
+		shown = append(shown, describeRight(&rule))
+	}
+	return refuse("user %q would grant rights that they do not hold, %d in all: %.1000s", w.user.Username, len(missing), strings.Join(shown, ", "))
+}
+
+func countRights(rules []rbacv1.PolicyRule) (count float64) {
+	for _, r := range rules {
+		count += float64(len(r.Verbs)) * (float64(len(r.APIGroups))*float64(len(r.Resources))*float64(max(len(r.ResourceNames), 1)) + float64(len(r.NonResourceURLs)))
+	}
+	return count
+}
+
+func countEntries(rules []rbacv1.PolicyRule) (count float64) {
+	for _, r := range rules {
+		count += float64(len(r.Verbs) + len(r.APIGroups) + len(r.Resources) + len(r.ResourceNames) + len(r.NonResourceURLs))
+	}
+	return count
+}
+
+// describeRight takes a rule with one entry in each of its lists.
+func describeRight(r *rbacv1.PolicyRule) string {
+	if len(r.NonResourceURLs) > 0 {
+		return fmt.Sprintf("%q on path %q", r.Verbs[0], r.NonResourceURLs[0])
+	}
+	text := fmt.Sprintf("%q on %q of group %q", r.Verbs[0], r.Resources[0], cmp.Or(r.APIGroups[0], "core"))
+	if len(r.ResourceNames) > 0 {
+		text += fmt.Sprintf(" named %q", r.ResourceNames[0])
+	}
+	return text
+}

@@ -1,0 +1,111 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Tokens expire by the store's uptime, since a board's clock may say anything. A crash takes the uptime
+// back to the last commit. So it is saved when a token expires, and now and then while one is used.
+
+// mostUnsaved is how much of a token's life a power cut can give back to somebody who keeps using it.
+const mostUnsaved = 10 * time.Minute
+
+type expiries struct {
+	due signal
+
+	mu sync.Mutex
+	// saveAt holds the uptimes at which to save it, in order.
+	saveAt []time.Duration
+	// stopWaiting ends a wait that all share, so that a stalled disk holds them up once. It is nil after a save.
+	waiting     context.Context
+	stopWaiting context.CancelFunc
+}
+
+func (e *expiries) saveUptimeAt(uptime time.Duration) {
+	const most = 4096
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if i, isKnown := slices.BinarySearch(e.saveAt, uptime); !isKnown {
+		e.saveAt = slices.Insert(e.saveAt, i, uptime)
+		e.saveAt = e.saveAt[:min(len(e.saveAt), most)]
+		e.due.send()
+	}
+}
+
+func (e *expiries) nextSave() <-chan struct{} {
+	const patience = 500 * time.Millisecond
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopWaiting == nil {
+		e.waiting, e.stopWaiting = context.WithTimeout(context.Background(), patience)
+	}
+	return e.waiting.Done()
+}
+
+// expect notes when a token that has no object will expire. Those of one minute share a write.
+func (e *expiries) expect(expiresAt time.Duration) {
+	e.saveUptimeAt(expiresAt.Truncate(time.Minute) + time.Minute)
+}
+
+// hasPassed gives the disk a moment to make an expiry durable, before anybody is told of it.
+func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
+	now, saved := c.Store.Uptime(), c.Store.SavedUptime()
+	switch {
+	case now < expiresAt && now-saved > mostUnsaved:
+		c.expiries.saveUptimeAt(saved + mostUnsaved)
+	case now >= expiresAt && saved < expiresAt:
+		done := c.expiries.nextSave()
+		c.expiries.saveUptimeAt(expiresAt)
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+	return now >= expiresAt
+}
+
+func (c *Control) expire(ctx context.Context) (time.Duration, error) {
+	nextToken, markErr := c.markExpired(ctx)
+	nextSave, err := c.saveIfDue(ctx)
+	if next := earlier(nextToken, nextSave); next != 0 {
+		return max(next-c.Store.Uptime(), time.Millisecond), errors.Join(markErr, err)
+	}
+	return 0, errors.Join(markErr, err)
+}
+
+func (c *Control) saveIfDue(ctx context.Context) (next time.Duration, err error) {
+	e, now := &c.expiries, c.Store.Uptime()
+	e.mu.Lock()
+	passed, _ := slices.BinarySearch(e.saveAt, now)
+	isUnsaved := passed > 0 && e.saveAt[passed-1] > c.Store.SavedUptime()
+	e.mu.Unlock()
+	if isUnsaved {
+		if err := c.Store.SaveUptime(ctx); err != nil {
+			return 0, err
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	saved := c.Store.SavedUptime()
+	before := len(e.saveAt)
+	if e.saveAt = slices.DeleteFunc(e.saveAt, func(at time.Duration) bool { return at <= saved }); len(e.saveAt) < before && e.stopWaiting != nil {
+		e.stopWaiting()
+		e.stopWaiting = nil
+	}
+	if len(e.saveAt) > 0 {
+		next = e.saveAt[0]
+	}
+	return next, nil
+}
+
+// earlier takes zero as never.
+func earlier(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}

@@ -1,0 +1,100 @@
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/resources"
+)
+
+const storedTokens = "tokens.coracle.internal"
+
+// namedToken is what counts of a Token.
+type namedToken struct {
+	credential
+	name string
+	uid  types.UID
+	hash string // the bytes
+	// isSpent is set once the token is marked as expired, or is being deleted.
+	isSpent bool
+	role    *binding // may be nil
+}
+
+func (c *Control) readToken(token *resources.Token) *namedToken {
+	spec := &token.Spec
+	hash, _ := hex.DecodeString(spec.SHA256) // it is valid
+	t := &namedToken{name: token.Name, uid: token.UID, hash: string(hash), isSpent: token.Status.Expired || token.DeletionTimestamp != nil}
+	t.credential = credential{
+		user: authenticatedUser(authenticationv1.UserInfo{
+			Username: spec.User, Groups: spec.Groups, Extra: map[string]authenticationv1.ExtraValue{credentialID: {namedTokenID + token.Name}},
+		}),
+		expiresAt: time.Duration(token.Status.ExpiresAtUptime) * time.Second,
+		stands: func(ctx context.Context) (bool, error) {
+			now, err := c.tokens.get(ctx, "", t.name)
+			return now != nil && now.uid == t.uid && !now.isSpent, err
+		},
+	}
+	if t.role = roleOfToken(token); t.isMortal() {
+		c.expiries.due.send()
+	}
+	return t
+}
+
+func roleOfToken(token *resources.Token) *binding {
+	role := token.Spec.Role
+	if role == nil {
+		return nil
+	}
+	return &binding{kind: "Token", name: token.Name, namespace: role.Namespace, role: rbacv1.RoleRef{Kind: role.Kind, Name: role.Name}}
+}
+
+func (t *namedToken) isMortal() bool { return t.expiresAt != 0 && !t.isSpent }
+
+func (t *namedToken) lookups() []lookup {
+	if t.isMortal() {
+		return []lookup{{kind: "hash", name: t.hash}, {kind: "mortal"}}
+	}
+	return []lookup{{kind: "hash", name: t.hash}}
+}
+
+func (c *Control) byName(ctx context.Context, hash [sha256.Size]byte) (*credential, error) {
+	found, err := c.tokens.find(ctx, lookup{kind: "hash", name: string(hash[:])})
+	if err != nil {
+		return nil, err
+	} else if len(found) == 0 {
+		return nil, ErrUnknown
+	}
+	return &(*found[0]).credential, nil
+}
+
+// markExpired marks the tokens whose time has passed, and returns the uptime at which the next is due, or zero.
+func (c *Control) markExpired(ctx context.Context) (next time.Duration, err error) {
+	mortal, err := c.tokens.find(ctx, lookup{kind: "mortal"})
+	for _, each := range mortal {
+		t := *each
+		if t.expiresAt > c.Store.Uptime() {
+			next = earlier(next, t.expiresAt)
+			continue
+		}
+		req := &resources.Request{Resource: c.tokens.resource, Name: t.name, Subresource: "status", FieldManager: "coracle"}
+		_, err := c.Registry.Edit(ctx, req, func(obj resources.Object) error {
+			obj.(*resources.Token).Status.Expired = obj.GetUID() == t.uid
+			return nil
+		})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return 0, err
+		}
+	}
+	return next, err
+}
+
+func (t *namedToken) grantsTo(user *User, namespace string) bool {
+	return t.role != nil && !t.isSpent && t.user.Username == user.Username && (t.role.namespace == "" || t.role.namespace == namespace)
+}

@@ -1,0 +1,151 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// binding grants a role in a namespace, or with none everywhere.
+type binding struct {
+	kind, namespace, name string
+	role                  rbacv1.RoleRef
+	subjects              []rbacv1.Subject
+}
+
+func readRoleBinding(b *rbacv1.RoleBinding) *binding {
+	return &binding{kind: "RoleBinding", namespace: b.Namespace, name: b.Name, role: b.RoleRef, subjects: b.Subjects}
+}
+
+func readClusterRoleBinding(b *rbacv1.ClusterRoleBinding) *binding {
+	return &binding{kind: "ClusterRoleBinding", name: b.Name, role: b.RoleRef, subjects: b.Subjects}
+}
+
+func rulesOfRole(role *rbacv1.Role) []rbacv1.PolicyRule { return neverNil(role.Rules) }
+
+func rulesOfClusterRole(role *rbacv1.ClusterRole) []rbacv1.PolicyRule { return neverNil(role.Rules) }
+
+func neverNil(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	return append([]rbacv1.PolicyRule{}, rules...)
+}
+
+func (b *binding) lookups() (keys []lookup) {
+	for _, subject := range b.subjects {
+		key := lookup{kind: subject.Kind, namespace: b.namespace, name: subject.Name}
+		if subject.Kind == rbacv1.ServiceAccountKind {
+			key.kind, key.name = rbacv1.UserKind, accountUsername(cmp.Or(subject.Namespace, b.namespace), subject.Name)
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+func (b *binding) String() string {
+	text := fmt.Sprintf("%s %q of %s %q", b.kind, b.name, b.role.Kind, b.role.Name)
+	if b.namespace != "" {
+		text += fmt.Sprintf(" in the namespace %q", b.namespace)
+	}
+	return text
+}
+
+// rulesOf returns nil for a role that does not exist.
+func (c *Control) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
+	if b.role.Kind == "Role" {
+		return c.roles.get(ctx, b.namespace, b.role.Name)
+	}
+	return c.clusterRoles.get(ctx, "", b.role.Name)
+}
+
+// firstGrant shows wanted the rules of each binding that a user has in a namespace, and returns the first that it accepts.
+func (c *Control) firstGrant(ctx context.Context, user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
+	if user.token != "" {
+		token, err := c.tokens.get(ctx, "", user.token)
+		if err != nil {
+			return nil, err
+		}
+		if token != nil && token.grantsTo(user, namespace) {
+			if rules, err := c.rulesOf(ctx, token.role); err != nil {
+				return nil, err
+			} else if wanted(rules) {
+				return token.role, nil
+			}
+		}
+	}
+	found, err := c.firstIn(ctx, c.clusterBindings, user, "", wanted)
+	if found == nil && err == nil && namespace != "" {
+		return c.firstIn(ctx, c.bindings, user, namespace, wanted)
+	}
+	return found, err
+}
+
+func (c *Control) firstIn(ctx context.Context, m *mirror[*binding], user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
+	key := lookup{kind: rbacv1.UserKind, namespace: namespace, name: user.Username}
+	for next := 0; ; next++ {
+		bindings, err := m.find(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		for _, b := range bindings {
+			if rules, err := c.rulesOf(ctx, *b); err != nil {
+				return nil, err
+			} else if wanted(rules) {
+				return *b, nil
+			}
+		}
+		if next == len(user.Groups) {
+			return nil, nil
+		}
+		key.kind, key.name = rbacv1.GroupKind, user.Groups[next]
+	}
+}
+
+func (c *Control) findBinding(ctx context.Context, user *User, a *Attributes) (*binding, error) {
+	return c.firstGrant(ctx, user, a.Namespace, func(rules []rbacv1.PolicyRule) bool {
+		for i := range rules {
+			if a.isAllowedBy(&rules[i]) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// rulesFor returns all that a user's roles allow in a namespace.
+func (c *Control) rulesFor(ctx context.Context, user *User, namespace string) (all []rbacv1.PolicyRule, err error) {
+	seen := map[*rbacv1.PolicyRule]bool{} // many bindings can name one large role
+	_, err = c.firstGrant(ctx, user, namespace, func(rules []rbacv1.PolicyRule) bool {
+		if len(rules) > 0 && !seen[&rules[0]] {
+			all, seen[&rules[0]] = append(all, rules...), true
+		}
+		return false
+	})
+	return all, err
+}
+
+func (a *Attributes) isAllowedBy(rule *rbacv1.PolicyRule) bool {
+	if a.IsPath {
+		return slices.ContainsFunc(rule.NonResourceURLs, a.isAtPath) && names(rule.Verbs, a.Verb)
+	}
+	return names(rule.APIGroups, a.Group) && slices.ContainsFunc(rule.Resources, a.isOfResource) && names(rule.Verbs, a.Verb) &&
+		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, a.Name))
+}
+
+func names(list []string, wanted string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool { return entry == wanted || entry == "*" })
+}
+
+func (a *Attributes) isAtPath(pattern string) bool {
+	return pattern == a.Path || strings.HasSuffix(pattern, "*") && strings.HasPrefix(a.Path, strings.TrimRight(pattern, "*"))
+}
+
+func (a *Attributes) isOfResource(pattern string) bool {
+	if pattern == "*" || a.Subresource == "" {
+		return pattern == "*" || pattern == a.Resource
+	}
+	resource, subresource, _ := strings.Cut(pattern, "/")
+	return subresource == a.Subresource && (resource == a.Resource || resource == "*")
+}

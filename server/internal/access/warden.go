@@ -1,0 +1,67 @@
+package access
+
+import (
+	"context"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/coracle/coracle/resources"
+)
+
+// warden makes the checks of one write that depend on its objects.
+type warden struct {
+	*Control
+	user    *User
+	request Attributes
+}
+
+// Warden returns those checks for a write that has been authorized, or nil if the user needs none.
+func (c *Control) Warden(user *User, request *Attributes) resources.Warden {
+	if user.isMaster {
+		return nil
+	}
+	return &warden{c, user, *request}
+}
+
+func (w *warden) as(verb string) *Attributes {
+	a := w.request
+	a.Verb = verb
+	return &a
+}
+
+func (w *warden) MayCreate(ctx context.Context) error {
+	return w.Authorize(ctx, w.user, w.as("create"))
+}
+
+func (w *warden) MayWrite(ctx context.Context, obj, old resources.Object) error {
+	if w.user.node != "" {
+		if err := w.confineNode(ctx, obj, old); err != nil {
+			return err
+		}
+	}
+	switch obj := obj.(type) {
+	case *rbacv1.Role:
+		return w.checkRole(ctx, obj, old, obj.Rules)
+	case *rbacv1.ClusterRole:
+		return w.checkClusterRole(ctx, obj, old)
+	case *rbacv1.RoleBinding:
+		return w.checkBinding(ctx, obj, old, readRoleBinding(obj))
+	case *rbacv1.ClusterRoleBinding:
+		return w.checkBinding(ctx, obj, old, readClusterRoleBinding(obj))
+	case *resources.Token:
+		if old == nil { // what it grants cannot change
+			return w.checkToken(ctx, obj)
+		}
+	}
+	return nil
+}
+
+// checkToken asks for the rights to be the bearer, and to give out the role.
+func (w *warden) checkToken(ctx context.Context, token *resources.Token) error {
+	err := w.authorizeAll(ctx, w.user, rightsToBe(&authenticationv1.UserInfo{Username: token.Spec.User, Groups: token.Spec.Groups}))
+	if role := roleOfToken(token); err == nil && role != nil {
+		return w.checkBinding(ctx, token, nil, role)
+	}
+	return err
+}

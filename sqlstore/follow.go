@@ -1,0 +1,121 @@
+package sqlstore
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Follower is for a copy of one resource that must never trail an acknowledged write. The writer tells it where in
+// the log the resource has changed, before any reply goes out, so finding that there is nothing to read costs one load.
+type Follower struct {
+	store    *Store
+	resource string
+	changed  func()
+	isBehind atomic.Bool
+
+	mu             sync.Mutex
+	after, through int64 // the span of the log that has yet to be read
+}
+
+// Follow returns a follower, which lasts as long as the store. It starts with Load.
+// The writer calls changed for each change, so that must only take note.
+func (s *Store) Follow(resource string, changed func()) *Follower {
+	s = s.For(resource)
+	f := &Follower{store: s, resource: resource, changed: changed}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	followers := map[string][]*Follower{}
+	if old := s.followers.Load(); old != nil {
+		followers = maps.Clone(*old)
+	}
+	followers[resource] = append(slices.Clip(followers[resource]), f)
+	s.followers.Store(&followers)
+	return f
+}
+
+// tellFollowers also notes the batch's uptime as saved, if any of it was written.
+func (s *Store) tellFollowers(batch []*pendingWrite, uptime int64) {
+	followers := s.followers.Load()
+	for _, w := range batch {
+		if w.err != nil {
+			continue
+		}
+		if s.savedUptime.Store(uptime); followers != nil {
+			for _, f := range (*followers)[w.Record.Resource] {
+				f.note(w.revision)
+			}
+		}
+	}
+}
+
+func (f *Follower) note(revision int64) {
+	f.mu.Lock()
+	if revision > f.through {
+		if f.after == f.through {
+			f.after = revision - 1
+		}
+		f.through = revision
+		f.isBehind.Store(true)
+	}
+	f.mu.Unlock()
+	f.changed()
+}
+
+func (f *Follower) reached(revision int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.after, f.through = max(f.after, revision), max(f.through, revision)
+	f.isBehind.Store(f.after < f.through)
+}
+
+// IsBehind reports whether CatchUp has something to read.
+func (f *Follower) IsBehind() bool { return f.isBehind.Load() }
+
+// Load visits every object as of one revision, from which CatchUp then goes on.
+// One goroutine at a time may call the two.
+func (f *Follower) Load(ctx context.Context, visit func(*Record) error) error {
+	query := ListQuery{Selection: Selection{Resource: f.resource, AllNamespaces: true}, MaxBytes: exportPageBytes}
+	for {
+		page, err := f.store.List(ctx, query)
+		for i := 0; i < len(page.Records) && err == nil; i++ {
+			err = visit(&page.Records[i])
+		}
+		if err != nil {
+			return err
+		}
+		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
+			f.reached(page.Revision)
+			return nil
+		}
+	}
+}
+
+// CatchUp shows apply the changes that had been committed when it was called. After ErrCompacted, Load again.
+func (f *Follower) CatchUp(ctx context.Context, apply func(*Change) error) error {
+	f.mu.Lock()
+	query := ChangeQuery{After: f.after, Through: f.through, Resources: []string{f.resource}, MaxBytes: exportPageBytes}
+	f.mu.Unlock()
+	for query.After < query.Through {
+		changes, through, err := f.store.Changes(ctx, query)
+		for i := 0; i < len(changes) && err == nil; i++ {
+			if changes[i].New.Resource == f.resource {
+				err = apply(&changes[i])
+			}
+		}
+		if err != nil {
+			return err
+		}
+		query.After = through
+		f.reached(through)
+	}
+	return nil
+}
+
+// SavedUptime is an uptime that a crash cannot take the store back behind.
+func (s *Store) SavedUptime() time.Duration {
+	return max(s.uptimeAtOpen, time.Duration(s.savedUptime.Load())*time.Millisecond)
+}
