@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"database/sql"
 	"encoding/base64"
 	"fmt"
 	"log/slog"
@@ -23,8 +24,8 @@ const (
 	keyFlag = "--encryption-key-file"
 )
 
-func (c *cluster) createCanary() object {
-	return c.create(secrets, fmt.Sprintf(`{"metadata":{"name":"kept","annotations":{"copy":%q}},"stringData":{"v":%[1]q}}`, canary))
+func (c *cluster) createCanary() {
+	c.create(secrets, fmt.Sprintf(`{"metadata":{"name":"kept","annotations":{"copy":%q}},"stringData":{"v":%[1]q}}`, canary))
 }
 
 func (c *cluster) wantCanary() {
@@ -160,6 +161,12 @@ func TestTheKeyMovesOffTheCardAndIsRotated(t *testing.T) {
 	config.EncryptionKeyFile = writeFile(t, own[keyName]+second)
 	wantStartError(t, config, "is not the one")
 
+	// A link is another way of keeping the key outside.
+	linked := directoryWith(t, own)
+	check(t, os.Remove(filepath.Join(linked, keyName)))
+	check(t, os.Symlink(writeFile(t, own[keyName]), filepath.Join(linked, keyName)))
+	wantSaid(t, mustOperate(t, "backup", linked, linked+"/saved"), "does not hold the encryption key")
+
 	// The flag may name the directory's own file, which must then stay.
 	config.DataDir = directoryWith(t, own)
 	config.EncryptionKeyFile = filepath.Join(config.DataDir, keyName)
@@ -176,4 +183,17 @@ func TestSecretsFromBeforeEncryptionAreEncryptedAtTheFirstStart(t *testing.T) {
 	mustOperate(t, "check", dir)
 	start(t, server.Config{DataDir: dir}).wantCanary()
 	equal(t, "plain text after", holdsCanary(filesUnder(t, dir)), false)
+}
+
+func TestADamagedSecretFailsCheckAndBackup(t *testing.T) {
+	t.Parallel()
+	config := server.Config{DataDir: t.TempDir(), EncryptionKeyFile: writeFile(t, newKeyText())}
+	c := start(t, config)
+	c.createCanary()
+	c.stop()
+	db := must(sql.Open("sqlite", filepath.Join(config.DataDir, "coracle.db")))
+	must(db.ExecContext(t.Context(), `UPDATE log SET body = substr(body, 2) WHERE resource = 'secrets'`))
+	check(t, db.Close())
+	wantRefusal(t, "does not decrypt", "check", config.DataDir)
+	wantRefusal(t, "does not decrypt", "backup", config.DataDir, config.DataDir+"/saved")
 }

@@ -28,6 +28,7 @@ func TestFaults(t *testing.T) {
 		"power cut with leases in memory": b.testCutWithLeasesInMemory,
 		"power cut in the first start":    b.testCutInFirstStart,
 		"power cut in a migration":        b.testCutInMigration,
+		"power cut in encryption":         b.testCutInEncryption,
 		"power cut in compaction":         b.testCutInCompaction,
 		"power cut in a backup":           b.testCutInBackup,
 		"power cut in a restore":          b.testCutInRestore,

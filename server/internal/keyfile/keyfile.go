@@ -14,6 +14,8 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
+var errWrongKey = errors.New("is not the one that the Secrets are encrypted under")
+
 // Ring is what a server starts with.
 type Ring struct {
 	// Ciphers has the one to encrypt with first.
@@ -43,7 +45,7 @@ func Load(dir *datadir.Dir, named string, seal sqlstore.Seal) (ring Ring, err er
 	} else if err != nil {
 		return ring, withWayBack(err, path, seal)
 	}
-	if seal.Among(ring.Ciphers[:1]) == nil || seal.Origin != ring.Outside {
+	if isNew := seal.Among(ring.Ciphers[:1]) == nil || seal.Origin != ring.Outside; isNew && isRegular(path) {
 		// The database is about to depend on a file that may have been written a moment ago. Not every file system can sync.
 		_, _ = datadir.Sync(path), datadir.Sync(filepath.Dir(path))
 	}
@@ -89,7 +91,7 @@ func Find(dir *datadir.Dir, named string, seal sqlstore.Seal) (*sqlstore.Cipher,
 		return nil, nil
 	case named != "":
 		cipher, err := Open(named, seal)
-		if _, unreadable := read(named); err != nil && unreadable == nil && dir.Has(datadir.EncryptionKey) {
+		if errors.Is(err, errWrongKey) && dir.Has(datadir.EncryptionKey) {
 			return Open(own, seal) // the next start changes over to the named one
 		}
 		return cipher, err
@@ -97,7 +99,7 @@ func Find(dir *datadir.Dir, named string, seal sqlstore.Seal) (*sqlstore.Cipher,
 		return Open(own, seal)
 	}
 	for _, path := range []string{own, seal.Origin} {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		if isRegular(path) {
 			if cipher, err := Open(path, seal); err == nil {
 				return cipher, nil
 			}
@@ -106,8 +108,14 @@ func Find(dir *datadir.Dir, named string, seal sqlstore.Seal) (*sqlstore.Cipher,
 	return nil, nil
 }
 
+// isRegular is false for a pipe, which can be read only once.
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 func wrongKey(path string, seal sqlstore.Seal) error {
-	return withWayBack(fmt.Errorf("the encryption key %s is not the one that the Secrets are encrypted under", path), path, seal)
+	return withWayBack(fmt.Errorf("the encryption key %s %w", path, errWrongKey), path, seal)
 }
 
 func withWayBack(err error, path string, seal sqlstore.Seal) error {
