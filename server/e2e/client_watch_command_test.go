@@ -97,6 +97,7 @@ func TestTheWatchCommandTakesKubectlsNames(t *testing.T) {
 	o.fails("watch", "say what")
 	o.fails("watch nodes boats", `no resource "boats"`)
 	o.fails("watch nodes.apps", "no resource")
+	o.fails("watch tokenreviews", "cannot be watched")
 	o.fails("watch nodes -o yaml", "--output")
 	o.fails("watch nodes --field-selector colour=red", "colour")
 }
