@@ -22,11 +22,11 @@ import (
 // ServiceRanges are what the addresses and node ports of Services are allocated from.
 type ServiceRanges = core.ServiceRanges
 
-// The kinds that Kubernetes does not have.
-type (
-	Token                 = own.Token
-	CertificateRevocation = own.CertificateRevocation
-)
+// Token is a named bearer token.
+type Token = own.Token
+
+// CertificateRevocation has some client certificates refused.
+type CertificateRevocation = own.CertificateRevocation
 
 // BuiltIn returns the built-in resources. Each switch turns a version such as "batch/v1",
 // or a resource such as "batch/v1/jobs", on or off. One that names nothing known is an error.

@@ -79,7 +79,7 @@ func TestAServiceIsProxiedThroughItsEndpoints(t *testing.T) {
 
 	for _, client := range []*cluster{c, c.overHTTP2()} {
 		for _, path := range []string{"/", "/a//b/", "/a%2Fb/status?watch=true&x=%20", "/a?x=1;y=100%"} {
-			c.checkRelayed(string(client.expect(http.StatusOK, http.MethodGet, proxy+path, "", "Impersonate-User: x").body), "GET "+path+" ")
+			c.checkRelayed(string(client.expect(http.StatusOK, http.MethodGet, proxy+path, "", "Impersonate-User: x", "Impersonate-Group: system:masters").body), "GET "+path+" ")
 		}
 		c.checkRelayed(string(client.expect(http.StatusOK, http.MethodPut, services+"/http:web:80/proxy/x", "text").body), "PUT /x text")
 		client.expect(http.StatusServiceUnavailable, http.MethodPost, services+"/web:down/proxy/", "text")

@@ -23,7 +23,8 @@ var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver who
 //	[!CODE] METHOD[:FORM] PATH [BODY]
 //
 // FORM names a header in headerForms. !CODE marks a deliberate difference and gives Coracle's status code.
-// "set NAME TEXT" defines $NAME, and $VERSION, $UID and $CONTINUE come from the last reply that had one.
+// "set NAME TEXT" defines $NAME, and $VERSION, $UID, $CONTINUE and $TOKEN come from the last reply that had one.
+// "as [USER [GROUP]]" has the following requests impersonate somebody.
 // $(TEXT*N) is TEXT repeated N times. scripts/record-answers writes the *.answers files.
 func TestAnswersMatchKubeAPIServer(t *testing.T) {
 	t.Parallel()
@@ -152,6 +153,7 @@ func replay(c *cluster, file string) (questions []question) {
 			return strings.Repeat(parts[1], must(strconv.Atoi(parts[2])))
 		})
 	}
+	var identity []string
 	stable := newStabilizer(string(must(os.ReadFile(file))))
 	for number, line := range strings.Split(string(must(os.ReadFile(file))), "\n") {
 		q := question{where: fmt.Sprintf("%s:%d: %.300s", file, number+1, line)}
@@ -166,10 +168,15 @@ func replay(c *cluster, file string) (questions []question) {
 			variables[words[1]] = words[2]
 			continue
 		}
+		if words[0] == "as" {
+			words = append(words, "")
+			identity = []string{"Impersonate-User:" + words[1], "Impersonate-Group:" + words[2]}
+			continue
+		}
 		method, form, hasForm := strings.Cut(words[0], ":")
-		var headers []string
+		headers := slices.Clone(identity)
 		if hasForm {
-			headers = []string{headerForms()[form]}
+			headers = append(headers, headerForms()[form])
 		}
 		if form == "yaml" || form == "apply" {
 			words[2] = strings.ReplaceAll(words[2], `\n`, "\n")
@@ -177,9 +184,12 @@ func replay(c *cluster, file string) (questions []question) {
 		got := must(c.try(method, words[1], words[2], headers...))
 		var seen struct {
 			Metadata struct{ ResourceVersion, UID, Continue string }
+			Status   struct{ Token string }
 		}
 		if json.Unmarshal(got.body, &seen) == nil {
-			for name, value := range map[string]string{"VERSION": seen.Metadata.ResourceVersion, "UID": seen.Metadata.UID, "CONTINUE": seen.Metadata.Continue} {
+			for name, value := range map[string]string{
+				"VERSION": seen.Metadata.ResourceVersion, "UID": seen.Metadata.UID, "CONTINUE": seen.Metadata.Continue, "TOKEN": seen.Status.Token,
+			} {
 				if value != "" {
 					variables[name] = value
 				}

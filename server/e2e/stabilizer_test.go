@@ -55,8 +55,8 @@ func (s *stabilizer) value(value any) any {
 	return value
 }
 
-// unstableText matches ages, UIDs and generated names.
-var unstableText = regexp.MustCompile(`^(?:\d+[smy](?:\d+[sd])?|[0-9a-f]{8}-[0-9a-f-]{27}|(gen-.*)\w{5})$`)
+// unstableText matches ages, UIDs, generated names and tokens.
+var unstableText = regexp.MustCompile(`^(?:\d+[smy](?:\d+[sd])?|[0-9a-f]{8}-[0-9a-f-]{27}|(gen-.*)\w{5}|JTI=.*|eyJ.*)$`)
 
 func (s *stabilizer) fields(fields map[string]any) {
 	if version, ok := fields["resourceVersion"].(string); ok {
@@ -80,6 +80,11 @@ func (s *stabilizer) fields(fields map[string]any) {
 	if fields["kind"] == "Status" || fields["reason"] == "SchedulingGated" {
 		delete(fields, "message")
 	}
+	if kind, _ := fields["kind"].(string); fields["status"] != nil && (strings.HasSuffix(kind, "Review") || kind == "TokenRequest") {
+		delete(fields["metadata"].(map[string]any), "managedFields") // Coracle tracks no fields of what is not stored
+		delete(fields["status"].(map[string]any), "reason")
+		delete(fields["status"].(map[string]any), "error")
+	}
 	causes, _ := fields["causes"].([]any)
 	for _, cause := range causes {
 		delete(cause.(map[string]any), "message")
@@ -95,7 +100,7 @@ func (s *stabilizer) fields(fields map[string]any) {
 	if details, ok := fields["details"].(map[string]any); ok && len(details) == 0 {
 		delete(fields, "details")
 	}
-	for _, unordered := range []string{"causes", "managedFields"} {
+	for _, unordered := range []string{"causes", "managedFields", "resourceRules", "nonResourceRules"} {
 		if list, ok := fields[unordered].([]any); ok {
 			order := func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
 			slices.SortFunc(list, order)
