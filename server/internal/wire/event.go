@@ -29,7 +29,13 @@ func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
 	if event.EndsInitialEvents {
 		obj.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 	}
-	value := e.view(obj)
+	var value runtime.Object
+	if e.View == Table && event.Type == watch.Bookmark {
+		// Its object is empty, and so lacks the defaults that cells rely on.
+		value = e.table(obj, e.withObject(metav1.TableRow{Cells: make([]any, len(e.Form.Columns()))}, obj))
+	} else {
+		value = e.view(obj)
+	}
 	if table, ok := value.(*metav1.Table); ok && e.OmitColumns {
 		table.ColumnDefinitions = nil
 	}

@@ -81,7 +81,7 @@ func (f Format) restyle(dst []byte, start int) ([]byte, error) {
 func (e Encoder) view(obj resources.Object) runtime.Object {
 	switch e.View {
 	case Table:
-		return e.table(obj)
+		return e.table(obj, e.row(obj))
 	case Metadata, MetadataList:
 		return e.metadata(obj)
 	}
@@ -95,17 +95,20 @@ func (e Encoder) metadata(obj resources.Object) *metav1.PartialObjectMetadata {
 	}
 }
 
-func (e Encoder) table(obj resources.Object) *metav1.Table {
+func (e Encoder) table(obj resources.Object, row metav1.TableRow) *metav1.Table {
 	return &metav1.Table{
 		TypeMeta:          metav1.TypeMeta{Kind: string(Table), APIVersion: e.ViewVersion},
 		ListMeta:          metav1.ListMeta{ResourceVersion: obj.GetResourceVersion()},
 		ColumnDefinitions: e.Form.Columns(),
-		Rows:              []metav1.TableRow{e.row(obj)},
+		Rows:              []metav1.TableRow{row},
 	}
 }
 
 func (e Encoder) row(obj resources.Object) metav1.TableRow {
-	row := e.Form.Row(obj)
+	return e.withObject(e.Form.Row(obj), obj)
+}
+
+func (e Encoder) withObject(row metav1.TableRow, obj resources.Object) metav1.TableRow {
 	switch e.IncludeObject {
 	case metav1.IncludeNone:
 	case metav1.IncludeObject:
