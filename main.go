@@ -20,6 +20,7 @@ func main() {
 			clientcli.Token(),
 			{
 				Name: "certificate", Usage: "make and revoke client certificates", HideHelpCommand: true,
+				Flags:       []cli.Flag{&cli.StringFlag{Name: "kubeconfig", Hidden: true}}, // as with kubectl, it may come before revoke
 				Subcommands: []*cli.Command{servercli.CertificateCreate(), clientcli.RevokeCertificate()},
 			},
 			clientcli.Watch(), servercli.Version(),

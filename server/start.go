@@ -12,6 +12,7 @@ import (
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/controller"
 	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/dashboard"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/sqlstore"
@@ -75,7 +76,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 		}
 	}
 	p.api = api.Options{
-		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]api.Route{},
+		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]api.Route{}, Dashboard: dashboard.Handler(),
 		MinRequestTimeout:   config.MinRequestTimeout,
 		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
 		PingInterval:        config.PingInterval,

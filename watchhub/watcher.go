@@ -1,6 +1,7 @@
 package watchhub
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type Request struct {
 	InitialEvents bool
 	// BookmarkInterval is the time between bookmarks. Zero means that there are none at all.
 	BookmarkInterval time.Duration
+	// BatchBytes, if set, makes the batches smaller than usual.
+	BatchBytes int
 }
 
 // Watcher is one open watch.
@@ -46,9 +49,10 @@ type Watcher struct {
 
 	takesNoEvents bool // it is Notify's, and so is never behind
 
-	initial   *initialEvents // nil once they are sent
-	batch     []*Event
-	isOffRing bool
+	initial    *initialEvents // nil once they are sent
+	batch      []*Event
+	batchBytes int
+	isOffRing  bool
 
 	bookmarkInterval time.Duration
 	bookmarkTimer    *time.Timer
@@ -64,7 +68,7 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	}
 	w := &Watcher{
 		hub: h, selection: request.Selection, ready: func() {},
-		cursor: request.After, behind: true, bookmarkInterval: request.BookmarkInterval,
+		cursor: request.After, behind: true, bookmarkInterval: request.BookmarkInterval, batchBytes: cmp.Or(request.BatchBytes, maxBatchBytes),
 	}
 	switch {
 	case request.After > newest:
@@ -189,7 +193,7 @@ func (w *Watcher) releaseBatch() {
 // leaveRing returns how many bytes the watcher may read for itself.
 func (w *Watcher) leaveRing() int {
 	w.isOffRing = true
-	return min(maxBatchBytes, max(minBatchBytes, offRingBytes/int(w.hub.offRing.Add(1))))
+	return min(w.batchBytes, max(minBatchBytes, offRingBytes/int(w.hub.offRing.Add(1))))
 }
 
 func (w *Watcher) fillBatch(ctx context.Context) (caughtUp bool, err error) {
@@ -212,7 +216,7 @@ func (w *Watcher) fillBatch(ctx context.Context) (caughtUp bool, err error) {
 func (w *Watcher) fillFromRing() {
 	size := 0
 	for _, e := range w.feed.after(w.cursor) {
-		if size >= maxBatchBytes {
+		if size >= w.batchBytes {
 			return
 		}
 		w.cursor = e.revision()

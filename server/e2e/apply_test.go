@@ -20,6 +20,9 @@ import (
 func firstSamples(t *testing.T) map[string]any {
 	t.Helper()
 	samples := map[string]any{}
+	for kind, spec := range map[string]map[string]any{"Token": {"user": "ann", "sha256": strings.Repeat("0", 64)}, "CertificateRevocation": {"user": "ann"}} {
+		samples["coracle.internal/v1 "+kind] = map[string]any{"apiVersion": "coracle.internal/v1", "kind": kind, "spec": spec}
+	}
 	for _, file := range must(filepath.Glob("testdata/samples/*.yaml")) {
 		for document := range strings.SplitSeq(string(must(os.ReadFile(file))), "\n---\n") {
 			var obj map[string]any

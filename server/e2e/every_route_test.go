@@ -78,7 +78,7 @@ func TestEveryRouteAndVerbNeedsItsRight(t *testing.T) {
 	}
 	c := start(t, server.Config{DataDir: t.TempDir(), RuntimeConfig: switches}).overHTTP2()
 	anonymous, nobody := c.withToken(""), c.user("nobody")
-	for _, name := range []string{"system:basic-user", "system:discovery", "system:public-info-viewer"} {
+	for _, name := range []string{"coracle:watch-socket", "system:basic-user", "system:discovery", "system:public-info-viewer"} {
 		c.remove(clusterBindings + "/" + name) // which every user has
 	}
 	verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}

@@ -20,8 +20,9 @@ type call struct {
 	resources.Request
 	right access.Attributes
 
-	name             schema.GroupVersionResource
-	underWatchPrefix bool
+	name schema.GroupVersionResource
+	// onlyWatches is set under the /watch/ prefix, and for a subscription.
+	onlyWatches bool
 	// rest is what follows the subresource's name, and segments is how many the path has before that.
 	rest        []string
 	segments    int
@@ -43,8 +44,8 @@ func (c *call) parse(parts []string) (isResource bool) {
 	default:
 		return false
 	}
-	if c.underWatchPrefix = parts[0] == "watch" && len(parts) > 1; c.underWatchPrefix {
-		parts = parts[1:]
+	if parts[0] == "watch" && len(parts) > 1 {
+		c.onlyWatches, parts = true, parts[1:]
 	}
 	// namespaces/NAME/status is a subresource of the namespace, not a resource in it.
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
@@ -72,7 +73,7 @@ func (c *call) parse(parts []string) (isResource bool) {
 func (c *call) verb() string {
 	isCollection := c.Name == ""
 	switch method := c.request.Method; {
-	case c.underWatchPrefix:
+	case c.onlyWatches:
 		return "watch"
 	case method == http.MethodPost:
 		return "create"
@@ -121,7 +122,7 @@ func (c *call) locate(catalog *resources.Catalog) error {
 		return noSuchRoute()
 	case !r.Namespaced && c.Namespace != "", r.Namespaced && c.Namespace == "" && c.Name != "":
 		return noSuchRoute()
-	case c.underWatchPrefix && c.Subresource != "", r.Answers("") && c.Name != "":
+	case c.onlyWatches && c.Subresource != "", r.Answers("") && c.Name != "":
 		return noSuchRoute()
 	}
 	if problems := content.IsPathSegmentName(c.Name); len(problems) > 0 {

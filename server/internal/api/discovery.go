@@ -50,7 +50,7 @@ func (h *Handler) serveDescription(x *exchange, parts []string) error {
 }
 
 func (h *Handler) serveIndex(x *exchange) error {
-	index := metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}}
+	index := metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version", "/watch"}}
 	for _, version := range h.Catalog.GroupVersions() {
 		index.Paths = append(index.Paths, "/"+openapi.Path(version))
 	}
@@ -78,7 +78,7 @@ func (h *Handler) serveDiscovery(x *exchange, parts []string) error {
 	if len(parts) == 1 {
 		offer.Views = []wire.View{wire.Discovery}
 	}
-	if err := x.negotiate(offer); err != nil {
+	if err := x.negotiate(x.request.Header.Get("Accept"), offer); err != nil {
 		return err
 	}
 	isCore := parts[0] == "api"

@@ -40,6 +40,8 @@ type Options struct {
 	Metrics  *metrics.Metrics
 	// Routes are more paths, such as "metrics", that can be read.
 	Routes map[string]Route
+	// Dashboard serves /ui/ to anybody. Its files hold no data.
+	Dashboard http.Handler
 	// AllowedOrigins are results of ParseOrigin.
 	AllowedOrigins []string
 
@@ -66,6 +68,7 @@ type Handler struct {
 	watches, connections *streamSet
 	upgrader             websocket.Upgrader
 	paging               atomic.Int64 // the lists in flight
+	compressors          chan struct{}
 	senders              dispatch.Dispatcher
 	probing              singleflight.Group
 	started              time.Time
@@ -82,6 +85,7 @@ func New(options Options) *Handler {
 		openAPI:     openapi.New(options.Catalog),
 		watches:     newStreamSet("watches", options.MaxWatches),
 		connections: newStreamSet("proxied connections", maxConnections),
+		compressors: make(chan struct{}, maxCompressors),
 		upgrader:    newUpgrader(),
 		reads:       limit.NewGate(options.MaxRequestsInFlight, time.Second),
 		writes:      limit.NewGate(options.MaxRequestsInFlight, time.Second),
@@ -138,15 +142,18 @@ func (h *Handler) finish(x *exchange, began time.Duration) {
 }
 
 func (h *Handler) routeSafely(x *exchange) (err error) {
-	defer func() {
-		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, by which a proxy breaks off
-			err = http.ErrAbortHandler
-		} else if cause != nil {
-			h.Logger.Error("panic", "path", x.request.URL.Path, "cause", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+	defer h.survive(&err)
 	return h.route(x)
+}
+
+// survive is deferred, and turns a panic into an error.
+func (h *Handler) survive(err *error) {
+	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint,revive // a panic's value, by which a proxy breaks off
+		*err = http.ErrAbortHandler
+	} else if cause != nil {
+		h.Logger.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("panic: %v", cause)
+	}
 }
 
 // enter takes the request's place at a gate, and gives up any that it had.
@@ -157,12 +164,14 @@ func (x *exchange) enter(gate *limit.Gate) (err error) {
 }
 
 // negotiate settles the format of the reply, and of any error from here on.
-func (x *exchange) negotiate(offer wire.Offer) (err error) {
-	if x.format, err = wire.Negotiate(x.request.Header.Get("Accept"), offer); err != nil {
+func (x *exchange) negotiate(accept string, offer wire.Offer) (err error) {
+	if x.format, err = wire.Negotiate(accept, offer); err != nil {
 		return err
 	}
 	x.format.Indent = x.wantsIndent()
-	x.reply.ContentType = x.format.ContentType()
+	if x.reply != nil { // a subscription has none
+		x.reply.ContentType = x.format.ContentType()
+	}
 	if x.format.View == wire.Table {
 		x.format.IncludeObject, err = parseIncludeObject(x.query)
 	}

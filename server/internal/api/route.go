@@ -15,7 +15,7 @@ import (
 	"github.com/coracle/coracle/server/internal/wire"
 )
 
-// route lets nothing but the probes, the version and a browser's preflight past the authorization in its middle.
+// route lets nothing but the probes, the version, the dashboard's files and a browser's preflight past the authorization in its middle.
 func (h *Handler) route(x *exchange) error {
 	if isPreflight, err := h.serveCORS(x); isPreflight {
 		return err
@@ -29,6 +29,9 @@ func (h *Handler) route(x *exchange) error {
 	}
 	if name, isCheck := checkAt(path); isCheck {
 		return h.serveCheck(x, name)
+	}
+	if path == "ui" || strings.HasPrefix(path, "ui/") {
+		return serveRoute(x, Route{Handler: h.Dashboard})
 	}
 	if err := h.identify(x); err != nil {
 		return err
@@ -49,6 +52,8 @@ func (h *Handler) route(x *exchange) error {
 	switch {
 	case isRoute:
 		return serveRoute(x, route)
+	case path == "watch":
+		return h.serveMultiplex(c)
 	case c.right.IsPath:
 		return h.serveDescription(x, parts)
 	}
@@ -105,7 +110,7 @@ func (h *Handler) serveResource(c *call) error {
 	case c.Resource.Answers(c.Subresource):
 		gate, views, serve = h.reads, nil, h.serveQuestion
 	}
-	if err := x.negotiate(wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
+	if err := x.negotiate(x.request.Header.Get("Accept"), wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
 		return err
 	}
 	if err := x.enter(gate); err != nil {

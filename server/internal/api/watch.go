@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
@@ -29,29 +28,28 @@ type eventSink interface {
 
 // watchStream is one watch, on any transport.
 type watchStream struct {
-	handler   *Handler
+	stream
 	encoder   wire.EventEncoder
 	bookmarks bool
-	// Exactly one of these is set: a version that cannot be served is reported inside the stream.
+	// At first exactly one of these is set: a version that cannot be served is reported inside the stream.
 	watcher *watchhub.Watcher
 	refusal error
-
-	// ctx ends at the watch's timeout, when the server stops, and through cancel when the client has gone.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	grant   *access.Grant
-	revoked atomic.Pointer[error]
 }
 
+// carriage is how a watch travels.
+type carriage struct {
+	parent context.Context
+	// timeout is for a watch that names none. Zero, here and in batchBytes, sets no limit.
+	timeout    time.Duration
+	batchBytes int
+}
+
+const decade = 10 * 365 * 24 * time.Hour
+
 func (h *Handler) serveWatch(c *call) error {
-	if err := c.negotiate(wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true, NoProtobuf: c.Form().NoProtobuf}); err != nil {
-		return err
-	}
-	options, err := c.listOptions("watch")
-	if err != nil {
-		return err
-	}
-	stream, err := h.openWatch(c, options)
+	// The timeouts are spread, so that the clients do not all come back at once.
+	least := min(h.MinRequestTimeout, decade)
+	stream, err := h.openWatch(c, carriage{parent: h.watches.running, timeout: least + rand.N(least)})
 	if err != nil {
 		return err
 	}
@@ -61,21 +59,41 @@ func (h *Handler) serveWatch(c *call) error {
 	return stream.overHTTP(c)
 }
 
-func (h *Handler) openWatch(c *call, options *listOptions) (*watchStream, error) {
-	if err := h.watches.add(); err != nil {
+// negotiateEvents lets the query name a view, since a browser can set no header on a websocket.
+func (c *call) negotiateEvents() error {
+	offer := wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true, NoProtobuf: c.Form().NoProtobuf}
+	switch view := wire.View(c.query.Get("as")); {
+	case view == wire.Itself:
+		return c.negotiate(c.request.Header.Get("Accept"), offer)
+	case slices.Contains(offer.Views, view):
+		return c.negotiate("application/json;g=meta.k8s.io;v=v1;as="+string(view), offer)
+	}
+	return apierrors.NewBadRequest("as must be Table or PartialObjectMetadata")
+}
+
+func (h *Handler) openWatch(c *call, via carriage) (*watchStream, error) {
+	if err := c.negotiateEvents(); err != nil {
 		return nil, err
 	}
-	s := &watchStream{handler: h, encoder: wire.EventEncoder{Encoder: c.encoder()}, bookmarks: options.AllowWatchBookmarks}
+	options, err := c.listOptions("watch")
+	if err != nil {
+		return nil, err
+	}
+	if seconds := ptr.Deref(options.TimeoutSeconds, 0); seconds > 0 {
+		via.timeout = time.Duration(min(seconds, int64(decade/time.Second))) * time.Second
+	}
+	s := &watchStream{encoder: wire.EventEncoder{Encoder: c.encoder()}, bookmarks: options.AllowWatchBookmarks}
 	s.encoder.Indent = false
-	s.ctx, s.cancel = context.WithTimeout(h.watches.running, h.watchTimeout(options))
+	if err := s.begin(via.parent, h, via.timeout); err != nil {
+		return nil, err
+	}
 
 	request := watchhub.Request{
-		Selection: options.selection, After: options.revision, InitialEvents: ptr.Deref(options.SendInitialEvents, false),
+		Selection: options.selection, After: options.revision, InitialEvents: ptr.Deref(options.SendInitialEvents, false), BatchBytes: via.batchBytes,
 	}
 	if s.bookmarks {
 		request.BookmarkInterval = max(h.BookmarkInterval, time.Millisecond)
 	}
-	var err error
 	switch s.watcher, err = h.Hub.Watch(c.context(), request); {
 	case errors.Is(err, sqlstore.ErrFuture) && !request.InitialEvents:
 		// Every client lists again after a 410. Many would retry a 504 with the same version for ever.
@@ -92,34 +110,11 @@ func (h *Handler) openWatch(c *call, options *listOptions) (*watchStream, error)
 	return s, nil
 }
 
-// watchTimeout spreads the watches that set none, so that their clients do not all come back at once.
-func (h *Handler) watchTimeout(options *listOptions) time.Duration {
-	const decade = 10 * 365 * 24 * time.Hour
-	if seconds := ptr.Deref(options.TimeoutSeconds, 0); seconds > 0 {
-		return time.Duration(min(seconds, int64(decade/time.Second))) * time.Second
-	}
-	least := min(h.MinRequestTimeout, decade)
-	return least + rand.N(least)
-}
-
-// hold ends the watch once the caller has lost the right to it. If the client does not take that news, cut is called.
-func (s *watchStream) hold(c *call, cut func()) {
-	s.grant = s.handler.Access.Hold(c.context(), c.caller, c.right, func(cause error) {
-		s.revoked.Store(&cause)
-		s.cancel()
-		time.AfterFunc(watchCloseGrace, cut)
-	})
-}
-
 func (s *watchStream) close() {
-	s.cancel()
-	if s.grant != nil {
-		s.grant.Release()
-	}
 	if s.watcher != nil {
 		s.watcher.Close()
 	}
-	s.handler.watches.remove()
+	s.end()
 }
 
 // onReady has ready called now, and whenever step is due: when there are events, and when the watch has ended.
@@ -163,7 +158,8 @@ func (s *watchStream) sendLastBookmark(sink eventSink) error {
 	return nil
 }
 
-func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) error {
+func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) (err error) {
+	defer s.handler.survive(&err) // on a socket, no request is there to catch it
 	for _, event := range events {
 		if s.encoder.View != wire.Table {
 			if err := sink.sendShared(s.encoder, event); err != nil {

@@ -23,9 +23,9 @@ func defaultRoles() []*rbacv1.ClusterRole {
 	const probes = "/healthz /livez /readyz"
 	return []*rbacv1.ClusterRole{
 		defaultRole("cluster-admin", allow("*", "*", "*"), allowURLs("*", "*")),
-		aggregated("admin"),
-		partOf("admin", aggregated("edit")),
-		partOf("edit", aggregated("view")),
+		aggregated("admin", "admin"),
+		partOf("admin", aggregated("edit", "edit")),
+		partOf("edit", aggregated("view", "view")),
 		partOf("admin", defaultRole("system:aggregate-to-admin",
 			allow("create", "authorization.k8s.io", "localsubjectaccessreviews"),
 			allow(allVerbs, rbacv1.GroupName, "rolebindings roles"))),
@@ -42,6 +42,13 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allowURLs("get", probes+" /healthz/* /livez/* /readyz/* /metrics /metrics/slis"),
 			allow("get", "", "nodes/metrics")),
 		defaultRole("system:public-info-viewer", allowURLs("get", probes+" /version /version/")),
+
+		// Each subscription on that socket needs a right of its own.
+		defaultRole("coracle:watch-socket", allowURLs("get", "/watch")),
+		aggregated("coracle:viewer", "view", "viewer"),
+		partOf("viewer", defaultRole("coracle:aggregate-to-viewer",
+			allow(readVerbs, "", withStatus("nodes persistentvolumes")),
+			allow(readVerbs, "events.k8s.io", "events"))),
 	}
 }
 
@@ -85,6 +92,7 @@ func defaultBindings() []*rbacv1.ClusterRoleBinding {
 	const authenticated = "system:authenticated"
 	return []*rbacv1.ClusterRoleBinding{
 		defaultBinding("cluster-admin", "system:masters"),
+		defaultBinding("coracle:watch-socket", authenticated),
 		defaultBinding("system:basic-user", authenticated),
 		defaultBinding("system:discovery", authenticated),
 		defaultBinding("system:monitoring", "system:monitoring"),
@@ -104,10 +112,12 @@ func defaultRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{ObjectMeta: defaultMetadata(name), Rules: rules}
 }
 
-func aggregated(name string) *rbacv1.ClusterRole {
-	return &rbacv1.ClusterRole{ObjectMeta: defaultMetadata(name), AggregationRule: &rbacv1.AggregationRule{
-		ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{aggregateTo + name: "true"}}},
-	}}
+func aggregated(name string, partsOf ...string) *rbacv1.ClusterRole {
+	rule := new(rbacv1.AggregationRule)
+	for _, whole := range partsOf {
+		rule.ClusterRoleSelectors = append(rule.ClusterRoleSelectors, metav1.LabelSelector{MatchLabels: map[string]string{aggregateTo + whole: "true"}})
+	}
+	return &rbacv1.ClusterRole{ObjectMeta: defaultMetadata(name), AggregationRule: rule}
 }
 
 func partOf(whole string, role *rbacv1.ClusterRole) *rbacv1.ClusterRole {

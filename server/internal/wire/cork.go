@@ -35,6 +35,7 @@ type Cork struct {
 
 	mu       sync.Mutex
 	gathered *[]byte // nil unless corked
+	isWhole  bool
 
 	hasDeadline atomic.Bool
 }
@@ -67,6 +68,29 @@ func (c *Cork) Gather(write func() error) error {
 	return err
 }
 
+// Whole is called within Gather, and keeps write from waiting for the peer however much it writes.
+func (c *Cork) Whole(write func() error) error {
+	c.mu.Lock()
+	c.isWhole = true
+	c.mu.Unlock()
+
+	err := write()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isWhole = false; err != nil {
+		return err
+	}
+	return c.sendIfFull()
+}
+
+func (c *Cork) sendIfFull() error {
+	if c.isWhole || len(*c.gathered) <= 2*largeReplyBytes {
+		return nil
+	}
+	return c.sendGathered()
+}
+
 func (c *Cork) sendGathered() error {
 	_, err := c.TCPConn.Write(*c.gathered)
 	if *c.gathered = (*c.gathered)[:0]; err != nil {
@@ -95,8 +119,6 @@ func (c *Cork) Write(content []byte) (int, error) {
 	if c.gathered == nil {
 		return c.TCPConn.Write(content)
 	}
-	if *c.gathered = append(*c.gathered, content...); len(*c.gathered) > 2*largeReplyBytes {
-		return len(content), c.sendGathered()
-	}
-	return len(content), nil
+	*c.gathered = append(*c.gathered, content...)
+	return len(content), c.sendIfFull()
 }

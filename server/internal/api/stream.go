@@ -1,0 +1,48 @@
+package api
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/coracle/coracle/server/internal/access"
+)
+
+// stream is one of the open watches, or a socket that carries several.
+type stream struct {
+	handler *Handler
+	// ctx ends at its timeout, when the server stops, when it is revoked, and through cancel when the client has gone.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	grant   *access.Grant
+	revoked atomic.Pointer[error]
+}
+
+// begin takes a timeout of zero as none.
+func (s *stream) begin(parent context.Context, h *Handler, timeout time.Duration) error {
+	if err := h.watches.add(); err != nil {
+		return err
+	}
+	if s.handler = h; timeout == 0 {
+		s.ctx, s.cancel = context.WithCancel(parent)
+	} else {
+		s.ctx, s.cancel = context.WithTimeout(parent, timeout)
+	}
+	return nil
+}
+
+// hold ends the stream once the caller has lost the right to it. If the client does not take that news, cut is called.
+func (s *stream) hold(c *call, cut func()) {
+	s.grant = s.handler.Access.Hold(c.context(), c.caller, c.right, func(cause error) {
+		s.revoked.Store(&cause)
+		s.cancel()
+		time.AfterFunc(watchCloseGrace, cut)
+	})
+}
+
+func (s *stream) end() {
+	if s.cancel(); s.grant != nil {
+		s.grant.Release()
+	}
+	s.handler.watches.remove()
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package wire
+
+// LimitUnsent does nothing here.
+func (c *Cork) LimitUnsent(int) {}
