@@ -60,8 +60,8 @@ func (c *cluster) awaitAggregation() {
 	c.addPart("zz-part", "zz-in", "mark")
 	c.addWhole("zz-whole", "zz-in")
 	c.awaitParts("zz-whole", "mark")
-	c.remove(allClusterRoles + "/zz-whole")
-	c.remove(allClusterRoles + "/zz-part")
+	c.remove(clusterRoles + "/zz-whole")
+	c.remove(clusterRoles + "/zz-part")
 }
 
 func TestAggregatedRulesGoBySelectorThenNameAndFollowTheirParts(t *testing.T) {
@@ -74,12 +74,12 @@ func TestAggregatedRulesGoBySelectorThenNameAndFollowTheirParts(t *testing.T) {
 	c.addPart("b", "first", "b")
 	c.awaitParts("outer", "b shared c a")
 
-	c.patch(allClusterRoles+"/c", `{"metadata":{"labels":null}}`)
+	c.patch(clusterRoles+"/c", `{"metadata":{"labels":null}}`)
 	c.awaitParts("outer", "b a shared")
-	c.patch(allClusterRoles+"/inner", `{"rules":[{"verbs":["get"],"apiGroups":["example.com"],"resources":["by-hand"]}]}`)
+	c.patch(clusterRoles+"/inner", `{"rules":[{"verbs":["get"],"apiGroups":["example.com"],"resources":["by-hand"]}]}`)
 	c.awaitParts("inner", "b a shared")
-	c.remove(allClusterRoles + "/a")
-	c.remove(allClusterRoles + "/b")
+	c.remove(clusterRoles + "/a")
+	c.remove(clusterRoles + "/b")
 	c.awaitParts("outer", "")
 }
 
@@ -93,14 +93,14 @@ func TestACycleOfRolesLosesTheRulesOfAPartAndComesToRest(t *testing.T) {
 	}
 	c.addWhole("beyond", "x")
 	c.awaitPartsInAnyOrder("x y z", "x", "y", "z", "beyond")
-	c.remove(allClusterRoles + "/part-y")
+	c.remove(clusterRoles + "/part-y")
 	c.awaitPartsInAnyOrder("x z", "x", "y", "z", "beyond")
 
 	reordered := c.readClusterRole("y")
 	slices.Reverse(reordered.Rules)
 	reordered = must(c.typed.RbacV1().ClusterRoles().Update(t.Context(), reordered, metav1.UpdateOptions{}))
 	c.awaitAggregation()
-	for _, role := range c.get(allClusterRoles).Items {
+	for _, role := range c.get(clusterRoles).Items {
 		if role.revision() > must(strconv.ParseInt(reordered.ResourceVersion, 10, 64)) {
 			t.Errorf("%s was written again", role.Metadata.Name)
 		}
@@ -132,9 +132,9 @@ func TestPermissionsCanBeWithdrawnFromAFullDatabase(t *testing.T) {
 	c.awaitParts("admin", "widgets")
 	c.fillToTheLimit()
 
-	c.remove(allClusterRoles + "/widgets")
+	c.remove(clusterRoles + "/widgets")
 	c.awaitParts("admin", "")
 	c.patch(inDefault+"/roles/r", `{"rules":null}`)
-	c.patch(allClusterBindings+"/system:monitoring", `{"subjects":null}`)
-	c.expect(http.StatusInsufficientStorage, http.MethodPatch, allClusterBindings+"/system:monitoring", `{"subjects":[{"kind":"User","name":"u"}]}`, mergePatch)
+	c.patch(clusterBindings+"/system:monitoring", `{"subjects":null}`)
+	c.expect(http.StatusInsufficientStorage, http.MethodPatch, clusterBindings+"/system:monitoring", `{"subjects":[{"kind":"User","name":"u"}]}`, mergePatch)
 }

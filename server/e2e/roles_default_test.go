@@ -17,11 +17,6 @@ import (
 	"github.com/coracle/coracle/server"
 )
 
-const (
-	allClusterRoles    = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
-	allClusterBindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
-)
-
 func (c *cluster) readClusterRole(name string) *rbacv1.ClusterRole {
 	return must(c.typed.RbacV1().ClusterRoles().Get(c.t.Context(), name, metav1.GetOptions{}))
 }
@@ -73,7 +68,7 @@ func (c *cluster) describeRoles(names ...string) (lines []string) {
 }
 
 func (c *cluster) clusterRoleNames() (names []string) {
-	for _, role := range c.get(allClusterRoles).Items {
+	for _, role := range c.get(clusterRoles).Items {
 		names = append(names, role.Metadata.Name)
 	}
 	return names
@@ -95,7 +90,8 @@ func TestDefaultRolesMatchKubeAPIServer(t *testing.T) {
 			check(t, os.WriteFile(answersFile, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 			return
 		}
-		sameLines(t, c.describeRoles(c.clusterRoleNames()...), strings.Split(strings.TrimSpace(string(must(os.ReadFile(answersFile)))), "\n"))
+		shared := slices.DeleteFunc(c.clusterRoleNames(), func(name string) bool { return strings.HasPrefix(name, "coracle:") })
+		sameLines(t, c.describeRoles(shared...), strings.Split(strings.TrimSpace(string(must(os.ReadFile(answersFile)))), "\n"))
 	})
 }
 
@@ -105,15 +101,15 @@ func TestAStartPutsBackWhatTheDefaultRolesLack(t *testing.T) {
 	c := start(t, config)
 	names := c.clusterRoleNames()
 	want := c.describeRoles(names...)
-	c.remove(allClusterRoles + "/system:aggregate-to-view")
-	c.remove(allClusterRoles + "/admin")
-	c.patch(allClusterRoles+"/edit", `{"metadata":{"labels":null,"annotations":null},"aggregationRule":null,"rules":[]}`)
-	c.patch(allClusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["/api"]}]}`)
-	c.patch(allClusterRoles+"/system:basic-user", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]}}`)
-	c.remove(allClusterBindings + "/system:basic-user")
-	c.patch(allClusterBindings+"/system:public-info-viewer", `{"metadata":{"labels":null},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
-	c.remove(allClusterBindings + "/system:discovery")
-	c.create(allClusterBindings, `{"metadata":{"name":"system:discovery"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"User","name":"u"}]}`)
+	c.remove(clusterRoles + "/system:aggregate-to-view")
+	c.remove(clusterRoles + "/admin")
+	c.patch(clusterRoles+"/edit", `{"metadata":{"labels":null,"annotations":null},"aggregationRule":null,"rules":[]}`)
+	c.patch(clusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["/api"]}]}`)
+	c.patch(clusterRoles+"/system:basic-user", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]}}`)
+	c.remove(clusterBindings + "/system:basic-user")
+	c.patch(clusterBindings+"/system:public-info-viewer", `{"metadata":{"labels":null},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
+	c.remove(clusterBindings + "/system:discovery")
+	c.create(clusterBindings, `{"metadata":{"name":"system:discovery"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"User","name":"u"}]}`)
 	c.stop()
 
 	c = start(t, config)
@@ -125,30 +121,30 @@ func TestAStartLeavesAdditionsAndOptedOutDefaultsAlone(t *testing.T) {
 	const optOut = `"metadata":{"annotations":{"rbac.authorization.kubernetes.io/autoupdate":"false"}}`
 	config := server.Config{DataDir: t.TempDir()}
 	c := start(t, config)
-	c.patch(allClusterRoles+"/system:monitoring", `{`+optOut+`,"rules":null}`)
-	c.patch(allClusterBindings+"/system:public-info-viewer", `{`+optOut+`,"subjects":null}`)
-	c.patch(allClusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["*"]}]}`)
-	c.patch(allClusterRoles+"/view", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}},{"matchLabels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}]}}`)
-	last := c.patch(allClusterBindings+"/system:monitoring",
+	c.patch(clusterRoles+"/system:monitoring", `{`+optOut+`,"rules":null}`)
+	c.patch(clusterBindings+"/system:public-info-viewer", `{`+optOut+`,"subjects":null}`)
+	c.patch(clusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["*"]}]}`)
+	c.patch(clusterRoles+"/view", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}},{"matchLabels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}]}}`)
+	last := c.patch(clusterBindings+"/system:monitoring",
 		`{"metadata":{"labels":{"kubernetes.io/bootstrapping":"mine"}},"subjects":[{"kind":"User","name":"u"},{"kind":"Group","name":"system:monitoring"}]}`)
 	c.stop()
 
 	c = start(t, config)
-	equal(t, "the version after a restart", c.get(allClusterRoles).version(), last.version())
+	equal(t, "the version after a restart", c.get(clusterRoles).version(), last.version())
 }
 
 func TestDefaultRolesWaitForRoomAndStopNoStart(t *testing.T) {
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir(), MaxDatabaseBytes: 2 << 20}
 	c := startNoisy(t, config)
-	c.remove(allClusterRoles + "/system:aggregate-to-edit")
+	c.remove(clusterRoles + "/system:aggregate-to-edit")
 	c.fillToTheLimit()
 	c.stop()
 
 	c = startNoisy(t, config)
-	c.expect(http.StatusNotFound, http.MethodGet, allClusterRoles+"/system:aggregate-to-edit", "")
+	c.expect(http.StatusNotFound, http.MethodGet, clusterRoles+"/system:aggregate-to-edit", "")
 	c.remove(configMaps)
-	c.awaitCode(http.StatusOK, allClusterRoles+"/system:aggregate-to-edit")
+	c.awaitCode(http.StatusOK, clusterRoles+"/system:aggregate-to-edit")
 }
 
 func (c *cluster) fillToTheLimit() {
@@ -162,7 +158,7 @@ func TestNoDefaultsAreWrittenForWhatIsNotServed(t *testing.T) {
 		return start(t, server.Config{RuntimeConfig: map[string]bool{"rbac.authorization.k8s.io/v1" + name: false}}).get(nodes).revision()
 	}
 	c := start(t, server.Config{})
-	all, roles, bindings := c.get(nodes).revision(), int64(len(c.get(allClusterRoles).Items)), int64(len(c.get(allClusterBindings).Items))
+	all, roles, bindings := c.get(nodes).revision(), int64(len(c.get(clusterRoles).Items)), int64(len(c.get(clusterBindings).Items))
 	equal(t, "writes without roles", without("/clusterroles"), all-roles)
 	equal(t, "writes without either", without(""), all-roles-bindings)
 }

@@ -44,7 +44,7 @@ func TestInteropAggregationAgreesWithTheStockController(t *testing.T) {
 	for round := range rounds {
 		both.addPart("passing", "for-"+ring[round%len(ring)], fmt.Sprint("r", round))
 		both.awaitPartsInAnyOrder(fmt.Sprint("r", round, " ", strings.Join(ring, " ")), ring...)
-		both.remove(allClusterRoles + "/passing")
+		both.remove(clusterRoles + "/passing")
 		both.awaitPartsInAnyOrder(strings.Join(ring, " "), ring...)
 	}
 	if writes := both.get(nodes).revision() - from; writes > rounds*mostWritesInARound {

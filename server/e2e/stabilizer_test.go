@@ -85,6 +85,9 @@ func (s *stabilizer) fields(fields map[string]any) {
 		delete(fields["status"].(map[string]any), "reason")
 		delete(fields["status"].(map[string]any), "error")
 	}
+	if rules, ok := fields["nonResourceRules"].([]any); ok { // the right to a path that only Coracle has
+		fields["nonResourceRules"] = slices.DeleteFunc(rules, func(rule any) bool { return strings.Contains(fmt.Sprint(rule), "[/watch]") })
+	}
 	causes, _ := fields["causes"].([]any)
 	for _, cause := range causes {
 		delete(cause.(map[string]any), "message")

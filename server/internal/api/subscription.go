@@ -1,6 +1,8 @@
 package api
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -96,7 +98,7 @@ func (s *subscription) takeTurn() error {
 		return err
 	}
 	s.close()
-	if hasTimedOut := s.watch.refusal == nil && s.carrier.own.ctx.Err() == nil && !s.isStopped.Load(); err == nil && hasTimedOut {
+	if err == nil && errors.Is(s.watch.ctx.Err(), context.DeadlineExceeded) {
 		return s.batch(1, func() error { return s.send([]byte(`{"type":"END"}` + "\n")) })
 	}
 	return err

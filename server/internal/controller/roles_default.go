@@ -13,8 +13,11 @@ const (
 	writeVerbs = "create delete deletecollection patch update"
 	allVerbs   = "create delete deletecollection get list patch update watch"
 
-	// Followed by admin, edit or view, this is the label that makes a ClusterRole a part of that role.
-	aggregateTo = rbacv1.GroupName + "/aggregate-to-"
+	// The labels that make a ClusterRole a part of another.
+	toAdmin  = rbacv1.GroupName + "/aggregate-to-admin"
+	toEdit   = rbacv1.GroupName + "/aggregate-to-edit"
+	toView   = rbacv1.GroupName + "/aggregate-to-view"
+	toViewer = "coracle/aggregate-to-viewer"
 )
 
 // defaultRoles grant what Kubernetes' roles of the same names do. That includes resources that are not served,
@@ -23,14 +26,14 @@ func defaultRoles() []*rbacv1.ClusterRole {
 	const probes = "/healthz /livez /readyz"
 	return []*rbacv1.ClusterRole{
 		defaultRole("cluster-admin", allow("*", "*", "*"), allowURLs("*", "*")),
-		aggregated("admin", "admin"),
-		partOf("admin", aggregated("edit", "edit")),
-		partOf("edit", aggregated("view", "view")),
-		partOf("admin", defaultRole("system:aggregate-to-admin",
+		aggregated("admin", toAdmin),
+		partOf(toAdmin, aggregated("edit", toEdit)),
+		partOf(toEdit, aggregated("view", toView)),
+		partOf(toAdmin, defaultRole("system:aggregate-to-admin",
 			allow("create", "authorization.k8s.io", "localsubjectaccessreviews"),
 			allow(allVerbs, rbacv1.GroupName, "rolebindings roles"))),
-		partOf("edit", defaultRole("system:aggregate-to-edit", editRules()...)),
-		partOf("view", defaultRole("system:aggregate-to-view", viewRules()...)),
+		partOf(toEdit, defaultRole("system:aggregate-to-edit", editRules()...)),
+		partOf(toView, defaultRole("system:aggregate-to-view", viewRules()...)),
 		defaultRole("system:auth-delegator",
 			allow("create", "authentication.k8s.io", "tokenreviews"),
 			allow("create", "authorization.k8s.io", "subjectaccessreviews")),
@@ -45,8 +48,8 @@ func defaultRoles() []*rbacv1.ClusterRole {
 
 		// Each subscription on that socket needs a right of its own.
 		defaultRole("coracle:watch-socket", allowURLs("get", "/watch")),
-		aggregated("coracle:viewer", "view", "viewer"),
-		partOf("viewer", defaultRole("coracle:aggregate-to-viewer",
+		aggregated("coracle:viewer", toView, toViewer),
+		partOf(toViewer, defaultRole("coracle:aggregate-to-viewer",
 			allow(readVerbs, "", withStatus("nodes persistentvolumes")),
 			allow(readVerbs, "events.k8s.io", "events"))),
 	}
@@ -112,16 +115,16 @@ func defaultRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{ObjectMeta: defaultMetadata(name), Rules: rules}
 }
 
-func aggregated(name string, partsOf ...string) *rbacv1.ClusterRole {
+func aggregated(name string, labels ...string) *rbacv1.ClusterRole {
 	rule := new(rbacv1.AggregationRule)
-	for _, whole := range partsOf {
-		rule.ClusterRoleSelectors = append(rule.ClusterRoleSelectors, metav1.LabelSelector{MatchLabels: map[string]string{aggregateTo + whole: "true"}})
+	for _, label := range labels {
+		rule.ClusterRoleSelectors = append(rule.ClusterRoleSelectors, metav1.LabelSelector{MatchLabels: map[string]string{label: "true"}})
 	}
 	return &rbacv1.ClusterRole{ObjectMeta: defaultMetadata(name), AggregationRule: rule}
 }
 
-func partOf(whole string, role *rbacv1.ClusterRole) *rbacv1.ClusterRole {
-	role.Labels[aggregateTo+whole] = "true"
+func partOf(label string, role *rbacv1.ClusterRole) *rbacv1.ClusterRole {
+	role.Labels[label] = "true"
 	return role
 }
 
