@@ -23,7 +23,7 @@ func main() {
 				Flags:       []cli.Flag{&cli.StringFlag{Name: "kubeconfig", Hidden: true}}, // as with kubectl, it may come before revoke
 				Subcommands: []*cli.Command{servercli.CertificateCreate(), clientcli.RevokeCertificate()},
 			},
-			clientcli.Watch(), servercli.Version(),
+			clientcli.Agent(), clientcli.Watch(), servercli.Version(),
 		},
 	}
 	if err := app.Run(os.Args); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/secret"
 )
 
 // invocation is a command line that has been parsed, and where its output goes.
@@ -169,5 +170,5 @@ func presentable(err error) error {
 }
 
 func redact(text string) string {
-	return regexp.MustCompile(tokenPrefix+`[A-Z2-7]{16,}`).ReplaceAllString(text, "<a token>")
+	return regexp.MustCompile(secret.Prefix+`(?:join_\w{16,}|[A-Z2-7]{16,})`).ReplaceAllString(text, "<a token>")
 }

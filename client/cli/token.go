@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,9 +16,8 @@ import (
 )
 
 const (
-	ownVersion  = "coracle.internal/v1"
-	tokensPath  = "/apis/" + ownVersion + "/tokens"
-	tokenPrefix = "coracle_"
+	ownVersion = "coracle.internal/v1"
+	tokensPath = "/apis/" + ownVersion + "/tokens"
 )
 
 // namedToken is what the server keeps of a token.
@@ -36,6 +33,7 @@ type tokenSpec struct {
 	User            string     `json:"user"`
 	Groups          []string   `json:"groups,omitempty"`
 	Role            *tokenRole `json:"role,omitempty"`
+	Join            *tokenJoin `json:"join,omitempty"`
 	LifetimeSeconds int64      `json:"lifetimeSeconds,omitempty"`
 }
 
@@ -46,11 +44,6 @@ func Token() *cli.Command {
 		Usage:       "create, list and revoke named tokens",
 		Subcommands: []*cli.Command{createToken(), listTokens(), revokeTokens()},
 	})
-}
-
-func hashOf(token string) string {
-	hash := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(hash[:])
 }
 
 // selectorFor selects a user's tokens, or with no user all.

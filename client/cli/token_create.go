@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base32"
 	"errors"
 	"fmt"
 	"math"
@@ -21,6 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/secret"
 )
 
 const withdrawalTimeout = 15 * time.Second
@@ -31,13 +31,15 @@ func createToken() *cli.Command {
 		Usage:     "make a token and print it, which happens only this once",
 		ArgsUsage: "[NAME]",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required)"},
+			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required, except with --join)"},
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in"},
 			&cli.StringFlag{Name: "role", Usage: "the `ROLE` that the token has: a name, Role/NAME or ClusterRole/NAME"},
-			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all)"},
+			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise"},
+			&cli.BoolFlag{Name: "join", Usage: "make a token with which boards join, for their agents", DisableDefaultText: true},
+			&cli.StringSliceFlag{Name: "advertise", Usage: "with --join, the `NAME` of a service that those boards may advertise"},
 			&cli.StringFlag{
 				Name: "lifetime", Aliases: []string{"ttl", "duration"},
-				Usage: "expire after this much of the server's running `TIME`, such as 24h or 30d (default: never)",
+				Usage: "expire after this much of the server's running `TIME`, such as 24h or 30d (default: never, or 24h with --join)",
 			},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print `WHAT`: token or kubeconfig (default: token)"},
 		},
@@ -49,13 +51,19 @@ func runCreateToken(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	secret := newSecret()
-	token.Spec.SHA256 = hashOf(secret)
-	result := []byte(secret + "\n")
+	prefix := secret.Prefix
+	if token.Spec.Join != nil {
+		if prefix, err = joinPrefix(ctx, in.link); err != nil {
+			return err
+		}
+	}
+	text := secret.New(prefix)
+	token.Spec.SHA256 = secret.Hash(text)
+	result := []byte(text + "\n")
 	switch in.flag("output") {
 	case "", "token":
 	case "kubeconfig":
-		if result, err = in.link.KubeconfigFor(token.Spec.User, secret, in.flag("namespace")); err != nil {
+		if result, err = in.link.KubeconfigFor(token.Spec.User, text, in.flag("namespace")); err != nil {
 			return err
 		}
 	default:
@@ -85,7 +93,11 @@ func runCreateToken(ctx context.Context, in *invocation) error {
 		}
 		return fmt.Errorf("the token could not be printed, so it has been revoked: %w", err)
 	}
-	in.remark("Created the token %s for %s. It cannot be shown again.", token.Name, token.Spec.User)
+	bearer := token.Spec.User
+	if token.Spec.Join != nil {
+		bearer = "boards to join with"
+	}
+	in.remark("Created the token %s for %s. It cannot be shown again.", token.Name, bearer)
 	return nil
 }
 
@@ -107,16 +119,17 @@ func withdraw(ctx context.Context, l *link.Link, token namedToken) error {
 }
 
 func describeToken(in *invocation) (token namedToken, err error) {
-	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime"); err != nil {
+	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime", "advertise"); err != nil {
 		return token, err
 	}
 	token.APIVersion, token.Kind = ownVersion, "Token"
-	token.Spec = tokenSpec{User: in.flag("user"), Groups: in.values["group"]}
-	switch {
-	case token.Spec.User == "":
-		return token, errors.New("say with --user whom the token is for")
-	case in.flag("namespace") != "" && in.flag("role") == "":
-		return token, errors.New("--namespace says where a role holds, so it needs --role")
+	describe := describeUser
+	if in.isOn("join") {
+		describe = describeJoin
+	}
+	switch token.Spec, err = describe(in); {
+	case err != nil:
+		return token, err
 	case len(in.args) > 1:
 		return token, errors.New("create takes at most one name")
 	case len(in.args) == 0:
@@ -126,19 +139,25 @@ func describeToken(in *invocation) (token namedToken, err error) {
 	default:
 		token.Name = in.args[0]
 	}
-	if strings.HasPrefix(token.Spec.User, "system:node:") && !slices.Contains(token.Spec.Groups, "system:nodes") {
-		token.Spec.Groups = append(token.Spec.Groups, "system:nodes")
-	}
 	if lifetime := in.flag("lifetime"); lifetime != "" {
 		token.Spec.LifetimeSeconds, err = parseLifetime(lifetime)
 	}
 	return token, err
 }
 
-func newSecret() string {
-	random := make([]byte, 32)
-	_, _ = rand.Read(random) // it never fails
-	return tokenPrefix + base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(random)
+func describeUser(in *invocation) (tokenSpec, error) {
+	spec := tokenSpec{User: in.flag("user"), Groups: in.values["group"]}
+	switch {
+	case in.flag("advertise") != "":
+		return spec, errors.New("--advertise is for boards, so it needs --join")
+	case spec.User == "":
+		return spec, errors.New("say with --user whom the token is for, or with --join that it is for boards")
+	case in.flag("namespace") != "" && in.flag("role") == "":
+		return spec, errors.New("--namespace says where a role holds, so it needs --role")
+	case strings.HasPrefix(spec.User, "system:node:") && !slices.Contains(spec.Groups, "system:nodes"):
+		spec.Groups = append(spec.Groups, "system:nodes")
+	}
+	return spec, nil
 }
 
 // nameAfter makes a new object's name from any text.

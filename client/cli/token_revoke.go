@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/secret"
 )
 
 func revokeTokens() *cli.Command {
@@ -33,7 +34,7 @@ func runRevokeTokens(ctx context.Context, in *invocation) error {
 	}
 	tokens, failure := chooseTokens(ctx, in)
 	// The caller's own token goes last, or the rest would be refused.
-	own := hashOf(in.link.Token())
+	own := secret.Hash(in.link.Token())
 	if i := slices.IndexFunc(tokens, func(t namedToken) bool { return t.Spec.SHA256 == own }); i >= 0 {
 		tokens[i], tokens[len(tokens)-1] = tokens[len(tokens)-1], tokens[i]
 	}
@@ -68,7 +69,7 @@ func chooseTokens(ctx context.Context, in *invocation) (chosen []namedToken, fai
 	}
 	for i, arg := range in.args {
 		arg = strings.TrimSpace(arg)
-		token, isListed := byNameOrHash["#"+hashOf(arg)]
+		token, isListed := byNameOrHash["#"+secret.Hash(arg)]
 		switch {
 		case isListed:
 		case isName(arg): // the right to delete is enough

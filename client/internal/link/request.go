@@ -69,7 +69,7 @@ func (l *Link) Do(ctx context.Context, r Request) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return nil, refusal(response)
+		return nil, Refusal(response)
 	}
 	return io.ReadAll(response.Body)
 }
@@ -100,8 +100,9 @@ func (l *Link) send(ctx context.Context, via http.RoundTripper, r Request) (*htt
 	return response, nil
 }
 
-// refusal goes by the code alone if the body is no Status: a proxy may have answered, and a handshake's is cut short.
-func refusal(response *http.Response) error {
+// Refusal turns a reply into an *apierrors.StatusError.
+// It goes by the code alone if the body is no Status: a proxy may have answered, and a handshake's is cut short.
+func Refusal(response *http.Response) error {
 	var status metav1.Status
 	if json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status) == nil && status.Kind == "Status" && status.Code != 0 {
 		return &apierrors.StatusError{ErrStatus: status}

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -38,10 +39,15 @@ func IsPermanent(err error) bool {
 }
 
 // Backoff spaces attempts ever wider, and at random, so that a fleet does not come back all at once. Zero is its start.
-type Backoff struct{ ceiling time.Duration }
+type Backoff struct {
+	// Longest replaces the usual limit, unless it is zero.
+	Longest time.Duration
+	ceiling time.Duration
+}
 
-func (b *Backoff) next(cause error) time.Duration {
-	b.ceiling = min(max(2*b.ceiling, firstDelay), longestDelay)
+// Next returns the delay after one more failure.
+func (b *Backoff) Next(cause error) time.Duration {
+	b.ceiling = min(max(2*b.ceiling, firstDelay), cmp.Or(b.Longest, longestDelay))
 	asked, _ := apierrors.SuggestsClientDelay(cause)
 	return time.Duration(min(max(asked, 0), longestAskedDelay))*time.Second + b.ceiling/2 + rand.N(b.ceiling/2)
 }
@@ -49,7 +55,7 @@ func (b *Backoff) next(cause error) time.Duration {
 // Wait returns when the next attempt is due after a failure, or with the error of ctx.
 func (b *Backoff) Wait(ctx context.Context, cause error) error {
 	select {
-	case <-time.After(b.next(cause)):
+	case <-time.After(b.Next(cause)):
 	case <-ctx.Done():
 	}
 	return ctx.Err()

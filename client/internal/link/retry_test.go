@@ -9,12 +9,12 @@ import (
 
 func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
 	var backoff Backoff
-	if first := backoff.next(nil); first <= 0 || first > firstDelay {
+	if first := backoff.Next(nil); first <= 0 || first > firstDelay {
 		t.Errorf("the first delay is %v", first)
 	}
 	late := map[time.Duration]bool{}
 	for attempt := range 100 {
-		if delay := backoff.next(nil); attempt > 10 {
+		if delay := backoff.Next(nil); attempt > 10 {
 			if late[delay] = true; delay < longestDelay/2 || delay > longestDelay {
 				t.Errorf("delay %d is %v", attempt, delay)
 			}
@@ -23,7 +23,7 @@ func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
 	if len(late) < 2 {
 		t.Error("the delays are all alike")
 	}
-	if delay := new(Backoff).next(apierrors.NewTooManyRequests("", 20)); delay < 20*time.Second {
+	if delay := new(Backoff).Next(apierrors.NewTooManyRequests("", 20)); delay < 20*time.Second {
 		t.Errorf("asked for 20s, it waits %v", delay)
 	}
 }

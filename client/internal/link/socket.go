@@ -77,7 +77,7 @@ func (l *Link) Dial(ctx context.Context, r Request, pingInterval time.Duration) 
 	defer func() { _ = response.Body.Close() }()
 	body, ok := response.Body.(upgraded)
 	if !ok {
-		return nil, refusal(response)
+		return nil, Refusal(response)
 	}
 	s := &Socket{conn: body.conn, pingInterval: cmp.Or(max(pingInterval, 0), DefaultPingInterval)}
 	s.detach = context.AfterFunc(ctx, func() { _ = s.conn.Close() })

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"github.com/urfave/cli/v2"
+
+	"github.com/coracle/coracle/client/internal/agent"
+)
+
+const (
+	// exitNeedsChange is EX_CONFIG of sysexits.h. The unit does not restart after it.
+	exitNeedsChange = 78
+	// agentGCPercent lowers the heap at which Go first collects from 4 MiB, which an agent would take hours to fill, to 1.
+	agentGCPercent = 25
+)
+
+func variableFor(flag string) string {
+	return "CORACLE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// Agent returns the `coracle agent` command.
+func Agent() *cli.Command {
+	one := func(name, usage string) cli.Flag {
+		return &cli.StringFlag{Name: name, Usage: usage, EnvVars: []string{variableFor(name)}}
+	}
+	many := func(name, usage string) cli.Flag {
+		return &cli.StringSliceFlag{Name: name, Usage: usage, EnvVars: []string{variableFor(name)}}
+	}
+	command := &cli.Command{
+		Name: "agent", Usage: "join a server as a board, and report on it until stopped",
+		SkipFlagParsing: true, HideHelpCommand: true,
+		Flags: []cli.Flag{
+			one("server", "the server's `URL`, such as https://hub.local:6443 (required)"),
+			one("data-dir", "keep the board's identity in `DIR` (required)"),
+			one("token", "join with `TOKEN`, if the board has no identity or that is revoked"),
+			one("name", "the Node's `NAME` (default: the host name, when joining)"),
+			many("label", "give the Node the label `KEY=VALUE`"),
+			many("advertise", "publish a `SERVICE`: mqtt=1883 is checked by TCP, and web=8080/healthz by HTTP"),
+			one("advertise-address", "publish at `WHICH` address: an IP, a range or an interface (default: the one that leads to the server)"),
+			one("check-interval", "check each service once in this `TIME` (default: 5s)"),
+		},
+	}
+	command.Action = func(c *cli.Context) error {
+		in, err := parse(command.Flags, c.Args().Slice())
+		if errors.Is(err, pflag.ErrHelp) {
+			cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, command)
+			return nil
+		}
+		var config agent.Config
+		if err == nil {
+			config, err = describeAgent(in, command.Flags)
+		}
+		if err == nil {
+			config.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+			if err = runAgent(c.Context, config); !agent.NeedsChange(err) {
+				return presentable(err)
+			}
+		}
+		return cli.Exit("coracle: "+presentable(err).Error(), exitNeedsChange)
+	}
+	return command
+}
+
+func runAgent(ctx context.Context, config agent.Config) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(agentGCPercent)
+	}
+	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fleet
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+	return agent.Run(ctx, config)
+}
+
+func describeAgent(in *invocation, flags []cli.Flag) (config agent.Config, err error) {
+	for _, flag := range flags {
+		if name := flag.Names()[0]; in.values[name] == nil {
+			in.values[name] = []string{os.Getenv(variableFor(name))}
+		}
+	}
+	config = agent.Config{
+		Server: in.flag("server"), DataDir: in.flag("data-dir"), Token: strings.TrimSpace(in.flag("token")), Name: in.flag("name"),
+		Labels: map[string]string{}, Address: in.flag("advertise-address"), CheckInterval: agent.DefaultCheckInterval,
+	}
+	if len(in.args) > 0 {
+		return config, errors.New("agent takes only flags")
+	}
+	for _, label := range listed(in.values["label"]) {
+		key, value, hasValue := strings.Cut(label, "=")
+		if earlier, isRepeated := config.Labels[key]; !hasValue || isRepeated && earlier != value {
+			return config, fmt.Errorf("--label %q: want KEY=VALUE, and each key once", label)
+		}
+		config.Labels[key] = value
+	}
+	for _, text := range listed(in.values["advertise"]) {
+		service, err := agent.ParseService(text)
+		if err != nil {
+			return config, fmt.Errorf("--advertise %q: %w", text, err)
+		}
+		config.Services = append(config.Services, service)
+	}
+	if text := in.flag("check-interval"); text != "" {
+		if config.CheckInterval, err = time.ParseDuration(text); err != nil {
+			return config, fmt.Errorf("--check-interval %q is no time, such as 5s or 1m", text)
+		}
+	}
+	return config, nil
+}

@@ -1,0 +1,142 @@
+// Package agent makes a board a member of a server's fleet: it joins, holds a socket open, and reports what changes.
+// One goroutine decides everything. The others read the socket, check a service or wait for the kernel, and tell it.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/client/internal/board"
+	"github.com/coracle/coracle/client/internal/link"
+)
+
+const (
+	longestDelay = 5 * time.Second
+	// settleTime lets one change of the network, which comes as several notices, be seen whole.
+	settleTime = 200 * time.Millisecond
+)
+
+// signal wakes one waiter, now or when it next looks.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+type agent struct {
+	Config
+	server  server
+	dir     *directory
+	info    corev1.NodeSystemInfo
+	health  *health
+	network signal
+	backoff link.Backoff
+	// outage is why the server is out of reach, and problems is what it has refused.
+	outage, problems notices
+	hasConnected     bool
+	lacksAddress     bool
+}
+
+// Run returns nil when ctx ends. It outlasts any failure of the network or the server.
+func Run(ctx context.Context, config Config) error {
+	address, err := hostAndPort(config.Server)
+	if err == nil {
+		err = config.validate()
+	}
+	if err != nil {
+		return needsChange{err}
+	}
+	config.Services = slices.SortedFunc(slices.Values(config.Services), func(a, b Service) int { return strings.Compare(a.Name, b.Name) })
+	a := &agent{
+		Config: config, server: server(address), info: board.Info(), network: make(signal, 1), backoff: link.Backoff{Longest: longestDelay},
+		health: &health{
+			services: config.Services, interval: config.CheckInterval, logger: config.Logger,
+			changed: make(signal, 1), isDown: make([]atomic.Bool, len(config.Services)),
+		},
+	}
+	if a.dir, err = openDirectory(config.DataDir); err != nil {
+		return err
+	}
+	defer a.dir.close()
+	if err := a.checkStart(); err != nil {
+		return err
+	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer a.health.stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	following.Go(func() { a.followNetwork(ctx) })
+	return a.stayConnected(ctx)
+}
+
+func (a *agent) followNetwork(ctx context.Context) {
+	var isSettling atomic.Bool
+	err := board.Follow(ctx, func() {
+		if !isSettling.Swap(true) {
+			time.AfterFunc(settleTime, func() {
+				isSettling.Store(false)
+				a.network.raise()
+			})
+		}
+	})
+	if ctx.Err() == nil {
+		a.Logger.Warn(fmt.Sprintf("a change of address may take %v to be seen", surveyInterval), "error", err)
+	}
+}
+
+func (a *agent) stayConnected(ctx context.Context) error {
+	for {
+		socket, err := a.enter(ctx)
+		if err == nil {
+			if err = a.attend(ctx, socket); websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
+				err = a.notJoined()
+			}
+		} else if os.IsTimeout(err) {
+			a.resetBackoff() // the attempt itself was the delay
+		}
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // told to stop
+		} else if endsTheRun(err) {
+			return err
+		}
+		if a.outage.isNew(withoutNumbers(err.Error())) {
+			a.Logger.Warn("no connection to the server; the agent keeps trying", "server", a.server, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-a.network:
+		case <-time.After(a.backoff.Next(err)):
+		}
+	}
+}
+
+func (a *agent) resetBackoff() { a.backoff = link.Backoff{Longest: longestDelay} }
+
+// greeted takes note of the server's first message.
+func (a *agent) greeted() {
+	if !a.hasConnected {
+		a.hasConnected, a.outage = true, nil
+		a.Logger.Info("connected", "server", a.server, "node", a.dir.joined.Name)
+	}
+}
+
+// steadied ends an outage once a connection has lasted. One that keeps breaking is then neither hurried nor logged each time.
+func (a *agent) steadied() {
+	if a.resetBackoff(); a.outage != nil {
+		a.outage = nil
+		a.Logger.Info("connected again", "server", a.server)
+	}
+}

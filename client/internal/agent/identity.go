@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/coracle/coracle/client/internal/secret"
+)
+
+const (
+	// joinedFile holds the identity that the server has accepted.
+	joinedFile = "identity.json"
+	// joiningFile holds one that it may or may not have, and becomes joinedFile once that is known.
+	joiningFile = "joining.json"
+)
+
+// identity is who the board is, and whom it trusts.
+type identity struct {
+	Name  string `json:"name"`
+	Token string `json:"token"`
+	CA    []byte `json:"ca"`
+	// Spent has the hash of each join token that the board has used.
+	Spent []string `json:"spent"`
+	// Checksum keeps a damaged token from passing for a revoked one.
+	Checksum string `json:"checksum"`
+
+	authority *x509.Certificate
+}
+
+func (id *identity) sum() string {
+	return secret.Hash(fmt.Sprintf("%s %s %x %s", id.Name, id.Token, id.CA, id.Spent))
+}
+
+// directory is a locked data directory. A power cut leaves each of its files whole, or as it was.
+type directory struct {
+	handle          *os.File
+	joined, joining *identity // nil if there is none
+}
+
+func openDirectory(path string) (*directory, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	handle, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &directory{handle: handle}
+	if err = syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = fmt.Errorf("%s is already in use by another agent or a server; each needs a directory of its own", path)
+	}
+	if err == nil {
+		d.joined, err = d.read(joinedFile)
+	}
+	if err == nil {
+		d.joining, err = d.read(joiningFile)
+	}
+	if err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *directory) close() { _ = d.handle.Close() }
+
+func (d *directory) path(name string) string { return filepath.Join(d.handle.Name(), name) }
+
+func (d *directory) read(name string) (*identity, error) {
+	content, err := os.ReadFile(d.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	id := new(identity)
+	if json.Unmarshal(content, id) == nil && id.Checksum == id.sum() {
+		if id.authority, err = x509.ParseCertificate(id.CA); err == nil {
+			return id, nil
+		}
+	}
+	// To join by itself could undo a revocation, since it no longer knows which tokens it has used.
+	return nil, needsChange{fmt.Errorf("%s is damaged; put a copy back, or else remove it, delete the board's Node and join again with --token", d.path(name))}
+}
+
+// propose saves an identity before the server hears of it.
+func (d *directory) propose(id *identity) error {
+	id.Checksum = id.sum()
+	content, err := json.MarshalIndent(id, "", "  ")
+	if err != nil {
+		return err
+	}
+	draft, err := os.OpenFile(d.path(joiningFile+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(append(content, '\n'))
+	if err := errors.Join(err, d.handOver(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), d.path(joiningFile)); err != nil {
+		return err
+	}
+	d.joining = id
+	return d.syncWithParents()
+}
+
+// handOver lets the service read an identity that root has made by hand.
+func (d *directory) handOver(file *os.File) error {
+	info, err := d.handle.Stat()
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	return file.Chown(int(owner.Uid), int(owner.Gid))
+}
+
+// syncWithParents also saves the directories above, which this run or one that was cut short may have made.
+func (d *directory) syncWithParents() error {
+	path, err := filepath.Abs(d.handle.Name())
+	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if parent, err := os.Open(filepath.Dir(path)); err == nil {
+			_ = errors.Join(parent.Sync(), parent.Close()) // one that cannot be read or synced is not of the agent's making
+		}
+	}
+	return errors.Join(err, d.handle.Sync())
+}
+
+// confirm makes the proposed identity the board's.
+func (d *directory) confirm() error {
+	if err := os.Rename(d.path(joiningFile), d.path(joinedFile)); err != nil {
+		return err
+	}
+	d.joined, d.joining = d.joining, nil
+	return d.handle.Sync()
+}

@@ -1,0 +1,147 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/secret"
+)
+
+const (
+	userAgent = "coracle-agent"
+	// joinName makes the server add its CA to the chain.
+	joinName    = "join." + link.InternalName
+	dialTimeout = 10 * time.Second
+	// exchangeTimeout bounds a dial with its handshake and its one request.
+	exchangeTimeout = 20 * time.Second
+)
+
+// stranger is the error for a peer that has not shown itself to be the board's server. It has been sent nothing.
+type stranger struct{ error }
+
+func isStranger(err error) bool {
+	_, is := errors.AsType[stranger](err)
+	return is
+}
+
+// server is the host and port of one.
+type server string
+
+// handshake trusts the CA that pick returns, if any.
+func (s server) handshake(ctx context.Context, name string, pick func(chain []*x509.Certificate) *x509.Certificate) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout, KeepAlive: -1}).DialContext(ctx, "tcp", string(s)) // the server pings
+	if err != nil {
+		return nil, err
+	}
+	secure := tls.Client(conn, &tls.Config{
+		ServerName:         name,
+		InsecureSkipVerify: true, // the usual check would go by the clock
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return verify(state.PeerCertificates[0], pick(state.PeerCertificates))
+		},
+	})
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secure, nil
+}
+
+func verify(leaf, authority *x509.Certificate) error {
+	if authority == nil {
+		return stranger{errors.New("it has another CA")}
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(authority)
+	if _, err := leaf.Verify(x509.VerifyOptions{DNSName: link.InternalName, Roots: roots, CurrentTime: leaf.NotBefore}); err != nil {
+		return stranger{err}
+	}
+	return nil
+}
+
+func (s server) dial(ctx context.Context, id *identity) (net.Conn, error) {
+	return s.handshake(ctx, link.InternalName, func([]*x509.Certificate) *x509.Certificate { return id.authority })
+}
+
+// authority returns the CA that has the pin, if the server's certificate is from that.
+func (s server) authority(ctx context.Context, pin string) (authority *x509.Certificate, err error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	conn, err := s.handshake(ctx, joinName, func(chain []*x509.Certificate) *x509.Certificate {
+		if i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return secret.Pin(c) == pin }); i >= 0 {
+			authority = chain[i]
+		}
+		return authority
+	})
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close()
+	return authority, nil
+}
+
+type joinRequest struct {
+	Name      string            `json:"name"`
+	SHA256    string            `json:"sha256"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Advertise []string          `json:"advertise,omitempty"`
+}
+
+// join asks the server to accept an identity. It may be repeated.
+func (s server) join(ctx context.Context, id *identity, joinToken string, wanted joinRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	body, err := json.Marshal(wanted)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+link.InternalName+"/coracle/join", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header = http.Header{"Authorization": {"Bearer " + joinToken}, "Content-Type": {"application/json"}}
+	conn, err := s.dial(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	response, err := exchange(conn, request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
+		return link.Refusal(response)
+	}
+	return nil
+}
+
+// open returns the board's socket.
+func (s server) open(ctx context.Context, id *identity) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	conn, err := s.dial(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	// The dialer does not notice a cancellation while it waits for the reply.
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	dialer := websocket.Dialer{NetDialTLSContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}}
+	socket, response, err := dialer.DialContext(ctx, "wss://"+link.InternalName+"/coracle/agent", header) //nolint:bodyclose // it is in memory
+	if err != nil && response != nil {
+		err = link.Refusal(response)
+	}
+	return socket, err
+}
