@@ -97,7 +97,7 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 		}
 	}
 	for {
-		stored, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Create, Record: record, Guard: guard})
+		stored, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Create, Record: record, Guard: guard, TowardsDelete: d.Revokes})
 		if !errors.Is(err, sqlstore.ErrGuard) {
 			return Result{Record: stored, Created: true}, err
 		}

@@ -71,6 +71,8 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 			return fmt.Errorf("in-memory: %q is an unknown resource; name some as in events,leases", name)
 		case resource.Kind == "Namespace":
 			return errors.New("in-memory: namespaces must be on the disk, or what is in them would outlive them")
+		case resource.Kind == "CertificateRevocation":
+			return errors.New("in-memory: certificaterevocations must be on the disk, or a restart would lift them")
 		default:
 			p.storage.InMemory = append(p.storage.InMemory, resource.StoredAs())
 		}

@@ -21,6 +21,9 @@ type client struct {
 	url, authorization string
 	tls                *tls.Config
 	http               *http.Client
+	style              socketStyle
+	// received counts the bytes of all sockets.
+	received atomic.Int64
 }
 
 func newClient(kubeconfig string) (*client, error) {
@@ -57,11 +60,23 @@ func (c *client) call(method, path, contentType, body string) ([]byte, error) {
 
 func (c *client) dial(path string) (*websocket.Conn, error) {
 	dialer := websocket.Dialer{TLSClientConfig: c.tls, HandshakeTimeout: time.Minute, ReadBufferSize: 1024, WriteBufferSize: 128}
+	dialer.EnableCompression, dialer.NetDialContext = c.style.compressed, dialCounted(&c.received)
 	conn, response, err := dialer.Dial("wss"+strings.TrimPrefix(c.url, "https")+path, http.Header{"Authorization": {c.authorization}, "Origin": {c.url}})
 	if err != nil {
 		return nil, err
 	}
 	return conn, response.Body.Close()
+}
+
+func (c *client) watch(path string) (*websocket.Conn, error) {
+	if !c.style.multiplexed {
+		return c.dial(path)
+	}
+	conn, err := c.dial("/watch")
+	if err == nil {
+		err = conn.WriteJSON(map[string]string{"id": "a", "watch": path})
+	}
+	return conn, err
 }
 
 // spread runs do(0) to do(count-1) on some workers, and stops at the first error.

@@ -24,6 +24,7 @@ func main() {
 	flag.Var(&limit, "memory-limit", "measure Coracle alone, in a cgroup with this `SIZE` of memory, such as 128Mi, instead")
 	flash := flag.Bool("flash", false, "measure the bytes written in a day instead")
 	duration := flag.Duration("duration", 3*time.Minute, "how long -flash measures; only a run of over 15m sees a compaction")
+	sockets := flag.Bool("sockets", false, "measure what compression and /watch cost instead")
 	flag.Parse()
 	var err error
 	switch confined := !limit.IsZero(); {
@@ -31,6 +32,8 @@ func main() {
 		err = errors.New("choose one of -scale, -memory-limit and -flash")
 	case *flash:
 		err = measureFlash(*binary, *duration)
+	case *sockets:
+		err = measureSockets(coracle(*binary), *rounds)
 	case confined:
 		err = measureConfined(coracle(*binary), limit.Value(), *rounds)
 	default:
@@ -54,6 +57,16 @@ func run(ours program, rounds int, scale bool) error {
 	default:
 		fmt.Println("To measure a peer too, run: scripts/install-tools kube-apiserver kine")
 	}
+	if err := measureAndReport(columns, rounds); err != nil || scale {
+		return err
+	}
+	for i, c := range columns {
+		columns[i] = column{name: c.name + ", as an RBAC user", program: c.program, suite: asOrdinaryUser()}
+	}
+	return measureAndReport(columns, rounds)
+}
+
+func measureAndReport(columns []column, rounds int) error {
 	if err := measureAll(columns, rounds); err != nil {
 		return err
 	}

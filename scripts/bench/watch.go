@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ func fanOut(watchers, changes int) workload {
 		}
 		result, err := s.broadcast("fan-out", watchers, changes)
 		s.figures.add("CPU per event per websocket, µs", float64(result.cpu.Microseconds())/float64(watchers*changes))
+		s.figures.add("bytes per event per websocket", float64(result.bytes)/float64(watchers*changes))
 		s.figures.add("memory per websocket, KiB", (result.residentMiB-before.residentMiB)*1024/float64(watchers))
 		return err
 	}
@@ -35,11 +37,12 @@ func fanOut(watchers, changes int) workload {
 type broadcastResult struct {
 	cost
 	delaysMs []float64
+	bytes    int64
 }
 
 // broadcast patches a node's status at a steady pace while websockets watch it. A missing or misplaced event is an error.
 func (s *subject) broadcast(node string, watchers, changes int) (result broadcastResult, err error) {
-	created, err := s.call("POST", "/api/v1/nodes", "application/json", fmt.Sprintf(`{"metadata":{"name":%q}}`, node))
+	created, err := s.call("POST", "/api/v1/nodes", "application/json", fmt.Sprintf(`{"metadata":{"name":%q},"status":%s}`, node, cmp.Or(s.style.status, "{}")))
 	if err != nil {
 		return result, err
 	}
@@ -60,7 +63,7 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 	arrivals := make([][]time.Time, watchers)
 	received := make(chan error, watchers)
 	err = spread(watchers, 8, func(i int) (err error) {
-		if conns[i], err = s.dial("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion); err == nil {
+		if conns[i], err = s.watch("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion); err == nil {
 			arrivals[i] = make([]time.Time, changes)
 			go func() { received <- receive(conns[i], arrivals[i]) }()
 		}
@@ -70,7 +73,7 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 		return result, err
 	}
 
-	sent := make([]time.Time, changes)
+	sent, before := make([]time.Time, changes), s.received.Load()
 	result.cost, err = s.costOf(func() (err error) {
 		pace := time.NewTicker(max(10*time.Millisecond, time.Duration(watchers)*100*time.Microsecond))
 		defer pace.Stop()
@@ -90,6 +93,7 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 	if err != nil {
 		return result, err
 	}
+	result.bytes = s.received.Load() - before
 	for i, arrival := range slices.Concat(arrivals...) {
 		result.delaysMs = append(result.delaysMs, arrival.Sub(sent[i%changes]).Seconds()*1000)
 	}

@@ -163,7 +163,7 @@ func TestOpenAPIDescribesEveryDiscoveredKind(t *testing.T) {
 					equal(t, r.Name+" has its kind", strings.Contains(fmt.Sprint(schema.Extensions), "kind:"+r.Kind+" "), true)
 				}
 			}
-			equal(t, "patch operations of "+r.Name, patches, 1)
+			equal(t, r.Name+" has a patch operation", patches == 1, slices.Contains(r.Verbs, "patch"))
 		}
 	}
 	for path, document := range must(client.OpenAPIV3().Paths()) {

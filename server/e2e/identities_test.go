@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -183,6 +184,20 @@ func TestClientCertificates(t *testing.T) {
 	clock.set(time.Now())
 	c.create(revocations, `{"metadata":{"name":"all"},"spec":{"user":"ann"}}`)
 	spare.isRefused(http.StatusUnauthorized, "/api")
+}
+
+func TestAFullDatabaseStillTakesRevocations(t *testing.T) {
+	t.Parallel()
+	own := newSigner()
+	c := start(t, server.Config{ClientCAFile: own.file(t), MaxDatabaseBytes: 256 << 10, Logger: slog.New(slog.DiscardHandler)})
+	callers := []*cluster{c.user("ann"), c.withCertificate(own.certify("bob"))}
+	for i := 0; must(c.try(http.MethodPost, nodes, named(fmt.Sprint("n", i)))).code == http.StatusCreated; i++ {
+	}
+	c.create(revocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
+	c.remove(namedTokens + "/ann")
+	for _, caller := range callers {
+		caller.isRefused(http.StatusUnauthorized, "/api")
+	}
 }
 
 func (b binary) testAdminCredential(t *testing.T) {

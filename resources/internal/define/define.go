@@ -35,6 +35,9 @@ type Traits struct {
 	// An Update's Prepare may raise it for other reasons.
 	CountsGenerations bool
 
+	// Revokes marks objects that take rights away. They can be created on a full disk.
+	Revokes bool
+
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
 	// UpdateNeedsVersion refuses an update that has no resourceVersion.
