@@ -58,6 +58,9 @@ type Route struct {
 	http.Handler
 	// ReadsEverything keeps it for those who may do anything, whatever a role says of its path.
 	ReadsEverything bool
+	// One of these takes the Handler's place in a route that must know who calls.
+	Action Action
+	Socket Socket
 }
 
 // Handler answers every route.

@@ -50,6 +50,10 @@ func (h *Handler) route(x *exchange) error {
 		return err
 	}
 	switch {
+	case route.Action != nil:
+		return h.serveAction(x, route.Action)
+	case route.Socket != nil:
+		return h.serveSocket(x, route.Socket)
 	case isRoute:
 		return serveRoute(x, route)
 	case path == "watch":

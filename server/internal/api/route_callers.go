@@ -1,0 +1,46 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/coracle/coracle/server/internal/access"
+)
+
+// Action answers a POST with a status code and JSON. An error is sent as a Status.
+type Action func(ctx context.Context, caller access.Caller, body []byte) (code int, reply []byte, err error)
+
+// Socket refuses a caller, or returns what takes over the websocket once the request has been left behind.
+type Socket func(caller access.Caller) (adopt func(*websocket.Conn), err error)
+
+func (h *Handler) serveAction(x *exchange, act Action) error {
+	if x.request.Method != http.MethodPost {
+		return methodNotAllowed(x)
+	}
+	if err := x.enter(h.writes); err != nil {
+		return err
+	}
+	body, err := h.readBody(x)
+	if err != nil {
+		return err
+	}
+	code, reply, err := act(x.context(), x.caller, body.Data)
+	if err == nil {
+		x.reply.Code, x.reply.ContentType, x.reply.Body = code, "application/json", append(x.reply.Body, reply...)
+	}
+	return err
+}
+
+func (h *Handler) serveSocket(x *exchange, admit Socket) error {
+	adopt, err := admit(x.caller)
+	if err != nil {
+		return err
+	}
+	conn, err := h.upgrade(x)
+	if err == nil {
+		adopt(conn)
+	}
+	return err
+}
