@@ -25,6 +25,13 @@ type ServiceRanges = core.ServiceRanges
 // Token is a named bearer token.
 type Token = own.Token
 
+// The parts of a Token.
+type (
+	TokenSpec  = own.TokenSpec
+	TokenJoin  = own.TokenJoin
+	TokenAgent = own.TokenAgent
+)
+
 // CertificateRevocation has some client certificates refused.
 type CertificateRevocation = own.CertificateRevocation
 

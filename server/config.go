@@ -65,6 +65,9 @@ type Config struct {
 	// MaxWatches bounds the open watches.
 	MaxWatches int
 
+	// NodeGracePeriod is the time from an agent's last sign of life within which its Node turns Ready=Unknown.
+	NodeGracePeriod time.Duration
+
 	// RuntimeConfig switches versions such as "extensions/v1beta1", and resources such as "batch/v1/jobs", on or off.
 	RuntimeConfig map[string]bool
 	// DisabledControllers names built-in controllers, such as "garbage-collector", to turn off.
@@ -103,6 +106,7 @@ func DefaultConfig() Config {
 		StallTimeout:           30 * time.Second,
 		MaxRequestsInFlight:    128,
 		MaxWatches:             16384,
+		NodeGracePeriod:        15 * time.Second,
 		ServiceClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
 		FirstNodePort:          30000,
 		LastNodePort:           32767,
@@ -149,6 +153,7 @@ func (c *Config) complete() error {
 		completeAmount("StallTimeout", &c.StallTimeout, defaults.StallTimeout),
 		completeAmount("MaxRequestsInFlight", &c.MaxRequestsInFlight, defaults.MaxRequestsInFlight),
 		completeAmount("MaxWatches", &c.MaxWatches, defaults.MaxWatches),
+		completeAmount("NodeGracePeriod", &c.NodeGracePeriod, defaults.NodeGracePeriod),
 	)
 }
 

@@ -53,10 +53,14 @@ func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
 		// A certificate is judged with each request, since it can be revoked. Browsers offer only those of these authorities.
 		ClientAuth: tls.RequestClientCert, ClientCAs: poolOf(p.clientAuthorities),
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			local := hello.Conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr()
+			if strings.EqualFold(hello.ServerName, credentials.JoinName) {
+				return issuer.Chain(local)
+			}
 			if settings.own != nil && !strings.EqualFold(hello.ServerName, credentials.InternalName) {
 				return settings.own.Certificate(), nil
 			}
-			return issuer.Certificate(hello.Conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr())
+			return issuer.Certificate(local)
 		},
 	}, nil
 }

@@ -29,6 +29,7 @@ func Tokens() *define.Erased {
 	type T = *Token
 	return define.Resource[T]{
 		Traits:   define.Traits{GroupVersion: GroupVersion(), Kind: "Token", Plural: "tokens"},
+		Default:  defaultToken,
 		Admit:    admitToken,
 		Validate: validateToken,
 		Update: define.Update[T]{Keeps: []string{"status"}, Validate: func(token, old T) field.ErrorList {
@@ -118,6 +119,11 @@ func validateToken(token *Token) field.ErrorList {
 		if role.Kind == "Role" {
 			errs.Given(path.Child("namespace"), role.Namespace)
 		}
+	}
+	if spec.Join != nil {
+		checkJoin(&errs, path, spec)
+	} else if spec.Agent != nil {
+		checkAgent(&errs, path, spec)
 	}
 	return errs.List()
 }

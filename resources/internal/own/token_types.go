@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Token is a bearer token, of which only the hash is stored. Deleting it revokes the token.
@@ -31,6 +32,30 @@ type TokenSpec struct {
 	Role *TokenRole `json:"role,omitempty"`
 	// For how many seconds of the server's running time the token is good. Zero sets no limit.
 	LifetimeSeconds int64 `json:"lifetimeSeconds,omitempty"`
+	// Makes this a join token, which boards trade for identities of their own. Its user is coracle:join, and it needs a lifetime.
+	Join *TokenJoin `json:"join,omitempty"`
+	// Makes this the identity of a board's agent. A join sets it.
+	Agent *TokenAgent `json:"agent,omitempty"`
+}
+
+// TokenJoin says what the boards that join with a token may do.
+type TokenJoin struct {
+	// The names of the Endpoints that they may put their addresses in.
+	// +listType=atomic
+	Advertise []string `json:"advertise,omitempty"`
+	// Where those Endpoints are. The default is "default".
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// TokenAgent binds a token to a Node.
+type TokenAgent struct {
+	// The token is good only while the Node with this UID exists, and is not being deleted.
+	NodeUID types.UID `json:"nodeUID"`
+	// The names of the Endpoints that the board may put its addresses in.
+	// +listType=atomic
+	Advertise []string `json:"advertise,omitempty"`
+	// Where those Endpoints are. The default is "default".
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // TokenRole grants a role as a binding would.
@@ -67,6 +92,12 @@ func (t *Token) DeepCopyObject() runtime.Object {
 	if t.Spec.Role != nil {
 		other.Spec.Role = new(*t.Spec.Role)
 	}
+	if join := t.Spec.Join; join != nil {
+		other.Spec.Join = &TokenJoin{Advertise: slices.Clone(join.Advertise), Namespace: join.Namespace}
+	}
+	if agent := t.Spec.Agent; agent != nil {
+		other.Spec.Agent = &TokenAgent{NodeUID: agent.NodeUID, Advertise: slices.Clone(agent.Advertise), Namespace: agent.Namespace}
+	}
 	return &other
 }
 
@@ -78,6 +109,12 @@ func (TokenSpec) OpenAPIModelName() string { return modelPrefix + "TokenSpec" }
 
 // OpenAPIModelName names the schema.
 func (TokenRole) OpenAPIModelName() string { return modelPrefix + "TokenRole" }
+
+// OpenAPIModelName names the schema.
+func (TokenJoin) OpenAPIModelName() string { return modelPrefix + "TokenJoin" }
+
+// OpenAPIModelName names the schema.
+func (TokenAgent) OpenAPIModelName() string { return modelPrefix + "TokenAgent" }
 
 // OpenAPIModelName names the schema.
 func (TokenStatus) OpenAPIModelName() string { return modelPrefix + "TokenStatus" }

@@ -62,6 +62,12 @@ func (c *Control) decide(ctx context.Context, user *User, a Attributes) (v verdi
 	if user.isMaster {
 		return verdict{isAllowed: true}, nil
 	}
+	if user.join != nil {
+		return verdict{isAllowed: a.isCall("post", JoinPath)}, nil
+	}
+	if user.agent != nil && a.isCall("get", AgentPath) {
+		return verdict{isAllowed: true}, nil
+	}
 	if present, isOld := c.oldNames[a.groupResource()]; isOld {
 		if present.Group != a.Group {
 			if v.by, err = c.findBinding(ctx, user, &a); err != nil || v.by != nil {

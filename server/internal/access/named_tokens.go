@@ -41,6 +41,7 @@ func (c *Control) readToken(token *resources.Token) *namedToken {
 			return now != nil && now.uid == t.uid && !now.isSpent, err
 		},
 	}
+	c.readFleetToken(t, spec)
 	if t.role = roleOfToken(token); t.isMortal() {
 		c.expiries.due.send()
 	}

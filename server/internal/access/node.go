@@ -98,6 +98,8 @@ func checkOwnNode(node, old *corev1.Node) error {
 		return errors.New("may not change its taints")
 	case !equality.Semantic.DeepEqual(node.OwnerReferences, old.OwnerReferences):
 		return errors.New("may not change its owners")
+	case changesMarks(node.Annotations, old.Annotations):
+		return errors.New("may not change the annotations under " + MarkPrefix)
 	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(node.Labels)), slices.Sorted(maps.Keys(old.Labels))) {
 		value, has := node.Labels[key]
@@ -108,7 +110,7 @@ func checkOwnNode(node, old *corev1.Node) error {
 	return nil
 }
 
-// isReservedLabel is true in the domains of Kubernetes, except for the labels by which a kubelet describes its machine.
+// isReservedLabel is true in the domains of Kubernetes and of Coracle, except for the labels by which a kubelet describes its machine.
 func isReservedLabel(key string) bool {
 	domain, name, hasDomain := strings.Cut(key, "/")
 	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
@@ -122,5 +124,5 @@ func isReservedLabel(key string) bool {
 	case domain == "topology.kubernetes.io", domain == "failure-domain.beta.kubernetes.io":
 		return name != "zone" && name != "region"
 	}
-	return under("kubernetes.io") || under("k8s.io")
+	return under("kubernetes.io") || under("k8s.io") || strings.HasPrefix(key, MarkPrefix)
 }

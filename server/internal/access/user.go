@@ -4,8 +4,11 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/time/rate"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/coracle/coracle/resources"
 )
 
 const (
@@ -27,6 +30,10 @@ type User struct {
 	isMaster bool
 	// node and token are the names of the user's Node and Token, if there are any.
 	node, token string
+	// These come from the token that was shown, so nobody can have them by impersonation.
+	join   *resources.TokenJoin
+	agent  *resources.TokenAgent
+	writes *rate.Limiter // an agent's
 }
 
 func newUser(info authenticationv1.UserInfo) *User {

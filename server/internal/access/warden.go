@@ -40,6 +40,11 @@ func (w *warden) MayWrite(ctx context.Context, obj, old resources.Object) error 
 			return err
 		}
 	}
+	if w.user.agent != nil {
+		if err := w.confineAgent(obj, old); err != nil {
+			return err
+		}
+	}
 	switch obj := obj.(type) {
 	case *rbacv1.Role:
 		return w.checkRole(ctx, obj, old, obj.Rules)
@@ -59,7 +64,8 @@ func (w *warden) MayWrite(ctx context.Context, obj, old resources.Object) error 
 
 // checkToken asks for the rights to be the bearer, and to give out the role.
 func (w *warden) checkToken(ctx context.Context, token *resources.Token) error {
-	err := w.authorizeAll(ctx, w.user, rightsToBe(&authenticationv1.UserInfo{Username: token.Spec.User, Groups: token.Spec.Groups}))
+	rights := rightsToBe(&authenticationv1.UserInfo{Username: token.Spec.User, Groups: token.Spec.Groups})
+	err := w.authorizeAll(ctx, w.user, append(rights, rightsGivenToBoards(&token.Spec)...))
 	if role := roleOfToken(token); err == nil && role != nil {
 		return w.checkBinding(ctx, token, nil, role)
 	}

@@ -13,6 +13,9 @@ import (
 // InternalName is the TLS server name that always gets a certificate from the server's own authority. It is never looked up.
 const InternalName = "coracle.internal"
 
+// JoinName is like InternalName, and gets the authority's certificate too, for a board that has only its hash.
+const JoinName = "join." + InternalName
+
 // ParseHost returns a host name, a wildcard or an IP address as a certificate holds it.
 func ParseHost(text string) (string, error) {
 	host := strings.TrimSpace(text)

@@ -65,6 +65,17 @@ func (i *Issuer) Certificate(local netip.Addr) (*tls.Certificate, error) {
 	return certificate, nil
 }
 
+// Chain is Certificate, followed by the authority's own.
+func (i *Issuer) Chain(local netip.Addr) (*tls.Certificate, error) {
+	leaf, err := i.Certificate(local)
+	if err != nil {
+		return nil, err
+	}
+	chain := *leaf
+	chain.Certificate = [][]byte{leaf.Leaf.Raw, i.authority.Leaf.Raw}
+	return &chain, nil
+}
+
 func (i *Issuer) survey() {
 	hostname, _ := i.machine.hostname()
 	if hostname == i.hostname && time.Since(i.surveyed) < surveyInterval {
