@@ -11,6 +11,8 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/apimachinery/pkg/apis/meta/v1 \
   k8s.io/apimachinery/pkg/runtime \
   k8s.io/apimachinery/pkg/util/intstr \
+  k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1 \
+  k8s.io/api/admissionregistration/v1 \
   k8s.io/api/apps/v1 \
   k8s.io/api/apps/v1beta1 \
   k8s.io/api/authentication/v1 \

@@ -5,6 +5,7 @@ package pack
 import (
 	"archive/zip"
 	"encoding/json"
+	"errors"
 	"io"
 	"log"
 	"maps"
@@ -12,6 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/kube-openapi/pkg/builder3/util"
 	"k8s.io/kube-openapi/pkg/common"
@@ -70,8 +74,10 @@ type groupVersionKind struct {
 // kindsByModel gives a type that every group registers, such as DeleteOptions, the kind it has in the core group.
 func kindsByModel() map[string]*groupVersionKind {
 	kinds := map[string]*groupVersionKind{}
-	for gvk := range scheme.Scheme.AllKnownTypes() {
-		name, err := scheme.Scheme.ToOpenAPIDefinitionName(gvk)
+	known := runtime.NewScheme()
+	utilruntime.Must(errors.Join(scheme.AddToScheme(known), apiextensionsv1.AddToScheme(known)))
+	for gvk := range known.AllKnownTypes() {
+		name, err := known.ToOpenAPIDefinitionName(gvk)
 		if err == nil && (kinds[name] == nil || gvk.Group == "" && gvk.Version == "v1") {
 			kinds[name] = &groupVersionKind{gvk.Group, gvk.Version, gvk.Kind}
 		}
