@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/resources/internal/webhook"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -33,12 +36,15 @@ type Registry struct {
 	namespaces   namespaceGuards
 	contended    keyLocks
 	largeObjects *semaphore.Weighted
+	caller       *webhook.Caller
 }
 
 // NewRegistry returns a registry over a store. The logger gets the findings of pod security's audit mode,
 // and the clock is for timestamps alone.
 func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger, now func() time.Time) *Registry {
-	return &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+	r := &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+	r.DialWebhooksWith(new(net.Dialer).DialContext)
+	return r
 }
 
 // Request says what a call is aimed at, and how to write.
@@ -57,6 +63,8 @@ type Request struct {
 	Warn func(text string)
 	// Warden, if set, has a say in creates and updates.
 	Warden Warden
+	// User is the caller, as webhooks are told. Nil stands for the server itself.
+	User *authenticationv1.UserInfo
 
 	untracked bool
 }

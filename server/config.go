@@ -81,7 +81,7 @@ type Config struct {
 	ProxyAllowLoopback, ProxyAllowLinkLocal bool
 	// KubeletCA, if set, is a PEM file to verify kubelets against. The other two are shown to kubelets.
 	KubeletCA, KubeletClientCertificate, KubeletClientKey string
-	// Dial opens their connections, to an IP address that has been allowed. The default is a net.Dialer's.
+	// Dial opens their connections, to an IP address that has been allowed, and those to webhooks. The default is a net.Dialer's.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// Now is the wall clock, for timestamps. Nothing expires by it. The default is time.Now.

@@ -115,6 +115,8 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	p.hub = watchhub.New(p.store, p.config.Logger)
 	s.run(ctx, p.hub.Run)
 	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
+	p.registry.DialWebhooksWith(p.config.Dial)
+	s.cleanups = append(s.cleanups, p.registry.Close)
 	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
 	return nil
 }
