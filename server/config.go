@@ -128,6 +128,9 @@ func (c *Config) complete() error {
 	if least := int64(128 << 10); c.MaxDatabaseBytes > 0 && c.MaxDatabaseBytes < least || c.InMemoryBytes > 0 && c.InMemoryBytes < least {
 		return errors.New("max-db-size and in-memory-size must be at least 128Ki; a size needs its unit, as in 500Mi")
 	}
+	if c.NodeGracePeriod > 0 && c.NodeGracePeriod < 100*time.Millisecond {
+		return errors.New("node-grace-period must be at least 100ms")
+	}
 	if c.Now == nil {
 		c.Now = defaults.Now
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/dashboard"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/fleet"
 	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
@@ -31,6 +32,7 @@ type parts struct {
 	hub      *watchhub.Hub
 	registry *resources.Registry
 	api      api.Options
+	fleet    *fleet.Fleet
 
 	clientAuthorities []*x509.Certificate
 }
@@ -41,7 +43,7 @@ func (s *Server) start(ctx context.Context, config *Config) error {
 	p := &parts{config: config}
 	// A mistake in the settings stops the start before anything is written.
 	for _, step := range []func(context.Context, *parts) error{
-		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.listen, s.startManifests,
+		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.mountFleet, s.listen, s.startFleet, s.startManifests,
 	} {
 		if err := step(ctx, p); err != nil {
 			return explainDamage(err, config.DataDir)

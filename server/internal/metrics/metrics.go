@@ -56,6 +56,12 @@ func (m *Metrics) CountWatches(count func() int) {
 		func() float64 { return float64(count()) }))
 }
 
+// CountAgents says how to count the connected agents. It is called once.
+func (m *Metrics) CountAgents(count func() int) {
+	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coracle_connected_agents", Help: "Agents that have a socket open."},
+		func() float64 { return float64(count()) }))
+}
+
 // ObserveCommit records a transaction.
 func (m *Metrics) ObserveCommit(writes int, took time.Duration) {
 	m.commits.Observe(took.Seconds())

@@ -1,0 +1,151 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// endpointsMark is a label on the Endpoints that have boards in them, by which those are found at a start.
+const endpointsMark = access.MarkPrefix + "agents"
+
+// keepEndpoints makes the boards' part of an Endpoints object right, in one write for all that has changed since its last turn.
+func (f *Fleet) keepEndpoints(ctx context.Context, key types.NamespacedName) (rest time.Duration, err error) {
+	f.watch(key)
+	count, err := f.writeEndpoints(ctx, key)
+	if apierrors.IsNotFound(err) || isRefusal(err) { // a change to what is watched brings the next try
+		f.tellAdvertisers(key, err)
+	} else if err != nil {
+		return f.shortestRest, err
+	} else if count == 0 {
+		f.stopWatching(key)
+	}
+	const largeFleet = 1000
+	return f.shortestRest + (f.longestRest-f.shortestRest)*time.Duration(min(count, largeFleet))/largeFleet, nil
+}
+
+// watch is called only in the key's turn, and so is stopWatching.
+func (f *Fleet) watch(key types.NamespacedName) {
+	f.mu.Lock()
+	_, isWatched := f.watched[key]
+	f.mu.Unlock()
+	if isWatched {
+		return
+	}
+	var stops []func()
+	for _, selection := range []sqlstore.Selection{
+		{Resource: storedEndpoints, Namespace: key.Namespace, Name: key.Name},
+		{Resource: storedServices, Namespace: key.Namespace, Name: key.Name},
+		{Resource: storedNamespaces, Name: key.Namespace},
+	} {
+		stops = append(stops, f.Hub.Notify(selection, func() { f.dueEndpoints.Add(key) }))
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.watched[key] = stops
+}
+
+func (f *Fleet) stopWatching(key types.NamespacedName) {
+	f.mu.Lock()
+	stops := f.watched[key]
+	delete(f.watched, key)
+	f.mu.Unlock()
+	for _, stop := range stops {
+		stop()
+	}
+}
+
+func (f *Fleet) tellAdvertisers(key types.NamespacedName, problem error) {
+	text := fmt.Sprintf("service %q is not advertised: %.500s", key.Name, problem)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.boards {
+		if b.report != nil && slices.ContainsFunc(b.report.services, func(s service) bool { return s.endpoints == key }) {
+			b.socket.tell(text)
+		}
+	}
+}
+
+// writeEndpoints returns how many entries the boards have there, or would have.
+func (f *Fleet) writeEndpoints(ctx context.Context, key types.NamespacedName) (count int, err error) {
+	request := f.request(storedEndpoints, key.Namespace, key.Name)
+	if !f.Catalog.Serves(request.Resource) {
+		return 0, forbidden("Endpoints are switched off")
+	}
+	object, write := &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}, f.Registry.Create
+	if obj, err := f.Registry.Read(ctx, request); err == nil {
+		object, write = obj.(*corev1.Endpoints), f.Registry.Update
+	} else if !apierrors.IsNotFound(err) {
+		return 0, err
+	}
+	owner := new(corev1.Service)
+	if obj, err := f.Registry.Read(ctx, f.request(storedServices, key.Namespace, key.Name)); err == nil {
+		owner = obj.(*corev1.Service)
+	} else if !apierrors.IsNotFound(err) {
+		return 0, err
+	}
+
+	others, stored, isIntact := separate(object.Subsets)
+	wanted := f.wantedEntries(key, stored, owner)
+	var refusal error
+	if count = len(wanted); count > 0 && len(owner.Spec.Selector) > 0 && owner.Spec.Type != corev1.ServiceTypeExternalName {
+		wanted, refusal = nil, forbidden("the Service of that name has a selector, so its Endpoints are those of pods")
+	}
+	_, isMarked := object.Labels[endpointsMark]
+	// A controller copies the labels of a Service with a selector, so the mark alone is no reason to write there.
+	if isIntact && wanted.Equal(stored) && (isMarked == (len(wanted) > 0) || len(owner.Spec.Selector) > 0) {
+		return count, refusal
+	}
+	object.Subsets = append(others, subsetsOf(wanted)...)
+	if delete(object.Labels, endpointsMark); len(wanted) > 0 {
+		metav1.SetMetaDataLabel(&object.ObjectMeta, endpointsMark, "true")
+	}
+	if _, err := write(ctx, request, object); err != nil {
+		return count, err
+	}
+	return count, refusal
+}
+
+// wantedEntries goes by the boards' reports, and by what is stored for a board that has made none since the start.
+func (f *Fleet) wantedEntries(key types.NamespacedName, stored sets.Set[entry], owner *corev1.Service) sets.Set[entry] {
+	wanted := sets.New[entry]()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for e := range stored {
+		if b := f.boards[e.uid]; b != nil && b.name == e.node && b.report == nil && !b.isLeaving {
+			e.isReady, e.portName = e.isReady && b.presence != lost, portName(owner, e.port)
+			wanted.Insert(e)
+		}
+	}
+	for _, b := range f.boards {
+		if b.report == nil || b.isLeaving {
+			continue
+		}
+		for _, s := range b.report.services {
+			if s.endpoints == key {
+				wanted.Insert(entry{node: b.name, uid: b.uid, ip: s.ip, port: s.port, portName: portName(owner, s.port), isReady: s.isReady && b.presence != lost})
+			}
+		}
+	}
+	return wanted
+}
+
+// portName is that of the Service's port which a board's port serves, since the two are matched by name.
+func portName(owner *corev1.Service, port int32) string {
+	for _, p := range owner.Spec.Ports {
+		if len(owner.Spec.Ports) == 1 || p.Protocol == corev1.ProtocolTCP && p.TargetPort.IntVal == port {
+			return p.Name
+		}
+	}
+	return ""
+}
