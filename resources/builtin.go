@@ -1,6 +1,9 @@
 package resources
 
 import (
+	"slices"
+
+	"github.com/coracle/coracle/resources/internal/apiextensions"
 	"github.com/coracle/coracle/resources/internal/apps"
 	"github.com/coracle/coracle/resources/internal/autoscaling"
 	"github.com/coracle/coracle/resources/internal/batch"
@@ -38,7 +41,11 @@ type CertificateRevocation = own.CertificateRevocation
 // BuiltIn returns the built-in resources. Each switch turns a version such as "batch/v1",
 // or a resource such as "batch/v1/jobs", on or off. One that names nothing known is an error.
 func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
-	classes := []class{
+	var classes []class
+	isBuiltIn := func(group string) bool {
+		return slices.ContainsFunc(classes, func(c class) bool { return c.hasGroup(group) })
+	}
+	classes = []class{
 		stored(core.ConfigMaps()),
 		stored(core.Endpoints()),
 		stored(core.Events()).alsoAs(events.Events()),
@@ -75,6 +82,7 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(storage.VolumeAttachments()),
 		stored(coordination.Leases()),
 		stored(discovery.EndpointSlices()),
+		stored(apiextensions.CustomResourceDefinitions(isBuiltIn)),
 
 		asked(review.SelfSubjectReviews()),
 		asked(review.TokenReviews()),
@@ -114,4 +122,9 @@ func (c class) acting(actions ...*define.Action) class {
 func (c class) connecting(connections ...*define.Connection) class {
 	c.connections = connections
 	return c
+}
+
+func (c class) hasGroup(group string) bool {
+	return c.definition.GroupVersion.Group == group ||
+		slices.ContainsFunc(c.equivalents, func(e *define.ErasedEquivalent) bool { return e.GroupVersion.Group == group })
 }
