@@ -3,7 +3,6 @@ package resources
 import (
 	"maps"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
@@ -37,6 +36,9 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 		return
 	}
 	verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
+	if r.custom != nil { // in kube-apiserver's order
+		verbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
+	}
 	if d.DeleteOneByOne {
 		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return verb == "deletecollection" })
 	}
@@ -44,9 +46,11 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 	for _, sub := range append([]define.Subresource[Object]{{Verbs: verbs, Update: d.Update}}, d.Subresources...) {
 		r.facets[sub.Name] = &facet{
 			verbs: sub.Verbs, form: r.Form, update: sub.Update,
-			open:         r.openWhole,
-			merge:        r.mergeWhole,
-			fieldManager: sync.OnceValues(func() (*managedfields.FieldManager, error) { return scheme.newFieldManager(types, sub) }),
+			open:  r.openWhole,
+			merge: r.mergeWhole,
+			fieldManager: once(r.mounted, "fields/"+r.GroupVersion.Version+"/"+sub.Name, func() (*managedfields.FieldManager, error) {
+				return scheme.newFieldManager(types, sub)
+			}),
 		}
 	}
 	if spec, ok := r.stored.topFields["spec"]; ok && d.CountsGenerations {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/resources/internal/schemas"
 )
@@ -22,7 +23,11 @@ import (
 func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
 	var names []string
 	for _, form := range forms {
-		names = append(names, form.SchemaName())
+		if form.custom == nil {
+			names = append(names, form.SchemaName())
+		} else {
+			names = append(names, custom.Referred()...)
+		}
 	}
 	texts, err := schemas.Load("v3", names...)
 	if err != nil {
@@ -35,16 +40,40 @@ func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
 			return nil, err
 		}
 	}
+	for _, form := range forms {
+		if form.custom != nil {
+			if models[form.schemaName], err = form.custom.TrackedSchema(); err != nil {
+				return nil, err
+			}
+		}
+	}
 	converter := structConverter{samples: map[schema.GroupVersionKind]*typed.TypedValue{}}
 	if converter.TypeConverter, err = managedfields.NewTypeConverter(models, false); err != nil {
 		return nil, err
 	}
 	for _, form := range forms {
-		if converter.samples[form.groupVersionKind()], err = converter.TypeConverter.ObjectToTyped(form.New()); err != nil {
+		if converter.samples[form.groupVersionKind()], err = converter.TypeConverter.ObjectToTyped(untyped(form.New())); err != nil {
 			return nil, err
 		}
 	}
 	return converter, nil
+}
+
+// untyped returns a custom object as maps, and any other as it is.
+func untyped(obj runtime.Object) runtime.Object {
+	if own, isCustom := obj.(*custom.Object); isCustom {
+		if fields, err := own.Untyped(); err == nil {
+			return fields
+		}
+	}
+	return obj
+}
+
+func fieldPath(names []string) (path fieldpath.Path) {
+	for _, name := range names {
+		path = append(path, fieldpath.FieldNameElement(name))
+	}
+	return path
 }
 
 // structConverter leaves out the library's walk that checks a Go struct against the schema generated
@@ -55,6 +84,7 @@ type structConverter struct {
 }
 
 func (c structConverter) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	obj = untyped(obj)
 	if _, isUntyped := obj.(runtime.Unstructured); isUntyped {
 		return c.TypeConverter.ObjectToTyped(obj, options...)
 	}
@@ -83,11 +113,7 @@ func (s classScheme) newFieldManager(
 	// A writer never comes to own the fields that its way of writing leaves alone.
 	kept := fieldpath.NewSet()
 	for _, dotted := range sub.Update.Keeps {
-		var path fieldpath.Path
-		for name := range strings.SplitSeq(dotted, ".") {
-			path = append(path, fieldpath.FieldNameElement(name))
-		}
-		kept.Insert(path)
+		kept.Insert(fieldPath(strings.Split(dotted, ".")))
 	}
 	ignored := map[fieldpath.APIVersion]fieldpath.Filter{}
 	if !kept.Empty() {
@@ -130,6 +156,9 @@ func (s classScheme) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 	}
 	if from == to {
 		return obj, nil
+	}
+	if from.custom != nil {
+		return from.custom.Convert(obj.(*custom.Object), to.custom)
 	}
 	return to.present(from.toStored(obj)), nil
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -21,26 +22,30 @@ type Object = define.Object
 type Form struct {
 	GroupVersion schema.GroupVersion
 	Kind         string
+	ListKind     string
 	// NoProtobuf is set for a kind that travels only as JSON and YAML.
 	NoProtobuf bool
 
-	typeFields  string // `{"kind":"K","apiVersion":"V",`
-	schemaName  string
-	newObject   func() Object
-	topFields   map[string]define.Field
-	setDefaults func(Object)
-	columns     []define.Column[Object]
-	conditions  func(Object) []metav1.TableRowCondition
+	typeFields                 string // `{"kind":"K","apiVersion":"V",`
+	schemaName, listSchemaName string
+	newObject                  func() Object
+	topFields                  map[string]define.Field
+	setDefaults                func(Object)
+	columns                    []define.Column[Object]
+	conditions                 func(Object) []metav1.TableRowCondition
 
 	// source is the form that the objects are stored in, or nil if that is this one.
 	source     *Form
 	fromSource func(Object) Object
+	// custom is set for a version of a custom resource, which has its own way to and from the store.
+	custom *custom.Version
 }
 
 func newForm(d *define.Erased) *Form {
 	_, hasProtobuf := d.New().(interface{ Marshal() ([]byte, error) })
 	return &Form{
-		GroupVersion: d.GroupVersion, Kind: d.Kind, NoProtobuf: !hasProtobuf, typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
+		GroupVersion: d.GroupVersion, Kind: d.Kind, ListKind: d.Kind + "List", listSchemaName: schemaNameOf(d.New()) + "List", NoProtobuf: !hasProtobuf,
+		typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
 		schemaName: schemaNameOf(d.New()), newObject: d.New, topFields: define.TopFields(d.New()), setDefaults: d.Default, columns: d.Columns, conditions: d.RowConditions,
 	}
 }
@@ -51,6 +56,9 @@ func (f *Form) withKind(obj Object) Object {
 	obj.GetObjectKind().SetGroupVersionKind(f.groupVersionKind())
 	return obj
 }
+
+// IsCustom reports whether the kind is that of a CustomResourceDefinition.
+func (f *Form) IsCustom() bool { return f.custom != nil }
 
 // New returns an empty object of the kind.
 func (f *Form) New() Object { return f.withKind(f.newObject()) }
@@ -73,10 +81,16 @@ func (f *Form) Decode(record *sqlstore.Record) (Object, error) {
 		return f.present(stored), nil
 	}
 	obj := f.New()
-	if record.Body != nil {
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(record.Body, obj); err != nil {
-			return nil, fmt.Errorf("revision %d of %s: %w", record.Revision, record.Resource, err)
-		}
+	var err error
+	switch {
+	case record.Body == nil:
+	case f.custom != nil:
+		obj, err = f.custom.Decode(record.Body, record.Revision)
+	default:
+		err = kjson.UnmarshalCaseSensitivePreserveInts(record.Body, obj)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("revision %d of %s: %w", record.Revision, record.Resource, err)
 	}
 	if record.Revision != 0 {
 		obj.SetResourceVersion(strconv.FormatInt(record.Revision, 10))
@@ -89,14 +103,23 @@ func (f *Form) AppendJSON(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	return f.appendFromMetadata(append(dst, f.typeFields...), record)
 }
 
-// AppendListItem appends the object in a record as a list has it, without kind and apiVersion.
+// AppendListItem appends the object in a record as a list has it: without kind and apiVersion, unless it is a custom one.
 func (f *Form) AppendListItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
+	if f.custom != nil {
+		return f.AppendJSON(dst, record)
+	}
 	return f.appendFromMetadata(append(dst, '{'), record)
 }
 
 func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, error) {
-	body := record.Body
-	if f.source != nil {
+	body, end := record.Body, ""
+	if f.custom != nil {
+		var err error
+		if body, err = f.custom.Members(body, record.Revision); err != nil {
+			return nil, err
+		}
+		end = "}"
+	} else if f.source != nil {
 		obj, err := f.Decode(record)
 		if err != nil {
 			return nil, err
@@ -110,7 +133,7 @@ func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, 
 		dst = strconv.AppendInt(append(dst, `"resourceVersion":"`...), record.Revision, 10)
 		dst = append(dst, `",`...)
 	}
-	return append(dst, body[len(storedPrefix):]...), nil
+	return append(append(dst, body[len(storedPrefix):]...), end...), nil
 }
 
 // Columns returns the headings of the kind's table.
@@ -131,9 +154,15 @@ func (f *Form) Row(obj Object) metav1.TableRow {
 	return row
 }
 
-// SchemaName is the name of the kind's OpenAPI schema. That of its list is the same with "List" appended.
+// SchemaName is the name of the kind's OpenAPI schema.
 func (f *Form) SchemaName() string { return f.schemaName }
 
+// ListSchemaName is that of its list.
+func (f *Form) ListSchemaName() string { return f.listSchemaName }
+
 func schemaNameOf(obj runtime.Object) string {
-	return obj.(interface{ OpenAPIModelName() string }).OpenAPIModelName()
+	if named, isBuiltIn := obj.(interface{ OpenAPIModelName() string }); isBuiltIn {
+		return named.OpenAPIModelName()
+	}
+	return ""
 }

@@ -25,6 +25,9 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 	if patchType == types.ApplyYAMLPatchType {
 		return r.apply(ctx, req, body.Data)
 	}
+	if req.Form().custom != nil && patchType != types.MergePatchType && patchType != types.JSONPatchType {
+		return Result{}, document.Unsupported(body.MediaType, string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType))
+	}
 	parsed, err := patch.Parse(patchType, body.Data, req.Form().New())
 	if err != nil {
 		return Result{}, err
@@ -49,8 +52,11 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 // patched takes only the top-level fields that a patch touches through JSON. So a heartbeat skips
 // the managedFields, and a new label skips the status.
 func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
-	touched := req.Form().New()
-	req.Form().copyFields(touched, old, p.Touches)
+	touched := old
+	if req.Form().custom == nil {
+		touched = req.Form().New()
+		req.Form().copyFields(touched, old, p.Touches)
+	}
 	original, err := json.Marshal(touched)
 	if err != nil {
 		return nil, err
@@ -73,6 +79,11 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err != nil && req.isConfidential() {
 		err = errors.New(document.Describe(err))
 	}
+	if err == nil && req.Form().custom != nil {
+		if unknown, err = req.Form().coerce(obj); err != nil {
+			return nil, err
+		}
+	}
 	if err == nil {
 		err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
 	}
@@ -82,7 +93,9 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err != nil {
 		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
 	}
-	req.Form().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
+	if touched != old {
+		req.Form().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
+	}
 	return obj, req.adopt(obj)
 }
 

@@ -34,6 +34,7 @@ type Registry struct {
 	logger       *slog.Logger
 	now          func() time.Time
 	namespaces   namespaceGuards
+	definitions  definitions
 	contended    keyLocks
 	largeObjects *semaphore.Weighted
 	caller       *webhook.Caller
@@ -43,6 +44,7 @@ type Registry struct {
 // and the clock is for timestamps alone.
 func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger, now func() time.Time) *Registry {
 	r := &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
+	r.definitions.follow(store)
 	r.DialWebhooksWith(new(net.Dialer).DialContext)
 	return r
 }
@@ -145,17 +147,22 @@ func (req *Request) decodeInto(obj runtime.Object, body Body, otherVersions ...s
 	if err != nil {
 		return err
 	}
-	if err := req.judgeSloppyFields(sloppy); err != nil {
+	unknown, err := req.Form().coerce(obj)
+	if err != nil {
+		return err
+	}
+	if err := req.judgeSloppyFields(append(sloppy, unknown...)); err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
 	return nil
 }
 
-// checkKind lets an object leave out its kind or apiVersion, but not have others.
+// checkKind lets a built-in object leave out its kind or apiVersion, but not have others.
 func (req *Request) checkKind(obj runtime.Object, otherVersions ...schema.GroupVersion) error {
 	want, got := req.Form(), obj.GetObjectKind().(*metav1.TypeMeta)
 	isGiven := func(version schema.GroupVersion) bool { return version.String() == got.APIVersion }
-	if got.Kind != "" && got.Kind != want.Kind || got.APIVersion != "" && !isGiven(want.GroupVersion) && !slices.ContainsFunc(otherVersions, isGiven) {
+	mustSay := want.custom != nil
+	if (mustSay || got.Kind != "") && got.Kind != want.Kind || (mustSay || got.APIVersion != "") && !isGiven(want.GroupVersion) && !slices.ContainsFunc(otherVersions, isGiven) {
 		return apierrors.NewBadRequest(fmt.Sprintf("this path takes kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
 			want.Kind, want.GroupVersion, got.Kind, got.APIVersion))
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/resources/internal/schemas"
 )
@@ -19,11 +21,11 @@ import (
 // Resource is one kind of object under one name. Its fields are for reading only.
 type Resource struct {
 	*Form
-	Plural       string
-	ShortNames   []string
-	Categories   []string
-	Namespaced   bool
-	Subresources []string
+	Plural, Singular string
+	ShortNames       []string
+	Categories       []string
+	Namespaced       bool
+	Subresources     []string
 	// Deprecation, if set, is a warning for whoever uses this name.
 	Deprecation string
 
@@ -36,6 +38,7 @@ type Resource struct {
 	causes        map[string]string
 	unlisted      bool
 	selectable    map[string]string // from the fields that a selector may name to the stored ones
+	mounted       *mounted          // set for a custom resource
 	facets        map[string]*facet // by subresource, with "" for the resource itself
 }
 
@@ -72,7 +75,7 @@ func formsOf(resources []*Resource) (forms []*Form) {
 
 func newResource(d *define.Erased) *Resource {
 	r := &Resource{
-		Form: newForm(d), Plural: d.Plural, ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
+		Form: newForm(d), Plural: d.Plural, Singular: strings.ToLower(d.Kind), ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
 		definition: d,
 		toStored:   func(obj Object) Object { return obj },
 		validate:   func(_, _ Object) field.ErrorList { return nil },
@@ -131,13 +134,21 @@ func (r *Resource) Schemas(version string) (map[string]json.RawMessage, error) {
 		metav1.Status{}.OpenAPIModelName(),
 		metav1.DeleteOptions{}.OpenAPIModelName(), metav1.Patch{}.OpenAPIModelName(), metav1.WatchEvent{}.OpenAPIModelName(),
 	}
-	if !r.Answers("") {
-		names = append(names, r.SchemaName()+"List")
+	if r.custom != nil {
+		names = append(names, custom.Referred()...)
+	} else if !r.Answers("") {
+		names = append(names, r.listSchemaName)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.facets)) {
-		if f := r.facets[name]; f.connect == nil {
+		if f := r.facets[name]; f.connect == nil && f.form.custom == nil {
 			names = append(names, f.form.SchemaName())
 		}
 	}
-	return schemas.Load(version, names...)
+	all, err := schemas.Load(version, names...)
+	if err != nil || r.custom == nil {
+		return all, err
+	}
+	own, err := r.custom.Schemas(version)
+	maps.Copy(all, own)
+	return all, err
 }

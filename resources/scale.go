@@ -7,7 +7,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/coracle/coracle/resources/internal/autoscaling"
 	"github.com/coracle/coracle/resources/internal/define"
@@ -18,6 +17,7 @@ import (
 func (r *Resource) scaleFacet(members []*Resource) *facet {
 	d := r.definition
 	canonical := newResource(autoscaling.Scale())
+	canonical.definition.Namespaced = r.Namespaced
 	kinds, served := []*Resource{canonical}, canonical
 	if old := extensions.Scale(); old.GroupVersion == r.GroupVersion {
 		served = canonical.renamed(old)
@@ -29,7 +29,10 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 
 	paths := managedfields.ResourcePathMappings{}
 	for _, member := range members {
-		paths[member.GroupVersion.String()] = fieldpath.MakePathOrDie("spec", "replicas")
+		paths[member.GroupVersion.String()] = nil
+		if rules := member.definition; rules.Scale != nil {
+			paths[member.GroupVersion.String()] = fieldPath(rules.ReplicasAt)
+		}
 	}
 	owners := func(stored Object) *managedfields.ScaleHandler {
 		return managedfields.NewScaleHandler(stored.GetManagedFields(), r.GroupVersion, paths)
@@ -53,7 +56,11 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 				return nil, invalid(form.groupVersionKind().GroupKind(), scale.GetName(), errs)
 			}
 			next := stored.DeepCopyObject().(Object)
-			*d.Scale(next).Wanted = autoscaling.Wanted(scale)
+			if counts := d.Scale(next); counts.Set == nil {
+				*counts.Wanted = autoscaling.Wanted(scale)
+			} else if err := counts.Set(autoscaling.Wanted(scale)); err != nil {
+				return nil, apierrors.NewBadRequest(err.Error())
+			}
 			next.SetResourceVersion(scale.GetResourceVersion())
 			if uid := scale.GetUID(); uid != "" && uid != stored.GetUID() {
 				return nil, apierrors.NewConflict(schema.GroupResource{Group: r.GroupVersion.Group, Resource: r.Plural + "/scale"},

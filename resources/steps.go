@@ -34,7 +34,8 @@ func (req *Request) adopt(obj Object) error {
 	form.withKind(obj).SetNamespace(req.Namespace)
 	req.dropRepeatedOwners(obj)
 	form.setDefaults(obj)
-	return nil
+	_, err := form.coerce(obj)
+	return err
 }
 
 // editedForm is the request's form, unless that is an action's, which edits the resource itself.
@@ -95,7 +96,12 @@ func (req *Request) track(old, obj Object) error {
 // validate adds what holds for every version of an object to errs. If there are none, it asks the warden, warns and vets.
 func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, errs field.ErrorList) error {
 	d := req.Resource.definition
-	if errs = slices.Concat(errs, validateMetadata(d, obj), d.Validate(obj), req.Resource.validate(obj, old)); len(errs) > 0 {
+	errs = slices.Concat(errs, validateMetadata(d, obj), d.Validate(obj), req.Resource.validate(obj, old))
+	more, err := req.checkSchema(ctx, obj, old, errs)
+	if err != nil {
+		return err
+	}
+	if errs = append(errs, more...); len(errs) > 0 {
 		for _, err := range errs {
 			err.Field = cmp.Or(req.Resource.causes[err.Field], err.Field)
 		}
@@ -135,11 +141,12 @@ func validateMetadata(d *define.Erased, obj Object) field.ErrorList {
 // commit stores a record, unless the request is a dry run, and sets its new revision.
 func (r *Registry) commit(ctx context.Context, req *Request, write sqlstore.Write) (sqlstore.Record, error) {
 	record := write.Record
-	if req.DryRun {
-		return record, nil
-	}
 	var err error
-	record.Revision, err = r.store.Commit(ctx, write)
+	if req.Resource.mounted != nil && write.Operation != sqlstore.Delete {
+		record.Revision, err = r.commitCustom(ctx, req, write)
+	} else if !req.DryRun {
+		record.Revision, err = r.store.Commit(ctx, write)
+	}
 	return record, err
 }
 
@@ -152,7 +159,7 @@ func (req *Request) encodeWithinLimits(obj Object, oldSize int) (sqlstore.Record
 	} else if err != nil {
 		return record, err
 	}
-	if mayHaveOddYear(record.Body) {
+	if req.Resource.custom == nil && mayHaveOddYear(record.Body) { // a custom object has come through JSON
 		if _, err := req.Resource.stored.Decode(&record); err != nil {
 			return record, apierrors.NewBadRequest("a time is outside the years 0000 to 9999")
 		}

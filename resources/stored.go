@@ -7,11 +7,13 @@ import (
 	"maps"
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -40,11 +42,10 @@ func (f *Form) marshal(obj Object) ([]byte, error) {
 
 // encode takes an object in its stored form.
 func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
-	body, err := r.stored.marshal(obj)
+	body, fields, err := r.bodyAndFields(obj)
 	if err != nil {
 		return sqlstore.Record{}, err
 	}
-	fields := r.definition.Fields(obj)
 	maps.DeleteFunc(fields, func(_, value string) bool { return value == "" })
 	for _, tag := range r.tags(obj) {
 		if fields == nil {
@@ -56,6 +57,21 @@ func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
 		Key:    r.key(obj.GetNamespace(), obj.GetName()),
 		Labels: sqlstore.NewAttributes(obj.GetLabels()), Fields: sqlstore.NewAttributes(fields), Body: body,
 	}, nil
+}
+
+func (r *Resource) bodyAndFields(obj Object) (body []byte, fields map[string]string, err error) {
+	if own, isCustom := obj.(*custom.Object); isCustom {
+		if body, err = r.custom.Encode(own); err == nil {
+			fields, err = r.custom.Fields(own)
+		}
+		return body, fields, err
+	}
+	body, err = r.stored.marshal(obj)
+	if definition, isDefinition := obj.(*apiextensionsv1.CustomResourceDefinition); isDefinition && err == nil {
+		summary, err := custom.Summarize(definition)
+		return body, map[string]string{summaryField: string(summary)}, err
+	}
+	return body, r.definition.Fields(obj), err
 }
 
 // OwnedBy is the tag of each object that has a given owner.

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/manifest"
 )
 
@@ -20,7 +19,7 @@ func (s *Server) startManifests(ctx context.Context, p *parts) error {
 		return fmt.Errorf("manifests: %w", err)
 	}
 	s.run(ctx, manifest.New(manifest.Options{
-		Dir: dir, Tick: time.Second, Catalog: func() *resources.Catalog { return p.catalog },
+		Dir: dir, Tick: time.Second, Catalog: p.catalog.Snapshot,
 		Registry: p.registry, Store: p.store, Logger: p.config.Logger,
 	}).Run)
 	return nil

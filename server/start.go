@@ -71,8 +71,8 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 		switch resource := p.catalog.Find(name); {
 		case resource == nil:
 			return fmt.Errorf("in-memory: %q is an unknown resource; name some as in events,leases", name)
-		case resource.Kind == "Namespace":
-			return errors.New("in-memory: namespaces must be on the disk, or what is in them would outlive them")
+		case resource.Kind == "Namespace", resource.Kind == "CustomResourceDefinition":
+			return fmt.Errorf("in-memory: %s must be on the disk, or their objects would outlive them", resource.Plural)
 		case resource.Kind == "CertificateRevocation":
 			return errors.New("in-memory: certificaterevocations must be on the disk, or a restart would lift them")
 		default:
@@ -80,7 +80,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 		}
 	}
 	p.api = api.Options{
-		Catalog: p.catalog, Logger: config.Logger, Routes: map[string]api.Route{}, Dashboard: dashboard.Handler(),
+		Logger: config.Logger, Routes: map[string]api.Route{}, Dashboard: dashboard.Handler(),
 		MinRequestTimeout:   config.MinRequestTimeout,
 		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
 		PingInterval:        config.PingInterval,
@@ -119,8 +119,10 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
 	p.registry.DialWebhooksWith(p.config.Dial)
 	s.cleanups = append(s.cleanups, p.registry.Close)
+	s.run(ctx, p.registry.Run)
 	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
-	return nil
+	_, err = p.registry.Definitions(ctx) // the controllers must find them in the catalog
+	return err
 }
 
 func (s *Server) listen(ctx context.Context, p *parts) error {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
 )
 
 // Follower is for a copy of one resource that must never trail an acknowledged write. The writer tells it where in
@@ -78,7 +80,16 @@ func (f *Follower) IsBehind() bool { return f.isBehind.Load() }
 // Load visits every object as of one revision, from which CatchUp then goes on.
 // One goroutine at a time may call the two.
 func (f *Follower) Load(ctx context.Context, visit func(*Record) error) error {
-	query := ListQuery{Selection: Selection{Resource: f.resource, AllNamespaces: true}, MaxBytes: exportPageBytes}
+	return f.load(ctx, ListQuery{}, visit)
+}
+
+// LoadAttributes is Load without the bodies, and with the labels and fields.
+func (f *Follower) LoadAttributes(ctx context.Context, visit func(*Record) error) error {
+	return f.load(ctx, ListQuery{OmitBodies: true, Selection: Selection{Fields: fields.Everything()}}, visit)
+}
+
+func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record) error) error {
+	query.Resource, query.AllNamespaces, query.MaxBytes = f.resource, true, exportPageBytes
 	for {
 		page, err := f.store.List(ctx, query)
 		for i := 0; i < len(page.Records) && err == nil; i++ {

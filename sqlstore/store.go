@@ -21,6 +21,7 @@ var (
 	ErrNotFound  = errors.New("no such key")
 	ErrConflict  = errors.New("the key is not at the expected revision")
 	ErrGuard     = errors.New("the guarding key is not at the expected revision")
+	ErrRedefined = errors.New("the defining key is not at the expected revision")
 	ErrTaken     = errors.New("another key has an exclusive tag of the record")
 	ErrNoRoom    = errors.New("there is no room for the write")
 	ErrCompacted = errors.New("the revision has been compacted")

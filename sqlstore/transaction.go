@@ -41,7 +41,7 @@ func (db session) lookUp(key Key) (row latestRow, err error) {
 
 // checkGuard may have to ask the disk from a transaction in memory. The guard can then change before that commits,
 // but whoever learns of the change reads the memory only after the commit, since it has just one connection.
-func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard) (err error) {
+func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard, unmet error) (err error) {
 	if guard.Revision == 0 || guard == tx.held {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard) (e
 		return err
 	}
 	if row.liveRevision() != guard.Revision {
-		return ErrGuard
+		return unmet
 	}
 	tx.held = guard
 	return nil

@@ -32,6 +32,8 @@ type Write struct {
 	Record Record
 	// Guard, if it has a revision, is another key that must still be at that revision. It is not one in memory.
 	Guard Guard
+	// Definition is a second such key. If that has moved on, the error is ErrRedefined.
+	Definition Guard
 	// TowardsDelete marks an update that is a step in deleting the object, and so is taken even when room is short.
 	TowardsDelete bool
 }
@@ -51,7 +53,7 @@ type pendingWrite struct {
 	done     chan struct{}
 }
 
-// Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard, ErrTaken or ErrNoRoom.
+// Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard, ErrRedefined, ErrTaken or ErrNoRoom.
 // If ctx ends first, the write may still be committed.
 func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
 	return s.For(write.Record.Resource).commit(ctx, write)
@@ -161,14 +163,17 @@ func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingW
 		}
 	}
 	for _, pending := range batch {
-		if pending.err = s.checkGuard(ctx, tx, pending.Guard); pending.err == nil {
+		if pending.err = s.checkGuard(ctx, tx, pending.Guard, ErrGuard); pending.err == nil {
+			pending.err = s.checkGuard(ctx, tx, pending.Definition, ErrRedefined)
+		}
+		if pending.err == nil {
 			pending.err = s.admit(tx, &pending.Write)
 		}
 		if pending.revision = 0; pending.err == nil {
 			pending.revision, pending.err = tx.apply(pending)
 		}
 		if err := pending.err; err != nil &&
-			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
+			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrRedefined) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
 			return err
 		}
 	}

@@ -17,7 +17,9 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a directory for pictures of the dashboard")
 
-func timeAgo(elapsed time.Duration) string { return time.Now().Add(-elapsed).UTC().Format(time.RFC3339) }
+func timeAgo(elapsed time.Duration) string {
+	return time.Now().Add(-elapsed).UTC().Format(time.RFC3339)
+}
 
 func readiness(status, message string, since time.Duration) string {
 	return fmt.Sprintf(`"conditions":[{"type":"Ready","status":%q,"message":%q,"lastTransitionTime":%q}]`, status, message, timeAgo(since))

@@ -1,6 +1,8 @@
 package autoscaling
 
 import (
+	"cmp"
+
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -42,7 +44,7 @@ func ScaleOf(obj define.Object, counts define.Scale) *autoscalingv1.Scale {
 		Status: autoscalingv1.ScaleStatus{Replicas: counts.Actual},
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(counts.Selector); err == nil { // a stored one is valid
-		scale.Status.Selector = selector.String()
+		scale.Status.Selector = cmp.Or(counts.SelectorText, selector.String())
 	}
 	return scale
 }

@@ -82,6 +82,8 @@ type Resource[T Object] struct {
 	Subresources []Subresource[T]
 	// Scale, if set, gives the resource a scale subresource.
 	Scale func(obj T) Scale
+	// ReplicasAt is the path of what that sets. The default is spec.replicas.
+	ReplicasAt []string
 	// PodTemplate, if set, has the pods that an object would make checked for pod security. It may return nil.
 	PodTemplate func(obj T) *corev1.PodTemplateSpec
 	// Claims names what no two objects may hold at once, such as an address. The commit enforces that.
@@ -135,6 +137,9 @@ type Scale struct {
 	Wanted   *int32
 	Actual   int32
 	Selector *metav1.LabelSelector
+	// These two are for an object whose fields are in maps.
+	Set          func(wanted int32) error
+	SelectorText string
 }
 
 // AnyPathSegment is the loosest rule for names: whatever fits in one segment of a URL path.

@@ -33,7 +33,10 @@ func (r Resource[T]) Erase() *Erased {
 		erased.ValidName = apivalidation.NameIsDNSSubdomain
 	}
 	if r.Scale != nil {
-		erased.Scale = eraseQuery(r.Scale)
+		erased.Scale, erased.ReplicasAt = eraseQuery(r.Scale), r.ReplicasAt
+		if r.ReplicasAt == nil {
+			erased.ReplicasAt = []string{"spec", "replicas"}
+		}
 	}
 	if r.PodTemplate != nil {
 		erased.PodTemplate = eraseQuery(r.PodTemplate)

@@ -115,9 +115,11 @@ func (c *call) servedVerb() string {
 	return verb
 }
 
-func (c *call) locate(catalog *resources.Catalog) error {
-	r := catalog.Lookup(c.name)
+func (c *call) locate(registry *resources.Registry) error {
+	r, err := registry.Resolve(c.context(), c.name)
 	switch c.Resource = r; {
+	case err != nil:
+		return err
 	case r == nil, c.isMalformed, r.Verbs(c.Subresource) == nil, len(c.rest) > 0 && !r.TakesPath(c.Subresource):
 		return noSuchRoute()
 	case !r.Namespaced && c.Namespace != "", r.Namespaced && c.Namespace == "" && c.Name != "":

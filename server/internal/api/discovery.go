@@ -20,17 +20,20 @@ import (
 
 // serveDescription serves the routes that describe the API: the index, discovery and OpenAPI.
 func (h *Handler) serveDescription(x *exchange, parts []string) error {
-	if err := x.enter(h.reads); err != nil {
+	catalog, err := h.Registry.Settled(x.context())
+	if err == nil {
+		err = x.enter(h.reads)
+	}
+	if err != nil {
 		return err
 	}
-	var err error
 	switch parts[0] {
 	case "":
-		err = h.serveIndex(x)
+		err = serveIndex(x, catalog)
 	case "api", "apis":
-		err = h.serveDiscovery(x, parts)
+		err = serveDiscovery(x, catalog, parts)
 	case "openapi":
-		err = h.serveOpenAPI(x, strings.Join(parts[1:], "/"))
+		err = h.serveOpenAPI(x, catalog, strings.Join(parts[1:], "/"))
 	default:
 		err = noSuchRoute()
 	}
@@ -49,9 +52,9 @@ func (h *Handler) serveDescription(x *exchange, parts []string) error {
 	return nil
 }
 
-func (h *Handler) serveIndex(x *exchange) error {
+func serveIndex(x *exchange, catalog *resources.Catalog) error {
 	index := metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version", "/watch"}}
-	for _, version := range h.Catalog.GroupVersions() {
+	for _, version := range catalog.GroupVersions() {
 		index.Paths = append(index.Paths, "/"+openapi.Path(version))
 	}
 	slices.Sort(index.Paths)
@@ -60,8 +63,8 @@ func (h *Handler) serveIndex(x *exchange) error {
 	return err
 }
 
-func (h *Handler) serveOpenAPI(x *exchange, path string) error {
-	document, contentType := h.openAPI.Lookup(path, x.request.Header.Get("Accept"))
+func (h *Handler) serveOpenAPI(x *exchange, catalog *resources.Catalog, path string) error {
+	document, contentType := h.openAPI.Lookup(catalog, path, x.request.Header.Get("Accept"))
 	if document == nil {
 		return noSuchRoute()
 	}
@@ -73,7 +76,7 @@ func (h *Handler) serveOpenAPI(x *exchange, path string) error {
 	return err
 }
 
-func (h *Handler) serveDiscovery(x *exchange, parts []string) error {
+func serveDiscovery(x *exchange, catalog *resources.Catalog, parts []string) error {
 	var offer wire.Offer
 	if len(parts) == 1 {
 		offer.Views = []wire.View{wire.Discovery}
@@ -82,13 +85,13 @@ func (h *Handler) serveDiscovery(x *exchange, parts []string) error {
 		return err
 	}
 	isCore := parts[0] == "api"
-	groups := slices.DeleteFunc(apiGroups(h.Catalog), func(g metav1.APIGroup) bool {
+	groups := slices.DeleteFunc(apiGroups(catalog), func(g metav1.APIGroup) bool {
 		return (g.Name == "") != isCore || !isCore && len(parts) > 1 && g.Name != parts[1]
 	})
 	var value runtime.Object
 	switch {
 	case x.format.View == wire.Discovery:
-		value = aggregate(h.Catalog, groups)
+		value = aggregate(catalog, groups)
 	case isCore && len(parts) == 1:
 		value = &metav1.APIVersions{
 			TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, Versions: []string{"v1"},
@@ -102,7 +105,7 @@ func (h *Handler) serveDiscovery(x *exchange, parts []string) error {
 		groups[0].TypeMeta = metav1.TypeMeta{Kind: "APIGroup", APIVersion: "v1"}
 		value = &groups[0]
 	default:
-		list := apiResources(h.Catalog, schema.GroupVersion{Group: groups[0].Name, Version: parts[len(parts)-1]})
+		list := apiResources(catalog, schema.GroupVersion{Group: groups[0].Name, Version: parts[len(parts)-1]})
 		if value = list; len(list.APIResources) == 0 {
 			return noSuchRoute()
 		}
@@ -128,7 +131,7 @@ func apiResources(catalog *resources.Catalog, version schema.GroupVersion) *meta
 	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{Kind: "APIResourceList", APIVersion: "v1"}, GroupVersion: version.String()}
 	for _, r := range catalog.In(version) {
 		list.APIResources = append(list.APIResources, metav1.APIResource{
-			Name: r.Plural, SingularName: strings.ToLower(r.Kind), Namespaced: r.Namespaced, Kind: r.Kind,
+			Name: r.Plural, SingularName: r.Singular, Namespaced: r.Namespaced, Kind: r.Kind,
 			Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
 		})
 		for _, sub := range r.Subresources {
@@ -170,7 +173,7 @@ func aggregate(catalog *resources.Catalog, groups []metav1.APIGroup) *discoveryv
 
 func aggregatedResource(r *resources.Resource) discoveryv2.APIResourceDiscovery {
 	resource := discoveryv2.APIResourceDiscovery{
-		Resource: r.Plural, SingularResource: strings.ToLower(r.Kind), ResponseKind: kindOf(r, ""), Scope: discoveryv2.ScopeCluster,
+		Resource: r.Plural, SingularResource: r.Singular, ResponseKind: kindOf(r, ""), Scope: discoveryv2.ScopeCluster,
 		Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
 	}
 	if r.Namespaced {

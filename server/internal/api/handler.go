@@ -30,7 +30,6 @@ import (
 
 // Options are a Handler's parts and limits. All are required.
 type Options struct {
-	Catalog  *resources.Catalog
 	Registry *resources.Registry
 	Store    *sqlstore.Store
 	Hub      *watchhub.Hub
@@ -67,7 +66,7 @@ type Route struct {
 type Handler struct {
 	Options
 	replies              *wire.Replies
-	openAPI              *openapi.Documents
+	openAPI              openapi.Documents
 	watches, connections *streamSet
 	upgrader             websocket.Upgrader
 	paging               atomic.Int64 // the lists in flight
@@ -85,7 +84,6 @@ func New(options Options) *Handler {
 		Options:     options,
 		started:     time.Now(),
 		replies:     wire.NewReplies(options.StallTimeout),
-		openAPI:     openapi.New(options.Catalog),
 		watches:     newStreamSet("watches", options.MaxWatches),
 		connections: newStreamSet("proxied connections", maxConnections),
 		compressors: make(chan struct{}, maxCompressors),

@@ -75,7 +75,7 @@ func serveRoute(x *exchange, route Route) error {
 
 func (h *Handler) serveResource(c *call) error {
 	x := c.exchange
-	if err := c.locate(h.Catalog); err != nil {
+	if err := c.locate(h.Registry); err != nil {
 		return err
 	}
 	// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -74,7 +72,7 @@ func (m *multiplex) callTo(path string) (*call, error) {
 	if err := h.Access.Authorize(c.context(), c.caller.User, &c.right); err != nil {
 		return nil, err
 	}
-	if err := c.locate(h.Catalog); err != nil {
+	if err := c.locate(h.Registry); err != nil {
 		return nil, err
 	}
 	if !slices.Contains(c.Resource.Verbs(""), "watch") {
@@ -98,7 +96,7 @@ func (s *subscription) takeTurn() error {
 		return err
 	}
 	s.close()
-	if err == nil && errors.Is(s.watch.ctx.Err(), context.DeadlineExceeded) {
+	if err == nil && !s.watch.hasFailed && s.carrier.own.ctx.Err() == nil {
 		return s.batch(1, func() error { return s.send([]byte(`{"type":"END"}` + "\n")) })
 	}
 	return err
@@ -130,7 +128,7 @@ func (s *subscription) sendShared(encoder wire.EventEncoder, event *watchhub.Eve
 }
 
 func (s *subscription) send(encoded []byte) error {
-	if s.watch.refusal != nil { // this is the ERROR, after which the client may use the id again at once
+	if s.watch.hasFailed { // this is the ERROR, after which the client may use the id again at once
 		s.freeID()
 	}
 	if s.isStopped.Load() {

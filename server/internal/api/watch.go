@@ -32,8 +32,9 @@ type watchStream struct {
 	encoder   wire.EventEncoder
 	bookmarks bool
 	// At first exactly one of these is set: a version that cannot be served is reported inside the stream.
-	watcher *watchhub.Watcher
-	refusal error
+	watcher   *watchhub.Watcher
+	refusal   error
+	hasFailed bool // once its ERROR is due
 }
 
 // carriage is how a watch travels.
@@ -86,6 +87,11 @@ func (h *Handler) openWatch(c *call, via carriage) (*watchStream, error) {
 	s.encoder.Indent = false
 	if err := s.begin(via.parent, h, via.timeout); err != nil {
 		return nil, err
+	}
+	if lifetime := c.Resource.Lifetime(); lifetime != nil {
+		// The deletes of a definition's objects come just before its own, and are worth the wait.
+		stop := context.AfterFunc(lifetime, func() { time.AfterFunc(time.Second, s.cancel) })
+		context.AfterFunc(s.ctx, func() { stop() })
 	}
 
 	request := watchhub.Request{
@@ -143,6 +149,7 @@ func (s *watchStream) step(sink eventSink) (isOver bool, err error) {
 	} else if s.watcher != nil && s.ctx.Err() != nil {
 		return true, sink.batch(1, func() error { return s.sendLastBookmark(sink) })
 	}
+	s.hasFailed = true
 	encoded, err := s.encoder.Failure(s.handler.statusOf(s.refusal))
 	if err != nil {
 		return true, err

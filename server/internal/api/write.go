@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,11 @@ func (h *Handler) serveWrite(c *call) error {
 	}
 	c.Warden = h.Access.Warden(c.caller.User, &c.right)
 	result, err := h.write(c, body)
+	for apierrors.IsConflict(err) && c.Resource.Lifetime() != nil && c.Resource.Lifetime().Err() != nil { // its definition changed under it
+		if err = c.locate(h.Registry); err == nil {
+			result, err = h.write(c, body)
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func TestOnlyAGoodPairReplacesTheLast(t *testing.T) {
 			t.Helper()
 			for range 3 {
 				time.Sleep(rereadInterval)
-				if !pair.Certificate().Leaf.Equal(must(parseChain(want))) {
+				if !pair.Certificate().Leaf.Equal(must(parseChain(want))[0]) {
 					t.Fatalf("%s: the wrong certificate is served", what)
 				}
 			}

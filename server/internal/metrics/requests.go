@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -19,29 +20,27 @@ func verbs() []string {
 // Target is what a request is counted under. It holds none of a client's text, so the labels are bounded.
 // The zero value is for whatever is no call to a resource.
 type Target struct {
-	resource    *resources.Resource
-	subresource uint8 // its position among the resource's, from 1
-	verb        uint8 // its position among the verbs
+	names unique.Handle[names]
+	verb  uint8 // its position among the verbs
 }
 
-// TargetOf returns the target of a call to a resource.
+// names holds no Resource, since that of a definition which has gone would then stay in memory.
+type names struct{ group, resource, subresource string }
+
+// TargetOf returns the target of a call to a resource, and a subresource that it has.
 func TargetOf(resource *resources.Resource, subresource, verb string) Target {
 	return Target{
-		resource:    resource,
-		subresource: uint8(slices.Index(resource.Subresources, subresource) + 1),
-		verb:        uint8(max(0, slices.Index(verbs(), verb))),
+		names: unique.Make(names{resource.GroupVersion.Group, resource.Plural, subresource}),
+		verb:  uint8(max(0, slices.Index(verbs(), verb))),
 	}
 }
 
 func (t Target) labels() []string {
-	var group, resource, subresource string
-	if t.resource != nil {
-		group, resource = t.resource.GroupVersion.Group, t.resource.Plural
+	var n names
+	if t.names != (unique.Handle[names]{}) {
+		n = t.names.Value()
 	}
-	if t.subresource > 0 {
-		subresource = t.resource.Subresources[t.subresource-1]
-	}
-	return []string{verbs()[t.verb], group, resource, subresource}
+	return []string{verbs()[t.verb], n.group, n.resource, n.subresource}
 }
 
 // Requests counts and times requests. It resolves labels once for each outcome, and from then on allocates nothing.
@@ -55,10 +54,9 @@ type Requests struct {
 
 // outcome has no padding inside it, so that it is hashed in one go.
 type outcome struct {
-	resource    *resources.Resource
-	subresource uint8
-	verb        uint8
-	code        uint16
+	names unique.Handle[names]
+	verb  uint16
+	code  uint16
 }
 
 type series struct {
@@ -81,7 +79,7 @@ func newRequests() *Requests {
 
 // Observe records a request that has been answered.
 func (r *Requests) Observe(target Target, code int, took time.Duration) {
-	key := outcome{target.resource, target.subresource, target.verb, uint16(code)}
+	key := outcome{target.names, uint16(target.verb), uint16(code)}
 	r.mu.RLock()
 	s, isKnown := r.series[key]
 	r.mu.RUnlock()

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -27,9 +28,17 @@ const (
 // Document returns a document's content.
 type Document func() ([]byte, error)
 
-// Documents are the documents of one catalog. Each is built on first use and kept compressed.
+// Documents are those of a catalog. Each is built on first use, and kept compressed while its resources stay. The zero value is ready.
 type Documents struct {
-	byPath map[string]map[string]Document // then by media type
+	mu      sync.Mutex
+	catalog *resources.Catalog
+	byPath  map[string]description
+}
+
+// description is one document in each of its media types.
+type description struct {
+	of    []*resources.Resource
+	forms map[string]Document
 }
 
 // Path returns where a group version is served, without the leading slash.
@@ -40,34 +49,38 @@ func Path(version schema.GroupVersion) string {
 	return "apis/" + version.String()
 }
 
-// New returns the documents of a catalog.
-func New(catalog *resources.Catalog) *Documents {
+func (d *Documents) follow(catalog *resources.Catalog) {
 	type link struct {
 		URL string `json:"serverRelativeURL"`
 	}
-	index := map[string]link{}
-	d := &Documents{byPath: map[string]map[string]Document{
-		"v2": {
-			runtime.ContentTypeJSON: kept(func() ([]byte, error) { return v2JSON(catalog.Listed()) }),
-			protobufV2:              kept(func() ([]byte, error) { return v2Protobuf(catalog.Listed()) }),
-		},
-		"v3": {
-			runtime.ContentTypeJSON: func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) },
-		},
-	}}
-	for _, version := range catalog.GroupVersions() {
-		index[Path(version)] = link{"/openapi/v3/" + Path(version)}
-		d.byPath["v3/"+Path(version)] = map[string]Document{
-			runtime.ContentTypeJSON: kept(func() ([]byte, error) { return v3JSON(catalog.In(version)) }),
-			protobufV3:              kept(func() ([]byte, error) { return v3Protobuf(catalog.In(version)) }),
+	type builder func([]*resources.Resource) ([]byte, error)
+	index, before := map[string]link{}, d.byPath
+	describe := func(path string, served []*resources.Resource, asJSON, asProtobuf builder, protobufType string) {
+		if d.byPath[path] = before[path]; !slices.Equal(before[path].of, served) {
+			d.byPath[path] = description{served, map[string]Document{
+				runtime.ContentTypeJSON: kept(func() ([]byte, error) { return asJSON(served) }),
+				protobufType:            kept(func() ([]byte, error) { return asProtobuf(served) }),
+			}}
 		}
 	}
-	return d
+	d.catalog, d.byPath = catalog, map[string]description{"v3": {forms: map[string]Document{
+		runtime.ContentTypeJSON: func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) },
+	}}}
+	describe("v2", catalog.Listed(), v2JSON, v2Protobuf, protobufV2)
+	for _, version := range catalog.GroupVersions() {
+		index[Path(version)] = link{"/openapi/v3/" + Path(version)}
+		describe("v3/"+Path(version), catalog.In(version), v3JSON, v3Protobuf, protobufV3)
+	}
 }
 
 // Lookup returns the document at a path under /openapi/, or nil. Its content type is "" if none is acceptable.
-func (d *Documents) Lookup(path, accept string) (document Document, contentType string) {
-	forms := d.byPath[path]
+func (d *Documents) Lookup(snapshot *resources.Catalog, path, accept string) (document Document, contentType string) {
+	d.mu.Lock()
+	if d.catalog != snapshot {
+		d.follow(snapshot)
+	}
+	forms := d.byPath[path].forms
+	d.mu.Unlock()
 	if accept == "" {
 		accept = "*/*"
 	}

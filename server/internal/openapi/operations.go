@@ -107,7 +107,7 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 	case "get":
 		idVerb, does = "read", "Reads one "+r.Kind
 	case "list":
-		op.reply, op.parameters, does = r.SchemaName()+"List", watchParameters(), "Lists or watches "+r.Plural
+		op.reply, op.parameters, does = r.ListSchemaName(), watchParameters(), "Lists or watches "+r.Plural
 	case "watch", "watch-all":
 		op.reply, op.parameters = metav1.WatchEvent{}.OpenAPIModelName(), watchParameters()
 		op.produces, does = streams, "Watches one "+r.Kind
@@ -123,6 +123,9 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 		op.parameters = []parameter{query("force", "boolean", "Makes an apply take over the fields that it conflicts on.")}
 		op.consumes = []string{
 			string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType),
+		}
+		if form.IsCustom() {
+			op.consumes = slices.Delete(op.consumes, 2, 3)
 		}
 	case "delete":
 		op.method, op.parameters, does = "delete", deleteParameters(), "Deletes one "+r.Kind
@@ -165,7 +168,7 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 func (op *operation) name(r *resources.Resource, idVerb, idSuffix string) {
 	group := "core"
 	if r.GroupVersion.Group != "" {
-		words := strings.Split(strings.TrimSuffix(r.GroupVersion.Group, ".k8s.io"), ".")
+		words := strings.FieldsFunc(strings.TrimSuffix(r.GroupVersion.Group, ".k8s.io"), func(r rune) bool { return r == '.' || r == '-' })
 		group = words[0]
 		for _, word := range words[1:] {
 			group += capitalize(word)

@@ -29,7 +29,7 @@ func (e Encoder) listHead() (head listHead, itemsField string) {
 	head.Kind, head.APIVersion = string(e.View), e.ViewVersion
 	switch e.View {
 	case Itself:
-		head.Kind, head.APIVersion = e.Form.Kind+"List", e.Form.GroupVersion.String()
+		head.Kind, head.APIVersion = e.Form.ListKind, e.Form.GroupVersion.String()
 	case Table:
 		head.Columns = e.Form.Columns()
 		return head, "rows"

@@ -1,0 +1,118 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coracle/coracle/resources/internal/custom"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Each version of a custom resource has rules of its own. So a write stays in its version
+// all through the pipeline, and is converted only to be stored.
+
+// mounted is one generation of a definition, while it is served.
+type mounted struct {
+	*custom.Definition
+	versions []*Resource
+	// state is the definition's newest summary, which can change within a generation.
+	state    atomic.Pointer[summary]
+	lifetime context.Context
+	retire   context.CancelFunc
+}
+
+func (r *Registry) mount(s *summary) *mounted {
+	around := custom.Surroundings{Cache: &r.definitions.cache, Read: r.readDefinition, Call: r.callWebhook}
+	m := &mounted{Definition: custom.NewDefinition(s.CustomResourceDefinition, s.revision, around)}
+	m.lifetime, m.retire = context.WithCancel(context.Background())
+	names := &s.Status.AcceptedNames
+	for _, version := range m.Versions {
+		resource := newResource(version.Resource())
+		resource.mounted, resource.custom, resource.Deprecation = m, version, version.Deprecation()
+		resource.Singular, resource.ListKind = names.Singular, names.ListKind
+		resource.schemaName, resource.listSchemaName = version.SchemaName(names.Kind), version.SchemaName(names.ListKind)
+		if maps.Copy(resource.selectable, version.Selectable()); !resource.Namespaced {
+			delete(resource.selectable, "metadata.namespace")
+		}
+		m.versions = append(m.versions, resource)
+	}
+	types := once(m, "types", func() (managedfields.TypeConverter, error) { return newTypeConverter(formsOf(m.versions)...) })
+	for _, resource := range m.versions {
+		resource.mount(class{}, classScheme{resource, m.versions}, types)
+	}
+	return m
+}
+
+func (r *Registry) readDefinition(ctx context.Context, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	obj, err := r.Read(ctx, &Request{Resource: r.catalog.Stored(storedDefinitions), Name: name})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	whole, _ := obj.(*apiextensionsv1.CustomResourceDefinition)
+	return whole, err
+}
+
+// once builds something on first use. What is built for a custom resource can be dropped again.
+func once[T any](m *mounted, name string, build func() (T, error)) func() (T, error) {
+	if m == nil {
+		return sync.OnceValues(build)
+	}
+	return func() (T, error) { return custom.Keep(m.Definition, name, build) }
+}
+
+// Lifetime ends when a custom resource's definition has changed or gone. It is nil for a built-in one.
+func (r *Resource) Lifetime() context.Context {
+	if r.mounted == nil {
+		return nil
+	}
+	return r.mounted.lifetime
+}
+
+// coerce prunes and defaults a custom object, and returns its unknown and repeated fields.
+func (f *Form) coerce(obj any) ([]error, error) {
+	if f.custom == nil {
+		return nil, nil
+	}
+	return f.custom.Coerce(obj.(*custom.Object))
+}
+
+func (req *Request) checkSchema(ctx context.Context, obj, old Object, found field.ErrorList) (field.ErrorList, error) {
+	if req.Resource.custom == nil {
+		return nil, nil
+	}
+	write := custom.Write{Object: obj.(*custom.Object), OnlyStatus: req.Subresource == "status", Warn: req.warn, Found: found}
+	write.Old, _ = old.(*custom.Object)
+	return req.Resource.custom.Validate(ctx, &write)
+}
+
+// commitCustom stores an object only under the generation whose rules it passed, and a new one only until its definition is deleted.
+func (r *Registry) commitCustom(ctx context.Context, req *Request, write sqlstore.Write) (int64, error) {
+	m := req.Resource.mounted
+	for {
+		state := m.state.Load()
+		switch {
+		case m.lifetime.Err() != nil:
+			return 0, m.Changed(write.Record.Name)
+		case write.Operation == sqlstore.Create && state.DeletionTimestamp != nil:
+			return 0, apierrors.NewForbidden(req.Resource.groupResource(), "", errors.New("the definition is being deleted, and takes no new objects"))
+		case req.DryRun:
+			return write.Record.Revision, nil
+		}
+		write.Definition = sqlstore.Guard{Key: sqlstore.Key{Resource: storedDefinitions, Name: state.Name}, Revision: state.revision}
+		revision, err := r.store.Commit(ctx, write)
+		if !errors.Is(err, sqlstore.ErrRedefined) {
+			return revision, err
+		}
+		if err := r.catchUp(ctx); err != nil {
+			return 0, err
+		}
+	}
+}

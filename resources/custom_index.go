@@ -1,0 +1,74 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/coracle/coracle/resources/internal/custom"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// keepIndexing writes again the objects that were stored before their definition had its present selectable fields.
+func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(resource.Lifetime(), stop)()
+	for pause := time.Second; ; pause = min(2*pause, 10*time.Minute) {
+		err := r.index(ctx, resource)
+		if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) { // the next generation takes over
+			return
+		}
+		if !errors.Is(err, sqlstore.ErrNoRoom) {
+			r.logger.Warn("some objects cannot be selected by their new fields yet", "resource", resource.storedAs, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *Registry) index(ctx context.Context, resource *Resource) error {
+	const workers = 16
+	query := sqlstore.ListQuery{Selection: resource.All(""), MaxRecords: 256, OmitBodies: true}
+	query.Fields = fields.OneTermNotEqualSelector(custom.IndexField, resource.mounted.Index())
+	for {
+		page, err := r.store.List(ctx, query)
+		if err != nil {
+			return err
+		}
+		var rewrites errgroup.Group
+		rewrites.SetLimit(workers)
+		for _, record := range page.Records {
+			rewrites.Go(func() error {
+				return r.rewrite(ctx, &Request{Resource: resource, Namespace: record.Namespace, Name: record.Name})
+			})
+		}
+		if err := rewrites.Wait(); err != nil || page.Next == "" {
+			return err
+		}
+		query.From = page.Next
+	}
+}
+
+// rewrite stores an object as a client would read it now.
+func (r *Registry) rewrite(ctx context.Context, req *Request) error {
+	_, err := r.retry(ctx, req, func(current *version) (Result, error) {
+		if !current.exists() {
+			return Result{}, nil
+		}
+		record, err := req.Resource.encode(current.stored)
+		if err == nil && record.Fields != current.record.Fields {
+			record.Revision = current.record.Revision
+			_, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
+		}
+		return Result{}, err
+	})
+	return err
+}

@@ -1,0 +1,109 @@
+package custom
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/resources/internal/webhook"
+)
+
+const conversionTimeout = 30 * time.Second
+
+func (d *Definition) convertsByWebhook() bool {
+	conversion := d.Summary.Spec.Conversion
+	return conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// Convert returns an object in another version. It leaves the object as it is, but may share its parts.
+func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err error) {
+	switch isEmpty := obj.Name == "" && len(obj.Content) == 0; {
+	case v == to:
+		return obj, nil
+	case v.Definition.convertsByWebhook() && !isEmpty:
+		if converted, err = v.askWebhook(obj, to); err != nil {
+			return nil, apierrors.NewInternalError(fmt.Errorf("the conversion webhook of %s failed: %w", v.Definition.Summary.Name, err))
+		}
+	default:
+		converted = obj.DeepCopyObject().(*Object)
+	}
+	converted.SetGroupVersionKind(to.Kind)
+	if s, err := to.structure(); err == nil {
+		converted.prune(s)
+	} else if !isChanged(err) { // a write is then refused in its commit
+		return nil, err
+	}
+	return converted, nil
+}
+
+func (v *Version) askWebhook(obj *Object, to *Version) (*Object, error) {
+	settings := v.Definition.Summary.Spec.Conversion.Webhook
+	// The two versions of a review differ only in name.
+	known := settings.ConversionReviewVersions[max(slices.IndexFunc(settings.ConversionReviewVersions, func(name string) bool { return name == "v1" || name == "v1beta1" }), 0)]
+	text, err := obj.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	asked := apiextensionsv1.ConversionReview{
+		TypeMeta: metav1.TypeMeta{Kind: "ConversionReview", APIVersion: apiextensionsv1.GroupName + "/" + known},
+		Request:  &apiextensionsv1.ConversionRequest{UID: uuid.NewUUID(), DesiredAPIVersion: to.Kind.GroupVersion().String(), Objects: []runtime.RawExtension{{Raw: text}}},
+	}
+	var answered apiextensionsv1.ConversionReview
+	// The result may be shared among watchers, so it is no one request's to cancel.
+	if err := v.Definition.Call(context.Background(), endpointOf(settings.ClientConfig), conversionTimeout, &asked, &answered); err != nil {
+		return nil, err
+	}
+	switch answer := answered.Response; {
+	case answer == nil || known == "v1" && (answer.UID != asked.Request.UID || answered.TypeMeta != asked.TypeMeta):
+		return nil, errors.New("its reply is no response to the ConversionReview that was sent")
+	case answer.Result.Status != metav1.StatusSuccess:
+		return nil, fmt.Errorf("it says %.1000q", answer.Result.Message)
+	case len(answer.ConvertedObjects) != 1:
+		return nil, fmt.Errorf("it returned %d objects for one", len(answer.ConvertedObjects))
+	}
+	return readConverted(answered.Response.ConvertedObjects[0].Raw, obj, to)
+}
+
+// readConverted takes of the webhook's metadata only the labels and annotations.
+func readConverted(text []byte, original *Object, to *Version) (*Object, error) {
+	converted := new(Object)
+	if err := errors.Join(document.CheckShape(text), json.Unmarshal(text, converted)); err != nil {
+		return nil, err
+	}
+	switch {
+	case converted.GroupVersionKind() != to.Kind:
+		return nil, fmt.Errorf("it returned kind %.100q of apiVersion %.300q", converted.Kind, converted.APIVersion)
+	case converted.Name != original.Name || converted.Namespace != original.Namespace || converted.UID != original.UID:
+		return nil, errors.New("it changed the name, the namespace or the uid")
+	}
+	labels, annotations, path := converted.Labels, converted.Annotations, field.NewPath("metadata")
+	converted.ObjectMeta, converted.sloppy = *original.DeepCopy(), nil
+	converted.Labels, converted.Annotations = labels, annotations
+	errs := append(metavalidation.ValidateLabels(labels, path.Child("labels")), apivalidation.ValidateAnnotations(annotations, path.Child("annotations"))...)
+	if len(errs) > 0 {
+		return nil, errs[0]
+	}
+	return converted, nil
+}
+
+func endpointOf(config *apiextensionsv1.WebhookClientConfig) webhook.Endpoint {
+	to := webhook.Endpoint{URL: ptr.Deref(config.URL, ""), CABundle: config.CABundle}
+	if s := config.Service; s != nil {
+		to.Service = &webhook.Service{Namespace: s.Namespace, Name: s.Name, Path: ptr.Deref(s.Path, ""), Port: ptr.Deref(s.Port, 443)}
+	}
+	return to
+}

@@ -1,0 +1,75 @@
+package custom
+
+import (
+	"bytes"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A stored body is as any other, and ends with the apiVersion that it was written in: objects keep that when the storage version moves on.
+
+// Encode returns the stored body of an object, which is in this version.
+func (v *Version) Encode(obj *Object) ([]byte, error) {
+	storage := v.Definition.Storage
+	converted, err := v.Convert(obj, storage)
+	if err != nil {
+		return nil, err
+	}
+	bare := *converted
+	bare.TypeMeta, bare.ResourceVersion = metav1.TypeMeta{}, ""
+	text, err := bare.members()
+	return append(text, storage.mark...), err
+}
+
+// verbatim returns a body without its mark, if nothing else keeps it from being this version's JSON.
+func (v *Version) verbatim(body []byte, revision int64) (members []byte, isVerbatim bool) {
+	d := v.Definition
+	isAlike := v == d.Storage || !d.convertsByWebhook() && v.schemaHash() == d.Storage.schemaHash()
+	members, isMarked := bytes.CutSuffix(body, []byte(d.Storage.mark))
+	return members, isAlike && isMarked && revision > d.since
+}
+
+// Members returns a stored object's JSON in this version, without its kind, its resourceVersion and its last brace.
+func (v *Version) Members(body []byte, revision int64) ([]byte, error) {
+	if members, isVerbatim := v.verbatim(body, revision); isVerbatim {
+		return members, nil
+	}
+	obj, err := v.Decode(body, revision)
+	if err != nil {
+		return nil, err
+	}
+	obj.TypeMeta = metav1.TypeMeta{}
+	return obj.members()
+}
+
+// Decode returns a stored object in this version, as the present schemas would have it.
+func (v *Version) Decode(body []byte, revision int64) (*Object, error) {
+	obj := new(Object)
+	if err := obj.UnmarshalJSON(body); err != nil {
+		return nil, err
+	}
+	if _, isVerbatim := v.verbatim(body, revision); isVerbatim {
+		obj.SetGroupVersionKind(v.Kind)
+		return obj, nil
+	}
+	written := v.Definition.version(obj.GroupVersionKind().Version)
+	switch {
+	case written == nil && v.Definition.convertsByWebhook():
+		return nil, apierrors.NewInternalError(fmt.Errorf("%q is stored as %s, which its definition no longer has", obj.Name, obj.APIVersion))
+	case written == nil:
+		written = v.Definition.Storage
+	}
+	obj.SetGroupVersionKind(written.Kind)
+	// The last events of a watch are sent after the definition has changed or gone. They go as they were stored.
+	if s, err := written.structure(); err == nil {
+		obj.prune(s)
+		obj.setDefaults(s)
+	} else if !isChanged(err) {
+		return nil, err
+	}
+	return written.Convert(obj, v)
+}
+
+func isChanged(err error) bool { return apierrors.IsConflict(err) }
