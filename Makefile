@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools/bin
 # `make vet` does more than the tests' own vetting, which would go through every dependency again.
 TEST := go test -vet=off
 
-.PHONY: build dist run test race vet vet-arm lint interop faults bench bench-scale generate
+.PHONY: build dist run test race vet vet-arm lint interop faults bench bench-scale bench-fleet generate
 
 build:
 	go build -ldflags '-s -w' -o bin/coracle .
@@ -55,6 +55,9 @@ bench: build
 
 bench-scale: build
 	go run ./scripts/bench -scale $(FLAGS)
+
+bench-fleet: build
+	go run ./scripts/bench -fleet $(FLAGS)
 
 generate:
 	go generate ./...

@@ -25,6 +25,7 @@ func main() {
 	flash := flag.Bool("flash", false, "measure the bytes written in a day instead")
 	duration := flag.Duration("duration", 3*time.Minute, "how long -flash measures; only a run of over 15m sees a compaction")
 	sockets := flag.Bool("sockets", false, "measure what compression and /watch cost instead")
+	fleet := flag.Bool("fleet", false, "measure what 1,000 simulated agents cost instead")
 	flag.Parse()
 	var err error
 	switch confined := !limit.IsZero(); {
@@ -34,6 +35,8 @@ func main() {
 		err = measureFlash(*binary, *duration)
 	case *sockets:
 		err = measureSockets(coracle(*binary), *rounds)
+	case *fleet:
+		err = measureFleet(coracle(*binary), *rounds)
 	case confined:
 		err = measureConfined(coracle(*binary), limit.Value(), *rounds)
 	default:

@@ -70,15 +70,20 @@ func TestABoardIsAdvertisedOnceItsNamespaceExists(t *testing.T) {
 	c.isRefused(http.StatusNotFound, mqttEndpoints)
 }
 
-func TestABoardWhoseNodeWentUnseenLeavesItsEndpointsAtTheStart(t *testing.T) {
+func TestAStartFinishesWhatAPowerCutLeftOfBoards(t *testing.T) {
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir()}
 	c := start(t, config)
 	// This is what a power cut just after the delete of a Node leaves.
 	c.create("/api/v1/namespaces/default/endpoints", `{"metadata":{"name":"mqtt","labels":{"coracle.internal/agents":"true"}},"subsets":[{"ports":[{"port":1}],
 		"addresses":[{"ip":"192.0.2.1","nodeName":"a","targetRef":{"kind":"Node","name":"a","uid":"1","fieldPath":"agent"}},{"ip":"192.0.2.99"}]}]}`)
+	// And this is what one leaves just after the removal of a mark.
+	uid := c.create(nodes, named("b")).Metadata.UID
+	c.tokenFor("b", fmt.Sprintf(`"user":"system:node:b","groups":["system:nodes"],"agent":{"nodeUID":%q}`, uid))
 	c.stop()
-	start(t, config).awaitAdvertised("=192.0.2.99:1")
+	c = start(t, config)
+	c.awaitAdvertised("=192.0.2.99:1")
+	c.awaitValue(nodes+"/b", "metadata.labels", fmt.Sprintf(`{"coracle.internal/agent":%q}`, uid))
 }
 
 func TestConcurrentArrivalsShareWritesOfTheirEndpoints(t *testing.T) {

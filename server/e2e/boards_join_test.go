@@ -79,6 +79,9 @@ func TestMakingAJoinTokenTakesTheRightsThatItGives(t *testing.T) {
 		c.grant(name, name, held...)
 		c.user(name).expect(want, http.MethodPost, namedTokens, tokenObject("made", "made", joinSpec(`{"advertise":["mqtt"]}`)))
 	}
+	c.grant("forger", "forger", rule("create", "coracle.internal", "tokens"), rights[0], rights[1])
+	c.user("forger").expect(http.StatusForbidden, http.MethodPost, namedTokens,
+		tokenObject("forged", "forged", `"user":"system:node:a","groups":["system:nodes"],"agent":{"nodeUID":"1","advertise":["mqtt"]}`))
 }
 
 func TestABadJoinLeavesNothingBehind(t *testing.T) {

@@ -91,7 +91,9 @@ func TestARestartLosesOnlyTheBoardsThatDoNotReturn(t *testing.T) {
 		agents = append(agents, inviter.enrol(name).reporting(serving(i+1, 1883)))
 		c.awaitReady(name, corev1.ConditionTrue)
 	}
-	c.awaitAdvertised("back=192.0.2.1:1883", "dead=192.0.2.2:1883", "revoked=192.0.2.3:1883")
+	c.remove(c.tokenPathOf("revoked"))
+	c.awaitReady("revoked", corev1.ConditionUnknown)
+	c.awaitAdvertised("back=192.0.2.1:1883", "dead=192.0.2.2:1883", "!revoked=192.0.2.3:1883")
 	c.create(nodes, strings.ReplaceAll(strings.Replace(string(c.read(nodes+"/dead").body), `"resourceVersion"`, `"ignored"`, 1), `"dead"`, `"copy"`))
 	untouched := map[string]string{}
 	for _, name := range []string{"back", "copy", "never-connected"} {
@@ -99,7 +101,7 @@ func TestARestartLosesOnlyTheBoardsThatDoNotReturn(t *testing.T) {
 	}
 	before := c.headRevision()
 	c.stop()
-	for _, a := range agents {
+	for _, a := range agents[:2] {
 		a.isClosedWith(websocket.CloseGoingAway)
 	}
 
@@ -107,9 +109,7 @@ func TestARestartLosesOnlyTheBoardsThatDoNotReturn(t *testing.T) {
 	c = start(t, config)
 	c.asBoard("back").reporting(serving(1, 1883)).outlasts(3) // the others get longer than that, as agents retry at their own pace
 	equal(t, "revision", c.headRevision(), before)
-	c.remove(c.tokenPathOf("revoked"))
 	c.awaitReady("dead", corev1.ConditionUnknown)
-	c.awaitReady("revoked", corev1.ConditionUnknown)
 	c.awaitAdvertised("back=192.0.2.1:1883", "!dead=192.0.2.2:1883", "!revoked=192.0.2.3:1883")
 	for name, version := range untouched {
 		c.has(nodes+"/"+name, "metadata.resourceVersion", version)

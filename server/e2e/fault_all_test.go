@@ -37,6 +37,7 @@ func TestFaults(t *testing.T) {
 		"full whatever is freed":          b.testFilledByGreedyNeighbour,
 		"full with the reserve spent":     b.testFullWithoutReserve,
 		"stall of the file system":        b.testFrozenFileSystem,
+		"stall and pause under a fleet":   b.testFleetInAStall,
 		"stall of the device":             b.testStalledDevice,
 		"stall of the device, often":      b.testStutteringDevice,
 		"stall at 20 writes a second":     b.testSlowDevice,

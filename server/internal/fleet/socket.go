@@ -50,6 +50,7 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 	}
 	return func(conn *websocket.Conn) {
 		k := &socket{fleet: f, conn: conn, allowed: allowed}
+		conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
 		k.send(notice{PingSeconds: f.pingEvery.Seconds()})
 		if !f.attach(k, name) {
 			k.close(websocket.CloseGoingAway, "the server is stopping")
