@@ -46,8 +46,13 @@ func TestANamedTokenHasItsOwnRoleAndOnlyItsHashIsKept(t *testing.T) {
 	c = start(t, server.Config{DataDir: dir})
 	c.withToken(token).read(shop)
 
+	orphan := c.tokenFor("orphan", `"user":"bob","role":{"kind":"ClusterRole","name":"view","namespace":"shop"}`)
+	c.patch(namedTokens+"/orphan", `{"metadata":{"ownerReferences":null}}`)
+	orphan.read(shop)
 	c.remove("/api/v1/namespaces/shop")
 	c.awaitCode(http.StatusNotFound, namedTokens+"/reader")
+	c.create("/api/v1/namespaces", named("shop"))
+	orphan.isRefused(http.StatusForbidden, shop)
 }
 
 func TestAChangeOfRightsHoldsFromTheNextRequest(t *testing.T) {
@@ -141,6 +146,9 @@ func TestAnAccountTokenRestsOnItsAccountAndItsObject(t *testing.T) {
 	equal(t, "audiences", review(foreign, `["x","vault"]`), `["vault"]`)
 	equal(t, "audiences", review(foreign, `[]`)+review(token, `["vault"]`), "")
 
+	refusal := c.expect(http.StatusBadRequest, http.MethodPost, "/apis/authentication.k8s.io/v1/tokenreviews", "spec: {token: !!int canary}", headerForms()["yaml"])
+	equal(t, "the error quotes the token", bytes.Contains(refusal.body, []byte("canary")), false)
+
 	c.withToken(token).read("/api")
 	c.patch(accounts+"/app", `{"metadata":{"finalizers":["example.test/hold"]}}`)
 	c.remove(accounts + "/app")
@@ -162,10 +170,14 @@ func TestClientCertificates(t *testing.T) {
 	}
 	c.withCertificate(own.certify("bob", "system:masters")).read(nodes)
 
+	distant := intermediate
+	for i := range 3 {
+		distant = signer{distant.issue(&x509.Certificate{Subject: pkix.Name{CommonName: fmt.Sprint("twig ", i)}, IsCA: true})}
+	}
 	masters := pkix.Name{CommonName: "bob", Organization: []string{"system:masters"}}
 	for _, wrong := range []tls.Certificate{
 		newSigner().certify("bob", "system:masters"), own.certify("", "system:masters"),
-		signer{own.certify("ann")}.certify("bob", "system:masters"),
+		signer{own.certify("ann")}.certify("bob", "system:masters"), distant.certify("bob", "system:masters"),
 		own.issue(&x509.Certificate{Subject: masters, NotAfter: time.Now().Add(-time.Minute)}),
 		own.issue(&x509.Certificate{Subject: masters, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}),
 	} {
@@ -195,6 +207,7 @@ func TestAFullDatabaseStillTakesRevocations(t *testing.T) {
 	}
 	c.create(revocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
 	c.remove(namedTokens + "/ann")
+	c.expect(http.StatusOK, http.MethodPatch, clusterRoles+"/system:aggregate-to-view", `[{"op":"remove","path":"/rules/0/verbs/0"}]`, headerForms()["json"])
 	for _, caller := range callers {
 		caller.isRefused(http.StatusUnauthorized, "/api")
 	}

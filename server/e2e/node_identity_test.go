@@ -41,6 +41,7 @@ func TestANodeWritesOnlyWhatIsItsOwn(t *testing.T) {
 		{refused, "PATCH", nodes + "/n1/status", label("node-restriction.kubernetes.io/pci")},
 		{refused, "PATCH", nodes + "/n1", `{"spec":{"taints":null}}`},
 		{refused, "PATCH", nodes + "/n1", `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":"x","uid":"x"}]}}`},
+		{refused, "PATCH", nodes + "/n1", `{"metadata":{"finalizers":["example.test/stay"]}}`},
 		{refused, "PATCH", nodes + "/n2/status", running},
 		{refused, "PATCH", "/api/v1/minions/n2", "{}"},
 		{refused, "DELETE", nodes + "/n1", ""},

@@ -111,6 +111,20 @@ func TestARevokedWatchIsCutOffIfItsClientDoesNotRead(t *testing.T) {
 	})
 }
 
+func TestNoUserCanTakeEveryWatch(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{MaxWatches: 16})
+	c.create(roleBindings, `{"metadata":{"name":"all"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
+	for i, share := range []int{8, 7} {
+		user := c.user(fmt.Sprint("user", i))
+		for range share {
+			user.watchHTTP(configMaps + "?watch=true")
+		}
+		user.isRefused(http.StatusTooManyRequests, configMaps+"?watch=true")
+	}
+	c.watchHTTP(configMaps + "?watch=true")
+}
+
 // proxied starts a server with a Service web that leads to a backend.
 func proxied(t *testing.T, config server.Config, handler http.HandlerFunc) *cluster {
 	target := httptest.NewServer(handler)

@@ -40,7 +40,9 @@ func Tokens() *define.Erased {
 		Subresources: []define.Subresource[T]{{Name: "status", Update: define.Update[T]{
 			Keeps: []string{"spec"},
 			Prepare: func(token, old T) { // a life can be cut short, but never made longer
-				token.Status = TokenStatus{ExpiresAtUptime: old.Status.ExpiresAtUptime, Expired: token.Status.Expired || old.Status.Expired}
+				isExpired := token.Status.Expired || old.Status.Expired
+				token.Status = old.Status
+				token.Status.Expired = isExpired
 			},
 		}}},
 		Claims: func(token T) []string { return []string{hashClaim(token)} },
@@ -62,9 +64,6 @@ func hashClaim(token *Token) string { return "token/" + token.Spec.SHA256 }
 
 func admitToken(c define.Cluster, token, old *Token) error {
 	if old != nil {
-		if i := slices.IndexFunc(old.OwnerReferences, isNamespace); i >= 0 && !slices.ContainsFunc(token.OwnerReferences, isNamespace) {
-			token.OwnerReferences = append(token.OwnerReferences, old.OwnerReferences[i])
-		}
 		return nil
 	}
 	if token.Status = (TokenStatus{}); token.Spec.LifetimeSeconds > 0 {
@@ -79,11 +78,11 @@ func admitToken(c define.Cluster, token, old *Token) error {
 	if role == nil || role.Namespace == "" {
 		return nil
 	}
-	// As a RoleBinding does, it must go with its namespace, or it would open a later one of that name.
 	namespace, err := c.Get(corev1.Resource("namespaces"), "", role.Namespace)
 	if err != nil {
 		return err
 	}
+	token.Status.NamespaceUID = namespace.GetUID()
 	token.OwnerReferences = append(slices.DeleteFunc(token.OwnerReferences, isNamespace),
 		metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: role.Namespace, UID: namespace.GetUID()})
 	return nil

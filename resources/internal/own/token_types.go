@@ -74,6 +74,8 @@ type TokenStatus struct {
 	ExpiresAtUptime int64 `json:"expiresAtUptime,omitempty"`
 	// Whether that time has passed.
 	Expired bool `json:"expired,omitempty"`
+	// The UID of the role's namespace. The role does not hold in a later one of that name.
+	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
 }
 
 // TokenList is a list of Tokens.

@@ -53,7 +53,7 @@ func roles[T define.Object](traits define.Traits, rulesOf func(T) *[]rbacv1.Poli
 		PrepareCreate: dropEmptyRules,
 		Update: define.Update[T]{
 			Prepare:   func(role, _ T) { dropEmptyRules(role) },
-			Withdraws: func(role, old T) bool { return len(*rulesOf(role)) < len(*rulesOf(old)) },
+			Withdraws: func(role, old T) bool { return isNarrower(*rulesOf(role), *rulesOf(old)) },
 		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -106,4 +106,15 @@ func validateAggregation(rule *rbacv1.AggregationRule) field.ErrorList {
 		}
 	}
 	return errs.List()
+}
+
+// isNarrower goes by size, which is what matters on a full disk.
+func isNarrower(rules, old []rbacv1.PolicyRule) bool {
+	entries := func(rules []rbacv1.PolicyRule) (count int) {
+		for _, r := range rules {
+			count += len(r.Verbs) + len(r.APIGroups) + len(r.Resources) + len(r.ResourceNames) + len(r.NonResourceURLs)
+		}
+		return count
+	}
+	return len(rules) < len(old) || entries(rules) < entries(old)
 }

@@ -15,7 +15,7 @@ import (
 func TokenReviews() *define.Erased {
 	type T = *authenticationv1.TokenReview
 	return define.Resource[T]{
-		Traits: define.Traits{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenReview", Plural: "tokenreviews"},
+		Traits: define.Traits{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenReview", Plural: "tokenreviews", Confidential: true},
 		Vet: func(_ define.Cluster, review, _ T) error {
 			if review.Spec.Token == "" {
 				return apierrors.NewBadRequest("spec.token must hold the token to review")

@@ -47,14 +47,14 @@ type Control struct {
 	bindings, clusterBindings *mirror[*binding]
 	tokens                    *mirror[*namedToken]
 	revocations               *mirror[revocation]
-	accounts                  *mirror[instance]
+	accounts, namespaces      *mirror[instance]
 	// These change often, so they are copied only once a node, or a token that is bound to one of them, has called.
 	pods           *mirror[*podUse]
 	nodes, secrets *mirror[instance]
 
-	verified credentialCache
-	held     heldGrants
-	expiries expiries
+	verified, rejected credentialCache
+	held               heldGrants
+	expiries           expiries
 	// Each wakes a loop.
 	logChanged, rightsChanged signal
 }
@@ -63,7 +63,7 @@ type Control struct {
 func New(options Options) *Control {
 	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal()}
 	c.SetAdminToken(options.AdminToken)
-	c.expiries.due = newSignal()
+	c.expiries.due, c.held.judging = newSignal(), map[string]bool{}
 	c.roles = newMirror(c, "roles."+rbacv1.GroupName, decoded(rulesOfRole), nil)
 	c.clusterRoles = newMirror(c, "clusterroles."+rbacv1.GroupName, decoded(rulesOfClusterRole), nil)
 	c.bindings = newMirror(c, "rolebindings."+rbacv1.GroupName, decoded(readRoleBinding), (*binding).lookups)
@@ -71,6 +71,7 @@ func New(options Options) *Control {
 	c.tokens = newMirror(c, storedTokens, decoded(c.readToken), (*namedToken).lookups)
 	c.revocations = newMirror(c, "certificaterevocations.coracle.internal", decoded(readRevocation), revocation.lookups)
 	c.accounts = newMirror(c, "serviceaccounts", readInstance, nil)
+	c.namespaces = newMirror(c, "namespaces", readInstance, nil)
 	c.pods = newMirror(c, "pods", decoded(readPod), (*podUse).lookups)
 	c.nodes = newMirror(c, "nodes", readInstance, nil)
 	c.secrets = newMirror(c, "secrets", readInstance, nil)
@@ -84,11 +85,12 @@ func (c *Control) Run(ctx context.Context) error {
 	running.Go(func() { c.repeat(ctx, "checking the open streams", c.rightsChanged, c.sweep) })
 	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.expire) })
 	running.Wait()
+	c.held.judges.Wait()
 	return nil
 }
 
 func (c *Control) catchUp(ctx context.Context) (time.Duration, error) {
-	for _, m := range []follower{c.tokens, c.clusterBindings, c.clusterRoles, c.bindings, c.roles, c.accounts, c.revocations} {
+	for _, m := range []follower{c.tokens, c.clusterBindings, c.clusterRoles, c.bindings, c.roles, c.accounts, c.namespaces, c.revocations} {
 		if err := m.refresh(ctx); err != nil {
 			return 0, err
 		}

@@ -25,6 +25,8 @@ type namedToken struct {
 	// isSpent is set once the token is marked as expired, or is being deleted.
 	isSpent bool
 	role    *binding // may be nil
+	// namespace is the one that the role was given in, and no later one of its name.
+	namespace instance
 }
 
 func (c *Control) readToken(token *resources.Token) *namedToken {
@@ -41,6 +43,7 @@ func (c *Control) readToken(token *resources.Token) *namedToken {
 			return now != nil && now.uid == t.uid && !now.isSpent, err
 		},
 	}
+	t.namespace = instance(token.Status.NamespaceUID)
 	c.readFleetToken(t, spec)
 	if t.role = roleOfToken(token); t.isMortal() {
 		c.expiries.due.send()
@@ -96,6 +99,19 @@ func (c *Control) markExpired(ctx context.Context) (next time.Duration, err erro
 	return next, err
 }
 
-func (t *namedToken) grantsTo(user *User, namespace string) bool {
-	return t.role != nil && !t.isSpent && t.user.Username == user.Username && (t.role.namespace == "" || t.role.namespace == namespace)
+// ownRole returns the role that a user has in a namespace by their token, or nil.
+func (c *Control) ownRole(ctx context.Context, user *User, namespace string) (*binding, error) {
+	t, err := c.tokens.get(ctx, "", user.token)
+	switch {
+	case t == nil || t.role == nil || t.isSpent || t.user.Username != user.Username:
+		return nil, err
+	case t.role.namespace == "":
+		return t.role, nil
+	case t.role.namespace != namespace:
+		return nil, nil
+	}
+	if now, err := c.namespaces.get(ctx, "", namespace); now == "" || now != t.namespace {
+		return nil, err
+	}
+	return t.role, nil
 }

@@ -68,6 +68,8 @@ func (w *warden) confineNode(ctx context.Context, obj, old resources.Object) err
 		err = checkPodStatus(w.user.node, pod, former)
 	} else if obj.GetName() != w.user.node {
 		err = errors.New("may write only what has its own name")
+	} else if changesFinalizers(obj, old) {
+		err = errors.New("may not change finalizers, by which it could hold up a delete")
 	} else if node, isNode := obj.(*corev1.Node); isNode {
 		former, _ := old.(*corev1.Node)
 		err = checkOwnNode(node, former)
@@ -76,6 +78,10 @@ func (w *warden) confineNode(ctx context.Context, obj, old resources.Object) err
 		return apierrors.NewForbidden(w.request.groupResource(), obj.GetName(), fmt.Errorf("node %q %w", w.user.node, err))
 	}
 	return nil
+}
+
+func changesFinalizers(obj, old resources.Object) bool {
+	return old == nil && len(obj.GetFinalizers()) > 0 || old != nil && !slices.Equal(obj.GetFinalizers(), old.GetFinalizers())
 }
 
 func checkPodStatus(node string, pod, old *corev1.Pod) error {

@@ -63,15 +63,15 @@ func (c *Control) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule,
 // firstGrant shows wanted the rules of each binding that a user has in a namespace, and returns the first that it accepts.
 func (c *Control) firstGrant(ctx context.Context, user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
 	if user.token != "" {
-		token, err := c.tokens.get(ctx, "", user.token)
+		own, err := c.ownRole(ctx, user, namespace)
 		if err != nil {
 			return nil, err
 		}
-		if token != nil && token.grantsTo(user, namespace) {
-			if rules, err := c.rulesOf(ctx, token.role); err != nil {
+		if own != nil {
+			if rules, err := c.rulesOf(ctx, own); err != nil {
 				return nil, err
 			} else if wanted(rules) {
-				return token.role, nil
+				return own, nil
 			}
 		}
 	}

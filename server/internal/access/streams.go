@@ -2,13 +2,10 @@ package access
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Grant is the right by which a watch or a proxied connection is open.
@@ -24,9 +21,12 @@ type heldGrants struct {
 	grants map[*Grant]struct{}
 	// sweepBy is the uptime at which the first of their credentials expires, or zero.
 	sweepBy time.Duration
+	// judging has the users whose rights are being checked, each with whether a sweep has since passed them over.
+	judging map[string]bool
+	judges  sync.WaitGroup
 }
 
-// Hold has revoke called, once and with ErrUnknown or a Forbidden Status, when the caller would no longer be given a right.
+// Hold has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
 // It must not block. Release the grant when the stream has ended.
 func (c *Control) Hold(ctx context.Context, caller Caller, right Attributes, revoke func(error)) *Grant {
 	g := &Grant{control: c, caller: caller, revoke: revoke}
@@ -41,7 +41,7 @@ func (c *Control) Hold(ctx context.Context, caller Caller, right Attributes, rev
 	isSooner := c.held.expect(g.expiry())
 	c.held.mu.Unlock()
 	// A sweep may have passed since the request was authorized.
-	if isSooner || g.recheck(ctx) != nil {
+	if isSooner || c.check(ctx, caller.credential) != nil || g.checkRights(ctx) != nil {
 		c.rightsChanged.send()
 	}
 	return g
@@ -75,20 +75,23 @@ func (g *Grant) expiry() time.Duration {
 	return credential.expiresAt
 }
 
-func (g *Grant) recheck(ctx context.Context) error {
-	c, credential := g.control, g.caller.credential
-	err := c.check(ctx, credential)
-	if err == nil {
-		err = c.authorizeAll(ctx, credential.user, g.caller.assumed)
-	}
+func (g *Grant) checkRights(ctx context.Context) error {
+	err := g.control.authorizeAll(ctx, g.caller.credential.user, g.caller.assumed)
 	if err == nil && g.right != nil {
-		err = c.Authorize(ctx, g.caller.User, g.right)
+		err = g.control.Authorize(ctx, g.caller.User, g.right)
 	}
 	return err
 }
 
+// endIf also ends a stream whose right cannot be told, as a new request would fail.
+func (g *Grant) endIf(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && g.Release() {
+		g.revoke(err)
+	}
+}
+
 // sweep judges every stream again. It then rests, so that a burst of changes costs few sweeps.
-func (c *Control) sweep(ctx context.Context) (again time.Duration, failure error) {
+func (c *Control) sweep(ctx context.Context) (again time.Duration, _ error) {
 	const rest = 200 * time.Millisecond
 	c.held.mu.Lock()
 	grants := slices.Collect(maps.Keys(c.held.grants))
@@ -98,15 +101,19 @@ func (c *Control) sweep(ctx context.Context) (again time.Duration, failure error
 		return 0, nil
 	}
 	var next time.Duration
+	byUser := map[string][]*Grant{}
 	for _, g := range grants {
-		switch err := g.recheck(ctx); {
-		case err == nil:
-			next = earlier(next, g.expiry())
-		case !errors.Is(err, ErrUnknown) && !apierrors.IsForbidden(err):
-			failure = err
-		case g.Release():
-			g.revoke(err)
+		if err := c.check(ctx, g.caller.credential); err != nil {
+			g.endIf(ctx, err)
+			continue
 		}
+		if next = earlier(next, g.expiry()); g.right != nil || g.caller.assumed != nil {
+			name := g.caller.credential.user.Username
+			byUser[name] = append(byUser[name], g)
+		}
+	}
+	for name, own := range byUser {
+		c.judgeApart(ctx, name, own)
 	}
 	select {
 	case <-time.After(rest):
@@ -117,5 +124,41 @@ func (c *Control) sweep(ctx context.Context) (again time.Duration, failure error
 	if c.held.expect(next); c.held.sweepBy != 0 {
 		again = max(c.held.sweepBy-c.Store.Uptime(), time.Millisecond)
 	}
-	return again, failure
+	return again, nil
+}
+
+// judgeApart checks one user's rights on a goroutine of their own. Users can make their roles costly, and must hold up nobody else by that.
+func (c *Control) judgeApart(ctx context.Context, user string, grants []*Grant) {
+	held := &c.held
+	held.mu.Lock()
+	defer held.mu.Unlock()
+	_, isRunning := held.judging[user]
+	if held.judging[user] = isRunning; isRunning {
+		return
+	}
+	held.judges.Go(func() {
+		type question struct {
+			user  *User
+			right Attributes
+		}
+		answers := map[question]error{}
+		for i := 0; i < len(grants) && ctx.Err() == nil; i++ {
+			g := grants[i]
+			if g.caller.assumed != nil {
+				g.endIf(ctx, g.checkRights(ctx))
+				continue
+			}
+			q := question{g.caller.User, *g.right}
+			if _, isKnown := answers[q]; !isKnown {
+				answers[q] = g.checkRights(ctx)
+			}
+			g.endIf(ctx, answers[q])
+		}
+		held.mu.Lock()
+		defer held.mu.Unlock()
+		if held.judging[user] {
+			c.rightsChanged.send()
+		}
+		delete(held.judging, user)
+	})
 }

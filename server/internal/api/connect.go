@@ -28,10 +28,10 @@ func (h *Handler) serveConnection(c *call) error {
 		c.reply.Code = http.StatusMovedPermanently
 		return nil
 	}
-	if err := h.connections.add(); err != nil {
+	if err := h.connections.add(c.caller.User); err != nil {
 		return err
 	}
-	defer h.connections.remove()
+	defer h.connections.remove(c.caller.User)
 	ctx, cancel := context.WithCancel(c.context())
 	defer cancel()
 	defer context.AfterFunc(h.connections.running, cancel)()

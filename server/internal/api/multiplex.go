@@ -50,7 +50,7 @@ func (h *Handler) serveMultiplex(c *call) error {
 		return apierrors.NewBadRequest("/watch is a websocket")
 	}
 	m := &multiplex{caller: c.caller, replies: make(chan []byte, 16), byID: map[string]*subscription{}, open: map[*subscription]struct{}{}}
-	if err := m.own.begin(h.watches.running, h, 0); err != nil {
+	if err := m.own.begin(h.watches.running, h, c.caller.User, 0); err != nil {
 		return err
 	}
 	if err := m.socket.open(c, &m.own, m); err != nil {
@@ -62,7 +62,8 @@ func (h *Handler) serveMultiplex(c *call) error {
 	return nil
 }
 
-func (m *multiplex) receive(message io.Reader) error {
+func (m *multiplex) receive(message io.Reader) (err error) {
+	defer m.own.handler.survive(&err)
 	text, err := io.ReadAll(message)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -55,6 +56,10 @@ func (h *Handler) route(x *exchange) error {
 	case route.Socket != nil:
 		return h.serveSocket(x, route.Socket)
 	case isRoute:
+		ctx, cancel := context.WithCancel(x.context())
+		defer cancel()
+		defer h.Access.Hold(ctx, x.caller, c.right, func(error) { cancel() }).Release() // an export can take long
+		x.request = x.request.WithContext(ctx)
 		return serveRoute(x, route)
 	case path == "watch":
 		return h.serveMultiplex(c)

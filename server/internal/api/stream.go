@@ -11,6 +11,7 @@ import (
 // stream is one of the open watches, or a socket that carries several.
 type stream struct {
 	handler *Handler
+	user    *access.User
 	// ctx ends at its timeout, when the server stops, when it is revoked, and through cancel when the client has gone.
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -19,11 +20,11 @@ type stream struct {
 }
 
 // begin takes a timeout of zero as none.
-func (s *stream) begin(parent context.Context, h *Handler, timeout time.Duration) error {
-	if err := h.watches.add(); err != nil {
+func (s *stream) begin(parent context.Context, h *Handler, user *access.User, timeout time.Duration) error {
+	if err := h.watches.add(user); err != nil {
 		return err
 	}
-	if s.handler = h; timeout == 0 {
+	if s.handler, s.user = h, user; timeout == 0 {
 		s.ctx, s.cancel = context.WithCancel(parent)
 	} else {
 		s.ctx, s.cancel = context.WithTimeout(parent, timeout)
@@ -44,5 +45,5 @@ func (s *stream) end() {
 	if s.cancel(); s.grant != nil {
 		s.grant.Release()
 	}
-	s.handler.watches.remove()
+	s.handler.watches.remove(s.user)
 }

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -23,35 +24,43 @@ type streamSet struct {
 	stop, cutOff   context.CancelFunc
 	closed         sync.WaitGroup
 
-	mu   sync.Mutex
-	open int
+	mu     sync.Mutex
+	open   int
+	byUser map[string]int
 }
 
 func newStreamSet(what string, most int) *streamSet {
-	s := &streamSet{what: what, most: most}
+	s := &streamSet{what: what, most: most, byUser: map[string]int{}}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.grace, s.cutOff = context.WithCancel(context.Background())
 	return s
 }
 
-func (s *streamSet) add() error {
+func (s *streamSet) add(user *access.User) error {
+	own, total := user.Share(s.most)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.running.Err() != nil:
 		return sqlstore.ErrStopped
-	case s.open >= s.most:
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the limit of %d open %s has been reached", s.most, s.what), 1)
+	case s.open >= total:
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the limit of %d open %s has been reached", total, s.what), 1)
+	case s.byUser[user.Username] >= own:
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the limit of %d open %s for one user has been reached", own, s.what), 1)
 	}
 	s.open++
+	s.byUser[user.Username]++
 	s.closed.Add(1)
 	return nil
 }
 
-func (s *streamSet) remove() {
+func (s *streamSet) remove(user *access.User) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
+	if s.byUser[user.Username]--; s.byUser[user.Username] == 0 {
+		delete(s.byUser, user.Username)
+	}
 	s.closed.Done()
 }
 

@@ -85,7 +85,7 @@ func (h *Handler) openWatch(c *call, via carriage) (*watchStream, error) {
 	}
 	s := &watchStream{encoder: wire.EventEncoder{Encoder: c.encoder()}, bookmarks: options.AllowWatchBookmarks}
 	s.encoder.Indent = false
-	if err := s.begin(via.parent, h, via.timeout); err != nil {
+	if err := s.begin(via.parent, h, c.caller.User, via.timeout); err != nil {
 		return nil, err
 	}
 	if lifetime := c.Resource.Lifetime(); lifetime != nil {
