@@ -28,12 +28,14 @@ type ServiceRanges = core.ServiceRanges
 // Token is a named bearer token.
 type Token = own.Token
 
-// The parts of a Token.
-type (
-	TokenSpec  = own.TokenSpec
-	TokenJoin  = own.TokenJoin
-	TokenAgent = own.TokenAgent
-)
+// TokenSpec says who the bearer of a Token is.
+type TokenSpec = own.TokenSpec
+
+// TokenJoin makes a Token one that boards join with.
+type TokenJoin = own.TokenJoin
+
+// TokenAgent binds a Token to a Node.
+type TokenAgent = own.TokenAgent
 
 // CertificateRevocation has some client certificates refused.
 type CertificateRevocation = own.CertificateRevocation

@@ -15,7 +15,7 @@ import (
 const fleetSize = 1000
 
 func measureFleet(ours program, rounds int) error {
-	return measureAndReport([]column{{name: fmt.Sprint(fleetSize, " agents"), program: ours, suite: []workload{runFleet}}}, rounds)
+	return measureAndReport([]column{{name: fmt.Sprint(fleetSize, " agents"), program: ours, suite: []workload{settle("with no agents"), runFleet}}}, rounds)
 }
 
 func runFleet(s *subject) error {
@@ -24,11 +24,6 @@ func runFleet(s *subject) error {
 	defer agents.running.Wait()
 	defer stop()
 	agents.server.Store(s.client)
-	empty, err := s.usage()
-	if err != nil {
-		return err
-	}
-	s.figures.add("no agents: resident, MiB", empty.residentMiB)
 	if _, err := s.fleetPhase("join", s.joinFleet); err != nil {
 		return err
 	}
@@ -46,7 +41,7 @@ func runFleet(s *subject) error {
 			return err
 		}
 	}
-	_, err = s.fleetPhase("all die, until Unknown", func() error {
+	_, err := s.fleetPhase("all die, until Unknown", func() error {
 		stop()
 		return s.awaitFleet(corev1.ConditionUnknown)
 	})

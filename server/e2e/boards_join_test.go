@@ -174,7 +174,8 @@ func TestDeletingItsNodeRevokesABoard(t *testing.T) {
 		fmt.Sprintf("Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", len(named("plain"))))
 	replies := bufio.NewReader(late)
 	lateCode := func() int {
-		response := must(http.ReadResponse(replies, nil))
+		response, err := http.ReadResponse(replies, nil)
+		check(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

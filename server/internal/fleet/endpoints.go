@@ -23,11 +23,12 @@ const endpointsMark = access.MarkPrefix + "agents"
 func (f *Fleet) keepEndpoints(ctx context.Context, key types.NamespacedName) (rest time.Duration, err error) {
 	f.watch(key)
 	count, err := f.writeEndpoints(ctx, key)
-	if apierrors.IsNotFound(err) || isRefusal(err) { // a change to what is watched brings the next try
+	switch {
+	case apierrors.IsNotFound(err), isRefusal(err): // a change to what is watched brings the next try
 		f.tellAdvertisers(key, err)
-	} else if err != nil {
+	case err != nil:
 		return f.shortestRest, err
-	} else if count == 0 {
+	case count == 0:
 		f.stopWatching(key)
 	}
 	const largeFleet = 1000
@@ -106,7 +107,7 @@ func (f *Fleet) writeEndpoints(ctx context.Context, key types.NamespacedName) (c
 	if isIntact && wanted.Equal(stored) && (isMarked == (len(wanted) > 0) || len(owner.Spec.Selector) > 0) {
 		return count, refusal
 	}
-	object.Subsets = append(others, subsetsOf(wanted)...)
+	object.Subsets = slices.Concat(others, subsetsOf(wanted))
 	if delete(object.Labels, endpointsMark); len(wanted) > 0 {
 		metav1.SetMetaDataLabel(&object.ObjectMeta, endpointsMark, "true")
 	}
