@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,42 +39,44 @@ func TestInteropPackage(t *testing.T) {
 		text, _ := os.ReadFile(filepath.Join(root, path))
 		return string(text)
 	}
-	const config, enabled = "etc/coracle/config.yaml", "etc/systemd/system/multi-user.target.wants/coracle.service"
-	isEnabled := func() bool {
-		_, err := os.Lstat(filepath.Join(root, enabled))
-		return err == nil
+	const config, agentConfig, wanted = "etc/coracle/config.yaml", "etc/coracle/agent.env", "etc/systemd/system/multi-user.target.wants"
+	enabled := func() string {
+		return strings.ReplaceAll(strings.Join(must(filepath.Glob(filepath.Join(root, wanted, "*"))), " "), filepath.Join(root, wanted)+"/", "")
 	}
 	dpkg("--install", deb)
-	equal(t, "there is a user", strings.HasPrefix(content("etc/passwd"), "coracle:"), true)
-	equal(t, "enabled", isEnabled(), true)
-	checkUnit(t, root)
+	equal(t, "there are users", strings.HasPrefix(content("etc/passwd"), "coracle:") && strings.Contains(content("etc/passwd"), "\ncoracle-agent:"), true)
+	outputOf(t, root, nil, "systemctl", "--root="+root, "preset-all")
+	equal(t, "enabled unasked, by the package or a first boot", enabled(), "")
+	equal(t, "the mode of the file for a join token", must(os.Stat(filepath.Join(root, agentConfig))).Mode(), 0o600)
+	checkUnit(t, root, "coracle", "Type=notify", "WatchdogSec=2min")
+	checkUnit(t, root, "coracle-agent", fmt.Sprint("RestartPreventExitStatus=", needsChange), "EnvironmentFile=/"+agentConfig)
 	checkSettings(t, emulated(t, "qemu-aarch64-static", "cortex-a53", root+"/usr/bin/coracle"), content(config))
 
-	data := []string{"var/lib/coracle/coracle.db", "var/lib/coracle-backups/backup", "etc/coracle/manifests/own.yaml"}
-	for _, path := range append(data, config) {
+	data := []string{"var/lib/coracle/coracle.db", "var/lib/coracle-backups/backup", "etc/coracle/manifests/own.yaml", "var/lib/coracle-agent/identity.json"}
+	for _, path := range append(data, config, agentConfig) {
 		check(t, os.MkdirAll(filepath.Dir(filepath.Join(root, path)), 0o700))
 		check(t, os.WriteFile(filepath.Join(root, path), []byte("mine"), 0o600))
 	}
-	check(t, os.Remove(filepath.Join(root, enabled)))
+	outputOf(t, root, nil, "systemctl", "--root="+root, "enable", "coracle-agent")
 	dpkg("--install", deb) // dpkg takes the same steps as for a newer version
-	equal(t, "settings after an upgrade", content(config), "mine")
-	equal(t, "enabled again by an upgrade", isEnabled(), false)
+	equal(t, "settings after an upgrade", content(config)+content(agentConfig), "minemine")
+	equal(t, "enabled after an upgrade", enabled(), "coracle-agent.service")
 	dpkg("--remove", "coracle")
 	equal(t, "settings after a removal", content(config), "mine")
 	dpkg("--purge", "coracle")
-	equal(t, "what a purge leaves of the package", content(config)+content("usr/bin/coracle"), "")
+	equal(t, "what a purge leaves of the package", content(config)+content(agentConfig)+content("usr/bin/coracle")+enabled(), "")
 	for _, path := range data {
 		equal(t, path+" after a purge", content(path), "mine")
 	}
 }
 
-func checkUnit(t *testing.T, root string) {
-	unit := root + "/usr/lib/systemd/system/coracle.service"
+func checkUnit(t *testing.T, root, name string, ownLines ...string) {
+	unit := root + "/usr/lib/systemd/system/" + name + ".service"
 	// A misspelt line is only a warning, on the standard error.
-	equal(t, "complaints", outputOf(t, root, nil, "sh", "-c", `systemd-analyze verify --root="$0" --man=no --recursive-errors=no coracle.service 2>&1`, root), "")
+	equal(t, "complaints", outputOf(t, root, nil, "sh", "-c", `systemd-analyze verify --root="$0" --man=no --recursive-errors=no "$1.service" 2>&1`, root, name), "")
 	outputOf(t, root, nil, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 	lines := strings.Split(string(must(os.ReadFile(unit))), "\n")
-	for _, line := range []string{"Type=notify", "WatchdogSec=2min", "Restart=always", "StartLimitIntervalSec=0", "User=coracle"} {
+	for _, line := range append(ownLines, "Restart=always", "StartLimitIntervalSec=0", "User="+name) {
 		equal(t, "the unit has "+line, slices.Contains(lines, line), true)
 	}
 }
