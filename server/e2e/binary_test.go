@@ -79,6 +79,7 @@ func TestTheBinary(t *testing.T) {
 	t.Run("takes a list in any of its spellings, from one place only", b.testLists)
 	t.Run("names what is wrong with its settings", b.testBadSettings)
 	t.Run("rotates and remakes the administrator's credential", b.testAdminCredential)
+	t.Run("is an agent", b.testAgent)
 	t.Run("prints its version", func(t *testing.T) {
 		equal(t, "output", strings.HasPrefix(string(must(b.command(t, nil, "version").Output())), "coracle "), true)
 	})

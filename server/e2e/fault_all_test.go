@@ -42,6 +42,10 @@ func TestFaults(t *testing.T) {
 		"stall of the device, often":      b.testStutteringDevice,
 		"stall at 20 writes a second":     b.testSlowDevice,
 		"network arrives and changes":     b.testNewAddressAndName,
+		"network of an agent":             b.testAgentsNetwork,
+		"services of an agent":            b.testAgentsServices,
+		"idle agent":                      b.testIdleAgent,
+		"power cut in a join":             b.testCutInJoin,
 	})
 }
 

@@ -37,8 +37,8 @@ func ParseService(text string) (Service, error) {
 	switch {
 	case !isPort(port):
 		return service, errors.New("want NAME=PORT for a TCP check or NAME=PORT/PATH for an HTTP one, with a port from 1 to 65535")
-	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return service, errors.New("a service's name has only lower-case letters, digits, dots and hyphens")
+	case len(validation.IsDNS1123Label(name)) > 0:
+		return service, errors.New("a service's name has up to 63 lower-case letters, digits and hyphens")
 	case strings.EqualFold(service.path, "/udp"):
 		return service, errors.New("only TCP services can be checked")
 	case strings.EqualFold(service.path, "/tcp"): // as in /etc/services

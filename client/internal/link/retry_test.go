@@ -23,6 +23,10 @@ func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
 	if len(late) < 2 {
 		t.Error("the delays are all alike")
 	}
+	backoff.Longest = time.Second
+	if delay := backoff.Next(nil); delay > time.Second {
+		t.Errorf("limited to 1s, it waits %v", delay)
+	}
 	if delay := new(Backoff).Next(apierrors.NewTooManyRequests("", 20)); delay < 20*time.Second {
 		t.Errorf("asked for 20s, it waits %v", delay)
 	}
