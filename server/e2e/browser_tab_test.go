@@ -23,9 +23,8 @@ type tab struct {
 	faults   []string
 	requests []string
 	// sent has the messages that the page put on its sockets.
-	sent []string
-	// mayFailRequests is for a test in which the network or the server refuses the page.
-	mayFailRequests bool
+	sent    []string
+	excused []string
 }
 
 func (b *browser) openTab(t *testing.T, address string) *tab {
@@ -43,7 +42,7 @@ func (b *browser) openTab(t *testing.T, address string) *tab {
 	t.Cleanup(func() {
 		b.call(t, "", "Target.disposeBrowserContext", arguments{"browserContextId": profile})
 		for _, fault := range p.recorded(&p.faults) {
-			if !p.mayFailRequests || !strings.HasPrefix(fault, "network:") {
+			if !slices.ContainsFunc(p.excused, func(text string) bool { return strings.Contains(fault, text) }) {
 				t.Errorf("the browser reported: %s", fault)
 			}
 		}
@@ -55,6 +54,9 @@ func (b *browser) openTab(t *testing.T, address string) *tab {
 	})
 	return p
 }
+
+// excuse allows the faults that mention a text: "network:" for a test in which requests are meant to fail.
+func (p *tab) excuse(text string) { p.excused = append(p.excused, text) }
 
 func (p *tab) note(message devToolsMessage) {
 	var params struct {

@@ -83,7 +83,7 @@ func (b *browser) testScreens(t *testing.T) {
 	viewer := start(t, server.Config{}).withFleet()
 	p := b.openTab(t, viewer.address())
 	look := func(page string) {
-		for _, screen := range []struct{ width, height int }{{360, 1500}, {800, 1000}, {1280, 900}} {
+		for _, screen := range []struct{ width, height int }{{360, 1500}, {800, 1000}, {1280, 854}} {
 			p.resize(screen.width, screen.height)
 			p.fitsItsScreen(screen.width)
 			for _, scheme := range []string{"dark", "light"} {

@@ -37,10 +37,12 @@ export async function whoami(token) {
 /** What the page needs to know of a resource. Its id is the name that kubectl takes. */
 export function resourceOf({ group = '', version = 'v1', plural, kind, namespaced, shortNames = [] }) {
   const root = group ? `/apis/${group}/${version}` : `/api/${version}`;
+  // What no namespace's name can have stays out of the path, and still matches nothing.
+  const within = (namespace) => (namespaced && namespace ? `/namespaces/${namespace.replace(/[^a-z\d-]/g, '_')}` : '');
   return {
     id: group ? `${plural}.${group}` : plural,
     group, plural, kind, namespaced, shortNames,
-    pathIn: (namespace) => (namespaced && namespace ? `${root}/namespaces/${encodeURIComponent(namespace)}/${plural}` : `${root}/${plural}`),
+    pathIn: (namespace) => `${root}${within(namespace)}/${plural}`,
   };
 }
 

@@ -15,5 +15,5 @@ export const aside = (text) => (text ? element('div', { class: 'aside' }, clippe
 /** The first few of some items, and how many more there are. */
 export function firstOf(items, most, draw) {
   const rest = items.length - most;
-  return [...items.slice(0, most).map(draw), rest > 0 ? span('aside rest', `+${rest} more`) : undefined];
+  return [...items.slice(0, most).flatMap(draw), rest > 0 ? span('aside rest', `+${rest} more`) : undefined];
 }

@@ -44,7 +44,6 @@ export class Feed {
 
   #receive({ type, object }) {
     if (type === 'ERROR') return this.#fail(object);
-    if (type === 'END') return this.#subscribe(); // the watch has timed out
     this.columns = object.columnDefinitions ?? this.columns;
     if (type !== 'BOOKMARK') {
       this.#store(type, object);

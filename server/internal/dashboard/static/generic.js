@@ -19,7 +19,7 @@ function readCell(column, value, metadata) {
 
 function drawCell({ text, before, moment, after }) {
   if (text === undefined) return [before, age(moment), after];
-  return ['', '<none>', '<unset>'].includes(text) ? span('quiet', '–') : clipped(text);
+  return /^(<(none|unset|unknown)>)?$/.test(text) ? span('quiet', '–') : clipped(text);
 }
 
 export function genericView(resource) {

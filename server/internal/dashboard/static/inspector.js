@@ -17,7 +17,11 @@ function conceal(secret) {
   return copy;
 }
 
-const drawLine = ({ lead, key, text }) => span('line', lead, key ? span('key', key) : undefined, `${text}\n`);
+function drawLine({ lead, key, text }) {
+  const line = span('line', lead, key ? span('key', key) : undefined, `${text}\n`);
+  line.style.setProperty('--depth', lead.length);
+  return line;
+}
 
 async function copyYaml() {
   const isCopied = await navigator.clipboard.writeText(byId('yaml').textContent).then(() => true, () => false);

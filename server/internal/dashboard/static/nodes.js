@@ -3,7 +3,7 @@
 import { resourceOf } from './api.js';
 import { aside, firstOf, orDash } from './cells.js';
 import { age } from './clock.js';
-import { marked, span } from './dom.js';
+import { element, marked, span } from './dom.js';
 
 const ready = { rank: 2, tone: 'good', word: 'Ready', label: 'Nodes ready' };
 const notReady = { rank: 0, tone: 'bad', word: 'Not ready', label: 'Not ready' };
@@ -30,6 +30,7 @@ function memory(quantity) {
 function row({ object: { metadata, spec = {}, status = {} } }) {
   const condition = status.conditions?.find(({ type }) => type === 'Ready') ?? {};
   const health = condition.status === 'True' ? ready : condition.status === 'False' ? notReady : unknown;
+  const since = condition.lastTransitionTime;
   const why = health === ready ? '' : condition.message || condition.reason || '';
   const cordoned = spec.unschedulable ? 'Cordoned' : '';
   const addresses = (status.addresses ?? []).map(({ address }) => address).filter((address) => address !== metadata.name);
@@ -40,8 +41,8 @@ function row({ object: { metadata, spec = {}, status = {} } }) {
     words: [health.word, why, cordoned, ...addresses, architecture, osImage],
     cells: (link) => [
       [link(metadata.name), aside(cordoned)],
-      [marked(health.tone, health.word), condition.lastTransitionTime ? span('quiet', ' for ', age(condition.lastTransitionTime)) : undefined, aside(why)],
-      addresses.length > 0 ? firstOf(addresses, 2, (address) => span('address', orDash(address), ' ')) : '–',
+      [element('div', {}, marked(health.tone, health.word), since ? span('quiet', ' for ', age(since)) : undefined), aside(why)],
+      addresses.length > 0 ? firstOf(addresses, 2, (address) => [span('address', orDash(address)), ' ']) : '–',
       orDash(osImage),
       orDash(architecture),
       cpus(status.capacity?.cpu),

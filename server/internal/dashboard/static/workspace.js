@@ -84,7 +84,7 @@ export class Workspace {
   #turnTo(route, signal) {
     const hadFocus = byId('content').contains(document.activeElement) || document.activeElement === document.body;
     this.#page = route.page === 'kinds' && !this.#resources
-      ? remarkPage('All kinds', this.#discoveryError ? `The kinds are not known. ${this.#discoveryError}` : 'Loading…')
+      ? remarkPage('All kinds', this.#discoveryError ? `The kinds are not known. ${this.#discoveryError} Reload to try again.` : 'Loading…')
       : buildPage(route, { link: this.#session.link, signal, resources: this.#resources });
     byId('content').replaceChildren(...this.#page.elements);
     setText(byId('title'), this.#page.title);
