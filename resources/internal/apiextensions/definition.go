@@ -33,7 +33,7 @@ func CustomResourceDefinitions(isBuiltIn func(group string) bool) *define.Erased
 		Warn:           warnOfFormats,
 		Update:         define.Update[T]{Keeps: []string{"status"}, Prepare: func(d, _ T) { prepare(d) }, Validate: validateChange},
 		Subresources: []define.Subresource[T]{
-			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Validate: validateStatus}},
+			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Prepare: stayEstablished, Validate: validateStatus}},
 		},
 		BeginDelete: terminate,
 		Columns: []define.Column[T]{
@@ -56,6 +56,21 @@ func prepare(d *definition) {
 	}
 	if version, err := apihelpers.GetCRDStorageVersion(d); err == nil && !slices.Contains(d.Status.StoredVersions, version) {
 		d.Status.StoredVersions = append(slices.Clip(d.Status.StoredVersions), version)
+	}
+}
+
+// stayEstablished keeps a write to the status from taking a resource out of service.
+// Its objects would then pass for those of an earlier definition, and be discarded.
+func stayEstablished(d, old *definition) {
+	if !apihelpers.IsCRDConditionTrue(old, apiextensionsv1.Established) {
+		return
+	}
+	if !apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established) {
+		apihelpers.RemoveCRDCondition(d, apiextensionsv1.Established)
+		d.Status.Conditions = append(d.Status.Conditions, *apihelpers.FindCRDCondition(old, apiextensionsv1.Established))
+	}
+	if names := d.Status.AcceptedNames; names.Plural != old.Status.AcceptedNames.Plural || names.Kind != old.Status.AcceptedNames.Kind {
+		d.Status.AcceptedNames = old.Status.AcceptedNames
 	}
 }
 

@@ -17,7 +17,10 @@ const collectorWorkers = 16
 
 // collector deletes the objects whose owners are gone. Its graph is the store's index of tags,
 // and it reads from the log only the deletes and the changes to those tags.
-type collector struct{ *Set }
+type collector struct {
+	*Set
+	unknown *unknownKinds
+}
 
 func (c *collector) run(ctx context.Context) error {
 	for {
@@ -38,6 +41,7 @@ func (c *collector) sweepAndFollow(ctx context.Context) (err error) {
 		return err
 	}
 	following, ctx := errgroup.WithContext(ctx)
+	following.Go(func() error { return c.followKinds(ctx) })
 	for store, head := range heads {
 		following.Go(func() error { return c.followLog(ctx, store, head) })
 	}
@@ -90,7 +94,11 @@ func (c *collector) handle(ctx context.Context, changes []sqlstore.Change) error
 			}
 		}
 		if change.Operation == sqlstore.Delete || slices.Contains(tags, resources.AwaitsCollector()) {
-			if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}, c.review); err != nil {
+			review := c.review
+			if change.Operation == sqlstore.Delete {
+				review = c.reviewWithout(ownerIdentity{change.Old.Key, old.UID})
+			}
+			if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}, review); err != nil {
 				return err
 			}
 		}

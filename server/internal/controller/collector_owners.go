@@ -30,6 +30,8 @@ type ownerStates struct {
 	*collector
 	mu    sync.Mutex
 	known map[ownerIdentity]ownerState
+	// deleted is an owner whose delete is in the log. That holds even if its kind has gone since.
+	deleted ownerIdentity
 }
 
 type ownerIdentity struct {
@@ -37,13 +39,24 @@ type ownerIdentity struct {
 	uid types.UID
 }
 
+func (c *collector) reviewWithout(deleted ownerIdentity) visitor {
+	return func(ctx context.Context, owners *ownerStates, key sqlstore.Key) error {
+		owners.mu.Lock()
+		owners.deleted = deleted
+		owners.mu.Unlock()
+		return c.review(ctx, owners, key)
+	}
+}
+
 func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1.OwnerReference) (ownerState, error) {
 	key, isKnown := o.ownerKey(namespace, ref)
-	if !isKnown {
-		return present, nil
-	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if !isKnown && ref.UID == o.deleted.uid && (o.deleted.Namespace == "" || o.deleted.Namespace == namespace) {
+		return gone, nil
+	} else if !isKnown {
+		return present, nil
+	}
 	state, isRead := o.known[ownerIdentity{key, ref.UID}]
 	if isRead {
 		return state, nil
@@ -81,7 +94,11 @@ func (c *collector) goneUnlessHidden(ctx context.Context, key sqlstore.Key, uid 
 
 // ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.
 func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key sqlstore.Key, isKnown bool) {
-	resource := c.Catalog.OfKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+	resource := c.Catalog.OfKind(kind)
+	if resource == nil {
+		c.unknown.add(kind)
+	}
 	if resource == nil || resource.Namespaced && namespace == "" {
 		return key, false
 	}

@@ -14,7 +14,11 @@ import (
 )
 
 func (c *collector) metadata(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
-	record, err := c.Registry.Get(ctx, c.request(key))
+	request, err := c.requestFor(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	record, err := c.Registry.Get(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +60,11 @@ func (c *collector) review(ctx context.Context, owners *ownerStates, key sqlstor
 func (c *collector) orphanDependents(ctx context.Context, key sqlstore.Key, uid types.UID) error {
 	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
 	err := c.eachTagged(ctx, dependents, func(ctx context.Context, _ *ownerStates, dependent sqlstore.Key) error {
-		_, err := c.Registry.Edit(ctx, c.request(dependent), func(obj resources.Object) error {
+		request, err := c.requestFor(ctx, dependent)
+		if err != nil {
+			return err
+		}
+		_, err = c.Registry.Edit(ctx, request, func(obj resources.Object) error {
 			dropOwners(obj, sets.New(uid))
 			return nil
 		})
@@ -114,7 +122,11 @@ func (c *collector) reviewOwners(ctx context.Context, owners *ownerStates, key s
 	}
 	// The version guards against an owner that has been added, or a reference that has been taken off, meanwhile.
 	unchanged := &metav1.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}
-	_, err := c.Registry.Delete(ctx, c.request(key), &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: unchanged})
+	request, err := c.requestFor(ctx, key)
+	if err != nil {
+		return err
+	}
+	_, err = c.Registry.Delete(ctx, request, &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: unchanged})
 	return err
 }
 

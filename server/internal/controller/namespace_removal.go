@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,11 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
-	"github.com/coracle/coracle/watchhub"
 )
 
 // removal is the work on one namespace. The uid keeps it off a later namespace of the same name.
@@ -117,44 +114,6 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 		}
 	}
 	return held, nil
-}
-
-// discard removes objects that are switched off at once, since no client could finalize them.
-func (r *removal) discard(ctx context.Context, records []sqlstore.Record) error {
-	for _, record := range records {
-		if _, err := r.Store.Commit(ctx, sqlstore.Write{Operation: sqlstore.Delete, Record: record}); err != nil && !errors.Is(err, sqlstore.ErrConflict) {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *removal) count(ctx context.Context, selection sqlstore.Selection) (count int, err error) {
-	err = r.eachPage(ctx, selection, func(records []sqlstore.Record) error {
-		count += len(records)
-		return nil
-	})
-	return count, err
-}
-
-// awaitEmpty returns when the selection may be empty. Nothing new can enter it, so counting deletions is enough.
-func (r *removal) awaitEmpty(ctx context.Context, selection sqlstore.Selection) error {
-	watcher, err := r.Hub.Watch(ctx, watchhub.Request{Selection: selection})
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	left, err := r.count(ctx, selection)
-	for err == nil && left > 0 {
-		var events []*watchhub.Event
-		events, err = watcher.Next(ctx)
-		for _, event := range events {
-			if event.Type == watch.Deleted {
-				left--
-			}
-		}
-	}
-	return err
 }
 
 // reportLeftovers says in the namespace's status what it is waiting for, if it ever had to wait.

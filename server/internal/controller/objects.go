@@ -73,7 +73,11 @@ func (s *Set) deleteAll(ctx context.Context, selection sqlstore.Selection) error
 
 // editSame changes an object, and not a later one of the same name.
 func (s *Set) editSame(ctx context.Context, key sqlstore.Key, uid types.UID, change func(resources.Object)) error {
-	_, err := s.Registry.Edit(ctx, s.request(key), func(obj resources.Object) error {
+	request, err := s.requestFor(ctx, key)
+	if err != nil {
+		return err
+	}
+	_, err = s.Registry.Edit(ctx, request, func(obj resources.Object) error {
 		if obj.GetUID() != uid {
 			return apierrors.NewNotFound(schema.ParseGroupResource(key.Resource), key.Name)
 		}

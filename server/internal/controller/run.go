@@ -38,7 +38,10 @@ func (s *Set) runs(name, writes string) bool {
 	return !slices.Contains(s.Disabled, name) && s.serves(writes)
 }
 
-func (s *Set) serves(storedAs string) bool { return s.Catalog.Serves(s.Catalog.Stored(storedAs)) }
+func (s *Set) serves(storedAs string) bool {
+	resource := s.Catalog.Stored(storedAs)
+	return resource != nil && s.Catalog.Serves(resource)
+}
 
 // Run runs every controller that is on, until ctx ends.
 func (s *Set) Run(ctx context.Context) error {
@@ -49,9 +52,10 @@ func (s *Set) Run(ctx context.Context) error {
 		}
 	}
 	start(true, "removing namespaces", s.watchTerminating)
+	start(s.serves(storedDefinitions), "keeping definitions", s.keepDefinitions)
 	start(s.serves(storedEvents), "expiring events", s.expireEvents)
 	start(s.serves(storedServices), "keeping the kubernetes Service", s.keepOwnService)
-	start(!slices.Contains(s.Disabled, garbageCollector), "collecting garbage", (&collector{s}).run)
+	start(!slices.Contains(s.Disabled, garbageCollector), "collecting garbage", (&collector{s, newUnknownKinds()}).run)
 	start(s.runs(endpoints, storedEndpoints) || s.runs(endpointSlices, storedSlices), "keeping endpoints", s.keepBackends)
 	start(s.runs(serviceAccounts, storedAccounts), "keeping default ServiceAccounts", s.keepDefaultAccounts)
 	start(s.runs(volumeProtection, storedClaims), "releasing claims", s.releaseClaims)
