@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"github.com/coracle/coracle/resources/internal/admissionregistration"
 	"slices"
 
 	"github.com/coracle/coracle/resources/internal/apiextensions"
@@ -84,6 +85,8 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(storage.VolumeAttachments()),
 		stored(coordination.Leases()),
 		stored(discovery.EndpointSlices()),
+		stored(admissionregistration.MutatingConfigurations()),
+		stored(admissionregistration.ValidatingConfigurations()),
 		stored(apiextensions.CustomResourceDefinitions(isBuiltIn)),
 
 		asked(review.SelfSubjectReviews()),

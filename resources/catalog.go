@@ -176,6 +176,12 @@ func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
 	return c.firstStored(func(r *Resource) bool { return r.groupVersionKind().GroupKind() == kind })
 }
 
+// Equivalents returns the listed resources that serve the same objects as a resource, which may be among them.
+func (c *Catalog) Equivalents(resource *Resource) []*Resource {
+	e := c.latest.Load()
+	return e.where(func(r *Resource) bool { return r.storedAs == resource.storedAs && e.lists(r) })
+}
+
 // Serves reports whether a resource's objects are served under any name.
 func (c *Catalog) Serves(resource *Resource) bool {
 	e := c.latest.Load()

@@ -56,6 +56,7 @@ func (c cluster) request(resource schema.GroupResource, namespace, name string) 
 	return &Request{
 		Resource: c.registry.catalog.Stored(resource.String()), Namespace: namespace, Name: name,
 		DryRun: c.cause.DryRun, FieldManager: c.cause.FieldManager, Warn: c.cause.Warn,
+		User: c.cause.User, Place: c.cause.Place, SkipsWebhooks: true,
 	}
 }
 
@@ -74,7 +75,8 @@ func (c cluster) Each(name schema.GroupResource, namespace, labelSelector string
 
 func (c cluster) Edit(resource schema.GroupResource, namespace, name, subresource string, edit func(Object) error) error {
 	req := c.request(resource, namespace, name)
-	req.Subresource, req.untracked = subresource, subresource != ""
+	// Webhooks see an edit of the resource itself, as by a rollback, or that would be a way around them.
+	req.Subresource, req.untracked, req.SkipsWebhooks = subresource, subresource != "", subresource != ""
 	_, err := c.registry.Edit(c.ctx, req, edit)
 	return err
 }

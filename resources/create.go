@@ -25,7 +25,13 @@ func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result
 	if err := req.track(req.Resource.New(), obj); err != nil {
 		return Result{}, err
 	}
-	obj, err := req.facet().merge(obj, nil)
+	req, err := r.withWebhooks(ctx, req)
+	if err == nil {
+		obj, err = req.admission.mutate(ctx, obj, nil)
+	}
+	if err == nil {
+		obj, err = req.facet().merge(obj, nil)
+	}
 	if err != nil {
 		return Result{}, err
 	}

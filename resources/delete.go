@@ -19,12 +19,19 @@ func (r *Registry) Delete(ctx context.Context, req *Request, options *metav1.Del
 }
 
 func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.DeleteOptions, wanted func(*sqlstore.Record) bool) (Result, error) {
+	req, err := r.withWebhooks(ctx, req)
+	if err != nil {
+		return Result{}, err
+	}
 	return r.changeOrDelete(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() || !wanted(&current.record) {
 			return Result{}, req.notFound()
 		}
 		obj, resource := current.stored, req.Resource
 		if err := req.checkPreconditions(obj, options.Preconditions); err != nil {
+			return Result{}, err
+		}
+		if err := req.admission.allowDelete(ctx, obj, options); err != nil {
 			return Result{}, err
 		}
 		if err := req.markDeleted(obj, options, r.now()); err != nil {
@@ -75,11 +82,19 @@ func (r *Registry) DeleteVersions(ctx context.Context, req *Request, options *me
 	const workers = 64
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	place := &sharedPlace{place: req.place(ctx)}
+	var warning sync.Mutex
+	warn := func(text string) {
+		warning.Lock()
+		defer warning.Unlock()
+		req.warn(text)
+	}
 	var running sync.WaitGroup
 	for worker := range min(workers, len(listed)) {
 		running.Go(func() {
 			for i := worker; i < len(listed) && ctx.Err() == nil; i += workers {
 				one := Request{Resource: req.Resource, Namespace: listed[i].Namespace, Name: listed[i].Name, DryRun: req.DryRun}
+				one.User, one.Place, one.SkipsWebhooks, one.Warn = req.User, place, req.SkipsWebhooks, warn
 				_, err := r.deleteIf(ctx, &one, options, func(present *sqlstore.Record) bool {
 					return present.Revision == listed[i].Revision || keepDeleting(present)
 				})

@@ -31,5 +31,10 @@ func (r *Registry) ReadQuestion(ctx context.Context, req *Request, body Body) (O
 	req.Form().withKind(obj).SetNamespace(req.Namespace)
 	obj.SetManagedFields(nil)
 	question.Default(obj)
+	admitted, err := r.admitPosted(ctx, req, obj)
+	if err != nil {
+		return nil, err
+	}
+	obj = admitted.(Object)
 	return obj, question.Vet(cluster{ctx, r, req}, obj, nil)
 }

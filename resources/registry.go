@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,6 +39,8 @@ type Registry struct {
 	contended    keyLocks
 	largeObjects *semaphore.Weighted
 	caller       *webhook.Caller
+	hooks        *configuredHooks
+	reviewAccess func(context.Context, *authorizationv1.SubjectAccessReview) error
 }
 
 // NewRegistry returns a registry over a store. The logger gets the findings of pod security's audit mode,
@@ -45,6 +48,7 @@ type Registry struct {
 func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger, now func() time.Time) *Registry {
 	r := &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
 	r.definitions.follow(store)
+	r.hooks = followHooks(store, catalog)
 	r.DialWebhooksWith(new(net.Dialer).DialContext)
 	return r
 }
@@ -67,8 +71,15 @@ type Request struct {
 	Warden Warden
 	// User is the caller, as webhooks are told. Nil stands for the server itself.
 	User *authenticationv1.UserInfo
+	// Place, if set, is left while a webhook is waited for.
+	Place Place
+	// IsManagerImplied says that the caller did not name the FieldManager, so webhooks are not told it.
+	IsManagerImplied bool
+	// SkipsWebhooks is for a write that only follows from another, or from the passing of time.
+	SkipsWebhooks bool
 
 	untracked bool
+	admission *admission
 }
 
 // Warden makes the checks of a caller's rights that depend on the objects. Each retry of a write asks again.

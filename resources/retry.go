@@ -34,7 +34,7 @@ func (r *Registry) retry(ctx context.Context, req *Request, attempt func(*versio
 	if err != nil {
 		return Result{}, err
 	}
-	defer unlock()
+	defer req.admission.holdTurn(unlock)()
 	for {
 		if result, err := r.withCurrent(ctx, req, attempt); !lostRace(err) {
 			return result, err
@@ -56,7 +56,8 @@ func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*
 			}
 			record, err = r.store.Get(ctx, req.key())
 		}
-		defer r.largeObjects.Release(size)
+		req.admission.holdLarge(size)
+		defer r.releaseLarge(req.admission, size)
 	}
 	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
 		return Result{}, err

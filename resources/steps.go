@@ -105,7 +105,7 @@ func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, 
 		for _, err := range errs {
 			err.Field = cmp.Or(req.Resource.causes[err.Field], err.Field)
 		}
-		return invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs)
+		return req.admission.discreetly(invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs))
 	}
 	if req.Warden != nil {
 		if err := req.Warden.MayWrite(ctx, obj, old); err != nil {
@@ -117,7 +117,10 @@ func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, 
 	} else {
 		req.warn(req.facet().update.Warn(obj, old)...)
 	}
-	return r.admit(ctx, req, d.Vet, obj, old)
+	if err := r.admit(ctx, req, d.Vet, obj, old); err != nil {
+		return err
+	}
+	return req.admission.validate(ctx, obj, old)
 }
 
 func validateMetadata(d *define.Erased, obj Object) field.ErrorList {

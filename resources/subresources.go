@@ -32,5 +32,9 @@ func (r *Registry) Act(ctx context.Context, req *Request, body Body) (*metav1.St
 			return nil, err
 		}
 	}
+	request, err := r.admitPosted(ctx, req, request)
+	if err != nil {
+		return nil, err
+	}
 	return f.action.Run(cluster{ctx, r, req}, req.Namespace, req.Name, request)
 }

@@ -58,6 +58,10 @@ func (r *Registry) Edit(ctx context.Context, req *Request, edit func(Object) err
 }
 
 func (r *Registry) modify(ctx context.Context, req *Request, change change) (Result, error) {
+	req, err := r.withWebhooks(ctx, req)
+	if err != nil {
+		return Result{}, err
+	}
 	f := req.facet()
 	return r.changeOrDelete(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() && req.Subresource != "" {
@@ -66,6 +70,9 @@ func (r *Registry) modify(ctx context.Context, req *Request, change change) (Res
 		obj, err := f.open(current.stored)
 		if err == nil {
 			obj, err = change(obj)
+		}
+		if err == nil {
+			obj, err = req.admission.mutate(ctx, obj, current.stored)
 		}
 		if err == nil {
 			obj, err = f.merge(obj, current.stored)

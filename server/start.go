@@ -139,7 +139,8 @@ func (s *Server) listen(ctx context.Context, p *parts) error {
 	}
 	security, err := s.startTLS(ctx, p)
 	if err == nil {
-		err = controllers.CreateStandardObjects(ctx)
+		// A webhook may itself be waiting for the server. The controllers make up for what is left out.
+		err = controllers.CreateStandardObjects(resources.WithoutWaiting(ctx))
 	}
 	if err != nil {
 		return errors.Join(err, listener.Close())

@@ -29,23 +29,27 @@ var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver who
 func TestAnswersMatchKubeAPIServer(t *testing.T) {
 	t.Parallel()
 	eachRecording(t, "testdata/reference/*.requests", func(t *testing.T, c *cluster, file, answersFile string) {
-		replayed := replay(c, file)
-		if *record != "" {
-			var lines []byte
-			for _, asked := range replayed {
-				lines = append(append(lines, must(json.Marshal(asked.answer))...), '\n')
-			}
-			check(t, os.WriteFile(answersFile, lines, 0o600))
-			return
-		}
-		recorded := slices.Collect(strings.Lines(string(must(os.ReadFile(answersFile)))))
-		equal(t, "number of recorded answers", len(recorded), len(replayed))
-		for i, asked := range replayed {
-			var want answer
-			check(t, json.Unmarshal([]byte(recorded[i]), &want))
-			asked.compare(t, want)
-		}
+		compareOrRecord(t, replay(c, file), answersFile)
 	})
+}
+
+func compareOrRecord(t *testing.T, replayed []question, answersFile string) {
+	t.Helper()
+	if *record != "" {
+		var lines []byte
+		for _, asked := range replayed {
+			lines = append(append(lines, must(json.Marshal(asked.answer))...), '\n')
+		}
+		check(t, os.WriteFile(answersFile, lines, 0o600))
+		return
+	}
+	recorded := slices.Collect(strings.Lines(string(must(os.ReadFile(answersFile)))))
+	equal(t, "number of recorded answers", len(recorded), len(replayed))
+	for i, asked := range replayed {
+		var want answer
+		check(t, json.Unmarshal([]byte(recorded[i]), &want))
+		asked.compare(t, want)
+	}
 }
 
 // eachRecording runs a subtest for each file of questions: on a server of its own, or when recording on kube-apiserver.

@@ -53,7 +53,9 @@ type Patch struct {
 	Duplicates []error
 	// Relocates is set if it copies or moves values that it does not hold itself.
 	Relocates bool
-	fields    map[string]any // nil if it is not an object, or has a directive for the whole
+	// IsEmpty is set for a JSON patch with no operations.
+	IsEmpty bool
+	fields  map[string]any // nil if it is not an object, or has a directive for the whole
 }
 
 // Touches reports whether the patch may read or change a top-level field.
@@ -135,7 +137,7 @@ func parseOperations(text []byte) (*Patch, error) {
 		return nil, document.Malformed(err)
 	}
 	boundCopies()
-	return &Patch{Duplicates: sloppy, Relocates: relocates, Apply: func(original []byte) (patched []byte, err error) {
+	return &Patch{Duplicates: sloppy, Relocates: relocates, IsEmpty: len(steps) == 0, Apply: func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
 		if deepest*(len(text)+len(original)) > maxBytesTimesDepth {
 			return nil, tooHeavy()

@@ -1,6 +1,6 @@
 // Package webhook calls the servers that extend the API, and decides which admission webhooks a request goes to.
 //
-// A Caller and a Set are safe for concurrent use. No error quotes what a webhook was sent, or a reply that could not be read.
+// A Caller and a Hook are safe for concurrent use. No error quotes what a webhook was sent, or a reply that could not be read.
 package webhook
 
 import (
@@ -81,7 +81,7 @@ func (c *Caller) exchange(ctx context.Context, to Endpoint, timeout time.Duratio
 		response, err := transport.RoundTrip(request) // unlike a client, it follows no redirect
 		if err == nil {
 			defer response.Body.Close()
-			return readReply(response, len(body))
+			return c.readReply(ctx, response, len(body))
 		}
 		if !errors.As(err, new(connectError)) || i == len(addresses)-1 {
 			return nil, withoutQuotes(err)
@@ -100,13 +100,25 @@ func (c *Caller) locate(ctx context.Context, to Endpoint) (target *url.URL, addr
 	return target, []string{target.Host}, nil
 }
 
+// mostLargeReplies bounds the memory that goes to a webhook which floods every caller.
+const mostLargeReplies = 4
+
 // readReply leaves room for what was sent to come back converted, or for a patch in base64 that replaces a whole object.
-func readReply(response *http.Response, sent int) ([]byte, error) {
+func (c *Caller) readReply(ctx context.Context, response *http.Response, sent int) ([]byte, error) {
 	if response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent {
 		return nil, fmt.Errorf("the reply has HTTP status %d", response.StatusCode)
 	}
-	most := 2*sent + document.MaxBytes*3/2
-	reply, err := io.ReadAll(io.LimitReader(response.Body, int64(most)+1))
+	usual, most := 2*sent+32<<10, 2*sent+document.MaxBytes*3/2
+	reply, err := io.ReadAll(io.LimitReader(response.Body, int64(usual)))
+	if len(reply) == usual {
+		select {
+		case c.largeReplies <- struct{}{}:
+			defer func() { <-c.largeReplies }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		reply, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(reply), response.Body), int64(most)+1))
+	}
 	switch {
 	case err != nil:
 		return nil, withoutQuotes(err)

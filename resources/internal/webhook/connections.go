@@ -22,6 +22,9 @@ type Caller struct {
 	running context.Context
 	stop    context.CancelFunc
 
+	waiting      waitingRoom
+	largeReplies chan struct{} // a place for each that is being read
+
 	mu         sync.Mutex
 	transports map[trust]*http.Transport
 }
@@ -35,7 +38,10 @@ type trust struct {
 // NewCaller returns a caller, which runs nothing until it is used.
 func NewCaller(dial Dial, resolve Resolve) *Caller {
 	running, stop := context.WithCancel(context.Background())
-	return &Caller{dial: dial, resolve: resolve, running: running, stop: stop, transports: map[trust]*http.Transport{}}
+	return &Caller{
+		dial: dial, resolve: resolve, running: running, stop: stop, transports: map[trust]*http.Transport{},
+		largeReplies: make(chan struct{}, mostLargeReplies), waiting: waitingRoom{byHook: map[hookID]*bench{}},
+	}
 }
 
 // Close ends every connection, and fails the calls under way and all later ones.

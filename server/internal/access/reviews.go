@@ -23,7 +23,7 @@ func (c *Control) Answer(ctx context.Context, asker *User, req *resources.Reques
 	case *authenticationv1.SelfSubjectReview:
 		q.ObjectMeta, q.Status.UserInfo = metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(c.Now())}, asker.UserInfo
 	case *authorizationv1.SubjectAccessReview:
-		q.Status, err = c.reviewAccess(ctx, subjectOf(&q.Spec), q.Spec.ResourceAttributes, q.Spec.NonResourceAttributes)
+		err = c.Review(ctx, q)
 	case *authorizationv1.LocalSubjectAccessReview:
 		q.Status, err = c.reviewAccess(ctx, subjectOf(&q.Spec), q.Spec.ResourceAttributes, nil)
 	case *authorizationv1.SelfSubjectAccessReview:
@@ -34,6 +34,12 @@ func (c *Control) Answer(ctx context.Context, asker *User, req *resources.Reques
 	default:
 		err = fmt.Errorf("a %T has no answer", question)
 	}
+	return err
+}
+
+// Review fills in whether somebody may do something.
+func (c *Control) Review(ctx context.Context, q *authorizationv1.SubjectAccessReview) (err error) {
+	q.Status, err = c.reviewAccess(ctx, subjectOf(&q.Spec), q.Spec.ResourceAttributes, q.Spec.NonResourceAttributes)
 	return err
 }
 

@@ -28,6 +28,12 @@ func (h *Handler) serveConnection(c *call) error {
 		c.reply.Code = http.StatusMovedPermanently
 		return nil
 	}
+	if isProxy {
+		var err error
+		if rest, err = h.Registry.AdmitProxying(c.context(), &c.Request, rest); err != nil {
+			return err
+		}
+	}
 	if err := h.connections.add(c.caller.User); err != nil {
 		return err
 	}

@@ -109,6 +109,7 @@ type exchange struct {
 	reply   *wire.Reply
 	format  wire.Format
 	target  metrics.Target
+	gate    *limit.Gate // the last that it entered
 	// streamed is set by a watch or a proxy, which answers by itself.
 	streamed bool
 	warnings []string
@@ -158,9 +159,20 @@ func (h *Handler) survive(err *error) {
 }
 
 // enter takes the request's place at a gate, and gives up any that it had.
-func (x *exchange) enter(gate *limit.Gate) (err error) {
+func (x *exchange) enter(gate *limit.Gate) error {
+	x.Leave()
+	x.gate = gate
+	return x.Return(x.context())
+}
+
+// Leave and Return make an exchange a resources.Place.
+func (x *exchange) Leave() {
 	x.reply.Place.Leave()
-	x.reply.Place, err = gate.Enter(x.context())
+	x.reply.Place = nil
+}
+
+func (x *exchange) Return(ctx context.Context) (err error) {
+	x.reply.Place, err = x.gate.Enter(ctx)
 	return err
 }
 

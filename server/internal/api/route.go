@@ -87,7 +87,7 @@ func (h *Handler) serveResource(c *call) error {
 	if c.badQuery != nil && !c.Resource.TakesPath(c.Subresource) {
 		return apierrors.NewBadRequest("the query cannot be parsed: " + c.badQuery.Error())
 	}
-	c.Warn = x.warn
+	c.Warn, c.User = x.warn, &x.caller.User.UserInfo
 	if c.Resource.Deprecation != "" {
 		x.warn(c.Resource.Deprecation)
 	}
@@ -125,6 +125,7 @@ func (h *Handler) serveResource(c *call) error {
 	if err := x.enter(gate); err != nil {
 		return err
 	}
+	c.Place = x
 	return serve(c)
 }
 

@@ -76,7 +76,7 @@ func (c *call) parseWriteOptions(mediaType string) (err error) {
 	}
 	c.DryRun, c.FieldValidation = len(options.DryRun) > 0, options.FieldValidation
 	if c.FieldManager = options.FieldManager; c.FieldManager == "" {
-		c.FieldManager = managerFromAgent(c.request.UserAgent())
+		c.FieldManager, c.IsManagerImplied = managerFromAgent(c.request.UserAgent()), true
 	}
 	return invalidOptions(kind, metavalidation.ValidatePatchOptions(&options, patchType))
 }

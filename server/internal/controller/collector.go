@@ -20,6 +20,17 @@ const collectorWorkers = 16
 type collector struct {
 	*Set
 	unknown *unknownKinds
+	// heldUp has the objects that need a webhook's consent, which the others do not wait for.
+	heldUp queue
+}
+
+func (s *Set) collectGarbage(ctx context.Context) error {
+	c := &collector{s, newUnknownKinds(), newQueue()}
+	return s.drive(ctx, c.heldUp, func(ctx context.Context, key sqlstore.Key) error { return c.review(ctx, c.newOwnerStates(), key) }, c.run)
+}
+
+func (c *collector) newOwnerStates() *ownerStates {
+	return &ownerStates{collector: c, known: map[ownerIdentity]ownerState{}}
 }
 
 func (c *collector) run(ctx context.Context) error {
@@ -120,13 +131,16 @@ func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, vis
 
 // together visits several keys at a time, each again if it loses a race.
 func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit visitor) error {
-	workers, ctx := errgroup.WithContext(ctx)
+	workers, ctx := errgroup.WithContext(resources.WithoutWaiting(ctx))
 	workers.SetLimit(collectorWorkers)
-	owners := &ownerStates{collector: c, known: map[ownerIdentity]ownerState{}}
+	owners := c.newOwnerStates()
 	for key := range keys {
 		workers.Go(func() error {
 			for {
-				if err := visit(ctx, owners, key); !isRace(err) {
+				if err := visit(ctx, owners, key); errors.Is(err, resources.ErrWebhook) {
+					c.heldUp.Add(key)
+					return nil
+				} else if !isRace(err) {
 					return c.dropRefusal(key, err)
 				}
 			}

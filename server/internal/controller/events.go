@@ -33,7 +33,9 @@ func (s *Set) deleteWrittenBy(ctx context.Context, storedAs string, uptime time.
 		if err != nil {
 			return err
 		}
-		err = s.Registry.DeleteVersions(ctx, s.request(sqlstore.Key{Resource: storedAs}), &metav1.DeleteOptions{}, page.Records, evenIfChanged)
+		expiry := s.request(sqlstore.Key{Resource: storedAs})
+		expiry.SkipsWebhooks = true
+		err = s.Registry.DeleteVersions(ctx, expiry, &metav1.DeleteOptions{}, page.Records, evenIfChanged)
 		if from = page.Next; err != nil || from == "" {
 			return err
 		}

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
 )
@@ -22,25 +24,64 @@ func newQueue() queue {
 }
 
 // drive reconciles the keys that some feeders add to a queue, one at a time, until ctx ends or a feeder fails.
+// While a reconcile waits for a webhook, others may run.
 func (s *Set) drive(ctx context.Context, due queue, reconcile func(context.Context, sqlstore.Key) error, feeders ...func(context.Context) error) error {
 	feeding, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, due.ShutDown)
 	for _, feed := range feeders {
 		feeding.Go(func() error { return feed(ctx) })
 	}
+	var turn worker
+	var reconciling errgroup.Group
+	reconciling.SetLimit(mostWaiting)
+	working := resources.WithPlace(ctx, &turn)
 	for key, isOver := due.Get(); !isOver && ctx.Err() == nil; key, isOver = due.Get() {
-		err := reconcile(ctx, key)
-		if !isRace(err) {
-			err = s.dropRefusal(key, err)
-		}
-		if err == nil {
-			due.Forget(key)
-		} else if due.AddRateLimited(key); !isRace(err) && !errors.Is(err, sqlstore.ErrNoRoom) && ctx.Err() == nil {
-			s.Logger.Error("a controller failed; it will try again", "resource", key.Resource, "namespace", key.Namespace, "name", key.Name, "error", err)
-		}
-		due.Done(key)
+		left := make(chan struct{})
+		reconciling.Go(func() error {
+			turn.Lock()
+			defer turn.Leave()
+			turn.left = left
+			s.settle(ctx, due, key, reconcile(working, key))
+			return nil
+		})
+		<-left
 	}
-	return feeding.Wait()
+	return errors.Join(reconciling.Wait(), feeding.Wait())
+}
+
+// mostWaiting bounds the keys of one controller that are waiting for webhooks.
+const mostWaiting = 64
+
+// worker is held by the one reconcile of a controller that is running.
+type worker struct {
+	sync.Mutex
+	left chan struct{} // closed the first time that the newest reconcile lets go, so that the next key is taken no sooner
+}
+
+func (w *worker) Leave() {
+	if w.left != nil {
+		close(w.left)
+		w.left = nil
+	}
+	w.Unlock()
+}
+
+func (w *worker) Return(context.Context) error {
+	w.Lock()
+	return nil
+}
+
+// settle ends a key's turn, and has it come again if it failed.
+func (s *Set) settle(ctx context.Context, due queue, key sqlstore.Key, err error) {
+	if !isRace(err) {
+		err = s.dropRefusal(key, err)
+	}
+	if err == nil {
+		due.Forget(key)
+	} else if due.AddRateLimited(key); !isRace(err) && !errors.Is(err, sqlstore.ErrNoRoom) && ctx.Err() == nil {
+		s.Logger.Error("a controller failed; it will try again", "resource", key.Resource, "namespace", key.Namespace, "name", key.Name, "error", err)
+	}
+	due.Done(key)
 }
 
 func isRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
@@ -87,7 +128,7 @@ func (s *Set) enqueueAll(selection sqlstore.Selection, due queue) func(context.C
 	})
 }
 
-// triggers are the notifications that bring keys back to a queue. One goroutine uses them.
+// triggers are the notifications that bring keys back to a queue. One reconcile at a time uses them.
 type triggers struct {
 	hub   *watchhub.Hub
 	stops map[sqlstore.Key][]func()

@@ -55,7 +55,7 @@ func (s *Set) Run(ctx context.Context) error {
 	start(s.serves(storedDefinitions), "keeping definitions", s.keepDefinitions)
 	start(s.serves(storedEvents), "expiring events", s.expireEvents)
 	start(s.serves(storedServices), "keeping the kubernetes Service", s.keepOwnService)
-	start(!slices.Contains(s.Disabled, garbageCollector), "collecting garbage", (&collector{s, newUnknownKinds()}).run)
+	start(!slices.Contains(s.Disabled, garbageCollector), "collecting garbage", s.collectGarbage)
 	start(s.runs(endpoints, storedEndpoints) || s.runs(endpointSlices, storedSlices), "keeping endpoints", s.keepBackends)
 	start(s.runs(serviceAccounts, storedAccounts), "keeping default ServiceAccounts", s.keepDefaultAccounts)
 	start(s.runs(volumeProtection, storedClaims), "releasing claims", s.releaseClaims)

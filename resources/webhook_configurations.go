@@ -1,0 +1,111 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/coracle/coracle/resources/internal/webhook"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// configuredHooks follows the webhook configurations in the log, and never trails an acknowledged write.
+type configuredHooks struct {
+	// current is nil while there is something to read. Stores to it are made under mu.
+	current atomic.Pointer[[]*webhook.Hook]
+	mu      sync.Mutex
+
+	turn  chan struct{} // held while reading the log
+	kinds []*configurations
+}
+
+// configurations are those of one kind.
+type configurations struct {
+	resource *Resource
+	follower *sqlstore.Follower
+	byName   map[string][]*webhook.Hook // nil until it is loaded
+}
+
+func followHooks(store *sqlstore.Store, catalog *Catalog) *configuredHooks {
+	c := &configuredHooks{turn: make(chan struct{}, 1)}
+	for _, plural := range []string{"mutatingwebhookconfigurations", "validatingwebhookconfigurations"} {
+		// A kind that is switched off does not count, since nobody could delete a broken one.
+		if resource := catalog.Stored(plural + "." + configurationGroup); catalog.Serves(resource) {
+			c.kinds = append(c.kinds, &configurations{resource: resource, follower: store.Follow(resource.storedAs, c.outdate)})
+		}
+	}
+	return c
+}
+
+func (c *configuredHooks) outdate() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current.Store(nil)
+}
+
+// get returns the webhooks in the order of calling: by the name of their configuration, and then as they are listed.
+func (c *configuredHooks) get(ctx context.Context) (hooks []*webhook.Hook, err error) {
+	if current := c.current.Load(); current != nil {
+		return *current, nil
+	}
+	return c.refresh(ctx)
+}
+
+func (c *configuredHooks) refresh(ctx context.Context) (hooks []*webhook.Hook, err error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	for _, kind := range c.kinds {
+		if err := kind.catchUp(ctx); err != nil {
+			return nil, err
+		}
+		for _, name := range slices.Sorted(maps.Keys(kind.byName)) {
+			hooks = append(hooks, kind.byName[name]...)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.ContainsFunc(c.kinds, func(kind *configurations) bool { return kind.follower.IsBehind() }) {
+		c.current.Store(new(hooks))
+	}
+	return hooks, nil
+}
+
+func (k *configurations) catchUp(ctx context.Context) error {
+	for {
+		var err error
+		if k.byName == nil {
+			k.byName = map[string][]*webhook.Hook{}
+			err = k.follower.Load(ctx, k.put)
+		}
+		if err == nil {
+			err = k.follower.CatchUp(ctx, func(change *sqlstore.Change) error {
+				if change.Operation == sqlstore.Delete {
+					delete(k.byName, change.New.Name)
+					return nil
+				}
+				return k.put(&change.New)
+			})
+		}
+		if err != nil {
+			k.byName = nil
+		}
+		if !errors.Is(err, sqlstore.ErrCompacted) {
+			return err
+		}
+	}
+}
+
+func (k *configurations) put(record *sqlstore.Record) error {
+	configuration, err := k.resource.Decode(record)
+	if err == nil {
+		k.byName[record.Name], err = webhook.HooksOf(configuration)
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+package resources
+
+import (
+	"context"
+	"fmt"
+	"sync"
+)
+
+// A write holds nothing while it waits for a webhook. So a slow one holds up no other write, and one that calls back cannot deadlock.
+
+// Place is what the maker of a write holds that others need, such as a place among the requests in flight.
+// It is left before each wait for a webhook, and returned to afterwards.
+type Place interface {
+	Leave()
+	Return(context.Context) error
+}
+
+type (
+	placeKey      struct{}
+	impatienceKey struct{}
+)
+
+// WithPlace gives a place to the requests that have none of their own. They must be made one at a time.
+func WithPlace(ctx context.Context, place Place) context.Context {
+	return context.WithValue(ctx, placeKey{}, place)
+}
+
+// WithoutWaiting has a write that would call a webhook fail at once, with ErrWebhook.
+func WithoutWaiting(ctx context.Context) context.Context {
+	return context.WithValue(ctx, impatienceKey{}, true)
+}
+
+func (req *Request) place(ctx context.Context) Place {
+	if req.Place != nil {
+		return req.Place
+	}
+	place, _ := ctx.Value(placeKey{}).(Place)
+	return place
+}
+
+// holdings are what the pipeline itself has taken for a write.
+type holdings struct {
+	endTurn    func() // at a contended key
+	largeBytes int64  // of the budget for large objects
+}
+
+// holdTurn returns what to call in unlock's place. A turn that is given up is not taken again.
+func (a *admission) holdTurn(unlock func()) func() {
+	if a == nil {
+		return unlock
+	}
+	a.held.endTurn = sync.OnceFunc(unlock)
+	return a.held.endTurn
+}
+
+// holdLarge notes a share of the budget for large objects, which releaseLarge gives back.
+func (a *admission) holdLarge(size int64) {
+	if a != nil {
+		a.held.largeBytes = size
+	}
+}
+
+func (r *Registry) releaseLarge(a *admission, size int64) {
+	if a != nil {
+		size, a.held.largeBytes = a.held.largeBytes, 0
+	}
+	r.largeObjects.Release(size)
+}
+
+func (a *admission) Aside(ctx context.Context, wait func()) error {
+	if ctx.Value(impatienceKey{}) != nil {
+		return fmt.Errorf("%w, which cannot be waited for now", ErrWebhook)
+	}
+	place, size := a.req.place(ctx), a.held.largeBytes
+	if a.registry.releaseLarge(a, size); a.held.endTurn != nil {
+		a.held.endTurn()
+	}
+	if place != nil {
+		place.Leave()
+	}
+	wait()
+	if place != nil {
+		if err := place.Return(ctx); err != nil {
+			return err
+		}
+	}
+	if size > 0 {
+		if err := a.registry.largeObjects.Acquire(ctx, size); err != nil {
+			return err
+		}
+		a.held.largeBytes = size
+	}
+	return nil
+}
+
+// sharedPlace is one place for writes that run together. It is left while any of them waits.
+type sharedPlace struct {
+	place   Place // may be nil
+	mu      sync.Mutex
+	waiting int
+}
+
+func (s *sharedPlace) Leave() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting++; s.waiting == 1 && s.place != nil {
+		s.place.Leave()
+	}
+}
+
+func (s *sharedPlace) Return(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting--; s.waiting == 0 && s.place != nil {
+		return s.place.Return(ctx)
+	}
+	return nil
+}
