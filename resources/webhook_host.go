@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coracle/coracle/resources/internal/autoscaling"
+	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/resources/internal/document"
 	"github.com/coracle/coracle/resources/internal/extensions"
 	"github.com/coracle/coracle/resources/internal/patch"
@@ -21,11 +22,14 @@ import (
 // An admission is the webhook.Host of its request.
 
 // convert returns one of the resource's objects as an equivalent resource has it. The two may share parts.
-func (r *Resource) convert(_ context.Context, obj Object, to *Resource) (Object, error) {
+func (r *Resource) convert(obj Object, to *Resource) (Object, error) {
+	if r.custom != nil {
+		return r.custom.Convert(obj.(*custom.Object), to.custom)
+	}
 	return to.present(r.toStored(obj)), nil
 }
 
-func (a *admission) Convert(ctx context.Context, obj runtime.Object, from, to int) (runtime.Object, error) {
+func (a *admission) Convert(obj runtime.Object, from, to int) (runtime.Object, error) {
 	source, target := a.target.Names[from].Kind, a.target.Names[to].Kind
 	switch action := a.req.facet().action; {
 	case source == target:
@@ -42,11 +46,11 @@ func (a *admission) Convert(ctx context.Context, obj runtime.Object, from, to in
 		scale := newResource(autoscaling.Scale())
 		old := scale.renamed(extensions.Scale())
 		if source == scale.groupVersionKind() {
-			return scale.convert(ctx, obj.(Object), old)
+			return scale.convert(obj.(Object), old)
 		}
-		return old.convert(ctx, obj.(Object), scale)
+		return old.convert(obj.(Object), scale)
 	}
-	return a.names[from].convert(ctx, obj.(Object), a.names[to])
+	return a.names[from].convert(obj.(Object), a.names[to])
 }
 
 func (a *admission) Patched(obj runtime.Object, name int, p *patch.Patch) (_ runtime.Object, err error) {

@@ -41,8 +41,10 @@ func TestAdmissionAnswersMatchKubeAPIServer(t *testing.T) {
 				answer: stable.answer(reply{body: summarize(call)}),
 			})
 		})
+		defineRelays(c)
 		configureForReplay(c, hooks)
 		replayed := replay(c, file)
+		c.remove("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/relays.hooks.test")
 		c.remove(mutatingHooks)
 		c.remove(validatingHooks)
 		mu.Lock()
@@ -73,6 +75,14 @@ func summarize(call *hookCall) []byte {
 	return must(json.Marshal(map[string]any{"to": call.request.URL.String(), "review": review}))
 }
 
+func defineRelays(c *cluster) {
+	const schema = `"served":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":{"type":"object",
+		"properties":{"count":{"type":"integer"},"mode":{"type":"string","default":"off"}}}}}}`
+	c.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", `{"metadata":{"name":"relays.hooks.test"},"spec":{"group":"hooks.test","scope":"Cluster",
+		"names":{"kind":"Relay","plural":"relays"},"versions":[{"name":"v1","storage":true,`+schema+`},{"name":"v2","storage":false,`+schema+`}]}}`)
+	c.awaitCode(http.StatusOK, "/apis/hooks.test/v1/relays")
+}
+
 // configureForReplay makes webhooks that are each chosen by a label of their name.
 func configureForReplay(c *cluster, s *hookServer) {
 	byLabel := func(name string, more ...string) string {
@@ -84,10 +94,12 @@ func configureForReplay(c *cluster, s *hookServer) {
 	}
 	const ignore, again = `"failurePolicy":"Ignore"`, `"reinvocationPolicy":"IfNeeded"`
 	const watched = `"namespaceSelector":{"matchLabels":{"watched":"yes"}}`
+	const costly = `object.data.v.matches(object.data.v)`
 	isWatched := condition(`has(request.namespace) && !(has(request.subResource) && request.subResource == "finalize")`)
 	c.configure(mutatingHooks, "z", byLabel("last", again), byLabel("old", `"admissionReviewVersions":["v9","v1beta1","v1"]`), byLabel("lax", ignore))
 	c.configure(mutatingHooks, "a", byLabel("first", again), byLabel("second"),
 		byLabel("equivalent", only("autoscaling", "v1", "horizontalpodautoscalers/*")), byLabel("events", only("events.k8s.io", "v1", "events")),
+		byLabel("custom", only("hooks.test", "v2", "relays"), condition(`object.apiVersion == "hooks.test/v2" && object.spec.count == 9007199254740993`)),
 		byLabel("exact", only("autoscaling", "v1", "horizontalpodautoscalers"), `"matchPolicy":"Exact"`),
 		byLabel("scoped", `"rules":[{"operations":["UPDATE"],"apiGroups":["*"],"apiVersions":["*"],"resources":["*/status"],"scope":"Cluster"}]`),
 		s.hook("all-mutating", "*", "*/*", watched, isWatched))
@@ -96,7 +108,8 @@ func configureForReplay(c *cluster, s *hookServer) {
 		byLabel("unless", `"matchConditions":[{"name":"a","expression":"object.nothing == 1"},{"name":"b","expression":"false"}]`),
 		byLabel("maybe", condition(`object.nothing == 1`), ignore),
 		byLabel("may", condition(`authorizer.requestResource.check("escalate").allowed() && !authorizer.serviceAccount("a", "b").path("/x").check("get").allowed()`)),
-		byLabel("costly", condition(`object.data.v.split("").all(a, object.data.v.split("").all(b, a == b))`)))
+		byLabel("costly", condition(costly)),
+		byLabel("sum", fmt.Sprintf(`"matchConditions":[{"name":"a","expression":%[1]q},{"name":"b","expression":%[1]q},{"name":"c","expression":%[1]q}]`, costly)))
 	for _, kind := range []string{mutatingHooks, validatingHooks} { // kube-apiserver follows them at its leisure
 		c.configure(kind, "probe", byLabel("probe"))
 		probe := func() int {
@@ -127,7 +140,8 @@ func behave(call *hookCall) {
 		"name": {"/metadata/name", `"renamed"`}, "namespace": {"/metadata/namespace", `"kube-system"`}, "uid": {"/metadata/uid", `"other"`},
 		"owners": {"/metadata/managedFields", `[{"manager":"x","operation":"Steal"}]`}, "data": {"/data", `{"added":"1"}`},
 		"container": {"/spec/containers/-", `{"name":"side","image":"side:1"}`}, "toleration": {"/spec/tolerations/-", `{"operator":"Exists","key":"k"}`},
-		"cpu": {"/spec/targetCPUUtilizationPercentage", "33"}, "note": {"/note", `"noted"`},
+		"spec": {"/spec", `{"unknown":1,"count":9007199254740995}`},
+		"cpu":  {"/spec/targetCPUUtilizationPercentage", "33"}, "note": {"/note", `"noted"`},
 		"replicas": {"/spec/replicas", "7"}, "target": {"/target/name", `"chosen"`}, "audience": {"/spec/audiences", `["chosen"]`},
 	}
 	if addition, ok := additions[order]; ok {

@@ -115,6 +115,9 @@ func TestAWebhookSeesWritesUnderOldNames(t *testing.T) {
 		hooks.hook("m", "*", "*", `"rules":[{"operations":["*"],"apiGroups":["apps"],"apiVersions":["v1"],"resources":["deployments","deployments/scale"]}]`))
 	c.expect(http.StatusCreated, http.MethodPost, old, deployment).mentions(t, `"replicas":3`)
 	c.expect(http.StatusOK, http.MethodPatch, old+"/d/scale", `{"spec":{"replicas":1}}`, mergePatch).mentions(t, `"replicas":8`)
+	owner := fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":%q,"controller":true}`, c.get(old+"/d").Metadata.UID)
+	c.create("/apis/apps/v1/namespaces/default/replicasets", strings.NewReplacer("app:1", "app:0", `"name":"d"`,
+		`"name":"d","labels":{"a":"b"},"annotations":{"deployment.kubernetes.io/revision":"1"},"ownerReferences":[`+owner+"]").Replace(deployment))
 	isFrozen.Store(true)
 	c.expect(http.StatusBadRequest, http.MethodPost, "/api/v1/minions", named("n")).mentions(t, "request: nodes")
 	c.expect(http.StatusBadRequest, http.MethodPost, old+"/d/rollback", `{"name":"d"}`).mentions(t, "request: deployments")

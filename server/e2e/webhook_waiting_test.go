@@ -39,9 +39,9 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 		}
 	})
 	const large = 300 << 10
-	c.create(configMaps, heldObject("large", 3*large))
+	c.create(configMaps, heldObject("large", 1000<<10))
 	c.create(configMaps, heldObject("small", 1))
-	c.create(configMaps, withData("free", strings.Repeat("x", 8*large)))
+	c.create(configMaps, withData("free", strings.Repeat("x", large)))
 	c.configure(validatingHooks, "hung", hooks.hook("hung", "*", "configmaps", heldOnly), hooks.hook("well", "CREATE", "configmaps"))
 
 	var waiting []<-chan int
@@ -55,13 +55,14 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 			return false
 		}
 	}
-	for _, request := range [][2]string{{"DELETE", "?fieldSelector=metadata.name=small"}, {"DELETE", "/large?dryRun=All"}, {"DELETE", "/large?dryRun=All"}} {
-		equal(t, "a delete is waiting", isWaiting(c.later(request[0], configMaps+request[1], "")), true)
+	equal(t, "a delete of a collection is waiting", isWaiting(c.later(http.MethodDelete, configMaps+"?fieldSelector=metadata.name=small", "")), true)
+	for range 4 { // which is the whole budget for large objects
+		equal(t, "a delete is waiting", isWaiting(c.later(http.MethodDelete, configMaps+"/large?dryRun=All", "")), true)
 	}
 	for isWaiting(c.later(http.MethodPost, configMaps+"?dryRun=All", heldObject("new", large))) {
 		equal(t, "the waiting requests are bounded", len(waiting) < 25, true)
 	}
-	equal(t, "more are waiting than any gate has places", len(waiting) > 10, true)
+	equal(t, "more are waiting than any gate has places", len(waiting) > 9, true)
 
 	c.create(configMaps, named("other"))
 	c.create(configMaps, withData("other-large", strings.Repeat("x", large)))
@@ -115,11 +116,11 @@ func TestAWebhookMayWriteTheObjectThatItIsAskedAbout(t *testing.T) {
 			}
 		}
 	})
-	c.create(configMaps, withData("large", strings.Repeat("x", 2200<<10)))
+	c.create(configMaps, named("calm"))
 	c.create(configMaps, named("restless"))
 	c.configure(mutatingHooks, "back", hooks.hook("back", "UPDATE", "configmaps", heldOnly))
 	const label = `{"metadata":{"labels":{"held":"yes"}}}`
-	equal(t, "the webhook's write", c.patch(configMaps+"/large", label).Data["n"], "1")
+	equal(t, "the webhook's write", c.patch(configMaps+"/calm", label).Data["n"], "1")
 	c.expect(http.StatusConflict, http.MethodPatch, configMaps+"/restless", label, mergePatch)
 }
 

@@ -44,7 +44,7 @@ type Admission struct {
 
 // Host is the pipeline in which an Admission takes place. Names are indexes into Target.Names.
 type Host interface {
-	Convert(ctx context.Context, obj runtime.Object, from, to int) (runtime.Object, error)
+	Convert(obj runtime.Object, from, to int) (runtime.Object, error)
 	// Patched returns a new object, decoded and defaulted.
 	Patched(obj runtime.Object, name int, p *patch.Patch) (runtime.Object, error)
 	NamespaceLabels(ctx context.Context, name string) (map[string]string, error)
@@ -125,7 +125,7 @@ func (a *Admission) mutateBy(ctx context.Context, h *Hook) (wasCalled bool, err 
 	} else if err != nil {
 		return true, h.broken(a.discreetly("its patch does not fit the object", err))
 	}
-	a.Object, err = a.Host.Convert(ctx, obj, r.name, 0)
+	a.Object, err = a.Host.Convert(obj, r.name, 0)
 	return true, err
 }
 

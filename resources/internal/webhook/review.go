@@ -47,7 +47,7 @@ func (a *Admission) reviewFor(ctx context.Context, h *Hook) (*review, error) {
 	if isSelected, err := a.isInNamespaces(ctx, h.namespaces); err != nil || !isSelected {
 		return nil, err
 	}
-	request, err := a.requestAs(ctx, name)
+	request, err := a.requestAs(name)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (a *Admission) isInNamespaces(ctx context.Context, selector labels.Selector
 	return selector.Matches(a.namespaceLabels), nil
 }
 
-func (a *Admission) requestAs(ctx context.Context, name int) (request *admissionv1.AdmissionRequest, err error) {
+func (a *Admission) requestAs(name int) (request *admissionv1.AdmissionRequest, err error) {
 	wanted, made := a.Names[name], a.Names[0]
 	request = &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind(wanted.Kind), Resource: metav1.GroupVersionResource(wanted.Resource), SubResource: a.Subresource,
@@ -107,10 +107,10 @@ func (a *Admission) requestAs(ctx context.Context, name int) (request *admission
 		request.Namespace = a.Name
 	}
 	if a.Object != nil {
-		request.Object.Object, err = a.Host.Convert(ctx, a.Object, 0, name)
+		request.Object.Object, err = a.Host.Convert(a.Object, 0, name)
 	}
 	if a.Operation != v1.Create && a.Old != nil && err == nil {
-		request.OldObject.Object, err = a.Host.Convert(ctx, a.Old, 0, name)
+		request.OldObject.Object, err = a.Host.Convert(a.Old, 0, name)
 	}
 	return request, err
 }
