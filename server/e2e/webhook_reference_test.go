@@ -67,7 +67,7 @@ func summarize(call *hookCall) []byte {
 	case call.Operation == admissionv1.Delete && call.Kind.Kind == "Namespace":
 		unstructured.RemoveNestedField(review.Request, "options", "preconditions") // it adds none of its own
 	case call.Kind.Kind == "Binding", call.Kind.Kind == "TokenRequest":
-		unstructured.RemoveNestedField(review.Request, "object", "metadata") // it fills in none for what is not stored
+		review.Request["object"].(map[string]any)["metadata"] = map[string]any{} // it fills in none for what is not stored
 	}
 	if !strings.HasPrefix(call.hook, "all") {
 		review.Request = map[string]any{"name": call.Name, "kind": call.Kind, "requestKind": call.RequestKind, "resource": call.Resource, "operation": call.Operation}
@@ -95,7 +95,7 @@ func configureForReplay(c *cluster, s *hookServer) {
 	const ignore, again = `"failurePolicy":"Ignore"`, `"reinvocationPolicy":"IfNeeded"`
 	const watched = `"namespaceSelector":{"matchLabels":{"watched":"yes"}}`
 	const costly = `object.data.v.matches(object.data.v)`
-	isWatched := condition(`has(request.namespace) && !(has(request.subResource) && request.subResource == "finalize")`)
+	isWatched := condition(`has(request.namespace) && request.userInfo.username != "system:apiserver"`)
 	c.configure(mutatingHooks, "z", byLabel("last", again), byLabel("old", `"admissionReviewVersions":["v9","v1beta1","v1"]`), byLabel("lax", ignore))
 	c.configure(mutatingHooks, "a", byLabel("first", again), byLabel("second"),
 		byLabel("equivalent", only("autoscaling", "v1", "horizontalpodautoscalers/*")), byLabel("events", only("events.k8s.io", "v1", "events")),

@@ -48,6 +48,11 @@ type hookCall struct {
 
 func serveHooks(t *testing.T, handle func(*hookCall)) *hookServer {
 	s := &hookServer{Server: httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			if cause := recover(); cause != nil { // it would pass for a webhook's failure
+				t.Errorf("the webhook panicked: %v", cause)
+			}
+		}()
 		body, _ := io.ReadAll(r.Body)
 		var review admissionv1.AdmissionReview
 		if json.Unmarshal(body, &review) != nil {

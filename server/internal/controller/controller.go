@@ -32,6 +32,7 @@ type Set struct {
 
 // persist runs work until it succeeds or ctx ends. Nobody is there to restart a controller that gave up.
 func (s *Set) persist(ctx context.Context, what string, work func(context.Context) error) {
+	ctx = resources.WithPlace(ctx, nil) // a reconcile that starts this keeps its own
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Minute) {
 		err := work(ctx)
 		if err == nil || ctx.Err() != nil {

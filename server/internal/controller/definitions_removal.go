@@ -90,7 +90,7 @@ func (r definitionRemoval) deleteObjects(ctx context.Context, records []sqlstore
 		return r.discard(ctx, records)
 	}
 	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
-	return r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource}, &metav1.DeleteOptions{}, records, evenIfChanged)
+	return r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource, SkipsWebhooks: true}, &metav1.DeleteOptions{}, records, evenIfChanged)
 }
 
 // checkPresent, after a list, proves that the listed objects are this definition's and not a later one's.
