@@ -1,0 +1,87 @@
+package coracletest_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+	"weak"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/coracle/coracle/server"
+	"github.com/coracle/coracle/server/coracletest"
+)
+
+func TestAStoppedServerLeavesNothingBehind(t *testing.T) {
+	use := func() weak.Pointer[[64]byte] {
+		held := new([64]byte) // by the clock, which the whole server refers to
+		now := func() time.Time { runtime.KeepAlive(held); return time.Now() }
+		config, stop, err := coracletest.Run(t.Context(), coracletest.Options{CRDs: []string{"testdata/crds"}, Config: server.Config{Now: now}})
+		check(t, err)
+		sensors := dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersionResource{Group: "garden.example", Version: "v1", Resource: "sensors"})
+		watch, err := sensors.Watch(t.Context(), metav1.ListOptions{AllowWatchBookmarks: true})
+		check(t, err)
+		check(t, stop())
+		for range watch.ResultChan() {
+		}
+		return weak.Make(held)
+	}
+	open := func() int {
+		files, err := os.ReadDir("/dev/fd")
+		check(t, err)
+		return len(files) + runtime.NumGoroutine()
+	}
+	isFreed := func(held weak.Pointer[[64]byte]) func() bool {
+		return func() bool { runtime.GC(); return held.Value() == nil }
+	}
+	eventually(t, "the first server is freed", isFreed(use())) // libraries start some things once for the process
+	before := open()
+	for range 3 {
+		eventually(t, "the server is freed", isFreed(use()))
+	}
+	eventually(t, "its goroutines and descriptors have gone", func() bool { return open() <= before })
+}
+
+func TestAFaultInADefinitionNamesItsFile(t *testing.T) {
+	text, err := os.ReadFile("testdata/crds/sensors.yaml")
+	check(t, err)
+	good := string(text)
+	for content, want := range map[string]string{
+		"\ufeff---\n" + strings.ReplaceAll(good, "\n", "\r\n") + "---\n": "<nil>",
+		strings.Replace(good, "type: integer", "type: count", 1):         "crd.YML:1: ",
+		strings.Replace(good, "scope: ", "scope: [", 1):                  "crd.YML:",
+		good + "---\n" + strings.ReplaceAll(good, "sensors", "probes"):   "in use",
+		"kind: Other\n": "holds no CustomResourceDefinition",
+	} {
+		dir := t.TempDir()
+		check(t, os.WriteFile(filepath.Join(dir, "crd.YML"), []byte(content), 0o600))
+		_, stop, err := coracletest.Run(t.Context(), coracletest.Options{CRDs: []string{dir}})
+		if err == nil {
+			check(t, stop())
+		}
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func BenchmarkStart(b *testing.B) {
+	for name, crds := range map[string][]string{"bare": nil, "with a definition": {"testdata/crds"}} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				_, stop, err := coracletest.Run(b.Context(), coracletest.Options{CRDs: crds})
+				b.StopTimer()
+				if err != nil || stop() != nil {
+					b.Fatal(err)
+				}
+				b.StartTimer()
+			}
+		})
+	}
+}
