@@ -58,9 +58,9 @@ func routesOf(r *resources.Resource) (cases []routeCase) {
 }
 
 // codeOf does not wait for the body, which a watch would never end.
-func (c *cluster) codeOf(route routeCase, headers ...string) int {
+func (c *cluster) codeOf(route routeCase) int {
 	c.t.Helper()
-	response, err := c.open(route.method, route.path, nil, headers...)
+	response, err := c.open(route.method, route.path, nil)
 	check(c.t, err)
 	defer response.Body.Close()
 	return response.StatusCode

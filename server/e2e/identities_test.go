@@ -203,7 +203,8 @@ func TestAFullDatabaseStillTakesRevocations(t *testing.T) {
 	own := newSigner()
 	c := start(t, server.Config{ClientCAFile: own.file(t), MaxDatabaseBytes: 256 << 10, Logger: slog.New(slog.DiscardHandler)})
 	callers := []*cluster{c.user("ann"), c.withCertificate(own.certify("bob"))}
-	for i := 0; must(c.try(http.MethodPost, nodes, named(fmt.Sprint("n", i)))).code == http.StatusCreated; i++ {
+	for i, code := 0, http.StatusCreated; code == http.StatusCreated; i++ {
+		code = must(c.try(http.MethodPost, nodes, named(fmt.Sprint("n", i)))).code
 	}
 	c.create(revocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
 	c.remove(namedTokens + "/ann")

@@ -84,7 +84,7 @@ func TestSubscriptionsOnOneSocketStartStopAndResumeByThemselves(t *testing.T) {
 	m.expect("brief", "END", "")
 	m.subscribe("marks", pods+"?allowWatchBookmarks=true")
 	m.expect("marks", "BOOKMARK", "")
-	go c.server.Close() //nolint:errcheck // the clean-up checks it
+	go func() { _ = c.server.Close() }() // the clean-up checks it
 	m.expect("marks", "BOOKMARK", "")
 	if _, _, err := m.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseGoingAway) {
 		t.Errorf("the socket ended with %v", err)
@@ -166,7 +166,8 @@ func TestABusySubscriptionDoesNotStarveAQuietOneOnItsSocket(t *testing.T) {
 	c.create(nodes, named("n"))
 	witness.expect("ADDED", "n")
 	ahead := 0
-	for ; m.next().ID == "busy"; ahead++ {
+	for m.next().ID == "busy" {
+		ahead++
 	}
 	if ahead > backlog/4 {
 		t.Errorf("the quiet event came after %d of %d busy ones", ahead, backlog)

@@ -141,9 +141,11 @@ func TestAProxiedConnectionEndsWithItsBinding(t *testing.T) {
 	c := proxied(t, server.Config{}, backend)
 	c.grant("r", "ann", rule("get", "", "services/proxy"))
 	ann := c.user("ann")
-	socket, response := ann.socket(services+"/web/proxy/"), must(ann.open(http.MethodGet, services+"/web/proxy/?follow", nil))
+	socket := ann.socket(services + "/web/proxy/")
+	response, err := ann.open(http.MethodGet, services+"/web/proxy/?follow", nil)
+	check(t, err)
 	defer response.Body.Close()
-	_, _, err := socket.ReadMessage()
+	_, _, err = socket.ReadMessage()
 	check(t, err)
 	c.remove(clusterBindings + "/r")
 	if _, _, err := socket.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseAbnormalClosure) {
