@@ -13,8 +13,9 @@ import (
 
 func main() {
 	app := &cli.App{
-		Name:  "coracle",
-		Usage: "serve the Kubernetes API from a SQLite file",
+		Name:   "coracle",
+		Usage:  "serve the Kubernetes API from a SQLite file",
+		Before: servercli.ShedStartupCode,
 		Commands: []*cli.Command{
 			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Admin(),
 			clientcli.Token(),

@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -26,11 +27,15 @@ func main() {
 	duration := flag.Duration("duration", 3*time.Minute, "how long -flash measures; only a run of over 15m sees a compaction")
 	sockets := flag.Bool("sockets", false, "measure what compression and /watch cost instead")
 	fleet := flag.Bool("fleet", false, "measure what 1,000 simulated agents cost instead")
+	definitions := flag.Bool("definitions", false, "measure only what unused definitions cost")
 	flag.Parse()
 	var err error
-	switch confined := !limit.IsZero(); {
-	case *scale && *flash || confined && (*scale || *flash):
-		err = errors.New("choose one of -scale, -memory-limit and -flash")
+	confined := !limit.IsZero()
+	switch chosen := slices.DeleteFunc([]bool{*scale, *flash, *sockets, *fleet, *definitions, confined}, func(isOn bool) bool { return !isOn }); {
+	case len(chosen) > 1:
+		err = errors.New("choose one of -scale, -memory-limit, -flash, -sockets, -fleet and -definitions")
+	case *definitions:
+		err = measureDefinitions(coracle(*binary), *rounds)
 	case *flash:
 		err = measureFlash(*binary, *duration)
 	case *sockets:
@@ -66,7 +71,10 @@ func run(ours program, rounds int, scale bool) error {
 	for i, c := range columns {
 		columns[i] = column{name: c.name + ", as an RBAC user", program: c.program, suite: asOrdinaryUser()}
 	}
-	return measureAndReport(columns, rounds)
+	if err := measureAndReport(columns, rounds); err != nil {
+		return err
+	}
+	return measureDefinitions(ours, rounds)
 }
 
 func measureAndReport(columns []column, rounds int) error {

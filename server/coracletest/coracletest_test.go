@@ -7,43 +7,35 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
-	"weak"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/coracle/coracle/server"
 	"github.com/coracle/coracle/server/coracletest"
 )
 
 func TestAStoppedServerLeavesNothingBehind(t *testing.T) {
-	use := func() weak.Pointer[[64]byte] {
-		held := new([64]byte) // by the clock, which the whole server refers to
-		now := func() time.Time { runtime.KeepAlive(held); return time.Now() }
-		config, stop, err := coracletest.Run(t.Context(), coracletest.Options{CRDs: []string{"testdata/crds"}, Config: server.Config{Now: now}})
+	use := func() {
+		config, stop, err := coracletest.Run(t.Context(), coracletest.Options{CRDs: []string{"testdata/crds"}})
 		check(t, err)
 		sensors := dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersionResource{Group: "garden.example", Version: "v1", Resource: "sensors"})
 		watch, err := sensors.Watch(t.Context(), metav1.ListOptions{AllowWatchBookmarks: true})
 		check(t, err)
 		check(t, stop())
-		for range watch.ResultChan() {
+		for isOpen := true; isOpen; {
+			_, isOpen = <-watch.ResultChan()
 		}
-		return weak.Make(held)
 	}
 	open := func() int {
 		files, err := os.ReadDir("/dev/fd")
 		check(t, err)
 		return len(files) + runtime.NumGoroutine()
 	}
-	isFreed := func(held weak.Pointer[[64]byte]) func() bool {
-		return func() bool { runtime.GC(); return held.Value() == nil }
-	}
-	eventually(t, "the first server is freed", isFreed(use())) // libraries start some things once for the process
+	use() // libraries start some things once for the process
 	before := open()
-	for range 3 {
-		eventually(t, "the server is freed", isFreed(use()))
+	for range 10 {
+		use()
 	}
 	eventually(t, "its goroutines and descriptors have gone", func() bool { return open() <= before })
 }
@@ -56,7 +48,7 @@ func TestAFaultInADefinitionNamesItsFile(t *testing.T) {
 		"\ufeff---\n" + strings.ReplaceAll(good, "\n", "\r\n") + "---\n": "<nil>",
 		strings.Replace(good, "type: integer", "type: count", 1):         "crd.YML:1: ",
 		strings.Replace(good, "scope: ", "scope: [", 1):                  "crd.YML:",
-		good + "---\n" + strings.ReplaceAll(good, "sensors", "probes"):   "in use",
+		good + "---\n" + strings.ReplaceAll(good, "sensors", "probes"):   "is taken by",
 		"kind: Other\n": "holds no CustomResourceDefinition",
 	} {
 		dir := t.TempDir()

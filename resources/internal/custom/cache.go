@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// cacheNodes bounds the schemas that are kept compiled. With its validator and field tracker, a node takes about two kilobytes.
-const cacheNodes = 12_000
+// cacheNodes bounds the schemas that are kept compiled. With its validator and field tracker, a node takes about four kilobytes.
+const cacheNodes = 8000
 
 // Cache keeps what has been built for the definitions that were used last. The zero Cache is ready.
 type Cache struct {
