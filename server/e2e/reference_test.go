@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -25,6 +26,7 @@ var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver who
 // FORM names a header in headerForms. !CODE marks a deliberate difference and gives Coracle's status code.
 // "set NAME TEXT" defines $NAME, and $VERSION, $UID, $CONTINUE and $TOKEN come from the last reply that had one.
 // "as [USER [GROUP]]" has the following requests impersonate somebody.
+// "await PATH TEXT" waits until a GET has TEXT in its reply, as when a definition has been established.
 // $(TEXT*N) is TEXT repeated N times. scripts/record-answers writes the *.answers files.
 func TestAnswersMatchKubeAPIServer(t *testing.T) {
 	t.Parallel()
@@ -85,6 +87,7 @@ func headerForms() map[string]string {
 		"untyped":   "Content-Type:",
 		"anonymous": "Authorization: Bearer wrong",
 		"html":      "Accept: text/html",
+		"protobuf":  "Accept: application/vnd.kubernetes.protobuf",
 		"table":     as + "Table",
 		"metadata":  as + "PartialObjectMetadata",
 		"metadatas": as + "PartialObjectMetadataList",
@@ -170,6 +173,10 @@ func replay(c *cluster, file string) (questions []question) {
 		words := append(strings.SplitN(expand(line), " ", 3), "")
 		if words[0] == "set" {
 			variables[words[1]] = words[2]
+			continue
+		}
+		if words[0] == "await" {
+			eventually(c.t, q.where, func() bool { return bytes.Contains(must(c.try("GET", words[1], "")).body, []byte(words[2])) })
 			continue
 		}
 		if words[0] == "as" {

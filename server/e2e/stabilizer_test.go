@@ -88,6 +88,15 @@ func (s *stabilizer) fields(fields map[string]any) {
 	if rules, ok := fields["nonResourceRules"].([]any); ok { // the right to a path that only Coracle has
 		fields["nonResourceRules"] = slices.DeleteFunc(rules, func(rule any) bool { return strings.Contains(fmt.Sprint(rule), "[/watch]") })
 	}
+	if conditions, ok := fields["conditions"].([]any); ok && fields["acceptedNames"] != nil { // a definition's controllers race
+		for _, condition := range conditions {
+			delete(condition.(map[string]any), "message")
+		}
+		slices.SortFunc(conditions, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	}
+	if fields["manager"] == "kube-apiserver" && fields["apiVersion"] == "apiextensions.k8s.io/v1" {
+		fields["manager"] = "coracle"
+	}
 	causes, _ := fields["causes"].([]any)
 	for _, cause := range causes {
 		delete(cause.(map[string]any), "message")
