@@ -1,0 +1,64 @@
+//go:build interop
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+const sensorDefinition = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: sensors.fleet.example}
+spec:
+  group: fleet.example
+  scope: Namespaced
+  names: {plural: sensors, kind: Sensor, shortNames: [sn], categories: [devices]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources: {status: {}, scale: {specReplicasPath: .spec.probes, statusReplicasPath: .status.probes}}
+    additionalPrinterColumns: [{name: Room, type: string, jsonPath: .spec.room}, {name: Probes, type: integer, jsonPath: .spec.probes}]
+    selectableFields: [{jsonPath: .spec.room}]
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            required: [room]
+            properties:
+              room: {type: string, description: Where it hangs.}
+              probes: {type: integer, default: 1, x-kubernetes-validations: [{rule: self <= 4, message: a board has four sockets}]}
+          status: {type: object, properties: {probes: {type: integer}}}
+`
+
+func TestInteropKubectlOnCustomResources(t *testing.T) {
+	const sensor = `{apiVersion: fleet.example/v1, kind: Sensor, metadata: {name: damp}, spec: {room: cellar}}`
+	k := stockProgram{build(t).serve(t, nil, "--data-dir", t.TempDir()), "kubectl", t.TempDir()}
+	k.run(0, "apply -f -", sensorDefinition, `sensors.fleet.example created\n$`)
+	k.run(0, "wait crd/sensors.fleet.example --for condition=Established", "", `condition met`)
+	k.run(0, "apply -f -", sensorDefinition, `unchanged\n$`)
+	k.run(0, "api-resources --api-group fleet.example", "", `sensors +sn +fleet.example/v1 +true +Sensor`)
+	k.run(0, "explain sensor.spec", "", `room\s+<string> -required-\s+Where it hangs`)
+	k.run(0, "explain sensor.metadata.name", "", `FIELD: name <string>`)
+	k.run(0, "explain sensor.spec --output plaintext-openapiv2", "", `Where it hangs`)
+	k.run(0, "explain crd.spec.names", "", `plural\s+<string> -required-`)
+
+	k.run(0, "apply -f -", "---\n"+sensor, `^sensor.fleet.example/damp created\n$`)
+	moved := "---\n" + strings.Replace(sensor, "cellar", "attic", 1)
+	k.run(0, "apply -f -", moved, `^sensor.fleet.example/damp configured\n$`)
+	k.run(0, "apply --server-side -f -", moved, `serverside-applied`)
+	k.run(1, "apply -f -", strings.Replace(moved, "room", "room: a, doom", 1), `unknown field "spec.doom"`)
+	k.run(0, "scale sn damp --replicas 3", "", `scaled`)
+	k.run(1, "scale sn damp --replicas 5", "", `a board has four sockets`)
+	k.run(0, "get devices --field-selector spec.room=attic", "", `NAME +ROOM +PROBES\ndamp +attic +3\n`)
+	k.run(0, "describe sensor damp", "", `Room: +attic`)
+	k.run(0, "delete -f -", sensorDefinition, `deleted`)
+	k.run(1, "get sensors", "", `sensors`)
+
+	const list = `{"apiVersion":"v1","kind":"ConfigMapList","items":[{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"listed"}}]}`
+	k.run(0, "apply -f -", list, `^configmap/listed created\n$`)
+}
