@@ -3,12 +3,15 @@ package resources
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -27,11 +30,13 @@ type mounted struct {
 	state    atomic.Pointer[summary]
 	lifetime context.Context
 	retire   context.CancelFunc
+	// indexed is closed once all objects can be selected by the present fields.
+	indexed chan struct{}
 }
 
 func (r *Registry) mount(s *summary) *mounted {
 	around := custom.Surroundings{Cache: &r.definitions.cache, Read: r.readDefinition, Call: r.callWebhook}
-	m := &mounted{Definition: custom.NewDefinition(s.CustomResourceDefinition, s.revision, around)}
+	m := &mounted{Definition: custom.NewDefinition(s.CustomResourceDefinition, s.revision, around), indexed: make(chan struct{})}
 	m.lifetime, m.retire = context.WithCancel(context.Background())
 	names := &s.Status.AcceptedNames
 	for _, version := range m.Versions {
@@ -47,6 +52,7 @@ func (r *Registry) mount(s *summary) *mounted {
 	types := once(m, "types", func() (managedfields.TypeConverter, error) { return newTypeConverter(formsOf(m.versions)...) })
 	for _, resource := range m.versions {
 		resource.mount(class{}, classScheme{resource, m.versions}, types)
+		slices.Reverse(resource.Subresources) // kube-apiserver lists status first
 	}
 	return m
 }
@@ -76,6 +82,33 @@ func (r *Resource) Lifetime() context.Context {
 	return r.mounted.lifetime
 }
 
+// ListedVerbs are the resource's verbs as discovery shows them: without the writes, once its definition is being deleted.
+func (r *Resource) ListedVerbs() []string {
+	if r.mounted != nil && r.mounted.state.Load().DeletionTimestamp != nil {
+		return []string{"delete", "deletecollection", "get", "list", "watch"}
+	}
+	return r.Verbs("")
+}
+
+// otherKind is the refusal of a custom object that says it is of another kind, or nil.
+func (req *Request) otherKind(obj any) error {
+	own, isCustom := obj.(*custom.Object)
+	if !isCustom || own.Kind == "" || own.APIVersion == "" {
+		return nil
+	}
+	var errs field.ErrorList
+	if want := req.Resource.Kind; own.Kind != want {
+		errs = append(errs, field.Invalid(field.NewPath("kind"), own.Kind, "must be "+want))
+	}
+	if want := req.Resource.GroupVersion.String(); own.APIVersion != want {
+		errs = append(errs, field.Invalid(field.NewPath("apiVersion"), own.APIVersion, "must be "+want))
+	}
+	if errs == nil {
+		return nil
+	}
+	return invalid(schema.GroupKind{Group: req.Resource.GroupVersion.Group, Kind: fmt.Sprintf("%.100s", own.Kind)}, own.Name, errs)
+}
+
 // coerce prunes and defaults a custom object, and returns its unknown and repeated fields.
 func (f *Form) coerce(obj any) ([]error, error) {
 	if f.custom == nil {
@@ -102,7 +135,7 @@ func (r *Registry) commitCustom(ctx context.Context, req *Request, write sqlstor
 		case m.lifetime.Err() != nil:
 			return 0, m.Changed(write.Record.Name)
 		case write.Operation == sqlstore.Create && state.DeletionTimestamp != nil:
-			return 0, apierrors.NewForbidden(req.Resource.groupResource(), "", errors.New("the definition is being deleted, and takes no new objects"))
+			return 0, apierrors.NewForbidden(req.Resource.groupResource(), write.Record.Name, errors.New("the definition is being deleted, and takes no new objects"))
 		case req.DryRun:
 			return write.Record.Revision, nil
 		}

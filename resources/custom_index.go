@@ -3,6 +3,8 @@ package resources
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,6 +22,9 @@ func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
 	defer context.AfterFunc(resource.Lifetime(), stop)()
 	for pause := time.Second; ; pause = min(2*pause, 10*time.Minute) {
 		err := r.index(ctx, resource)
+		if err == nil {
+			close(resource.mounted.indexed)
+		}
 		if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) { // the next generation takes over
 			return
 		}
@@ -32,6 +37,23 @@ func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// AwaitIndex keeps a selection by a custom resource's own fields from missing the objects that do not have them stored yet.
+func (r *Resource) AwaitIndex(ctx context.Context, selection sqlstore.Selection) error {
+	isOwn := func(term fields.Requirement) bool { return !strings.HasPrefix(term.Field, "metadata.") }
+	if r.mounted == nil || selection.Fields == nil || !slices.ContainsFunc(selection.Fields.Requirements(), isOwn) {
+		return nil
+	}
+	select {
+	case <-r.mounted.indexed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-r.mounted.lifetime.Done():
+	case <-time.After(5 * time.Second):
+	}
+	return apierrors.NewTooManyRequests("the definition has changed, and its objects cannot be selected by their fields yet", 1)
 }
 
 func (r *Registry) index(ctx context.Context, resource *Resource) error {

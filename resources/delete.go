@@ -143,9 +143,9 @@ func (req *Request) checkPreconditions(obj Object, want *metav1.Preconditions) e
 	default:
 		return nil
 	}
-	// Here kube-apiserver names the kind instead of the resource, except for a namespace.
+	// Here kube-apiserver names the kind instead of the resource, except for a namespace and a definition.
 	named := req.Resource.groupResource()
-	if req.Resource.storedAs != storedNamespaces {
+	if req.Resource.storedAs != storedNamespaces && req.Resource.storedAs != storedDefinitions {
 		named.Resource = req.Resource.Kind
 	}
 	return apierrors.NewConflict(named, req.Name, unmet)

@@ -25,7 +25,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 	if patchType == types.ApplyYAMLPatchType {
 		return r.apply(ctx, req, body.Data)
 	}
-	if req.Form().custom != nil && patchType != types.MergePatchType && patchType != types.JSONPatchType {
+	if req.Resource.custom != nil && patchType != types.MergePatchType && patchType != types.JSONPatchType {
 		return Result{}, document.Unsupported(body.MediaType, string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType))
 	}
 	parsed, err := patch.Parse(patchType, body.Data, req.Form().New())
@@ -80,6 +80,9 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 		err = errors.New(document.Describe(err))
 	}
 	if err == nil && req.Form().custom != nil {
+		if err := req.otherKind(obj); err != nil {
+			return nil, err
+		}
 		if unknown, err = req.Form().coerce(obj); err != nil {
 			return nil, err
 		}

@@ -173,6 +173,9 @@ func (req *Request) checkKind(obj runtime.Object, otherVersions ...schema.GroupV
 	want, got := req.Form(), obj.GetObjectKind().(*metav1.TypeMeta)
 	isGiven := func(version schema.GroupVersion) bool { return version.String() == got.APIVersion }
 	mustSay := want.custom != nil
+	if err := req.otherKind(obj); err != nil && isGiven(want.GroupVersion) {
+		return err
+	}
 	if (mustSay || got.Kind != "") && got.Kind != want.Kind || (mustSay || got.APIVersion != "") && !isGiven(want.GroupVersion) && !slices.ContainsFunc(otherVersions, isGiven) {
 		return apierrors.NewBadRequest(fmt.Sprintf("this path takes kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
 			want.Kind, want.GroupVersion, got.Kind, got.APIVersion))

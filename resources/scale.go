@@ -1,12 +1,14 @@
 package resources
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources/internal/autoscaling"
 	"github.com/coracle/coracle/resources/internal/define"
@@ -16,7 +18,12 @@ import (
 // scaleFacet serves spec.replicas as a Scale. Whoever owns that field in the one owns it in the other.
 func (r *Resource) scaleFacet(members []*Resource) *facet {
 	d := r.definition
-	canonical := newResource(autoscaling.Scale())
+	rules := autoscaling.Scale()
+	if r.custom != nil { // the object's own rules judge the count
+		rules.Validate = func(Object) field.ErrorList { return nil }
+		rules.Columns[0].Format, rules.Columns[len(rules.Columns)-1].Type = "name", "date"
+	}
+	canonical := newResource(rules)
 	canonical.definition.Namespaced = r.Namespaced
 	kinds, served := []*Resource{canonical}, canonical
 	if old := extensions.Scale(); old.GroupVersion == r.GroupVersion {
@@ -61,7 +68,7 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 			} else if err := counts.Set(autoscaling.Wanted(scale)); err != nil {
 				return nil, apierrors.NewBadRequest(err.Error())
 			}
-			next.SetResourceVersion(scale.GetResourceVersion())
+			next.SetResourceVersion(cmp.Or(scale.GetResourceVersion(), stored.GetResourceVersion()))
 			if uid := scale.GetUID(); uid != "" && uid != stored.GetUID() {
 				return nil, apierrors.NewConflict(schema.GroupResource{Group: r.GroupVersion.Group, Resource: r.Plural + "/scale"},
 					stored.GetName(), fmt.Errorf("the object with uid %.64s is gone", uid))

@@ -61,10 +61,7 @@ func (r *Resource) encode(obj Object) (sqlstore.Record, error) {
 
 func (r *Resource) bodyAndFields(obj Object) (body []byte, fields map[string]string, err error) {
 	if own, isCustom := obj.(*custom.Object); isCustom {
-		if body, err = r.custom.Encode(own); err == nil {
-			fields, err = r.custom.Fields(own)
-		}
-		return body, fields, err
+		return r.custom.Encode(own)
 	}
 	body, err = r.stored.marshal(obj)
 	if definition, isDefinition := obj.(*apiextensionsv1.CustomResourceDefinition); isDefinition && err == nil {

@@ -17,27 +17,41 @@ type Event struct {
 	EndsInitialEvents bool
 
 	mu        sync.Mutex
-	encodings []encoding
+	encodings []any // each an *encoding of its own type
 }
 
-type encoding struct{ format, value any }
+// encoding has a lock of its own, since a conversion webhook can make one format slow.
+type encoding[F comparable, T any] struct {
+	format F
+	mu     sync.Mutex
+	value  T
+	isSet  bool
+}
 
 // Encoded returns an event's encoding in a format. Of all the watchers that ask, only the first calls encode.
 func Encoded[F comparable, T any](e *Event, format F, encode func(F, *Event) (T, error)) (T, error) {
+	known := encodingOf[F, T](e, format)
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	var err error
+	if !known.isSet {
+		known.value, err = encode(format, e)
+		known.isSet = err == nil
+	}
+	return known.value, err
+}
+
+func encodingOf[F comparable, T any](e *Event, format F) *encoding[F, T] {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, known := range e.encodings {
-		if f, ok := known.format.(F); ok && f == format {
-			if value, ok := known.value.(T); ok {
-				return value, nil
-			}
+	for _, other := range e.encodings {
+		if known, ok := other.(*encoding[F, T]); ok && known.format == format {
+			return known
 		}
 	}
-	value, err := encode(format, e)
-	if err == nil {
-		e.encodings = append(e.encodings, encoding{format, value})
-	}
-	return value, err
+	added := &encoding[F, T]{format: format}
+	e.encodings = append(e.encodings, added)
+	return added
 }
 
 // entry is one change, as each kind of watcher sees it.

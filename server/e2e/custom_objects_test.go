@@ -73,6 +73,17 @@ func TestCustomObjectsArePagedOverOneSnapshot(t *testing.T) {
 	equal(t, "listed", names, "R0R1R2R3R4R5R6")
 }
 
+func TestAFieldThatBecomesSelectableFindsEveryObjectAtOnce(t *testing.T) {
+	t.Parallel()
+	c := start(t, server.Config{})
+	c.defineRelays(onlyV1)
+	for i := range 100 {
+		c.create(relays, relay(fmt.Sprint(i)))
+	}
+	c.patch(relayDefinition, `{"spec":{`+strings.Replace(withDefault, `"served"`, `"selectableFields":[{"jsonPath":".data.v"}],"served"`, 1)+`}}`)
+	equal(t, "objects selected", len(c.get(relays+"?fieldSelector=data.v%3Dnew").Items), 100)
+}
+
 func TestCustomObjectsNeedTheirOwnRights(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{})

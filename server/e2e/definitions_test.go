@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -211,4 +212,19 @@ func TestManifestsHoldADefinitionAndItsObjects(t *testing.T) {
 	c = start(t, config)
 	c.awaitCode(http.StatusNotFound, relays+"/pump")
 	equal(t, "version of what stays", c.get(relays+"/fan").version(), kept.version())
+}
+
+func TestManifestsPruneNoDefinitionThatHasOtherObjects(t *testing.T) {
+	t.Parallel()
+	config := server.Config{ManifestDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}
+	file := filepath.Join(config.ManifestDir, "all.yaml")
+	check(t, os.WriteFile(file, []byte(definitionOf("Relay", onlyV1)+"\n---\n"+relay("filed")), 0o600))
+	c := start(t, config)
+	c.awaitCode(http.StatusOK, relays+"/filed")
+	c.create(relays, relay("mine"))
+	check(t, os.WriteFile(file, []byte("# nothing"), 0o600))
+	c.awaitCode(http.StatusNotFound, relays+"/filed") // definitions have their turn first
+	c.get(relays + "/mine")
+	c.remove(relays + "/mine")
+	c.awaitCode(http.StatusNotFound, relayDefinition)
 }

@@ -87,7 +87,6 @@ func headerForms() map[string]string {
 		"untyped":   "Content-Type:",
 		"anonymous": "Authorization: Bearer wrong",
 		"html":      "Accept: text/html",
-		"protobuf":  "Accept: application/vnd.kubernetes.protobuf",
 		"table":     as + "Table",
 		"metadata":  as + "PartialObjectMetadata",
 		"metadatas": as + "PartialObjectMetadataList",

@@ -55,6 +55,8 @@ func (s *stabilizer) value(value any) any {
 	return value
 }
 
+func textAt(fields any, name string) string { return fields.(map[string]any)[name].(string) }
+
 // unstableText matches ages, UIDs, generated names and tokens.
 var unstableText = regexp.MustCompile(`^(?:\d+[smy](?:\d+[sd])?|[0-9a-f]{8}-[0-9a-f-]{27}|(gen-.*)\w{5}|JTI=.*|eyJ.*)$`)
 
@@ -74,7 +76,9 @@ func (s *stabilizer) fields(fields map[string]any) {
 			fields[name] = "ALLOCATED"
 		}
 	}
-	if fields["continue"] != nil {
+	if fields["continue"] == "" { // in a list of custom objects
+		delete(fields, "continue")
+	} else if fields["continue"] != nil {
 		fields["continue"] = "*"
 	}
 	if fields["kind"] == "Status" || fields["reason"] == "SchedulingGated" {
@@ -92,7 +96,11 @@ func (s *stabilizer) fields(fields map[string]any) {
 		for _, condition := range conditions {
 			delete(condition.(map[string]any), "message")
 		}
-		slices.SortFunc(conditions, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+		slices.SortFunc(conditions, func(a, b any) int { return strings.Compare(textAt(a, "type"), textAt(b, "type")) })
+	}
+	if listed, ok := fields["resources"].([]any); ok && fields["kind"] == "APIResourceList" { // custom ones come in any order
+		parent := func(resource any) string { return strings.Split(textAt(resource, "name"), "/")[0] }
+		slices.SortStableFunc(listed, func(a, b any) int { return strings.Compare(parent(a), parent(b)) })
 	}
 	if fields["manager"] == "kube-apiserver" && fields["apiVersion"] == "apiextensions.k8s.io/v1" {
 		fields["manager"] = "coracle"

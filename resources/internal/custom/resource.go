@@ -41,7 +41,7 @@ func (v *Version) Resource() *define.Erased {
 	r.Subresources = []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Prepare: keepAllButStatus}}}
 	erased := r.Erase()
 	// These are for the tracking of fields alone. The functions above do the keeping, since the fields are in a map.
-	erased.Update.Keeps, erased.Subresources[0].Update.Keeps = []string{"status"}, []string{"metadata", "spec"}
+	erased.Update.Keeps, erased.Subresources[0].Update.Keeps = []string{"status"}, []string{"spec"}
 	return erased
 }
 

@@ -60,8 +60,8 @@ func (d *Definition) Index() string {
 	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendf(nil, "%q %s", parts, d.Storage.schemaHash())))
 }
 
-// Fields returns the stored fields of an object that is in this version.
-func (v *Version) Fields(obj *Object) (map[string]string, error) {
+// fields returns the stored fields of an object that is in this version.
+func (v *Version) fields(obj *Object) (map[string]string, error) {
 	fields := map[string]string{IndexField: v.Definition.Index()}
 	forms := map[*Version]*Object{nil: obj}
 	for _, f := range v.Definition.selectable {

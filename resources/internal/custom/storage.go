@@ -10,17 +10,27 @@ import (
 
 // A stored body is as any other, and ends with the apiVersion that it was written in: objects keep that when the storage version moves on.
 
-// Encode returns the stored body of an object, which is in this version.
-func (v *Version) Encode(obj *Object) ([]byte, error) {
+// Encode returns the stored body and fields of an object, which is in this version.
+func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, err error) {
 	storage := v.Definition.Storage
 	converted, err := v.Convert(obj, storage)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if v != storage { // a read of what is stored as it should be sets no defaults
+		s, err := storage.structure()
+		if err != nil {
+			return nil, nil, err
+		}
+		converted.setDefaults(s)
+	}
+	if fields, err = storage.fields(converted); err != nil {
+		return nil, nil, err
 	}
 	bare := *converted
 	bare.TypeMeta, bare.ResourceVersion = metav1.TypeMeta{}, ""
 	text, err := bare.members()
-	return append(text, storage.mark...), err
+	return append(text, storage.mark...), fields, err
 }
 
 // verbatim returns a body without its mark, if nothing else keeps it from being this version's JSON.

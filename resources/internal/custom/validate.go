@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
@@ -105,7 +106,7 @@ func (v *Version) Validate(ctx context.Context, w *Write) (errs field.ErrorList,
 			repeats = nil
 		}
 	}
-	errs = append(errs, v.validateScale(w)...)
+	errs = append(slices.DeleteFunc(errs, isAboutFormatRange), v.validateScale(w)...)
 	if !w.OnlyStatus {
 		errs = append(errs, objectmeta.Validate(ctx, nil, fields, c.structure, false)...)
 	}
@@ -127,6 +128,12 @@ func (c *checker) validateUpdate(w *Write, fields, before map[string]any, pairs 
 		return validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, before["status"], c.status, validation.WithRatcheting(pairs.Key("status")))
 	}
 	return nil
+}
+
+// isAboutFormatRange finds a check that the library has gained since the kube-apiserver that Coracle answers like.
+// It has no field and no type of its own to be known by.
+func isAboutFormatRange(err *field.Error) bool {
+	return strings.HasPrefix(err.Detail, "Checked value must be of type ")
 }
 
 // misleadsRules is true of a fault in the types and sizes that the rules were compiled and costed for.

@@ -120,6 +120,8 @@ func (c *call) locate(registry *resources.Registry) error {
 	switch c.Resource = r; {
 	case err != nil:
 		return err
+	case r != nil && r.IsCustom() && !c.isMalformed && r.Verbs(c.Subresource) == nil:
+		return apierrors.NewNotFound(c.name.GroupResource(), c.Name)
 	case r == nil, c.isMalformed, r.Verbs(c.Subresource) == nil, len(c.rest) > 0 && !r.TakesPath(c.Subresource):
 		return noSuchRoute()
 	case !r.Namespaced && c.Namespace != "", r.Namespaced && c.Namespace == "" && c.Name != "":

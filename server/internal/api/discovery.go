@@ -132,7 +132,7 @@ func apiResources(catalog *resources.Catalog, version schema.GroupVersion) *meta
 	for _, r := range catalog.In(version) {
 		list.APIResources = append(list.APIResources, metav1.APIResource{
 			Name: r.Plural, SingularName: r.Singular, Namespaced: r.Namespaced, Kind: r.Kind,
-			Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
+			Verbs: r.ListedVerbs(), ShortNames: r.ShortNames, Categories: r.Categories,
 		})
 		for _, sub := range r.Subresources {
 			kind := kindOf(r, sub)
@@ -174,7 +174,7 @@ func aggregate(catalog *resources.Catalog, groups []metav1.APIGroup) *discoveryv
 func aggregatedResource(r *resources.Resource) discoveryv2.APIResourceDiscovery {
 	resource := discoveryv2.APIResourceDiscovery{
 		Resource: r.Plural, SingularResource: r.Singular, ResponseKind: kindOf(r, ""), Scope: discoveryv2.ScopeCluster,
-		Verbs: r.Verbs(""), ShortNames: r.ShortNames, Categories: r.Categories,
+		Verbs: r.ListedVerbs(), ShortNames: r.ShortNames, Categories: r.Categories,
 	}
 	if r.Namespaced {
 		resource.Scope = discoveryv2.ScopeNamespace

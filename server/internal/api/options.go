@@ -73,6 +73,9 @@ func (c *call) listOptions(verb string) (*listOptions, error) {
 	if options.selection, err = c.Resource.Select(c.Namespace, given.LabelSelector, given.FieldSelector); err != nil {
 		return nil, err
 	}
+	if err := c.Resource.AwaitIndex(c.context(), options.selection); err != nil {
+		return nil, err
+	}
 	if c.Name != "" {
 		if given.FieldSelector != "" && options.selection.Name != c.Name {
 			return nil, apierrors.NewBadRequest("the fieldSelector of a watch on one name must select that metadata.name")

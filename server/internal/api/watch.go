@@ -34,7 +34,8 @@ type watchStream struct {
 	// At first exactly one of these is set: a version that cannot be served is reported inside the stream.
 	watcher   *watchhub.Watcher
 	refusal   error
-	hasFailed bool // once its ERROR is due
+	hasFailed bool        // once its ERROR is due
+	last      *lastEvents // set for a custom resource
 }
 
 // carriage is how a watch travels.
@@ -89,9 +90,7 @@ func (h *Handler) openWatch(c *call, via carriage) (*watchStream, error) {
 		return nil, err
 	}
 	if lifetime := c.Resource.Lifetime(); lifetime != nil {
-		// The deletes of a definition's objects come just before its own, and are worth the wait.
-		stop := context.AfterFunc(lifetime, func() { time.AfterFunc(time.Second, s.cancel) })
-		context.AfterFunc(s.ctx, func() { stop() })
+		s.last = &lastEvents{lifetime: lifetime}
 	}
 
 	request := watchhub.Request{
@@ -126,6 +125,9 @@ func (s *watchStream) close() {
 // onReady has ready called now, and whenever step is due: when there are events, and when the watch has ended.
 func (s *watchStream) onReady(ready func()) {
 	context.AfterFunc(s.ctx, ready)
+	if s.last != nil {
+		s.last.await(s, ready)
+	}
 	if s.watcher == nil {
 		ready()
 	} else {
@@ -138,15 +140,21 @@ func (s *watchStream) step(sink eventSink) (isOver bool, err error) {
 	if s.refusal == nil && s.ctx.Err() == nil {
 		s.refusal = s.watcher.Step(s.ctx, func(events []*watchhub.Event) error {
 			err = sink.batch(len(events), func() error { return s.deliver(sink, events...) })
+			if _, isUnconverted := errors.AsType[*apierrors.StatusError](err); isUnconverted {
+				return err // the transport is sound, and can say so
+			}
 			return nil
 		})
 		if s.refusal == nil {
+			if s.last != nil && s.last.areSent(s.watcher) {
+				s.cancel()
+			}
 			return err != nil, err
 		}
 	}
 	if cause := s.revoked.Load(); cause != nil {
 		s.refusal = *cause
-	} else if s.watcher != nil && s.ctx.Err() != nil {
+	} else if s.watcher != nil && s.ctx.Err() != nil && err == nil {
 		return true, sink.batch(1, func() error { return s.sendLastBookmark(sink) })
 	}
 	s.hasFailed = true

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -90,7 +91,31 @@ func (r definitionRemoval) deleteObjects(ctx context.Context, records []sqlstore
 		return r.discard(ctx, records)
 	}
 	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
-	return r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource, SkipsWebhooks: true}, &metav1.DeleteOptions{}, records, evenIfChanged)
+	err := r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource, SkipsWebhooks: true}, &metav1.DeleteOptions{}, records, evenIfChanged)
+	if apierrors.IsInternalError(err) {
+		return r.discardUnheld(ctx, records, err)
+	}
+	return err
+}
+
+// discardUnheld gets past a conversion webhook that is down, as it is when its operator has gone first.
+// It fails with the cause if an object has a finalizer, since that one must be read to be marked.
+func (r definitionRemoval) discardUnheld(ctx context.Context, listed []sqlstore.Record, cause error) (err error) {
+	var unheld []sqlstore.Record
+	for _, record := range listed {
+		whole, readErr := r.Store.Get(ctx, record.Key)
+		if errors.Is(readErr, sqlstore.ErrNotFound) {
+			continue
+		} else if readErr != nil {
+			return readErr
+		}
+		if m, readErr := resources.MetadataOf(&whole); readErr == nil && len(m.Finalizers) == 0 && whole.Revision == record.Revision {
+			unheld = append(unheld, record)
+		} else {
+			err = cause
+		}
+	}
+	return errors.Join(err, r.discard(ctx, unheld))
 }
 
 // checkPresent, after a list, proves that the listed objects are this definition's and not a later one's.

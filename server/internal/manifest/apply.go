@@ -50,7 +50,7 @@ func (k *Keeper) applyDue(ctx context.Context) (worked bool) {
 			if refusal != "" && refusal == t.refusal {
 				problem = t.problem // the words for several mistakes vary from try to try, and each would be logged
 			}
-			t.isWaiting, t.refusal = isWait(err), refusal
+			t.isWaiting, t.refusal = isWait(err) || errors.Is(err, errUnknownKind) && k.definesKinds, refusal
 			t.end(k.round, problem)
 			worked = true
 		}

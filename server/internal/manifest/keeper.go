@@ -49,12 +49,14 @@ type Keeper struct {
 	round, movedAt int
 	checkedHead    int64
 
-	wanted   map[sqlstore.Key]*target
-	ordered  []*target // with those of unknown kinds
-	shadowed []notice
-	orphans  []*orphan
-	search   attempt // for orphans
-	reported map[notice]bool
+	wanted  map[sqlstore.Key]*target
+	ordered []*target // with those of unknown kinds
+	// definesKinds is set if a document is a CustomResourceDefinition, which an unknown kind may be waiting for.
+	definesKinds bool
+	shadowed     []notice
+	orphans      []*orphan
+	search       attempt // for orphans
+	reported     map[notice]bool
 }
 
 // attempt is the state of something that is tried until it is done, ever less often.
@@ -170,6 +172,7 @@ func (k *Keeper) plan() {
 		}
 	}
 	slices.Reverse(k.ordered)
+	k.definesKinds = slices.ContainsFunc(k.ordered, func(t *target) bool { return t.key.Resource == storedDefinitions })
 	// What has no namespace goes first, which spares most retries.
 	slices.SortStableFunc(k.ordered, func(a, b *target) int { return cmp.Compare(min(len(a.key.Namespace), 1), min(len(b.key.Namespace), 1)) })
 }

@@ -14,7 +14,10 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-const storedNamespaces = "namespaces"
+const (
+	storedNamespaces  = "namespaces"
+	storedDefinitions = "customresourcedefinitions.apiextensions.k8s.io"
+)
 
 // orphan is a labelled object that no document asks for.
 type orphan struct {
@@ -122,6 +125,9 @@ func (k *Keeper) prune(ctx context.Context, o *orphan) (hold, error) {
 	}
 	o.file = m.file
 	req := &resources.Request{Resource: k.catalog.Stored(o.key.Resource), Namespace: o.key.Namespace, Name: o.key.Name, FieldManager: managerName}
+	if req.Resource == nil { // it goes with its definition
+		return hold{}, nil
+	}
 	if h := k.doubt(req.Resource.Kind, o.key.Name, m); h.reason != "" {
 		return h, nil
 	}
@@ -136,6 +142,11 @@ func (k *Keeper) prune(ctx context.Context, o *orphan) (hold, error) {
 	if o.key.Resource == storedNamespaces {
 		if h, err := k.occupant(ctx, o.key.Name); err != nil || h.reason != "" {
 			return h, err
+		}
+	}
+	if o.key.Resource == storedDefinitions {
+		for _, err := range k.records(ctx, sqlstore.Selection{Resource: o.key.Name, AllNamespaces: true}) {
+			return hold{reason: "it still has objects"}, err
 		}
 	}
 	_, err = k.Registry.Delete(ctx, req, &metav1.DeleteOptions{
