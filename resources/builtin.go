@@ -1,8 +1,9 @@
 package resources
 
 import (
-	"github.com/coracle/coracle/resources/internal/admissionregistration"
 	"slices"
+
+	"github.com/coracle/coracle/resources/internal/admissionregistration"
 
 	"github.com/coracle/coracle/resources/internal/apiextensions"
 	"github.com/coracle/coracle/resources/internal/apps"

@@ -157,10 +157,7 @@ func (s classScheme) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 	if from == to {
 		return obj, nil
 	}
-	if from.custom != nil {
-		return from.custom.Convert(obj.(*custom.Object), to.custom)
-	}
-	return to.present(from.toStored(obj)), nil
+	return from.convert(obj, to)
 }
 
 func (classScheme) Convert(_, _, _ any) error { return errors.ErrUnsupported }

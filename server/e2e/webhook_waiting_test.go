@@ -31,7 +31,7 @@ func heldObject(name string, size int) string {
 func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{MaxRequestsInFlight: 1})
-	arrived, release := make(chan struct{}, 100), make(chan struct{})
+	arrived, release := make(chan struct{}, 100), make(chan struct{}, 100)
 	hooks := serveHooks(t, func(call *hookCall) {
 		if call.hook == "hung" {
 			arrived <- struct{}{}
@@ -86,7 +86,7 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 func TestWritersOfOneObjectDoNotQueueBehindAWebhook(t *testing.T) {
 	t.Parallel()
 	c := start(t, server.Config{})
-	arrived, release := make(chan struct{}, 100), make(chan struct{})
+	arrived, release := make(chan struct{}, 100), make(chan struct{}, 100)
 	hooks := serveHooks(t, func(call *hookCall) { arrived <- struct{}{}; call.holdUntil(release) })
 	c.create(configMaps, named("a"))
 	c.configure(mutatingHooks, "slow", hooks.hook("slow", "UPDATE", "configmaps", heldOnly))

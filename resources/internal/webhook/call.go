@@ -80,7 +80,7 @@ func (c *Caller) exchange(ctx context.Context, to Endpoint, timeout time.Duratio
 		}
 		response, err := transport.RoundTrip(request) // unlike a client, it follows no redirect
 		if err == nil {
-			defer response.Body.Close()
+			defer func() { _ = response.Body.Close() }()
 			return c.readReply(ctx, response, len(body))
 		}
 		if !errors.As(err, new(connectError)) || i == len(addresses)-1 {
