@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gorilla/websocket"
@@ -160,4 +162,25 @@ func TestAnAgentsMessagesAreBounded(t *testing.T) {
 	}
 	chatty.isClosedWith(websocket.CloseTryAgainLater)
 	inviter.enrol("many").reporting(`{"labels":{` + numbered(`"l%d":""`, 65) + `}}`).isTold("first 64")
+}
+
+func TestAWebhookThatRefusesAReportHoldsUpNothingElse(t *testing.T) {
+	t.Parallel()
+	var isRelenting atomic.Bool
+	hooks := serveHooks(t, func(call *hookCall) {
+		if !isRelenting.Load() && strings.Contains(string(call.Object.Raw), "192.0.2.1") {
+			call.deny(nil)
+		}
+	})
+	log := new(transcript)
+	c := start(t, server.Config{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	board := c.inviter().enrol("a")
+	c.configure(validatingHooks, "strict", hooks.hook("strict", "CREATE UPDATE", "nodes/status endpoints"))
+	board.reporting(serving(1, 1883)).isTold("not written to the Node", "not advertised")
+	c.awaitReady("a", corev1.ConditionTrue)
+	eventually(t, "both refusals are logged", func() bool { return strings.Count(log.String(), "was not written") == 2 })
+	isRelenting.Store(true)
+	c.awaitValue(nodes+"/a", "status.addresses[0].address", "192.0.2.1")
+	c.awaitAdvertised("a=192.0.2.1:1883")
+	equal(t, "lines of\n"+log.String(), strings.Count(log.String(), "\n"), 2)
 }

@@ -30,6 +30,8 @@ type board struct {
 	stopWatching func()
 
 	presence presence
+	// isKnown is false until the board has been loaded or heard. Only a known one can be said to return.
+	isKnown bool
 	// isLeaving is set once the deletion of the Node has begun.
 	isLeaving bool
 	silence   time.Duration
@@ -41,7 +43,9 @@ type board struct {
 func (f *Fleet) track(name string, uid types.UID) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.dueNodes.Add(f.boardOf(name, uid))
+	b := f.boardOf(name, uid)
+	b.isKnown = true
+	f.dueNodes.Add(b)
 }
 
 // The methods below need the lock.
@@ -74,9 +78,10 @@ func (f *Fleet) receive(b *board, r *report) {
 
 // hear notes a sign of life.
 func (f *Fleet) hear(b *board) {
-	if b.silence = 0; b.presence == awaited {
+	if b.presence == awaited && b.isKnown {
 		f.sinceReturn = 0
 	}
+	b.silence, b.isKnown = 0, true
 	f.setPresence(b, present)
 }
 

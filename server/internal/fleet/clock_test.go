@@ -14,7 +14,9 @@ const grace = 15 * time.Second
 func awaiting(count int) (f *Fleet, boards []*board) {
 	f = New(Options{GracePeriod: grace})
 	for i := range count {
-		boards = append(boards, f.boardOf(fmt.Sprint(i), types.UID(fmt.Sprint(i))))
+		uid := types.UID(fmt.Sprint(i))
+		f.track(string(uid), uid)
+		boards = append(boards, f.boards[uid])
 	}
 	return f, boards
 }
@@ -79,4 +81,13 @@ func TestBoardsAreAwaitedWhileOthersArrive(t *testing.T) {
 		f.hear(boards[20])
 	}
 	wantLost(t, boards[0], "once the arrivals have ceased")
+}
+
+func TestBoardsThatJoinDoNotProlongTheWaitForADeadOne(t *testing.T) {
+	f, boards := awaiting(1)
+	for i := range 4 {
+		f.hear(f.boardOf("new", types.UID(fmt.Sprint("new-", i))))
+		f.pass(3 * time.Second)
+	}
+	wantLost(t, boards[0], "while new boards keep joining")
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -26,6 +28,9 @@ func (f *Fleet) keepEndpoints(ctx context.Context, key types.NamespacedName) (re
 	switch {
 	case apierrors.IsNotFound(err), isRefusal(err): // a change to what is watched brings the next try
 		f.tellAdvertisers(key, err)
+	case errors.Is(err, resources.ErrWebhook):
+		f.tellAdvertisers(key, err)
+		return f.shortestRest, err
 	case err != nil:
 		return f.shortestRest, err
 	case count == 0:

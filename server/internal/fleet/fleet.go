@@ -144,10 +144,18 @@ func (f *Fleet) request(storedAs, namespace, name string) *resources.Request {
 func drain[K comparable](ctx context.Context, f *Fleet, due *workqueue.Typed[K], atOnce int, turn func(context.Context, K) (rest time.Duration, err error)) {
 	var turns errgroup.Group
 	turns.SetLimit(atOnce)
+	held := heldUp[K]{due: due, delays: workqueue.NewTypedItemExponentialFailureRateLimiter[K](time.Second, 15*time.Second)}
 	for key, isOver := due.Get(); !isOver && ctx.Err() == nil; key, isOver = due.Get() {
 		turns.Go(func() error {
 			rest, err := turn(ctx, key)
-			if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || f.failed(ctx, "writing what an agent reports", err) {
+			switch {
+			case err == nil:
+				held.delays.Forget(key)
+			case errors.Is(err, resources.ErrWebhook) && ctx.Err() == nil:
+				if isFirst := held.tryLater(key); isFirst {
+					f.Logger.Warn("what an agent reports was not written; it will be tried again", "error", err)
+				}
+			case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), f.failed(ctx, "writing what an agent reports", err):
 				due.Add(key)
 			}
 			time.AfterFunc(rest, func() { due.Done(key) })
@@ -155,6 +163,24 @@ func drain[K comparable](ctx context.Context, f *Fleet, due *workqueue.Typed[K],
 		})
 	}
 	_ = turns.Wait() // no turn returns an error
+}
+
+// heldUp has the keys whose writes a webhook has stopped. They wait without a turn, so that other boards do not wait for them.
+type heldUp[K comparable] struct {
+	due     *workqueue.Typed[K]
+	delays  workqueue.TypedRateLimiter[K]
+	waiting sync.Map
+}
+
+func (h *heldUp[K]) tryLater(key K) (isFirst bool) {
+	isFirst = h.delays.NumRequeues(key) == 0
+	if _, isWaiting := h.waiting.LoadOrStore(key, nil); !isWaiting {
+		time.AfterFunc(h.delays.When(key), func() {
+			h.waiting.Delete(key)
+			h.due.Add(key)
+		})
+	}
+	return isFirst
 }
 
 // failed pauses after an error. The caller keeps its turn meanwhile, so a full disk gets few tries however large the fleet is.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,11 @@ func (f *Fleet) keepNode(ctx context.Context, b *board) (time.Duration, error) {
 	now, r := b.presence, b.report
 	f.mu.Unlock()
 	err := f.writeNode(ctx, b, now, r)
-	if isRefusal(err) && r != nil { // whether the board is up must be told all the same
+	var ofWebhook error
+	if errors.Is(err, resources.ErrWebhook) {
+		ofWebhook = err
+	}
+	if (isRefusal(err) || ofWebhook != nil) && r != nil { // whether the board is up must be told all the same
 		f.mu.Lock()
 		b.socket.tell(fmt.Sprintf("the report was not written to the Node: %.500s", err))
 		f.mu.Unlock()
@@ -55,7 +60,7 @@ func (f *Fleet) keepNode(ctx context.Context, b *board) (time.Duration, error) {
 	case isRefusal(err):
 		f.Logger.Warn("an agent's Node could not be written", "node", b.name, "error", err)
 	default:
-		return 0, err
+		return 0, cmp.Or(err, ofWebhook)
 	}
 	return 0, nil
 }

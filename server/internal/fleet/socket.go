@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -21,6 +22,8 @@ const (
 	closeGrace = 500 * time.Millisecond
 	// mostProblems is how many an agent is told of for one report.
 	mostProblems = 16
+	// mostUnsent bounds the problems that wait for an agent which reports, and so stays connected, but does not read.
+	mostUnsent = 4 * mostProblems
 )
 
 // notice is a message to an agent.
@@ -40,6 +43,7 @@ type socket struct {
 	// The Fleet's lock guards these.
 	hasReported bool
 	told        []string
+	unsent      int
 }
 
 // Admit returns what takes over the websocket of an agent.
@@ -57,7 +61,7 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 			return
 		}
 		right := access.Attributes{Verb: "get", IsPath: true, Path: access.AgentPath}
-		grant := f.Access.Hold(context.Background(), caller, right, func(error) { k.ifCurrent((*Fleet).revoke) })
+		grant := f.Access.Hold(context.Background(), caller, right, k.loseRight)
 		time.AfterFunc(f.pingEvery, k.ping)
 		go func() {
 			defer f.open.Done()
@@ -96,6 +100,15 @@ func (f *Fleet) dismiss(b *board, code int, reason string) {
 func (f *Fleet) revoke(b *board) {
 	f.setPresence(b, lost)
 	f.dismiss(b, websocket.ClosePolicyViolation, "this identity has been revoked")
+}
+
+// loseRight tells a revocation, which stops an agent for good, from a failure to look its token up.
+func (k *socket) loseRight(cause error) {
+	if errors.Is(cause, access.ErrUnknown) {
+		k.ifCurrent((*Fleet).revoke)
+	} else {
+		k.end(websocket.CloseTryAgainLater, "this identity could not be checked")
+	}
 }
 
 func (f *Fleet) closeSockets() {
@@ -139,15 +152,22 @@ func (k *socket) ping() {
 func (k *socket) send(n notice) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
-	_ = k.conn.WriteJSON(n) // an agent that does not read answers no pings, and is cut off
+	_ = k.conn.WriteJSON(n) // a failure ends the reading too
 }
 
 // tell sends a problem, once for each report. It needs the lock.
 func (k *socket) tell(problem string) {
-	if k != nil && len(k.told) < mostProblems && !slices.Contains(k.told, problem) {
-		k.told = append(k.told, problem)
-		go k.send(notice{Problem: problem})
+	if k == nil || len(k.told) == mostProblems || k.unsent == mostUnsent || slices.Contains(k.told, problem) {
+		return
 	}
+	k.told = append(k.told, problem)
+	k.unsent++
+	go func() {
+		k.send(notice{Problem: problem})
+		k.fleet.mu.Lock()
+		defer k.fleet.mu.Unlock()
+		k.unsent--
+	}()
 }
 
 // read ends with the connection. That is no sign of life: the reset may come from a router, long after the board has died.

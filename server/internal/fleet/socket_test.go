@@ -1,0 +1,60 @@
+package fleet
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/access"
+)
+
+// attached returns both ends of the socket of a board that has reported.
+func attached(t *testing.T) (k *socket, agent *websocket.Conn) {
+	accepted := make(chan *websocket.Conn, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, _ := new(websocket.Upgrader).Upgrade(w, r, nil) // the dial fails too
+		accepted <- conn
+	}))
+	t.Cleanup(server.Close)
+	agent, response, err := websocket.DefaultDialer.Dial(strings.Replace(server.URL, "http", "ws", 1), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	k = &socket{fleet: New(Options{GracePeriod: grace}), conn: <-accepted, allowed: &resources.TokenAgent{NodeUID: "a"}}
+	t.Cleanup(func() { _ = errors.Join(response.Body.Close(), agent.Close(), k.conn.Close()) })
+	k.fleet.attach(k, "a")
+	k.take(strings.NewReader("{}"))
+	return k, agent
+}
+
+func TestOnlyARevocationStopsAnAgentForGood(t *testing.T) {
+	for cause, code := range map[error]int{access.ErrUnknown: websocket.ClosePolicyViolation, errors.New("disk I/O error"): websocket.CloseTryAgainLater} {
+		k, agent := attached(t)
+		k.loseRight(cause)
+		if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, code) {
+			t.Errorf("after %q the socket ended with %v, want code %d", cause, err, code)
+		}
+		if isLost := k.board.presence == lost; isLost != (code == websocket.ClosePolicyViolation) {
+			t.Errorf("after %q, lost is %v", cause, isLost)
+		}
+	}
+}
+
+func TestProblemsDoNotPileUpForAnAgentThatDoesNotRead(t *testing.T) {
+	k, _ := attached(t)
+	before := runtime.NumGoroutine()
+	k.writing.Lock() // as a write does that finds the buffers full
+	defer k.writing.Unlock()
+	for range 150 {
+		k.take(strings.NewReader(`{"labels":{"a a":"","b b":"","c c":""}}`))
+	}
+	if waiting := runtime.NumGoroutine() - before; waiting > 2*mostUnsent {
+		t.Errorf("%d problems are waiting", waiting)
+	}
+}
