@@ -39,7 +39,8 @@ func Watch() *cli.Command {
 
 // subject is one of the things that the user asked to watch.
 type subject struct {
-	source follow.Source
+	source   follow.Source
+	resource string
 	// prefix stands before each name, when there are several subjects.
 	prefix         string
 	showsNamespace bool
@@ -120,6 +121,7 @@ func newSubject(in *invocation, resource metav1.APIResource, name string) (s *su
 		source: follow.Source{
 			Link: in.link, LabelSelector: in.flag("selector"), FieldSelector: in.flag("field-selector"), AsTable: in.flag("output") != "json",
 		},
+		resource:       plain(schema.GroupResource{Group: resource.Group, Resource: resource.Name}.String()),
 		prefix:         plain(schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Kind)}.String()) + "/",
 		showsNamespace: resource.Namespaced && in.isOn("all-namespaces"),
 		isWide:         in.flag("output") == "wide",
@@ -145,13 +147,14 @@ func watchAll(ctx context.Context, in *invocation, subjects []*subject, to displ
 	all, ctx := errgroup.WithContext(ctx)
 	for _, s := range subjects {
 		all.Go(func() error {
-			return s.source.Watch(ctx, "", func(event follow.Event) error {
+			err := s.source.Watch(ctx, "", func(event follow.Event) error {
 				select {
 				case arrivals <- news{s, event}:
 				case <-ctx.Done():
 				}
 				return ctx.Err()
 			})
+			return fmt.Errorf("watching %s: %w", s.resource, err)
 		})
 	}
 	all.Go(func() (err error) {

@@ -54,7 +54,7 @@ func plainJSON(compact string) string {
 	return out.String()
 }
 
-// scroll prints a row for each change, and each table's header once.
+// scroll prints a row for each change, and each table's header when it is new.
 type scroll struct {
 	appendOnly
 	in     *invocation
@@ -64,28 +64,33 @@ type scroll struct {
 type scrolled struct {
 	layout layout
 	// pending holds the present objects until all have come, so that their columns line up.
-	pending   [][]string
-	hasHeader bool
+	pending [][]string
+	// header is the last one printed.
+	header []string
 }
 
 func (s *scroll) show(of *subject, event follow.Event) error {
 	table := s.tables[of]
 	if table == nil {
-		table = &scrolled{layout: layout{len(watch.Modified)}}
+		table = new(scrolled)
 		s.tables[of] = table
 	}
 	shown := columns{event.Columns, of.isWide}
-	if event.Item.JSON != nil {
+	if event.Item.JSON != nil && event.Type != follow.Redrawn {
 		var row tableRow
 		if err := json.Unmarshal(event.Item.JSON, &row); err != nil {
 			return err
 		}
 		table.pending = append(table.pending, slices.Insert(of.cells(shown, event.Item.Meta, row), 0, string(event.Type)))
 	}
-	if !table.hasHeader && event.Type == watch.Bookmark {
-		table.pending, table.hasHeader = slices.Insert(table.pending, 0, slices.Insert(of.header(shown), 0, "EVENT")), true
+	if table.header == nil && event.Type != watch.Bookmark {
+		return nil
 	}
-	if !table.hasHeader || len(table.pending) == 0 {
+	if header := slices.Insert(of.header(shown), 0, "EVENT"); !slices.Equal(header, table.header) {
+		table.header, table.layout = header, layout{len(watch.Modified)}
+		table.pending = slices.Insert(table.pending, 0, header)
+	}
+	if len(table.pending) == 0 {
 		return nil
 	}
 	lines := table.layout.lines(table.pending...)

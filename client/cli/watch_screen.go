@@ -53,7 +53,7 @@ func (s *screen) show(of *subject, event follow.Event) error {
 	table, key := s.tables[of], follow.Meta{Namespace: event.Item.Namespace, Name: event.Item.Name}
 	table.columns = columns{event.Columns, of.isWide}
 	switch event.Type {
-	case watch.Added, watch.Modified:
+	case watch.Added, watch.Modified, follow.Redrawn:
 		var row tableRow
 		if err := json.Unmarshal(event.Item.JSON, &row); err != nil {
 			return err

@@ -41,6 +41,7 @@ func TestTheScreenFitsTheTerminalAndChangesOnlyWithItsContent(t *testing.T) {
 	expect("")
 	show(long, watch.Deleted, "a", "")
 	show(long, watch.Modified, "b", "new")
+	show(short, follow.Redrawn, "x", "other")
 	show(short, follow.Disconnected, "", "")
-	expect("^Disconnected: this \nNAME   NOTE\nl/b    new\n(2 more)\n\nNAME   NOTE\ns/x    日本語日本語\n")
+	expect("^Disconnected: this \nNAME   NOTE\nl/b    new\n(2 more)\n\nNAME   NOTE\ns/x    other\n")
 }

@@ -91,3 +91,24 @@ func (b *browser) testSilence(t *testing.T) {
 	link.isDown.Store(false)
 	p.recovers()
 }
+
+func (b *browser) testDefinition(t *testing.T) {
+	c := start(t, server.Config{})
+	c.defineLamps("Watts")
+	c.create(lamps, lamp("a"))
+	p, link := b.overPoorLink(c, "")
+	p.turnTo("#/kinds/lamps.example.com?namespace=default")
+	p.shows("th, td", "Name", "Watts", "a", "5")
+	c.showLampsBy("Colour", "Watts")
+	p.shows("th, td", "Name", "Colour", "Watts", "a", "red", "5")
+
+	link.cut()
+	p.mentions(".outage", "Disconnected since")
+	c.create(lamps, lamp("b"))
+	c.showLampsBy("Watts")
+	link.isDown.Store(false)
+	p.shows("th, td", "Name", "Watts", "a", "5", "b", "5")
+
+	c.remove(lampDefinition)
+	p.shows("main .remark", "This server does not serve lamps.")
+}

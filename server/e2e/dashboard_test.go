@@ -24,7 +24,7 @@ func TestInteropDashboard(t *testing.T) {
 		"sign-in": b.testSignIn, "revocation": b.testRevocation, "rights": b.testRights,
 		"fleet": b.testFleet, "navigation": b.testNavigation, "ages": b.testAges, "crowd": b.testCrowd, "screens": b.testScreens,
 		"hostile text": b.testHostileText, "yaml": b.testYAML, "secrets": b.testSecrets,
-		"resume": b.testResume, "compaction": b.testCompaction, "silence": b.testSilence,
+		"resume": b.testResume, "compaction": b.testCompaction, "silence": b.testSilence, "definition": b.testDefinition,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -41,6 +41,7 @@ func (w *watcher) relist(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	hasOtherColumns := w.changesColumns(now)
 	w.advance(Listing{Columns: now.Columns})
 	if w.known == nil {
 		w.known = byKey(nil)
@@ -59,12 +60,28 @@ func (w *watcher) relist(ctx context.Context) error {
 			w.change(ctx, watch.Added, item)
 		} else if w.isPartial || old.ResourceVersion != item.ResourceVersion {
 			w.change(ctx, watch.Modified, item)
+		} else if hasOtherColumns {
+			w.change(ctx, Redrawn, item)
 		}
 	}
 	w.advance(now)
 	w.mustList, w.isPartial = false, false
 	w.emit(ctx, Event{Type: watch.Bookmark})
 	return nil
+}
+
+func (w *watcher) changesColumns(next Listing) bool {
+	return w.columns != nil && next.Columns != nil && !slices.Equal(w.columns, next.Columns)
+}
+
+// redraw fetches the known rows in the present columns. It lists at the watch's own version, so that no change is passed over.
+func (w *watcher) redraw(ctx context.Context) error {
+	same, err := w.List(ctx, w.version)
+	w.advance(same)
+	for _, item := range same.Items {
+		w.change(ctx, Redrawn, item)
+	}
+	return err
 }
 
 // Compare orders objects by namespace and name.

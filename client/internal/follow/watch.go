@@ -25,6 +25,9 @@ const (
 	Reset        watch.EventType = "RESET"
 )
 
+// Redrawn is the row of an unchanged object, after its definition has given the table other columns.
+const Redrawn watch.EventType = "REDRAWN"
+
 // steady is how long a connection must last for the backoff to start again.
 const steady = 5 * time.Second
 
@@ -68,7 +71,7 @@ func (s Source) Watch(ctx context.Context, version string, handle func(Event) er
 			w.mustList, err = true, nil
 		case link.IsPermanent(err), errors.Is(err, errMalformed):
 			return err
-		case websocket.IsCloseError(err, websocket.CloseNormalClosure): // the server's timeout
+		case websocket.IsCloseError(err, websocket.CloseNormalClosure): // the server's timeout, or a definition that has changed
 		default:
 			w.Link.CloseIdle() // they are likely to be as dead
 			w.report(ctx, Disconnected, err)
@@ -145,6 +148,11 @@ func (w *watcher) receive(ctx context.Context, message []byte) error {
 	change, err := w.parseChange(event.Object)
 	if err != nil {
 		return err
+	}
+	if w.changesColumns(change) {
+		if err := w.redraw(ctx); err != nil {
+			return err
+		}
 	}
 	w.advance(change)
 	switch event.Type {

@@ -14,6 +14,7 @@ export class Feed {
   #version = '';
   // The present objects gather here until all have come, and then replace the entries: so none that has gone is left behind.
   #arriving;
+  #arrivingColumns = [];
   #stop;
   #retry;
   #failures = 0;
@@ -44,11 +45,17 @@ export class Feed {
 
   #receive({ type, object }) {
     if (type === 'ERROR') return this.#fail(object);
-    this.columns = object.columnDefinitions ?? this.columns;
+    if (type === 'END') return this.#startAgain(); // the kind's definition has changed or gone
+    if (this.#arriving) {
+      this.#arrivingColumns = object.columnDefinitions ?? this.#arrivingColumns;
+    } else if (object.columnDefinitions && JSON.stringify(object.columnDefinitions) !== JSON.stringify(this.columns)) {
+      return this.#startAgain(); // it changed during a break
+    }
     if (type !== 'BOOKMARK') {
       this.#store(type, object);
     } else if (this.#arriving) {
       this.entries = this.#arriving;
+      this.columns = this.#arrivingColumns;
       this.#arriving = this.refusal = undefined;
       this.isLoaded = true;
     }
@@ -68,12 +75,17 @@ export class Feed {
 
   // Every refusal is tried again, since rights can be given and kinds added.
   #fail(status) {
-    this.#version = '';
     if (status.code !== 410) {
       this.refusal = status;
       this.entries = new Map();
       this.isLoaded = false;
     }
+    this.#startAgain();
+  }
+
+  #startAgain() {
+    this.#stop();
+    this.#version = '';
     this.#retry = setTimeout(() => this.#subscribe(), backoff(this.#failures++, 30_000));
   }
 }

@@ -67,7 +67,7 @@ export class Link extends EventTarget {
     this.#heardAt = performance.now();
     this.#failures = 0;
     const receive = this.#receivers.get(event.id);
-    if (event.type === 'ERROR') this.#receivers.delete(event.id);
+    if (event.type === 'ERROR' || event.type === 'END') this.#receivers.delete(event.id);
     receive?.(event);
   }
 
