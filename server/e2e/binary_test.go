@@ -19,15 +19,30 @@ import (
 // binary is the path of a built coracle.
 type binary string
 
+// built is shared by all tests, because linking takes seconds.
+var built struct {
+	sync.Once
+	dir string
+	err error
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	_ = os.RemoveAll(built.dir) // it is only a temporary file
+}
+
 func build(t *testing.T) binary {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "coracle")
-	command := exec.CommandContext(t.Context(), "go", "build", "-o", path, "../..")
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return binary(path)
+	built.Do(func() {
+		built.dir = must(os.MkdirTemp("", "coracle-e2e"))
+		command := exec.CommandContext(context.WithoutCancel(t.Context()), "go", "build", "-ldflags", "-s -w", "-o", built.dir+"/coracle", "../..")
+		command.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := command.CombinedOutput(); err != nil {
+			built.err = fmt.Errorf("%w\n%s", err, out)
+		}
+	})
+	check(t, built.err)
+	return binary(filepath.Join(built.dir, "coracle"))
 }
 
 func (b binary) command(t *testing.T, env []string, args ...string) *exec.Cmd {

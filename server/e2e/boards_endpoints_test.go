@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coracle/coracle/server"
 )
@@ -94,6 +95,7 @@ func TestConcurrentArrivalsShareWritesOfTheirEndpoints(t *testing.T) {
 	for i := range count {
 		inviter.enrol(fmt.Sprint("board-", i))
 	}
+	began := time.Now()
 	for i := range count {
 		c.asBoard(fmt.Sprint("board-", i)).reporting(serving(i+1, 1883))
 	}
@@ -102,5 +104,6 @@ func TestConcurrentArrivalsShareWritesOfTheirEndpoints(t *testing.T) {
 	for seen := changes.expect("ADDED", "mqtt"); seen.version() != last; seen = changes.expect("MODIFIED", "mqtt") {
 		writes++
 	}
-	equal(t, fmt.Sprintf("%d writes are few", writes), writes <= count/3, true)
+	const leastRest = 250 * time.Millisecond // after each write, so a slow machine makes more of them
+	equal(t, fmt.Sprintf("%d writes are few", writes), writes <= 1+int(time.Since(began)/leastRest), true)
 }
