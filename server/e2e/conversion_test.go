@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -187,4 +188,25 @@ func TestASlowConversionHoldsUpOnlyThoseWhoNeedIt(t *testing.T) {
 	close(released)
 	equal(t, "line", slow.expect("ADDED", "a").Data["line"], "1")
 	equal(t, "line", slow.expect("MODIFIED", "a").Data["line"], "2")
+}
+
+func TestAHungConversionLeavesPlacesForOtherRequests(t *testing.T) {
+	t.Parallel()
+	webhook, c := startConverter(t), start(t, server.Config{MaxRequestsInFlight: 40})
+	c.defineRelays(webhook.specWithoutSelectors("v1"))
+	c.create(relays, relayOnPin("a", "1"))
+	called, released := make(chan struct{}, 64), make(chan struct{})
+	webhook.spoil.Store(new(spoiler(func(*apiextensionsv1.ConversionResponse, *unstructured.Unstructured) {
+		called <- struct{}{}
+		<-released
+	})))
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	defer close(released)
+	for range 32 {
+		waiting.Go(func() { _, _ = c.try(http.MethodGet, relaysV2+"/a", "") })
+		<-called
+	}
+	c.isRefused(http.StatusTooManyRequests, relaysV2+"/a")
+	c.read(relays + "/a")
 }

@@ -22,7 +22,12 @@ import (
 	"github.com/coracle/coracle/resources/internal/webhook"
 )
 
-const conversionTimeout = 30 * time.Second
+const (
+	conversionTimeout = 30 * time.Second
+	// A request holds its place in the server while it waits, so few may wait for one webhook, and others not long for a turn.
+	maxConversions = 32
+	turnPatience   = 500 * time.Millisecond
+)
 
 func (d *Definition) convertsByWebhook() bool {
 	conversion := d.Summary.Spec.Conversion
@@ -35,6 +40,12 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 	case v == to:
 		return obj, nil
 	case v.Definition.convertsByWebhook() && !isEmpty:
+		select {
+		case v.Definition.converting <- struct{}{}:
+			defer func() { <-v.Definition.converting }()
+		case <-time.After(turnPatience):
+			return nil, apierrors.NewTooManyRequests("too many requests are waiting for the conversion webhook of "+v.Definition.Summary.Name, 1)
+		}
 		if converted, err = v.askWebhook(obj, to); err != nil {
 			return nil, apierrors.NewInternalError(fmt.Errorf("the conversion webhook of %s failed: %w", v.Definition.Summary.Name, err))
 		}

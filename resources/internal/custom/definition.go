@@ -54,6 +54,8 @@ type Definition struct {
 	since int64
 	// selectable has the stored names of all versions' selectable fields.
 	selectable []selectableField
+	// converting has an entry for each call to the webhook that is under way.
+	converting chan struct{}
 }
 
 // Version is one version of a definition.
@@ -67,7 +69,7 @@ type Version struct {
 
 // NewDefinition takes the summary of an established definition, and the revision at which it was read.
 func NewDefinition(summary *apiextensionsv1.CustomResourceDefinition, revision int64, around Surroundings) *Definition {
-	d := &Definition{Surroundings: around, Summary: summary, since: revision}
+	d := &Definition{Surroundings: around, Summary: summary, since: revision, converting: make(chan struct{}, maxConversions)}
 	for i := range summary.Spec.Versions {
 		v := &Version{CustomResourceDefinitionVersion: &summary.Spec.Versions[i], Definition: d}
 		v.Kind = schema.GroupVersionKind{Group: summary.Spec.Group, Version: v.Name, Kind: summary.Status.AcceptedNames.Kind}
