@@ -3,6 +3,7 @@ package custom
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -84,7 +85,7 @@ func (v *Version) Coerce(obj *Object) (sloppy []error, err error) {
 		return nil, apierrors.NewBadRequest(malformed.Error())
 	}
 	obj.setDefaults(s)
-	sloppy, obj.sloppy = append(obj.sloppy, unknownFields(append(unknown, inMetadata...))...), nil
+	sloppy, obj.sloppy = slices.Concat(obj.sloppy, unknownFields(unknown), unknownFields(inMetadata)), nil
 	return sloppy, nil
 }
 

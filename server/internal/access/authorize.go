@@ -95,5 +95,5 @@ func forbidden(user *User, a *Attributes) error {
 		scope = fmt.Sprintf("in the namespace %.253q", a.Namespace)
 	}
 	return apierrors.NewForbidden(a.groupResource(), a.Name,
-		fmt.Errorf("User %.512q cannot %s resource %.256q in API group %.253q %s", user.Username, a.Verb, resource, a.Group, scope)) //nolint:staticcheck // tools parse this form
+		fmt.Errorf("User %.512q cannot %s resource %.256q in API group %.253q %s", user.Username, a.Verb, resource, a.Group, scope)) // tools parse this form
 }

@@ -31,7 +31,7 @@ func (c *Control) nodeMay(ctx context.Context, node string, a *Attributes) (bool
 		if reads && isWhole && a.Verb != "get" && a.Node == node {
 			return true, nil
 		}
-		if a.Name == "" || !(reads && isWhole || (reads || changes) && a.Subresource == "status") {
+		if isOpen := reads && isWhole || (reads || changes) && a.Subresource == "status"; !isOpen || a.Name == "" {
 			return false, nil
 		}
 		pod, err := c.pods.get(ctx, a.Namespace, a.Name)

@@ -150,7 +150,7 @@ func (h *Handler) routeSafely(x *exchange) (err error) {
 
 // survive is deferred, and turns a panic into an error.
 func (h *Handler) survive(err *error) {
-	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint,revive // a panic's value, by which a proxy breaks off
+	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, by which a proxy breaks off
 		*err = http.ErrAbortHandler
 	} else if cause != nil {
 		h.Logger.Error("panic", "cause", cause, "stack", string(debug.Stack()))
