@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/coracle/coracle/resources/internal/admissionregistration"
-
 	"github.com/coracle/coracle/resources/internal/apiextensions"
 	"github.com/coracle/coracle/resources/internal/apps"
 	"github.com/coracle/coracle/resources/internal/autoscaling"
