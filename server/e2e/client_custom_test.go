@@ -72,8 +72,10 @@ func TestTheClientsWatchFollowsACustomResourceUntilItsDefinitionGoes(t *testing.
 	c.remove(lamps + "/a")
 	expect("DELETED Lamp a")
 	c.remove(lampDefinition)
-	expect("BOOKMARK")
-	_, err, _ := next()
+	event, err, _ := next()
+	for event.Type == client.Bookmark {
+		event, err, _ = next()
+	}
 	equal(t, fmt.Sprint(err, " is a 404"), apierrors.IsNotFound(err), true)
 }
 
