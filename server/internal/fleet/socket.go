@@ -55,8 +55,11 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 	return func(conn *websocket.Conn) {
 		k := &socket{fleet: f, conn: conn, allowed: allowed}
 		conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
-		k.send(notice{PingSeconds: f.pingEvery.Seconds()})
-		if !f.attach(k, name) {
+		// An agent that has its first notice is attached, so its next socket cannot be overtaken by this one.
+		k.writing.Lock()
+		isAttached := f.attach(k, name)
+		_ = conn.WriteJSON(notice{PingSeconds: f.pingEvery.Seconds()}) // a failure ends the reading too
+		if k.writing.Unlock(); !isAttached {
 			k.close(websocket.CloseGoingAway, "the server is stopping")
 			return
 		}
