@@ -162,8 +162,13 @@ func (req *Request) encodeWithinLimits(obj Object, oldSize int) (sqlstore.Record
 	} else if err != nil {
 		return record, err
 	}
-	if req.Resource.custom == nil && mayHaveOddYear(record.Body) { // a custom object has come through JSON
-		if _, err := req.Resource.stored.Decode(&record); err != nil {
+	if mayHaveOddYear(record.Body) {
+		if req.Resource.custom != nil { // its only typed times are in its metadata
+			_, err = MetadataOf(&record)
+		} else {
+			_, err = req.Resource.stored.Decode(&record)
+		}
+		if err != nil {
 			return record, apierrors.NewBadRequest("a time is outside the years 0000 to 9999")
 		}
 	}
