@@ -94,6 +94,9 @@ func (s *Set) requestFor(ctx context.Context, key sqlstore.Key) (*resources.Requ
 		return request, nil
 	}
 	gone := apierrors.NewNotFound(schema.ParseGroupResource(key.Resource), key.Name)
+	if !s.serves(storedDefinitions) {
+		return nil, gone // what is switched off keeps its data
+	}
 	record, err := s.Store.Get(ctx, key)
 	if errors.Is(err, sqlstore.ErrNotFound) {
 		return nil, gone
