@@ -92,7 +92,7 @@ func (r definitionRemoval) deleteObjects(ctx context.Context, records []sqlstore
 	}
 	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
 	err := r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource, SkipsWebhooks: true}, &metav1.DeleteOptions{}, records, evenIfChanged)
-	if apierrors.IsInternalError(err) {
+	if apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
 		return r.discardUnheld(ctx, records, err)
 	}
 	return err
