@@ -178,6 +178,9 @@ func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
 
 // Equivalents returns the listed resources that serve the same objects as a resource, which may be among them.
 func (c *Catalog) Equivalents(resource *Resource) []*Resource {
+	if resource.mounted != nil { // a rule for a version that is no longer served still holds
+		return slices.Clone(resource.mounted.versions)
+	}
 	e := c.latest.Load()
 	return e.where(func(r *Resource) bool { return r.storedAs == resource.storedAs && e.lists(r) })
 }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"golang.org/x/sync/semaphore"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources/internal/custom"
+	"github.com/coracle/coracle/resources/internal/webhook"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -30,14 +34,19 @@ type mounted struct {
 	state    atomic.Pointer[summary]
 	lifetime context.Context
 	retire   context.CancelFunc
+	// largeObjects is a budget of its own, if a conversion webhook could hold up whoever has a share.
+	largeObjects *semaphore.Weighted
 	// indexed is closed once all objects can be selected by the present fields.
 	indexed chan struct{}
 }
 
 func (r *Registry) mount(s *summary) *mounted {
-	around := custom.Surroundings{Cache: &r.definitions.cache, Read: r.readDefinition, Call: r.callWebhook}
+	around := custom.Surroundings{Cache: &r.definitions.cache, Read: r.readDefinition, Call: r.callConverter}
 	m := &mounted{Definition: custom.NewDefinition(s.CustomResourceDefinition, s.revision, around), indexed: make(chan struct{})}
 	m.lifetime, m.retire = context.WithCancel(context.Background())
+	if m.ConvertsByWebhook() {
+		m.largeObjects = semaphore.NewWeighted(largeObjectBudget)
+	}
 	names := &s.Status.AcceptedNames
 	for _, version := range m.Versions {
 		resource := newResource(version.Resource())
@@ -55,6 +64,28 @@ func (r *Registry) mount(s *summary) *mounted {
 		slices.Reverse(resource.Subresources) // kube-apiserver lists status first
 	}
 	return m
+}
+
+func (r *Registry) callConverter(to webhook.Endpoint, timeout time.Duration, request, response any) error {
+	return r.callWebhook(r.definitions.converting, to, timeout, request, response)
+}
+
+// StopConverting ends the calls to conversion webhooks, for good. They belong to no one request, and would hold up a stop.
+func (r *Registry) StopConverting() { r.definitions.stopConverting() }
+
+func (r *Registry) budgetFor(resource *Resource) *semaphore.Weighted {
+	if m := resource.mounted; m != nil && m.largeObjects != nil {
+		return m.largeObjects
+	}
+	return r.largeObjects
+}
+
+// survive is deferred around the libraries that run users' schemas, since no request may be there to catch their panic.
+func (r *Registry) survive(err *error) {
+	if cause := recover(); cause != nil {
+		r.logger.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("panic: %v", cause)
+	}
 }
 
 func (r *Registry) readDefinition(ctx context.Context, name string) (*apiextensionsv1.CustomResourceDefinition, error) {

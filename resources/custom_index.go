@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -79,7 +80,7 @@ func (r *Registry) index(ctx context.Context, resource *Resource) error {
 	}
 }
 
-// rewrite stores an object as a client would read it now.
+// rewrite changes only the fields beside the key. What a schema prunes must come back if the schema does.
 func (r *Registry) rewrite(ctx context.Context, req *Request) error {
 	_, err := r.retry(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() {
@@ -87,7 +88,9 @@ func (r *Registry) rewrite(ctx context.Context, req *Request) error {
 		}
 		record, err := req.Resource.encode(current.stored)
 		if err == nil && record.Fields != current.record.Fields {
-			record.Revision = current.record.Revision
+			if record.Revision = current.record.Revision; !bytes.Equal(record.Body, current.record.Body) {
+				record.Body = custom.Unfinished(current.record.Body)
+			}
 			_, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
 		}
 		return Result{}, err

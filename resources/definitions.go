@@ -30,11 +30,13 @@ const (
 
 // definitions follows the CustomResourceDefinitions, and keeps the catalog in step with them.
 type definitions struct {
-	follower *sqlstore.Follower
-	changed  chan struct{} // wakes Run
-	cache    custom.Cache
-	isWhole  atomic.Bool
-	view     atomic.Pointer[definitionsView]
+	follower       *sqlstore.Follower
+	changed        chan struct{} // wakes Run
+	cache          custom.Cache
+	converting     context.Context
+	stopConverting context.CancelFunc
+	isWhole        atomic.Bool
+	view           atomic.Pointer[definitionsView]
 
 	turn  chan struct{} // held while reading the log, and guards these two
 	known map[string]*summary
@@ -56,6 +58,7 @@ type definitionsView struct {
 
 func (d *definitions) follow(store *sqlstore.Store) {
 	d.changed, d.turn = make(chan struct{}, 1), make(chan struct{}, 1)
+	d.converting, d.stopConverting = context.WithCancel(context.Background())
 	d.follower = store.Follow(storedDefinitions, func() {
 		select {
 		case d.changed <- struct{}{}:

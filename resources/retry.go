@@ -46,18 +46,25 @@ func lostRace(err error) bool {
 	return errors.Is(err, sqlstore.ErrConflict) || errors.Is(err, sqlstore.ErrTaken)
 }
 
-func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
+func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (_ Result, err error) {
+	if m := req.Resource.mounted; m != nil {
+		if m.ConvertsByWebhook() && ctx.Value(impatienceKey{}) != nil {
+			return Result{}, errCannotWait()
+		}
+		defer r.survive(&err)
+	}
+	budget := r.budgetFor(req.Resource)
 	record, err := r.store.Get(ctx, req.key())
 	if size := min(int64(len(record.Body)), largeObjectBudget); size > smallObjectBytes {
-		if !r.largeObjects.TryAcquire(size) {
+		if !budget.TryAcquire(size) {
 			record.Body = nil // not kept while waiting
-			if err := r.largeObjects.Acquire(ctx, size); err != nil {
+			if err := budget.Acquire(ctx, size); err != nil {
 				return Result{}, err
 			}
 			record, err = r.store.Get(ctx, req.key())
 		}
 		req.admission.holdLarge(size)
-		defer r.releaseLarge(req.admission, size)
+		defer releaseLarge(budget, req.admission, size)
 	}
 	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
 		return Result{}, err

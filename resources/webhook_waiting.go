@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A write holds nothing while it waits for a webhook. So a slow one holds up no other write, and one that calls back cannot deadlock.
@@ -29,6 +31,8 @@ func WithPlace(ctx context.Context, place Place) context.Context {
 func WithoutWaiting(ctx context.Context) context.Context {
 	return context.WithValue(ctx, impatienceKey{}, true)
 }
+
+func errCannotWait() error { return fmt.Errorf("%w, which cannot be waited for now", ErrWebhook) }
 
 func (req *Request) place(ctx context.Context) Place {
 	if req.Place != nil {
@@ -60,19 +64,20 @@ func (a *admission) holdLarge(size int64) {
 	}
 }
 
-func (r *Registry) releaseLarge(a *admission, size int64) {
+func releaseLarge(budget *semaphore.Weighted, a *admission, size int64) {
 	if a != nil {
 		size, a.held.largeBytes = a.held.largeBytes, 0
 	}
-	r.largeObjects.Release(size)
+	budget.Release(size)
 }
 
 func (a *admission) Aside(ctx context.Context, wait func()) error {
 	if ctx.Value(impatienceKey{}) != nil {
-		return fmt.Errorf("%w, which cannot be waited for now", ErrWebhook)
+		return errCannotWait()
 	}
 	place, size := a.req.place(ctx), a.held.largeBytes
-	if a.registry.releaseLarge(a, size); a.held.endTurn != nil {
+	budget := a.registry.budgetFor(a.req.Resource)
+	if releaseLarge(budget, a, size); a.held.endTurn != nil {
 		a.held.endTurn()
 	}
 	if place != nil {
@@ -85,7 +90,7 @@ func (a *admission) Aside(ctx context.Context, wait func()) error {
 		}
 	}
 	if size > 0 {
-		if err := a.registry.largeObjects.Acquire(ctx, size); err != nil {
+		if err := budget.Acquire(ctx, size); err != nil {
 			return err
 		}
 		a.held.largeBytes = size

@@ -119,6 +119,7 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
 	p.registry.DialWebhooksWith(p.config.Dial)
 	s.cleanups = append(s.cleanups, p.registry.Close)
+	context.AfterFunc(ctx, p.registry.StopConverting)
 	s.run(ctx, p.registry.Run)
 	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
 	_, err = p.registry.Definitions(ctx) // the controllers must find them in the catalog

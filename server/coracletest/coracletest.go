@@ -147,9 +147,12 @@ func (d definitions) awaitEstablished(ctx context.Context, definition manifest.O
 			return fmt.Errorf("it was not established: %w", err)
 		}
 		state := &apiextensionsv1.CustomResourceDefinition{Status: event.Object.Status}
-		if apihelpers.IsCRDConditionFalse(state, apiextensionsv1.NamesAccepted) {
-			return errors.New(apihelpers.FindCRDCondition(state, apiextensionsv1.NamesAccepted).Message)
-		} else if apihelpers.IsCRDConditionTrue(state, apiextensionsv1.Established) {
+		for _, needed := range []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.NamesAccepted, apiextensionsv1.Established} {
+			if apihelpers.IsCRDConditionFalse(state, needed) {
+				return errors.New(apihelpers.FindCRDCondition(state, needed).Message)
+			}
+		}
+		if apihelpers.IsCRDConditionTrue(state, apiextensionsv1.Established) {
 			return nil
 		}
 	}

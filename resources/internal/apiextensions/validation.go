@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
@@ -29,12 +30,22 @@ func toInternal(d *definition) (*apiextensions.CustomResourceDefinition, error) 
 	return internal, err
 }
 
+// maxVersions bounds what each version must know of all the others.
+const maxVersions = 64
+
+func tooManyVersions(d *definition) field.ErrorList {
+	return field.ErrorList{field.TooMany(field.NewPath("spec", "versions"), len(d.Spec.Versions), maxVersions)}
+}
+
 func unreadable(err error) field.ErrorList {
 	return field.ErrorList{field.Invalid(field.NewPath("spec", "versions"), field.OmitValueType{}, err.Error())}
 }
 
 func validateNew(isBuiltIn func(group string) bool) func(*definition) field.ErrorList {
 	return func(d *definition) field.ErrorList {
+		if len(d.Spec.Versions) > maxVersions {
+			return tooManyVersions(d)
+		}
 		internal, err := toInternal(d)
 		if err != nil {
 			return unreadable(err)
@@ -50,6 +61,9 @@ func validateNew(isBuiltIn func(group string) bool) func(*definition) field.Erro
 }
 
 func validateChange(d, old *definition) field.ErrorList {
+	if len(d.Spec.Versions) > maxVersions {
+		return tooManyVersions(d)
+	}
 	internal, err := toInternal(d)
 	if err != nil {
 		return unreadable(err)
@@ -66,9 +80,14 @@ func validateChange(d, old *definition) field.ErrorList {
 	return validation.ValidateCustomResourceDefinitionUpdate(context.Background(), internal, oldInternal)
 }
 
-func validateStatus(d, _ *definition) field.ErrorList {
-	names := apiextensions.CustomResourceDefinitionNames(d.Status.AcceptedNames)
-	return validation.ValidateCustomResourceDefinitionNames(&names, field.NewPath("status", "acceptedNames"))
+func validateStatus(d, old *definition) field.ErrorList {
+	names, path := apiextensions.CustomResourceDefinitionNames(d.Status.AcceptedNames), field.NewPath("status", "acceptedNames")
+	errs := validation.ValidateCustomResourceDefinitionNames(&names, path)
+	isNew := apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established) && !apihelpers.IsCRDConditionTrue(old, apiextensionsv1.Established)
+	if isNew && (names.Plural != d.Spec.Names.Plural || names.Kind != d.Spec.Names.Kind || names.ListKind == "") {
+		errs = append(errs, field.Invalid(path, field.OmitValueType{}, "must be the names in the spec before the definition is established"))
+	}
+	return errs
 }
 
 func warnOfFormats(d, old *definition) (warnings []string) {

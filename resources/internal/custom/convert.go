@@ -1,7 +1,6 @@
 package custom
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,7 +28,8 @@ const (
 	turnPatience   = 500 * time.Millisecond
 )
 
-func (d *Definition) convertsByWebhook() bool {
+// ConvertsByWebhook reports whether a read or a write may have to wait for one.
+func (d *Definition) ConvertsByWebhook() bool {
 	conversion := d.Summary.Spec.Conversion
 	return conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter
 }
@@ -39,7 +39,7 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 	switch isEmpty := obj.Name == "" && len(obj.Content) == 0; {
 	case v == to:
 		return obj, nil
-	case v.Definition.convertsByWebhook() && !isEmpty:
+	case v.Definition.ConvertsByWebhook() && !isEmpty:
 		select {
 		case v.Definition.converting <- struct{}{}:
 			defer func() { <-v.Definition.converting }()
@@ -75,7 +75,7 @@ func (v *Version) askWebhook(obj *Object, to *Version) (*Object, error) {
 	}
 	var answered apiextensionsv1.ConversionReview
 	// The result may be shared among watchers, so it is no one request's to cancel.
-	if err := v.Definition.Call(context.Background(), endpointOf(settings.ClientConfig), conversionTimeout, &asked, &answered); err != nil {
+	if err := v.Definition.Call(endpointOf(settings.ClientConfig), conversionTimeout, &asked, &answered); err != nil {
 		return nil, err
 	}
 	switch answer := answered.Response; {

@@ -41,7 +41,7 @@ type Surroundings struct {
 	Cache *Cache
 	// Read returns the whole definition as it is now, or nil if it has gone.
 	Read func(ctx context.Context, name string) (*apiextensionsv1.CustomResourceDefinition, error)
-	Call func(ctx context.Context, to webhook.Endpoint, timeout time.Duration, request, response any) error
+	Call func(to webhook.Endpoint, timeout time.Duration, request, response any) error
 }
 
 // Definition is one generation of a CustomResourceDefinition.

@@ -84,16 +84,11 @@ func (v *Version) Coerce(obj *Object) (sloppy []error, err error) {
 	if malformed != nil {
 		return nil, apierrors.NewBadRequest(malformed.Error())
 	}
-	obj.setDefaults(s)
+	if err := obj.setDefaults(s); err != nil {
+		return nil, err
+	}
 	sloppy, obj.sloppy = slices.Concat(obj.sloppy, unknownFields(unknown), unknownFields(inMetadata)), nil
 	return sloppy, nil
-}
-
-func (o *Object) setDefaults(s *structuralschema.Structural) {
-	defaulting.Default(o.Content, s)
-	for _, name := range []string{"kind", "apiVersion", "metadata"} {
-		delete(o.Content, name) // which a schema may give defaults
-	}
 }
 
 // prune is for an object that is not a client's, and so has nobody to tell.

@@ -18,7 +18,7 @@ type selectableField struct {
 
 // storedName has the version in it only where a webhook can make the value differ between them.
 func (v *Version) storedName(path string) string {
-	if v.Definition.convertsByWebhook() {
+	if v.Definition.ConvertsByWebhook() {
 		return v.Name + url.QueryEscape(path)
 	}
 	return url.QueryEscape(path)
@@ -28,7 +28,7 @@ func (d *Definition) selectableFields() (all []selectableField) {
 	for _, v := range d.Versions {
 		for _, given := range v.SelectableFields {
 			f := selectableField{storedAs: v.storedName(given.JSONPath), path: given.JSONPath}
-			if d.convertsByWebhook() {
+			if d.ConvertsByWebhook() {
 				f.in = v
 			}
 			if v.Served && !slices.Contains(all, f) {

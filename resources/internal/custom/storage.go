@@ -3,6 +3,7 @@ package custom
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,10 +20,12 @@ func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, er
 	}
 	if v != storage { // a read of what is stored as it should be sets no defaults
 		s, err := storage.structure()
+		if err == nil {
+			err = converted.setDefaults(s)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
-		converted.setDefaults(s)
 	}
 	if fields, err = storage.fields(converted); err != nil {
 		return nil, nil, err
@@ -33,10 +36,13 @@ func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, er
 	return append(text, storage.mark...), fields, err
 }
 
+// Unfinished returns a body that says the same, but is pruned and defaulted whenever it is read.
+func Unfinished(body []byte) []byte { return slices.Concat(bytes.TrimSpace(body), []byte(" ")) }
+
 // verbatim returns a body without its mark, if nothing else keeps it from being this version's JSON.
 func (v *Version) verbatim(body []byte, revision int64) (members []byte, isVerbatim bool) {
 	d := v.Definition
-	isAlike := v == d.Storage || !d.convertsByWebhook() && v.schemaHash() == d.Storage.schemaHash()
+	isAlike := v == d.Storage || !d.ConvertsByWebhook() && v.schemaHash() == d.Storage.schemaHash()
 	members, isMarked := bytes.CutSuffix(body, []byte(d.Storage.mark))
 	return members, isAlike && isMarked && revision > d.since
 }
@@ -66,7 +72,7 @@ func (v *Version) Decode(body []byte, revision int64) (*Object, error) {
 	}
 	written := v.Definition.version(obj.GroupVersionKind().Version)
 	switch {
-	case written == nil && v.Definition.convertsByWebhook():
+	case written == nil && v.Definition.ConvertsByWebhook():
 		return nil, apierrors.NewInternalError(fmt.Errorf("%q is stored as %s, which its definition no longer has", obj.Name, obj.APIVersion))
 	case written == nil:
 		written = v.Definition.Storage
@@ -75,7 +81,7 @@ func (v *Version) Decode(body []byte, revision int64) (*Object, error) {
 	// The last events of a watch are sent after the definition has changed or gone. They go as they were stored.
 	if s, err := written.structure(); err == nil {
 		obj.prune(s)
-		obj.setDefaults(s)
+		_ = obj.setDefaults(s) // one that they no longer fit in can still be read, and mended
 	} else if !isChanged(err) {
 		return nil, err
 	}

@@ -89,6 +89,9 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 	if err := r.Store.DeleteHidden(ctx, r.name); err != nil {
 		return nil, err
 	}
+	if err := r.discardUnmounted(ctx); err != nil {
+		return nil, err
+	}
 	for _, resource := range r.Catalog.Canonical() {
 		if !resource.Namespaced {
 			continue
@@ -114,6 +117,23 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 		}
 	}
 	return held, nil
+}
+
+// discardUnmounted is for the custom objects that are in no catalog while definitions are switched off.
+func (r *removal) discardUnmounted(ctx context.Context) error {
+	if r.serves(storedDefinitions) {
+		return nil
+	}
+	definitions, err := r.Registry.Definitions(ctx)
+	for i := 0; i < len(definitions) && err == nil; i++ {
+		err = r.eachPage(ctx, sqlstore.Selection{Resource: definitions[i].Name, Namespace: r.name}, func(records []sqlstore.Record) error {
+			if err := r.checkPresent(ctx); err != nil {
+				return err
+			}
+			return r.discard(ctx, records)
+		})
+	}
+	return err
 }
 
 // reportLeftovers says in the namespace's status what it is waiting for, if it ever had to wait.

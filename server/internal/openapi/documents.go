@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -94,29 +95,26 @@ func (d *Documents) Lookup(snapshot *resources.Catalog, path, accept string) (do
 	return forms[contentType], contentType
 }
 
+// kept does not keep a failure, which may pass.
 func kept(build Document) Document {
-	compressed := sync.OnceValues(func() ([]byte, error) {
-		content, err := build()
-		if err != nil {
+	var building sync.Mutex
+	var packed []byte
+	return func() (content []byte, err error) {
+		building.Lock()
+		defer building.Unlock()
+		if packed != nil {
+			return io.ReadAll(flate.NewReader(bytes.NewReader(packed)))
+		}
+		if content, err = build(); err != nil {
 			return nil, err
 		}
-		var packed bytes.Buffer
-		packer, err := flate.NewWriter(&packed, flate.DefaultCompression)
-		if err != nil {
-			return nil, err
+		var buffer bytes.Buffer
+		packer, _ := flate.NewWriter(&buffer, flate.DefaultCompression) // it fails only for an unknown level
+		_, err = packer.Write(content)
+		if err = errors.Join(err, packer.Close()); err == nil {
+			packed = bytes.Clone(buffer.Bytes())
 		}
-		if _, err := packer.Write(content); err != nil {
-			return nil, err
-		}
-		err = packer.Close()
-		return bytes.Clone(packed.Bytes()), err
-	})
-	return func() ([]byte, error) {
-		packed, err := compressed()
-		if err != nil {
-			return nil, err
-		}
-		return io.ReadAll(flate.NewReader(bytes.NewReader(packed)))
+		return content, err
 	}
 }
 

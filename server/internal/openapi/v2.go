@@ -79,11 +79,15 @@ func v2Protobuf(served []*resources.Resource) ([]byte, error) {
 	}
 	var whole []byte
 	for _, piece := range pieces {
-		text, err := json.Marshal(piece)
-		if err != nil {
-			return nil, err
+		message, err := piece.parse()
+		for name, schema := range piece.Definitions { // there is one at most
+			if err == nil {
+				break
+			}
+			if piece.Definitions[name], err = opaque(schema); err == nil {
+				message, err = piece.parse()
+			}
 		}
-		message, err := gnostic.ParseDocument(text)
 		if err != nil {
 			return nil, err
 		}
@@ -92,4 +96,12 @@ func v2Protobuf(served []*resources.Resource) ([]byte, error) {
 		}
 	}
 	return whole, nil
+}
+
+func (d *v2Document) parse() (*gnostic.Document, error) {
+	text, err := json.Marshal(d)
+	if err != nil {
+		return nil, err
+	}
+	return gnostic.ParseDocument(forYAML(text))
 }

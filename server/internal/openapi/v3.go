@@ -61,22 +61,44 @@ func renderV3(op *operation) v3Operation {
 	return rendered
 }
 
-func v3JSON(served []*resources.Resource) ([]byte, error) {
-	document := v3Document{OpenAPI: "3.0.0", Info: newInfo(), Paths: pathsOf(served, renderV3), Security: security()}
+func newV3(served []*resources.Resource) (document *v3Document, err error) {
+	document = &v3Document{OpenAPI: "3.0.0", Info: newInfo(), Paths: pathsOf(served, renderV3), Security: security()}
 	document.Components.Schemes = securitySchemes()
-	var err error
-	if document.Components.Schemas, err = schemasOf(served, "v3"); err != nil {
+	document.Components.Schemas, err = schemasOf(served, "v3")
+	return document, err
+}
+
+func v3JSON(served []*resources.Resource) ([]byte, error) {
+	document, err := newV3(served)
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(document)
 }
 
 func v3Protobuf(served []*resources.Resource) ([]byte, error) {
-	text, err := v3JSON(served)
+	document, err := newV3(served)
 	if err != nil {
 		return nil, err
 	}
-	message, err := gnostic.ParseDocument(text)
+	if converted, err := document.toProtobuf(); err == nil {
+		return converted, nil
+	}
+	for _, r := range served {
+		schemas := document.Components.Schemas
+		if schemas[r.SchemaName()], err = opaque(schemas[r.SchemaName()]); err != nil {
+			return nil, err
+		}
+	}
+	return document.toProtobuf()
+}
+
+func (d *v3Document) toProtobuf() ([]byte, error) {
+	text, err := json.Marshal(d)
+	if err != nil {
+		return nil, err
+	}
+	message, err := gnostic.ParseDocument(forYAML(text))
 	if err != nil {
 		return nil, err
 	}
