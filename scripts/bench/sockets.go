@@ -27,7 +27,7 @@ func measureSockets(ours program, rounds int) error {
 			s.style = socketStyle{compressed: i%2 == 1, multiplexed: i >= 2, status: boardStatus}
 			return nil
 		}
-		columns = append(columns, column{name: name, program: ours, suite: []workload{style, latency, fanOut(1000, 100)}})
+		columns = append(columns, column{name: name, program: ours, suite: []workload{style, settle("at the start"), latency, fanOut(1000, 100)}})
 	}
 	return measureAndReport(columns, rounds)
 }

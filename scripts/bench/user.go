@@ -6,7 +6,7 @@ import (
 )
 
 func asOrdinaryUser() []workload {
-	return []workload{becomeUser, latency, fanOut(1000, 100), create("1 client", 500, 1), create("32 clients", 10_000, 32), get, list, selectByLabel}
+	return []workload{becomeUser, settle("with 200 bindings"), latency, fanOut(1000, 100), create("1 client", 500, 1), create("32 clients", 10_000, 32), get, list, selectByLabel}
 }
 
 // becomeUser has the rest of a suite run with a ServiceAccount's token, whose bindings are two among many.
