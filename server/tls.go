@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/coracle/coracle/server/internal/credentials"
@@ -48,7 +49,7 @@ func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
 		return nil, err
 	}
 	s.keepAdminFiles(ctx, p)
-	return &tls.Config{
+	security := &tls.Config{
 		MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true, Time: p.config.Now,
 		// A certificate is judged with each request, since it can be revoked. Browsers offer only those of these authorities.
 		ClientAuth: tls.RequestClientCert, ClientCAs: poolOf(p.clientAuthorities),
@@ -62,5 +63,21 @@ func (s *Server) startTLS(ctx context.Context, p *parts) (*tls.Config, error) {
 			}
 			return issuer.Certificate(local)
 		},
-	}, nil
+	}
+	unasking := security.Clone()
+	unasking.ClientAuth, unasking.NextProtos = tls.NoClientCert, []string{"http/1.1"}
+	security.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if isBrowserSocket(hello) {
+			return unasking, nil
+		}
+		return nil, nil
+	}
+	return security, nil
+}
+
+// isBrowserSocket knows Chromium's websockets, which fail if they are asked for a certificate before any page from that server was.
+// They offer only HTTP/1.1, and like all its connections start with one of RFC 8701's reserved cipher suites.
+func isBrowserSocket(hello *tls.ClientHelloInfo) bool {
+	const reserved = 0x0a0a
+	return len(hello.CipherSuites) > 0 && hello.CipherSuites[0]&0x0f0f == reserved && slices.Equal(hello.SupportedProtos, []string{"http/1.1"})
 }

@@ -25,6 +25,7 @@ func TestInteropDashboard(t *testing.T) {
 		"fleet": b.testFleet, "navigation": b.testNavigation, "ages": b.testAges, "crowd": b.testCrowd, "screens": b.testScreens,
 		"hostile text": b.testHostileText, "yaml": b.testYAML, "secrets": b.testSecrets,
 		"resume": b.testResume, "compaction": b.testCompaction, "silence": b.testSilence, "definition": b.testDefinition,
+		"the example in the manual": b.testExampleInTheManual,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
