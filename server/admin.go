@@ -9,20 +9,16 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-const (
-	// adminInterval is the time between looks at the administrator's files. A look reads nothing from the disk.
-	adminInterval = time.Second
-	// kubeconfigRetry is the time between attempts to write a kubeconfig that the disk refused.
-	kubeconfigRetry = 5 * time.Second
-)
+// adminInterval is the time between looks at the administrator's files. A look reads nothing from the disk, but wakes an idle server.
+const adminInterval = 5 * time.Second
 
 // adminFiles follows the administrator's token in the data directory, and keeps the kubeconfig in step.
 type adminFiles struct {
 	*parts
 	server *Server
 	token  os.FileInfo // as it was when last read
-	// failedAt is when writing the kubeconfig last failed, unless it has since worked.
-	failedAt time.Time
+	// isUnsaved is set while the disk refuses the kubeconfig.
+	isUnsaved bool
 }
 
 // keepAdminFiles has the kubeconfig written when it returns, since whoever finds the server ready goes straight for that.
@@ -42,11 +38,7 @@ func (s *Server) keepAdminFiles(ctx context.Context, p *parts) {
 				return nil
 			case <-ticker.C:
 			}
-			isDue := !p.dir.Has(datadir.Kubeconfig)
-			if !files.failedAt.IsZero() {
-				isDue = time.Since(files.failedAt) > kubeconfigRetry
-			}
-			if files.followToken() || isDue {
+			if files.followToken() || files.isUnsaved || !p.dir.Has(datadir.Kubeconfig) {
 				files.saveKubeconfig()
 			}
 		}
@@ -77,11 +69,9 @@ func (f *adminFiles) followToken() (changed bool) {
 // saveKubeconfig does not stop the start, because a server on a full disk is needed to make room.
 func (f *adminFiles) saveKubeconfig() {
 	err := f.identity.SaveKubeconfig(f.dir, f.server.url)
-	if err != nil && f.failedAt.IsZero() {
+	if err != nil && !f.isUnsaved {
 		f.config.Logger.Warn("the kubeconfig could not be brought up to date; it will be tried again",
 			"file", f.dir.Path(datadir.Kubeconfig), "server", f.server.url, "error", err)
 	}
-	if f.failedAt = (time.Time{}); err != nil {
-		f.failedAt = time.Now()
-	}
+	f.isUnsaved = err != nil
 }

@@ -38,7 +38,7 @@ func Rotate(ctx context.Context, dir *datadir.Dir, usualURL string) error {
 	if inUse == nil {
 		return id.SaveKubeconfig(dir, AddressIn(dir, usualURL))
 	}
-	const patience = 15 * time.Second
+	const patience = 30 * time.Second
 	for deadline := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if readKubeconfig(dir).hasToken(id.adminToken) {
 			return nil
