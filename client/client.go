@@ -1,7 +1,10 @@
 // Package client reads, writes and watches the objects of a Coracle server.
 //
 // A refusal by the server is a *StatusError of k8s.io/apimachinery/pkg/api/errors, so IsNotFound, IsConflict and the
-// like work on it. A Client and its Resources are safe for concurrent use. Only a watch tries again by itself.
+// like work on it. A Client and its Resources are safe for concurrent use.
+//
+// Given several servers of one cluster, a client stays with one until that is dead, silent or unavailable, and then tries
+// each of the others once. Only a watch tries for longer. A write that may have been applied is never sent again.
 package client
 
 import (
@@ -10,13 +13,19 @@ import (
 	"github.com/coracle/coracle/client/internal/link"
 )
 
-// Client talks to one server as one user. Making one opens no connection.
+// ErrUnknownOutcome is in the error of a write that may have been applied: the connection or the context ended after
+// it was sent, or the server could not tell. Read the object before writing it again.
+var ErrUnknownOutcome = link.ErrUnknownOutcome
+
+// Client talks to one cluster as one user. Making one opens no connection.
 type Client struct{ link *link.Link }
 
-// Config describes a server and a user without a kubeconfig.
+// Config describes the servers and a user without a kubeconfig.
 type Config struct {
 	// URL is as in "https://hub.local:6443".
 	URL string
+	// URLs are more servers of the same cluster, to be tried in this order. With these, URL may be empty.
+	URLs []string
 	// CA holds the PEM certificates to trust. The default is the system's.
 	CA []byte
 	// ServerName is the name that the server's certificate must have. The default is the URL's host.

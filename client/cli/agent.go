@@ -41,7 +41,7 @@ func Agent() *cli.Command {
 		Name: "agent", Usage: "join a server as a board, and report on it until stopped",
 		SkipFlagParsing: true, HideHelpCommand: true,
 		Flags: []cli.Flag{
-			one("server", "the server's `URL`, such as https://hub.local:6443 (required)"),
+			many("server", "the server's `URL`, such as https://hub.local:6443, or a list of one cluster's servers (required)"),
 			one("data-dir", "keep the board's identity in `DIR` (required)"),
 			one("token", "join with `TOKEN`, if the board has no identity or that is revoked"),
 			one("name", "the Node's `NAME` (default: the host name, when joining)"),
@@ -90,7 +90,7 @@ func describeAgent(in *invocation, flags []cli.Flag) (config agent.Config, err e
 		}
 	}
 	config = agent.Config{
-		Server: in.flag("server"), DataDir: in.flag("data-dir"), Token: strings.TrimSpace(in.flag("token")), Name: in.flag("name"),
+		Servers: listed(in.values["server"]), DataDir: in.flag("data-dir"), Token: strings.TrimSpace(in.flag("token")), Name: in.flag("name"),
 		Labels: map[string]string{}, Address: in.flag("advertise-address"), CheckInterval: agent.DefaultCheckInterval,
 	}
 	if len(in.args) > 0 {

@@ -42,7 +42,8 @@ func likeKubectl(command *cli.Command, run func(context.Context, *invocation) er
 	command.SkipFlagParsing, command.HideHelpCommand = true, true
 	command.Flags = append(command.Flags,
 		&cli.StringFlag{Name: "kubeconfig", Usage: "reach the server by `FILE` (default: $KUBECONFIG, or ~/.kube/config)"},
-		&cli.StringFlag{Name: "context", Usage: "use the kubeconfig's context `NAME`"})
+		&cli.StringFlag{Name: "context", Usage: "use the kubeconfig's context `NAME`"},
+		&cli.StringSliceFlag{Name: "server", Usage: "use the server at `URL`, or the first of a list that works (default: the kubeconfig's)"})
 	command.Action = func(c *cli.Context) error {
 		in, err := parse(command.Flags, c.Args().Slice())
 		if errors.Is(err, pflag.ErrHelp) {
@@ -53,7 +54,11 @@ func likeKubectl(command *cli.Command, run func(context.Context, *invocation) er
 		}
 		in.out, in.err = c.App.Writer, c.App.ErrWriter
 		inherit(in, c)
-		if in.link, err = link.Load(in.flag("kubeconfig"), in.flag("context")); err != nil {
+		servers := listed(in.values["server"])
+		if len(servers) == 0 && in.values["server"] != nil {
+			return errors.New("--server is empty")
+		}
+		if in.link, err = link.Load(in.flag("kubeconfig"), in.flag("context"), servers...); err != nil {
 			return presentable(err)
 		}
 		defer in.link.CloseIdle()

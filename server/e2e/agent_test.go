@@ -31,6 +31,7 @@ func (b binary) testAgent(t *testing.T) {
 		"that trusts one server":                       b.testAgentTrust,
 		"that takes a silent link for dead":            b.testAgentSilence,
 		"that names what is wrong with its settings":   b.testAgentSettings,
+		"that takes several servers":                   b.testAgentMoves,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -171,13 +172,14 @@ func (b binary) testAgentSettings(t *testing.T) {
 	env, _ := agentSettings(t, "https://127.0.0.1:1")
 	token := "coracle_join_" + strings.Repeat("0", 64) + "_" + strings.Repeat("A", 52)
 	for args, saying := range map[string]string{
-		"":                                  "has not joined",
-		token:                               "only flags",
-		"--tokn=" + token:                   "unknown flag",
-		"--name " + token:                   "cannot name a Node",
-		"--token " + token[:40]:             "not a whole join token",
-		"--data-dir=":                       "--data-dir DIR",
-		"--server http://127.0.0.1:1":       "https://HOST:PORT",
+		"":                            "has not joined",
+		token:                         "only flags",
+		"--tokn=" + token:             "unknown flag",
+		"--name " + token:             "cannot name a Node",
+		"--token " + token[:40]:       "not a whole join token",
+		"--data-dir=":                 "--data-dir DIR",
+		"--server http://127.0.0.1:1": "https://HOST:PORT",
+		"--server https://127.0.0.1:1,127.0.0.1:2": "https://HOST:PORT",
 		"--label zone":                      "KEY=VALUE",
 		"--label a=b/c":                     "b/c",
 		"--label kubernetes.io/arch=z80":    "itself",

@@ -4,6 +4,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -37,7 +38,7 @@ func (s signal) raise() {
 
 type agent struct {
 	Config
-	server  server
+	servers *rota
 	dir     *directory
 	info    corev1.NodeSystemInfo
 	health  *health
@@ -51,7 +52,7 @@ type agent struct {
 
 // Run returns nil when ctx ends. It outlasts any failure of the network or the server.
 func Run(ctx context.Context, config Config) error {
-	address, err := hostAndPort(config.Server)
+	servers, err := newRota(config.Servers)
 	if err == nil {
 		err = config.validate()
 	}
@@ -60,7 +61,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	config.Services = slices.SortedFunc(slices.Values(config.Services), func(a, b Service) int { return strings.Compare(a.Name, b.Name) })
 	a := &agent{
-		Config: config, server: server(address), info: board.Info(), network: make(signal, 1), backoff: link.Backoff{Longest: longestDelay},
+		Config: config, servers: servers, info: board.Info(), network: make(signal, 1), backoff: link.Backoff{Longest: longestDelay},
 		health: &health{
 			services: config.Services, interval: config.CheckInterval, logger: config.Logger,
 			changed: make(signal, 1), isDown: make([]atomic.Bool, len(config.Services)),
@@ -99,10 +100,12 @@ func (a *agent) followNetwork(ctx context.Context) {
 
 func (a *agent) stayConnected(ctx context.Context) error {
 	for {
-		socket, err := a.enter(ctx)
+		socket, err := a.enterAny(ctx)
 		if err == nil {
 			if err = a.attend(ctx, socket); websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
 				err = a.notJoined()
+			} else if ctx.Err() == nil {
+				a.giveUpOnServer(err)
 			}
 		} else if os.IsTimeout(err) {
 			a.resetBackoff() // the attempt itself was the delay
@@ -112,9 +115,6 @@ func (a *agent) stayConnected(ctx context.Context) error {
 		} else if endsTheRun(err) {
 			return err
 		}
-		if a.outage.isNew(withoutNumbers(err.Error())) {
-			a.Logger.Warn("no connection to the server; the agent keeps trying", "server", a.server, "error", err)
-		}
 		select {
 		case <-ctx.Done():
 		case <-a.network:
@@ -123,13 +123,38 @@ func (a *agent) stayConnected(ctx context.Context) error {
 	}
 }
 
+// enterAny tries each server once, without a pause.
+func (a *agent) enterAny(ctx context.Context) (*websocket.Conn, error) {
+	var failures []error
+	for range a.servers.all {
+		socket, err := a.enter(ctx)
+		if err == nil || ctx.Err() != nil || endsTheRun(err) {
+			a.servers.hurry()
+			return socket, err
+		}
+		if failures = append(failures, err); len(failures) == len(a.servers.all) && !slices.ContainsFunc(failures, mayBeOurs) {
+			return nil, final{errors.Join(failures...)}
+		}
+		a.giveUpOnServer(err)
+	}
+	a.servers.learnFrom(failures)
+	return nil, failures[len(failures)-1]
+}
+
+func (a *agent) giveUpOnServer(cause error) {
+	if address := a.servers.current().address; a.outage.isNew(address + withoutNumbers(cause.Error())) {
+		a.Logger.Warn("no connection to the server; the agent keeps trying", "server", address, "error", cause)
+	}
+	a.servers.moveOn()
+}
+
 func (a *agent) resetBackoff() { a.backoff = link.Backoff{Longest: longestDelay} }
 
 // greeted takes note of the server's first message.
 func (a *agent) greeted() {
 	if !a.hasConnected {
 		a.hasConnected, a.outage = true, nil
-		a.Logger.Info("connected", "server", a.server, "node", a.dir.joined.Name)
+		a.Logger.Info("connected", "server", a.servers.current().address, "node", a.dir.joined.Name)
 	}
 }
 
@@ -137,6 +162,6 @@ func (a *agent) greeted() {
 func (a *agent) steadied() {
 	if a.resetBackoff(); a.outage != nil {
 		a.outage = nil
-		a.Logger.Info("connected again", "server", a.server)
+		a.Logger.Info("connected again", "server", a.servers.current().address)
 	}
 }

@@ -30,14 +30,15 @@ const (
 
 // Config is the agent's flags.
 type Config struct {
-	Server, DataDir string
-	Token           string // to join with; it may be empty
-	Name            string // if empty, the saved one or else the host's
-	Labels          map[string]string
-	Services        []Service
-	Address         string // empty, an IP, a range or an interface
-	CheckInterval   time.Duration
-	Logger          *slog.Logger
+	Servers       []string // URLs
+	DataDir       string
+	Token         string // to join with; it may be empty
+	Name          string // if empty, the saved one or else the host's
+	Labels        map[string]string
+	Services      []Service
+	Address       string // empty, an IP, a range or an interface
+	CheckInterval time.Duration
+	Logger        *slog.Logger
 }
 
 // needsChange is an error that another run with the same settings would only repeat.
@@ -90,6 +91,8 @@ func validateAddress(wish string) error {
 	return nil
 }
 
+var errNoServer = errors.New("say where the server is, with --server https://HOST:PORT")
+
 // hostAndPort does not repeat a bad URL, which may hold a password.
 func hostAndPort(server string) (string, error) {
 	u, err := url.Parse(server)
@@ -98,7 +101,7 @@ func hostAndPort(server string) (string, error) {
 			return net.JoinHostPort(u.Hostname(), port), nil
 		}
 	}
-	return "", errors.New("say where the server is, with --server https://HOST:PORT")
+	return "", errNoServer
 }
 
 // nameOfHost is the host name as a Node can have it.

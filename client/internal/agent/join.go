@@ -19,6 +19,14 @@ const howToJoin = "run `coracle token create --join` on the server, and start th
 // final is an error that ends the run, although a later run may fare better.
 type final struct{ error }
 
+// unpinned is the error for a server that the join token does not lead to. The run ends if all are such.
+type unpinned struct{ error }
+
+func mayBeOurs(failure error) bool {
+	_, isUnpinned := errors.AsType[unpinned](failure)
+	return !isUnpinned
+}
+
 // hasFreshToken reports whether the agent has a join token that it has not used.
 func (a *agent) hasFreshToken() bool {
 	return a.Token != "" && (a.dir.joined == nil || !slices.Contains(a.dir.joined.Spent, secret.Hash(a.Token)))
@@ -57,7 +65,7 @@ func (a *agent) enter(ctx context.Context) (*websocket.Conn, error) {
 		if id == nil {
 			continue
 		}
-		socket, err := a.server.open(ctx, id)
+		socket, err := a.servers.current().open(ctx, id)
 		if err == nil {
 			return a.keep(id, socket)
 		} else if refusal = err; link.Code(err) != http.StatusUnauthorized && !isStranger(err) {
@@ -112,7 +120,7 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 	for _, service := range a.Services {
 		wanted.Advertise = append(wanted.Advertise, service.Name)
 	}
-	switch err := a.server.join(ctx, id, a.Token, wanted); {
+	switch err := a.servers.current().join(ctx, id, a.Token, wanted); {
 	case link.Code(err) == http.StatusUnauthorized:
 		return nil, needsChange{fmt.Errorf("the join token has expired, has been revoked or is mistyped; %s", howToJoin)}
 	case link.Code(err) == http.StatusConflict:
@@ -131,9 +139,9 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 // propose finds the server's CA by the token's pin, and saves an identity to join with.
 func (a *agent) propose(ctx context.Context) (*identity, error) {
 	pin, _ := secret.PinIn(a.Token) // it has been validated
-	authority, err := a.server.authority(ctx, pin)
+	authority, err := a.servers.current().authority(ctx, pin)
 	if isStranger(err) {
-		return nil, final{fmt.Errorf("the server at %s is not the one that the token pins (%w), so it was sent nothing; check --server and --token", a.server, err)}
+		return nil, unpinned{fmt.Errorf("the server at %s is not the one that the token pins (%w), so it was sent nothing; check --server and --token", a.servers.current().address, err)}
 	} else if err != nil {
 		return nil, err
 	}

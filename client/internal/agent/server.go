@@ -35,12 +35,15 @@ func isStranger(err error) bool {
 	return is
 }
 
-// server is the host and port of one.
-type server string
+// server is one of those that the board may report to.
+type server struct {
+	address  string        // the host and port
+	patience time.Duration // for an exchange
+}
 
 // handshake trusts the CA that pick returns, if any.
 func (s server) handshake(ctx context.Context, name string, pick func(chain []*x509.Certificate) *x509.Certificate) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout, KeepAlive: -1}).DialContext(ctx, "tcp", string(s)) // the server pings
+	conn, err := (&net.Dialer{Timeout: dialTimeout, KeepAlive: -1}).DialContext(ctx, "tcp", s.address) // the server pings
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +79,7 @@ func (s server) dial(ctx context.Context, id *identity) (net.Conn, error) {
 
 // authority returns the CA that has the pin, if the server's certificate is from that.
 func (s server) authority(ctx context.Context, pin string) (authority *x509.Certificate, err error) {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	conn, err := s.handshake(ctx, joinName, func(chain []*x509.Certificate) *x509.Certificate {
 		if i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return secret.Pin(c) == pin }); i >= 0 {
@@ -100,7 +103,7 @@ type joinRequest struct {
 
 // join asks the server to accept an identity. It may be repeated.
 func (s server) join(ctx context.Context, id *identity, joinToken string, wanted joinRequest) error {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	body, err := json.Marshal(wanted)
 	if err != nil {
@@ -129,7 +132,7 @@ func (s server) join(ctx context.Context, id *identity, joinToken string, wanted
 
 // open returns the board's socket.
 func (s server) open(ctx context.Context, id *identity) (*websocket.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	conn, err := s.dial(ctx, id)
 	if err != nil {

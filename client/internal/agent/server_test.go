@@ -54,7 +54,7 @@ func TestOnlyThePinnedServerIsSentAnything(t *testing.T) {
 		shown.Certificate = append(shown.Certificate, authority.Leaf.Raw) // anyone can add that
 		peer.TLS, peer.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{*shown}}, log.New(io.Discard, "", 0)
 		peer.StartTLS()
-		s := server(peer.Listener.Addr().String())
+		s := server{address: peer.Listener.Addr().String(), patience: exchangeTimeout}
 		_, pinErr := s.authority(t.Context(), secret.Pin(authority.Leaf))
 		for _, err := range []error{pinErr, s.join(t.Context(), &identity{authority: authority.Leaf}, "token", joinRequest{})} {
 			if isGenuine && err != nil || !isGenuine && !isStranger(err) {

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	missedPings = 3
 	// steadyPings is how many pings show that a connection lasts.
 	steadyPings = 2
 	// shortestSilence keeps a busy board from taking its own slowness for a dead link.
@@ -50,7 +49,7 @@ type session struct {
 func (a *agent) attend(ctx context.Context, socket *websocket.Conn) error {
 	source := socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 	s := &session{socket: socket, source: source, messages: make(chan message, maxNotices), steady: make(signal, 1)}
-	go s.listen()
+	go s.listen(a.servers.patience, a.servers.missedPings())
 	defer func() { _ = socket.Close() }()
 	surveys := time.NewTicker(surveyInterval)
 	defer surveys.Stop()
@@ -111,9 +110,10 @@ func (a *agent) update(ctx context.Context, s *session) error {
 }
 
 // listen answers pings and passes messages on, until the connection fails or falls silent.
-func (s *session) listen() {
+// It bears the given silence until the server has said how often it pings.
+func (s *session) listen(silence time.Duration, missedPings float64) {
 	defer close(s.messages)
-	silence, pings := exchangeTimeout, 0
+	pings := 0
 	heard := func() error { return s.socket.SetReadDeadline(time.Now().Add(silence)) }
 	answer := s.socket.PingHandler()
 	s.socket.SetReadLimit(maxMessageBytes)

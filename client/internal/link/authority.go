@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
+	"net/url"
 )
 
 // InternalName is the name under which a server shows a certificate from its own CA, at any address.
@@ -14,18 +14,16 @@ const InternalName = "coracle.internal"
 func (l *Link) Authority(ctx context.Context) (*x509.Certificate, error) {
 	transport := l.transport.Clone()
 	defer transport.CloseIdleConnections()
-	if l.base.Scheme != "https" || transport.TLSClientConfig == nil || l.config.Insecure {
+	if l.servers[0].Scheme != "https" || transport.TLSClientConfig == nil || l.config.Insecure {
 		return nil, errors.New("the kubeconfig does not verify the server by a CA")
 	}
 	transport.TLSClientConfig.ServerName = InternalName
-	request, err := l.newRequest(ctx, Request{Path: "/livez"})
-	if err != nil {
-		return nil, err
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return nil, fmt.Errorf("reaching %s: %w", l.base, err)
-	}
-	chain := response.TLS.VerifiedChains[0]
-	return chain[len(chain)-1], response.Body.Close()
+	return inTurn(ctx, l, func(server *url.URL) (*x509.Certificate, error) {
+		response, err := send(ctx, transport, server, Request{Path: "/livez"})
+		if err != nil {
+			return nil, err
+		}
+		chain := response.TLS.VerifiedChains[0]
+		return chain[len(chain)-1], response.Body.Close()
+	})
 }

@@ -1,9 +1,10 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -16,6 +17,7 @@ import (
 // Config has the fields of client.Config, which converts to it.
 type Config struct {
 	URL              string
+	URLs             []string
 	CA               []byte
 	ServerName       string
 	Token            string
@@ -24,17 +26,25 @@ type Config struct {
 
 // New makes a link without a kubeconfig.
 func New(c Config) (*Link, error) {
-	if target, err := url.Parse(c.URL); err != nil || target.Scheme != "https" || target.Host == "" {
-		return nil, errors.New("the server's URL must look like https://HOST:PORT")
+	urls := c.URLs
+	if c.URL != "" || len(urls) == 0 {
+		urls = slices.Concat([]string{c.URL}, urls)
+	}
+	if err := checkURLs(urls); err != nil {
+		return nil, err
 	}
 	return openChecked(&rest.Config{
-		Host: c.URL, BearerToken: c.Token,
+		Host: urls[0], BearerToken: c.Token,
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA, ServerName: c.ServerName, CertData: c.Certificate, KeyData: c.Key},
-	}, metav1.NamespaceDefault)
+	}, urls, metav1.NamespaceDefault)
 }
 
 // Load reads a kubeconfig. With no path it looks where kubectl does, and with no context it takes the current one.
-func Load(path, context string) (*Link, error) {
+// Any URLs replace the kubeconfig's servers.
+func Load(path, context string, urls ...string) (*Link, error) {
+	if err := checkURLs(urls); err != nil {
+		return nil, err
+	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
 	config, err := rules.Load()
@@ -44,7 +54,7 @@ func Load(path, context string) (*Link, error) {
 	if clientcmdapi.IsConfigEmpty(config) {
 		return nil, fmt.Errorf("there is no kubeconfig in %s; name one, or set KUBECONFIG", strings.Join(rules.GetLoadingPrecedence(), " or "))
 	}
-	return fromKubeconfig(config, context)
+	return fromKubeconfig(config, context, urls)
 }
 
 // Parse takes the content of a kubeconfig.
@@ -53,11 +63,15 @@ func Parse(kubeconfig []byte) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	return fromKubeconfig(config, "")
+	return fromKubeconfig(config, "", nil)
 }
 
-func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string) (*Link, error) {
-	chosen := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, context, &clientcmd.ConfigOverrides{}, nil)
+func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string, urls []string) (*Link, error) {
+	var overrides clientcmd.ConfigOverrides
+	if len(urls) > 0 {
+		overrides.ClusterInfo.Server = urls[0]
+	}
+	chosen := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, context, &overrides, nil)
 	config, err := chosen.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("the kubeconfig has no current context that names a server")
@@ -68,23 +82,34 @@ func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string) (*Link, err
 	if err != nil {
 		return nil, err
 	}
-	return openChecked(config, namespace)
+	if len(urls) == 0 {
+		more, err := moreServersOf(kubeconfig.Clusters[kubeconfig.Contexts[cmp.Or(context, kubeconfig.CurrentContext)].Cluster])
+		if err != nil {
+			return nil, err
+		}
+		urls = append([]string{config.Host}, more...)
+	}
+	return openChecked(config, urls, namespace)
 }
 
 // openChecked refuses a token that no header can carry, which would otherwise pass for a fault of the network.
-func openChecked(config *rest.Config, namespace string) (*Link, error) {
+func openChecked(config *rest.Config, urls []string, namespace string) (*Link, error) {
 	if config.BearerToken = strings.TrimSpace(config.BearerToken); strings.ContainsFunc(config.BearerToken, unicode.IsControl) {
 		return nil, errors.New("the token has a line break or another control character in it")
 	}
 	config.UserAgent = "coracle"
-	return open(config, namespace)
+	return open(config, urls, namespace)
 }
 
-// KubeconfigFor returns a kubeconfig that leads to the same server with another's token, and needs no other file.
+// KubeconfigFor returns a kubeconfig that leads to the same servers with another's token, and needs no other file.
 // It leaves out the proxy, whose URL may hold a password.
 func (l *Link) KubeconfigFor(user, token, namespace string) ([]byte, error) {
 	trust := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: l.config.CAFile, CAData: l.config.CAData}}
 	if err := rest.LoadTLSFiles(trust); err != nil {
+		return nil, err
+	}
+	extensions, err := extensionsFor(l.servers)
+	if err != nil {
 		return nil, err
 	}
 	const cluster = "coracle"
@@ -92,7 +117,7 @@ func (l *Link) KubeconfigFor(user, token, namespace string) ([]byte, error) {
 	return clientcmd.Write(clientcmdapi.Config{
 		CurrentContext: context,
 		Clusters: map[string]*clientcmdapi.Cluster{cluster: {
-			Server: l.base.String(), CertificateAuthorityData: trust.CAData,
+			Server: l.servers[0].String(), Extensions: extensions, CertificateAuthorityData: trust.CAData,
 			TLSServerName: l.config.ServerName, InsecureSkipTLSVerify: l.config.Insecure,
 		}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Token: token}},

@@ -61,9 +61,19 @@ func Path(resource schema.GroupVersionResource, namespace string, below ...strin
 	return "/" + strings.Join(segments, "/"), nil
 }
 
-// Do returns the body of a successful reply. Any other reply is an *apierrors.StatusError.
+// Do returns the body of a successful reply. The error for any other reply has an *apierrors.StatusError in it.
+// A request that a server fails goes to the next, unless it is a write that may have been applied.
 func (l *Link) Do(ctx context.Context, r Request) ([]byte, error) {
-	response, err := l.send(ctx, l.requests, r)
+	return inTurn(ctx, l, func(server *url.URL) ([]byte, error) {
+		if cmp.Or(r.Method, http.MethodGet) == http.MethodGet {
+			return l.exchange(ctx, server, r)
+		}
+		return l.write(ctx, server, r)
+	})
+}
+
+func (l *Link) exchange(ctx context.Context, server *url.URL, r Request) ([]byte, error) {
+	response, err := send(ctx, l.requests, server, r)
 	if err != nil {
 		return nil, err
 	}
@@ -88,14 +98,14 @@ func Call[Reply any](ctx context.Context, l *Link, r Request, value any) (reply 
 	return reply, err
 }
 
-func (l *Link) send(ctx context.Context, via http.RoundTripper, r Request) (*http.Response, error) {
-	request, err := l.newRequest(ctx, r)
+func send(ctx context.Context, via http.RoundTripper, server *url.URL, r Request) (*http.Response, error) {
+	request, err := newRequest(ctx, server, r)
 	if err != nil {
 		return nil, err
 	}
 	response, err := via.RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("reaching %s: %w", l.base, err)
+		return nil, fmt.Errorf("reaching %s: %w", server, err)
 	}
 	return response, nil
 }
@@ -108,7 +118,13 @@ func Refusal(response *http.Response) error {
 		return &apierrors.StatusError{ErrStatus: status}
 	}
 	retryAfter, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	generic := apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", "", retryAfter, false)
+	generic := apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", "", retryAfter, true)
 	generic.ErrStatus.Message = "the server answered " + response.Status
 	return generic
+}
+
+// isProxysFailure is true of a 502 or 503 without a Status. A proxy also gives those when it has passed the request on.
+func isProxysFailure(err error) bool {
+	code := Code(err)
+	return (code == http.StatusBadGateway || code == http.StatusServiceUnavailable) && apierrors.IsUnexpectedServerError(err)
 }

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -61,16 +63,24 @@ func (u upgrader) RoundTrip(request *http.Request) (*http.Response, error) {
 // Socket is a websocket that notices a dead link. One goroutine may read while another writes.
 // Pings are sent and answered only during a Read.
 type Socket struct {
+	link         *Link
+	server       *url.URL
 	conn         *websocket.Conn
 	pingInterval time.Duration
 	pinger       *time.Timer
-	detach       func() bool
+	life         context.Context
+	end          context.CancelCauseFunc
+	hasNews      atomic.Bool // since the server was last looked at
 }
 
 // Dial opens a websocket that lasts until ctx ends or it is closed. A refusal is an *apierrors.StatusError.
 // After pingInterval of silence the server is pinged, and after twice that Read fails. Zero is the default.
 func (l *Link) Dial(ctx context.Context, r Request, pingInterval time.Duration) (*Socket, error) {
-	response, err := l.send(ctx, l.upgrades, r)
+	return inTurn(ctx, l, func(server *url.URL) (*Socket, error) { return l.dial(ctx, server, r, pingInterval) })
+}
+
+func (l *Link) dial(ctx context.Context, server *url.URL, r Request, pingInterval time.Duration) (*Socket, error) {
+	response, err := send(ctx, l.upgrades, server, r)
 	if err != nil {
 		return nil, err
 	}
@@ -79,8 +89,12 @@ func (l *Link) Dial(ctx context.Context, r Request, pingInterval time.Duration) 
 	if !ok {
 		return nil, Refusal(response)
 	}
-	s := &Socket{conn: body.conn, pingInterval: cmp.Or(max(pingInterval, 0), DefaultPingInterval)}
-	s.detach = context.AfterFunc(ctx, func() { _ = s.conn.Close() })
+	s := &Socket{link: l, server: server, conn: body.conn, pingInterval: cmp.Or(max(pingInterval, 0), DefaultPingInterval)}
+	s.life, s.end = context.WithCancelCause(ctx)
+	context.AfterFunc(s.life, func() { _ = s.conn.Close() })
+	if len(l.servers) > 1 {
+		go s.checkServer()
+	}
 	s.pinger = time.AfterFunc(s.pingInterval, func() { s.control(websocket.PingMessage, nil) })
 	s.conn.SetReadLimit(maxMessageBytes)
 	s.conn.SetPongHandler(func(string) error { return s.heard() })
@@ -89,6 +103,20 @@ func (l *Link) Dial(ctx context.Context, r Request, pingInterval time.Duration) 
 		return s.heard()
 	})
 	return s, nil
+}
+
+// checkServer ends a quiet socket whose server has lost its database, if another has not.
+func (s *Socket) checkServer() {
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(s.pingInterval):
+		}
+		if !s.hasNews.Swap(false) && s.link.leaveIfCutOff(s.life, s.server) {
+			s.end(fmt.Errorf("%s is not ready, and another server is", s.server))
+		}
+	}
 }
 
 // control leaves a failure for Read to find.
@@ -105,8 +133,14 @@ func (s *Socket) heard() error {
 func (s *Socket) Read() ([]byte, error) {
 	defer s.pinger.Stop()
 	message, err := s.read()
-	if os.IsTimeout(err) {
-		return nil, fmt.Errorf("the server has been silent for %v: %w", 2*s.pingInterval, os.ErrDeadlineExceeded)
+	switch {
+	case err == nil:
+		s.hasNews.Store(true)
+	case s.life.Err() != nil:
+		err = context.Cause(s.life)
+	case os.IsTimeout(err):
+		s.link.passOver(s.server)
+		err = fmt.Errorf("the server has been silent for %v: %w", 2*s.pingInterval, os.ErrDeadlineExceeded)
 	}
 	return message, err
 }
@@ -145,7 +179,7 @@ func (s *Socket) Write(message []byte) error {
 
 // Close ends the connection.
 func (s *Socket) Close() {
-	s.detach()
+	s.end(nil)
 	s.pinger.Stop()
 	_ = s.conn.Close()
 }
