@@ -1,6 +1,7 @@
 // Package migrations holds the database schema as numbered SQL files and brings a database up to date.
 //
 // The number of files applied is the format version, kept in SQLite's user_version.
+// PostgreSQL has its own files and count, which it keeps in the table coracle_format.
 // A released file is never edited.
 package migrations
 
@@ -38,9 +39,13 @@ func Check(ctx context.Context, db *sqlx.Conn) error {
 		return err
 	}
 	if version > len(known) {
-		return fmt.Errorf("%w (format %d; this release reads up to %d): run the newer release", ErrNewer, version, len(known))
+		return newer(version, len(known))
 	}
 	return nil
+}
+
+func newer(version, known int) error {
+	return fmt.Errorf("%w (format %d; this release reads up to %d): run the newer release", ErrNewer, version, known)
 }
 
 // Apply runs the migrations that db lacks, each in a transaction of its own.

@@ -33,7 +33,7 @@ type ChangeQuery struct {
 // Changes returns changes in order, and the revision up to which none is missing.
 // It fails with ErrCompacted if the log no longer reaches back to q.After.
 func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, through int64, err error) {
-	const test = `instr(?4, new.resource) AND new.key BETWEEN ?5 AND ?6`
+	const test = `instr(?4, new.resource) > 0 AND new.key BETWEEN ?5 AND ?6`
 	if s.isQuiet(q.Resources, q.After, q.Through) {
 		return nil, q.Through, nil
 	}
@@ -47,26 +47,29 @@ func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, t
 // tagChanges stands for a resource where the store notes the newest of those changes.
 const tagChanges = sharedMark
 
+const changesTags = `(new.operation = 3 OR new.fields IS DISTINCT FROM old.fields AND instr(new.fields || ifnull(old.fields, ''), ',` + sharedMark + `') > 0)`
+
 // TagChanges is as Changes, for the deletes and the changes to shared tags of every resource.
 func (s *Store) TagChanges(ctx context.Context, after, through int64, maxBytes int) ([]Change, int64, error) {
-	const test = `(new.operation = ?3 OR new.fields IS NOT old.fields AND instr(new.fields || ifnull(old.fields, ''), ?4))`
 	if s.isQuiet([]string{tagChanges}, after, through) {
 		return nil, through, nil
 	}
-	return s.readChanges(ctx, ChangeQuery{After: after, Through: through, MaxBytes: maxBytes}, test, ","+sharedMark)
+	return s.readChanges(ctx, ChangeQuery{After: after, Through: through, MaxBytes: maxBytes}, changesTags)
 }
 
 func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, args ...any) (changes []Change, through int64, err error) {
 	query := `
 		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body,
 			ifnull(old.labels, ''), ifnull(old.fields, ''),
-			CASE WHEN new.operation = ?3 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END
+			CASE WHEN new.operation = ?3 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END AS old_body
 		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
 		WHERE new.revision > ?1 AND new.revision <= ?2 AND ` + test + ` ORDER BY new.revision`
 	through = min(q.Through, q.After+maxRowsPerRead)
 	size := 0
 	err = s.readAt(ctx, q.After, func(db session) error {
-		return db.each(func(row scanner) error {
+		query, args := db.limited(reach{q.MaxBytes / (2 * recordOverhead), max(q.MaxBytes, 1)}, `ifnull(length(body), 0) + ifnull(length(old_body), 0)`,
+			query, append([]any{q.After, through, int64(Delete)}, args...)...)
+		return db.eventually(func(row scanner) error {
 			change, err := scanChange(row)
 			if err != nil {
 				return err
@@ -76,7 +79,7 @@ func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, arg
 				return errEnough
 			}
 			return nil
-		}, query, append([]any{q.After, through, int64(Delete)}, args...)...)
+		}, query, args...)
 	})
 	for i := 0; i < len(changes) && err == nil; i++ {
 		err = cmp.Or(s.unseal(&changes[i].New), s.unseal(&changes[i].Old))

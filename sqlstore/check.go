@@ -33,7 +33,11 @@ func (s *Store) Check(ctx context.Context) error {
 
 func (p *pool) check(ctx context.Context, ciphers []*Cipher) error {
 	for _, step := range []func(session) error{session.checkPages, session.checkLog, session.checkTags} {
-		if err := p.snapshot(ctx, step); err != nil {
+		err := p.snapshot(ctx, func(db session) error {
+			defer db.takeTime()()
+			return step(db)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -50,6 +54,9 @@ func (p *pool) check(ctx context.Context, ciphers []*Cipher) error {
 }
 
 func (db session) checkPages() error {
+	if db.link != nil {
+		return nil // those are for PostgreSQL's own tools
+	}
 	// A page in the cache would hide what has become of it on the disk.
 	if _, err := db.exec(`PRAGMA shrink_memory`); err != nil {
 		return err
@@ -72,7 +79,7 @@ func (db session) enforce(rules ...rule) error {
 				return err
 			}
 			return damage(fmt.Sprintf("%s: %q", r.complaint, culprit))
-		}, r.query)
+		}, r.query+` LIMIT 1`)
 		if err != nil {
 			return err
 		}
@@ -81,36 +88,34 @@ func (db session) enforce(rules ...rule) error {
 }
 
 func (db session) checkLog() error {
-	const head = `ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0)`
 	return db.enforce(
 		rule{"the state table does not have one row", `SELECT count(*) FROM state HAVING count(*) <> 1`},
-		rule{"the watermark is past the newest revision", `SELECT watermark FROM state WHERE watermark > ` + head},
-		rule{"a revision is past the counter", `SELECT revision FROM log WHERE revision > ` + head},
+		rule{"the watermark is past the newest revision", `SELECT watermark FROM state WHERE watermark > ` + newestRevision},
+		rule{"a revision is past the counter", `SELECT revision FROM log WHERE revision > ` + newestRevision},
 		rule{"a revision is no create, update or delete", `
 			SELECT revision FROM log WHERE operation NOT IN (1, 2, 3) OR (operation = 3) <> (body IS NULL)`},
 		rule{"a revision has lost the version before it", `
 			SELECT new.revision FROM state, log AS new LEFT JOIN log AS old ON old.revision = new.previous
 			WHERE new.previous >= new.revision OR
-				new.revision > watermark AND new.operation <> 1 AND (old.resource, old.key) IS NOT (new.resource, new.key)`},
+				new.revision > watermark AND new.operation <> 1 AND (old.resource, old.key) IS DISTINCT FROM (new.resource, new.key)`},
 		rule{"a revision is missing from the index of keys", `
 			SELECT log.revision FROM log LEFT JOIN latest USING (resource, key) WHERE ifnull(latest.revision, 0) < log.revision`},
 		rule{"the index of keys disagrees with the log", `
 			SELECT latest.resource || ' ' || latest.key FROM latest LEFT JOIN log USING (revision)
-			WHERE (latest.resource, latest.key, live, latest.labels, latest.fields) IS NOT
+			WHERE (latest.resource, latest.key, live, latest.labels, latest.fields) IS DISTINCT FROM
 				(log.resource, log.key, operation <> 3, log.labels, log.fields)`},
 	)
 }
 
 func (db session) checkTags() error {
-	var hasTags bool // the first format has none
-	if err := db.row(`SELECT EXISTS (SELECT 1 FROM pragma_table_info('tags'))`).Scan(&hasTags); err != nil || !hasTags {
+	if hasTags, err := db.hasColumn("tags", "tag"); err != nil || !hasTags { // the first format has none
 		return err
 	}
 	err := db.enforce(
 		rule{"a tag belongs to no object", `
-			SELECT tag FROM tags LEFT JOIN latest USING (resource, key) WHERE NOT ifnull(instr(fields, ',' || tag || '='), 0)`},
+			SELECT tag FROM tags LEFT JOIN latest USING (resource, key) WHERE ifnull(instr(fields, ',' || tag || '='), 0) = 0`},
 		rule{"two objects have the same exclusive tag", `
-			SELECT tag FROM tags WHERE tag GLOB '` + exclusiveMark + `*' GROUP BY tag HAVING count(*) > 1`},
+			SELECT tag FROM tags WHERE instr(tag, '` + exclusiveMark + `') = 1 GROUP BY tag HAVING count(*) > 1`},
 	)
 	if err != nil {
 		return err
@@ -120,12 +125,16 @@ func (db session) checkTags() error {
 	if err := db.row(`SELECT -count(*) FROM tags`).Scan(&missing); err != nil {
 		return err
 	}
-	err = db.each(func(row scanner) error {
-		var fields string
-		err := row.Scan(&fields)
-		missing += len(Attributes(fields).Tags())
-		return err
-	}, `SELECT fields FROM latest`)
+	const page = `SELECT resource, key, fields FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key LIMIT ?`
+	var resource, path, fields string
+	for rows := maxBatchWrites; rows == maxBatchWrites && err == nil; {
+		rows = 0
+		err = db.each(func(row scanner) error {
+			err := row.Scan(&resource, &path, &fields)
+			rows, missing = rows+1, missing+len(Attributes(fields).Tags())
+			return err
+		}, page, resource, path, int64(maxBatchWrites))
+	}
 	if err == nil && missing != 0 {
 		return damage(fmt.Sprintf("the index of tags lacks %d of them", missing))
 	}
@@ -133,7 +142,8 @@ func (db session) checkTags() error {
 }
 
 func (db session) checkBodies(after int64, ciphers []*Cipher) (through int64, more bool, err error) {
-	const query = `SELECT revision, resource, key, encoding, body FROM log WHERE revision > ? AND body IS NOT NULL ORDER BY revision`
+	query, args := db.limited(reach{exportPageBytes / recordOverhead, exportPageBytes}, `length(body)`,
+		`SELECT revision, resource, key, encoding, body FROM log WHERE revision > ? AND body IS NOT NULL ORDER BY revision`, after)
 	seal, err := db.seal()
 	if err != nil {
 		return 0, false, err
@@ -153,6 +163,6 @@ func (db session) checkBodies(after int64, ciphers []*Cipher) (through int64, mo
 			return errEnough
 		}
 		return nil
-	}, query, after)
+	}, query, args...)
 	return through, more, err
 }

@@ -75,7 +75,7 @@ func TestEveryReadOpensHistoryThatWasWrittenUnderAnyEarlierKey(t *testing.T) {
 }
 
 func TestABodyDoesNotOpenUnderAnotherName(t *testing.T) {
-	s, _ := open(t, Options{Path: tempPath(t), Encryption: sealedWith(1)})
+	s, _ := open(t, onEither(t, Options{Path: tempPath(t), Encryption: sealedWith(1)}))
 	must(s.Commit(t.Context(), put(thing("a"), 0, `"a"`)))
 	must(s.Commit(t.Context(), put(thing("b"), 0, `"b"`)))
 	scalar(t, s.writer, `UPDATE log SET body = (SELECT body FROM log WHERE revision = 1) WHERE revision = 2 RETURNING 1`)

@@ -1,7 +1,9 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -53,7 +55,9 @@ func (s *Store) compactLoop(ctx context.Context) {
 		}
 		switch soon, wake = nil, s.compactionDue; {
 		case err != nil && ctx.Err() == nil:
-			s.options.Logger.Error("compaction failed; it will be tried again", "error", err)
+			if !errors.Is(err, ErrUnavailable) {
+				s.options.Logger.Error("compaction failed; it will be tried again", "error", err)
+			}
 			soon, wake, pause = time.After(pause), nil, min(2*pause, time.Minute)
 		case s.shortage() != nil:
 			soon, pause = time.After(shortInterval), shortInterval
@@ -82,15 +86,21 @@ func (s *Store) compact(ctx context.Context) error {
 		}
 	}
 	for watermark < target && s.holds.Load() == 0 {
-		after, collected := watermark, int64(0)
-		err := s.transact(ctx, func(db session) (err error) {
-			watermark, collected, err = s.compactStep(db, after, min(target, after+compactStepRows))
+		var collected int64
+		err := s.transact(ctx, func(db session) error {
+			kept, err := db.history() // another store may have been compacting until a moment ago
+			if watermark = kept.watermark; err == nil && watermark < target {
+				watermark, collected, err = s.compactStep(db, watermark, min(target, watermark+compactStepRows))
+			}
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		s.collected.Store(collected)
+		raise(&s.collected, collected)
+	}
+	if s.sharing != nil {
+		return nil // autovacuum releases the space
 	}
 	return s.releaseSpace(ctx)
 }
@@ -136,12 +146,12 @@ func (s *Store) compactStep(db session, after, limit int64) (watermark, collecte
 		return 0, 0, err
 	}
 	for _, drop := range []string{dropDeletedKeys, dropSuperseded} {
-		if _, err := db.exec(drop, after, watermark, int64(Delete)); err != nil {
+		if err := db.send(drop, after, watermark, int64(Delete)); err != nil {
 			return 0, 0, err
 		}
 	}
-	_, err = db.exec(`UPDATE state SET watermark = ?, garbage = ?, uptime = ?`, watermark, collected, s.Uptime().Milliseconds())
-	return watermark, collected, err
+	err = db.send(`UPDATE state SET watermark = ?, garbage = ?`, watermark, collected)
+	return watermark, collected, cmp.Or(err, db.send(saveUptime, s.Uptime().Milliseconds()))
 }
 
 // releaseSpace shrinks the file once more than a third of it is free, or the disk is full.
@@ -169,4 +179,21 @@ func (s *Store) releaseSpace(ctx context.Context) error {
 	}
 	// The file itself shrinks only at a checkpoint.
 	return s.writer.use(ctx, checkpoint)
+}
+
+// skipTo makes a later revision the newest and the oldest, and so drops all history.
+func (db session) skipTo(revision int64) error {
+	const moveWatermark = `UPDATE state SET watermark = ?, garbage = ifnull((SELECT max(garbage) FROM log WHERE garbage > state.garbage), garbage)`
+	statements := []string{
+		`DELETE FROM latest WHERE NOT live`,
+		`DELETE FROM log WHERE NOT EXISTS (SELECT 1 FROM latest WHERE (latest.resource, latest.key, latest.revision) = (log.resource, log.key, log.revision))`,
+	}
+	if db.link == nil {
+		statements = append(statements, `DELETE FROM sqlite_sequence WHERE name = 'log'`, `INSERT INTO sqlite_sequence (name, seq) SELECT 'log', watermark FROM state`)
+	}
+	err := db.send(moveWatermark, revision)
+	for i := 0; i < len(statements) && err == nil; i++ {
+		err = db.send(statements[i])
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,7 +28,7 @@ type Stored struct {
 	Encoding int64
 }
 
-// Sink takes an export. No read is open during its calls, so they may be slow.
+// Sink takes an export. Its calls may be slow.
 type Sink interface {
 	// Begin is called once, with the number of calls to Add that follow.
 	Begin(at Position, records int64) error
@@ -39,20 +40,6 @@ func (s *Store) Position(ctx context.Context) (at Position, err error) {
 	at, err = s.readers.position(ctx)
 	at.Uptime = s.Uptime()
 	return at, err
-}
-
-// SaveUptime makes the present uptime outlast a crash, as any commit does.
-func (s *Store) SaveUptime(ctx context.Context) error {
-	var uptime int64
-	err := s.writer.transact(ctx, func(db session) error {
-		uptime = s.Uptime().Milliseconds()
-		_, err := db.exec(`UPDATE state SET uptime = ?`, uptime)
-		return err
-	})
-	if err == nil {
-		s.savedUptime.Store(uptime)
-	}
-	return err
 }
 
 // Export gives sink every live record in the database, all at one revision. Writes go on meanwhile, but compaction waits.
@@ -71,13 +58,14 @@ func (p *pool) position(ctx context.Context) (at Position, err error) {
 
 // position reads every released format, since a database is backed up before it is migrated.
 func (db session) position() (at Position, inMemory string, err error) {
-	const query = `
-		SELECT ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0),
-			max(uptime, ifnull((SELECT uptime FROM log ORDER BY revision DESC LIMIT 1), 0)),
-			EXISTS (SELECT 1 FROM pragma_table_info('state') WHERE name = 'reserved')
-		FROM state`
-	var hasReserved bool
-	if err = db.row(query).Scan(&at.Revision, (*milliseconds)(&at.Uptime), &hasReserved); err == nil && hasReserved {
+	const query = `SELECT ` + newestRevision + `, uptime, ifnull((SELECT uptime FROM log ORDER BY revision DESC LIMIT 1), 0) FROM state`
+	var lastCommit time.Duration
+	if err := db.row(query).Scan(&at.Revision, (*milliseconds)(&at.Uptime), (*milliseconds)(&lastCommit)); err != nil {
+		return at, "", err
+	}
+	at.Uptime = max(at.Uptime, lastCommit)
+	hasReserved, err := db.hasColumn("state", "reserved")
+	if hasReserved {
 		err = db.row(`SELECT reserved, in_memory FROM state`).Scan(&at.Reserved, &inMemory)
 	}
 	if err == nil {
@@ -105,17 +93,28 @@ type exporter struct {
 	finished       bool
 }
 
+// export reads SQLite in short snapshots, which leave the WAL free. On PostgreSQL it keeps one, since another store may be compacting.
 func (p *pool) export(ctx context.Context, uptime time.Duration, ciphers []*Cipher, sink Sink) error {
+	if p.db != nil {
+		return exportThrough(func(read func(session) error) error { return p.snapshot(ctx, read) }, uptime, ciphers, sink)
+	}
+	return p.snapshot(ctx, func(db session) error {
+		defer db.takeTime()()
+		return exportThrough(func(read func(session) error) error { return cmp.Or(ctx.Err(), read(db)) }, uptime, ciphers, sink)
+	})
+}
+
+func exportThrough(snapshot func(func(session) error) error, uptime time.Duration, ciphers []*Cipher, sink Sink) error {
 	var (
 		e       exporter
 		at      Position
 		missing int64
 	)
-	err := p.snapshot(ctx, func(db session) (err error) {
+	err := snapshot(func(db session) (err error) {
 		if at, e.inMemory, err = db.position(); err != nil {
 			return err
 		}
-		return db.row(`SELECT count(*) FROM latest WHERE live AND NOT instr(?, ' ' || resource || ' ')`, e.inMemory).Scan(&missing)
+		return db.row(`SELECT count(*) FROM latest WHERE live AND instr(?, ' ' || resource || ' ') = 0`, e.inMemory).Scan(&missing)
 	})
 	if err != nil {
 		return err
@@ -126,7 +125,7 @@ func (p *pool) export(ctx context.Context, uptime time.Duration, ciphers []*Ciph
 	}
 	for !e.finished {
 		var page []Stored
-		if err := p.snapshot(ctx, func(db session) (err error) { page, err = e.nextPage(db); return err }); err != nil {
+		if err := snapshot(func(db session) (err error) { page, err = e.nextPage(db); return err }); err != nil {
 			return err
 		}
 		for i := range page {
@@ -147,51 +146,52 @@ func (p *pool) export(ctx context.Context, uptime time.Duration, ciphers []*Ciph
 }
 
 func (e *exporter) nextPage(db session) (page []Stored, err error) {
-	const keys = `SELECT resource, key, revision FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key`
-	const unchanged = `
-		SELECT revision, uptime, labels, fields, encoding, body FROM log
-		WHERE revision = ?1 AND revision <= ?2 AND operation <> ?3 AND resource = ?4 AND key = ?5`
+	const newest = `
+		SELECT latest.resource, latest.key, log.revision, log.uptime, log.labels, log.fields, encoding, body
+		FROM latest CROSS JOIN log ON log.revision = latest.revision
+		WHERE (latest.resource, latest.key) > (?, ?) AND log.resource = latest.resource AND log.key = latest.key
+		ORDER BY latest.resource, latest.key`
 	const rewound = `
 		WITH RECURSIVE chain (revision) AS (
 			SELECT ?1 UNION ALL
 			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2 AND previous < log.revision)
 		SELECT log.revision, uptime, labels, fields, encoding, body FROM chain CROSS JOIN log ON log.revision = chain.revision
-		WHERE chain.revision <= ?2 AND operation <> ?3 AND resource = ?4 AND key = ?5`
+		WHERE chain.revision <= ?2 AND resource = ?3 AND key = ?4`
 	var watermark int64
 	if err := db.row(`SELECT watermark FROM state`).Scan(&watermark); err != nil {
 		return nil, err
 	} else if watermark > e.revision {
 		return nil, ErrCompacted
 	}
-	rows, size := 0, 0
+	within, rows, size := reach{maxBatchWrites, exportPageBytes}, 0, 0
+	query, args := db.limited(within, `ifnull(length(body), 0)`, newest, e.resource, e.path)
 	e.finished = true
 	err = db.each(func(row scanner) error {
-		if rows++; rows > maxBatchWrites || size >= exportPageBytes {
-			e.finished = false
+		if e.finished = !within.isPassed(rows, size); !e.finished {
 			return errEnough
 		}
-		var newest int64
+		var r Stored
+		columns := []any{&e.resource, &e.path, &r.Revision, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body)}
 		lastResource, lastPath := e.resource, e.path
-		if err := row.Scan(&e.resource, &e.path, &newest); err != nil {
+		if err := row.Scan(columns...); err != nil {
 			return err
 		}
 		if e.resource < lastResource || e.resource == lastResource && e.path <= lastPath {
 			return damage("the index of keys is out of order") // paging could go round for ever
 		}
-		if strings.Contains(e.inMemory, " "+e.resource+" ") {
-			return nil
+		if rows, size = rows+1, size+r.size(); r.Revision > e.revision {
+			r.Body = nil
+			if err := db.each(func(row scanner) error { return row.Scan(columns[2:]...) }, rewound, r.Revision, e.revision, e.resource, e.path); err != nil {
+				return err
+			}
+			size += r.size()
 		}
-		version := unchanged
-		if newest > e.revision {
-			version = rewound
+		if r.Body != nil && !strings.Contains(e.inMemory, " "+e.resource+" ") {
+			r.Key = keyAt(e.resource, e.path)
+			page = append(page, r)
 		}
-		return db.each(func(row scanner) error {
-			r := Stored{Record: Record{Key: keyAt(e.resource, e.path)}}
-			err := row.Scan(&r.Revision, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body))
-			page, size = append(page, r), size+r.size()
-			return err
-		}, version, newest, e.revision, int64(Delete), e.resource, e.path)
-	}, keys, e.resource, e.path)
+		return nil
+	}, query, args...)
 	return page, err
 }
 

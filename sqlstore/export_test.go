@@ -37,7 +37,7 @@ func (c *collector) all(yield func(*Stored, error) bool) {
 }
 
 func TestAnExportIsOfOneRevisionWhateverHappensMeanwhile(t *testing.T) {
-	s, _ := open(t, Options{HistoryAge: time.Nanosecond})
+	s, _ := open(t, onEither(t, Options{HistoryAge: time.Nanosecond}))
 	const count = 2*maxBatchWrites + 1
 	var revisions []int64
 	for i := range count {
@@ -52,7 +52,7 @@ func TestAnExportIsOfOneRevisionWhateverHappensMeanwhile(t *testing.T) {
 			}
 		}
 		must(s.Commit(t.Context(), put(thing("new"), 0, `"after"`)))
-		eventually(t, "the changes are old enough", func() bool { _, target, _ := s.compactionTarget(t.Context()); return target > 0 })
+		eventually(t, "the changes are old enough", func() bool { watermark, target, _ := s.compactionTarget(t.Context()); return watermark+target > 0 })
 		check(t, s.compact(t.Context()))
 	}}
 	check(t, s.Export(t.Context(), sink))

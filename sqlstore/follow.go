@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
 )
 
 // Follower is for a copy of one resource that must never trail an acknowledged write. The writer tells it where in
 // the log the resource has changed, before any reply goes out, so finding that there is nothing to read costs one load.
+// Sync does the same for the writes of other stores.
 type Follower struct {
 	store    *Store
 	resource string
@@ -46,21 +46,22 @@ func (s *Store) tellFollowers(batch []*pendingWrite, uptime int64) {
 		if w.err != nil {
 			continue
 		}
-		if s.savedUptime.Store(uptime); followers != nil {
+		if raise(&s.savedUptime, uptime); followers != nil {
 			for _, f := range (*followers)[w.Record.Resource] {
-				f.note(w.revision)
+				f.note(w.revision, w.revision)
 			}
 		}
 	}
 }
 
-func (f *Follower) note(revision int64) {
+// note takes a span of the log that has changes. Spans come in order, and may overlap.
+func (f *Follower) note(first, last int64) {
 	f.mu.Lock()
-	if revision > f.through {
+	if last > f.through {
 		if f.after == f.through {
-			f.after = revision - 1
+			f.after = max(f.after, first-1)
 		}
-		f.through = revision
+		f.through = last
 		f.isBehind.Store(true)
 	}
 	f.mu.Unlock()
@@ -124,9 +125,4 @@ func (f *Follower) CatchUp(ctx context.Context, apply func(*Change) error) error
 		f.reached(through)
 	}
 	return nil
-}
-
-// SavedUptime is an uptime that a crash cannot take the store back behind.
-func (s *Store) SavedUptime() time.Duration {
-	return max(s.uptimeAtOpen, time.Duration(s.savedUptime.Load())*time.Millisecond)
 }

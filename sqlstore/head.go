@@ -8,10 +8,11 @@ import (
 // history is the span of revisions that can be read.
 type history struct{ watermark, head int64 }
 
+const historyQuery = `SELECT watermark, ` + newestRevision + ` FROM state`
+
 func (db session) history() (history, error) {
-	const query = `SELECT watermark, ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0) FROM state`
 	var h history
-	err := db.row(query).Scan(&h.watermark, &h.head)
+	err := db.row(historyQuery).Scan(&h.watermark, &h.head)
 	return h, err
 }
 
@@ -38,6 +39,12 @@ func (s *Store) Head() (int64, <-chan struct{}) {
 
 // Bounds asks the database for the oldest and the newest revision that can be listed or watched from.
 func (s *Store) Bounds(ctx context.Context) (oldest, newest int64, err error) {
+	if s.sharing != nil {
+		err = s.Sync(ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.sharing.watermark, s.head, err
+	}
 	var kept history
 	err = s.readers.use(ctx, func(db session) (err error) {
 		kept, err = db.history()
@@ -50,12 +57,17 @@ func (s *Store) Bounds(ctx context.Context) (oldest, newest int64, err error) {
 }
 
 // noteCommitted moves the head past a batch.
-func (s *Store) noteCommitted(batch []*pendingWrite) {
+func (s *Store) noteCommitted(batch []*pendingWrite, uptime int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range batch {
-		if w.err == nil {
-			s.lastChange[w.Record.Resource] = w.revision
+		if w.err != nil {
+			continue
+		}
+		// Bounds or Sync may have been here first, and Sync further.
+		s.lastChange[w.Record.Resource] = max(s.lastChange[w.Record.Resource], w.revision)
+		if w.revision > s.head {
+			s.headUptime = uptime
 			if w.retagged || w.Operation == Delete {
 				s.lastChange[tagChanges] = w.revision
 				s.endTagLull()

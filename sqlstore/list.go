@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -47,11 +48,11 @@ func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query
 		columns += `, latest.labels, latest.fields`
 	}
 	if fieldHint != "" {
-		test = `instr(latest.fields, ?6) AND ` + test
+		test = `instr(latest.fields, ?6) > 0 AND ` + test
 	}
 	for _, hint := range q.labelHints() {
 		args = append(args, hint)
-		test = `instr(latest.labels, ?` + strconv.Itoa(len(args)) + `) AND ` + test
+		test = `instr(latest.labels, ?` + strconv.Itoa(len(args)) + `) > 0 AND ` + test
 	}
 	if listedAt < head {
 		test += ` OR latest.revision > ?4`
@@ -85,9 +86,11 @@ func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 		if err := kept.check(page.Revision); err != nil {
 			return err
 		}
-		among, err := s.digests.candidates(db, &q, page.Revision, kept)
-		if err != nil {
-			return err
+		var among *candidates
+		if s.sharing == nil { // PostgreSQL scans faster than it would send a digest
+			if among, err = s.digests.candidates(db, &q, page.Revision, kept); err != nil {
+				return err
+			}
 		}
 		query, args, err := listStatement(&q, page.Revision, kept.head, among)
 		if err != nil {
@@ -99,21 +102,27 @@ func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 		return db.fill(&page, &q, query, args)
 	})
 	if err == nil {
-		err = s.unsealAll(page.Records)
+		err = cmp.Or(s.unsealAll(page.Records), s.notice(ctx, page.Revision))
 	}
 	return page, err
 }
 
 func (db session) fill(page *Page, q *ListQuery, query string, args []any) error {
 	var (
-		r          Record
-		path       string
-		rows, size int
+		r                 Record
+		path              string
+		rows, bytes, size int // the first two count what does not match too
 	)
-	columns := []any{&path, &r.Revision}
+	columns, rowSize := []any{&path, &r.Revision}, `length(key)`
 	if !q.OmitBodies {
-		columns = append(columns, (*blob)(&r.Body))
+		columns, rowSize = append(columns, (*blob)(&r.Body)), `ifnull(length(body), 0)`
 	}
+	within := db.reachFor(cmp.Or(q.MaxBytes, maxBatchBytes))
+	if db.link != nil && q.MaxRecords > 0 && !q.readsAttributes() {
+		const spare = 16 // for rows that are newer than the listed revision
+		within.rows = min(within.rows, q.MaxRecords+spare)
+	}
+	query, args = db.limited(within, rowSize, query, args...)
 	if q.readsAttributes() {
 		columns = append(columns, (*string)(&r.Labels), (*string)(&r.Fields))
 	}
@@ -122,10 +131,11 @@ func (db session) fill(page *Page, q *ListQuery, query string, args []any) error
 		if err := row.Scan(columns...); err != nil {
 			return err
 		}
-		if rows++; rows > maxRowsPerRead {
+		if within.isPassed(rows, bytes) {
 			page.Next = path
 			return errEnough
 		}
+		rows, bytes = rows+1, bytes+len(path)+len(r.Body)
 		r.Key = keyAt(q.Resource, path)
 		if r.Revision > page.Revision {
 			if existed, err := db.rewind(&r, page.Revision); err != nil || !existed {
@@ -167,7 +177,7 @@ func (db session) rewind(r *Record, revision int64) (existed bool, err error) {
 func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error) {
 	const query = `
 		SELECT (SELECT count(*) FROM latest WHERE resource = ?1 AND key BETWEEN ?2 AND ?3 AND live) +
-			(SELECT ifnull(sum((operation = ?5) - (operation = ?6)), 0) FROM log
+			(SELECT count(*) FILTER (WHERE operation = ?5) - count(*) FILTER (WHERE operation = ?6) FROM log
 			 WHERE revision > ?4 AND resource = ?1 AND key BETWEEN ?2 AND ?3)`
 	first, last := q.paths()
 	err = s.For(q.Resource).readAt(ctx, q.Revision, func(db session) error {
@@ -181,14 +191,15 @@ func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error)
 func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64, maxBytes int) (records []Record, err error) {
 	const query = `
 		SELECT revision, resource, log.key, labels, fields, body
-		FROM json_each(?) AS wanted CROSS JOIN log ON revision = wanted.value`
+		FROM ` + eachNumber + ` AS wanted CROSS JOIN log ON log.revision = wanted.value`
 	wanted, err := json.Marshal(revisions)
 	if err != nil {
 		return nil, err
 	}
 	size := 0
 	err = s.readAt(ctx, listedAt, func(db session) error {
-		return db.each(func(row scanner) error {
+		query, args := db.limited(reach{len(revisions), max(maxBytes, 1)}, `length(body)`, query, string(wanted))
+		return db.eventually(func(row scanner) error {
 			var r Record
 			var resource, path string
 			if err := row.Scan(&r.Revision, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body)); err != nil {
@@ -199,7 +210,7 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 				return errEnough
 			}
 			return nil
-		}, query, string(wanted))
+		}, query, args...)
 	})
 	if err == nil {
 		err = s.unsealAll(records)
@@ -209,7 +220,7 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 
 // WrittenBy returns a page, without attributes or bodies, of the objects last written at or before an uptime.
 func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
-	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key`
+	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key LIMIT ?`
 	err = s.For(resource).readers.use(ctx, func(db session) error {
 		return db.each(func(row scanner) error {
 			var path string
@@ -223,7 +234,7 @@ func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Dura
 			}
 			page.Records = append(page.Records, Record{Key: keyAt(resource, path), Revision: revision})
 			return nil
-		}, query, resource, from, uptime.Milliseconds())
+		}, query, resource, from, uptime.Milliseconds(), int64(maxBatchWrites+1))
 	})
 	return page, err
 }
@@ -242,11 +253,14 @@ func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration
 // readAt runs reads in a snapshot whose history includes revision.
 func (s *Store) readAt(ctx context.Context, revision int64, work func(session) error) error {
 	return s.readers.snapshot(ctx, func(db session) error {
-		kept, err := db.history()
+		err := db.eventually(func(row scanner) error {
+			var kept history
+			if err := row.Scan(&kept.watermark, &kept.head); err != nil {
+				return err
+			}
+			return cmp.Or(kept.check(revision), errEnough)
+		}, historyQuery)
 		if err != nil {
-			return err
-		}
-		if err := kept.check(revision); err != nil {
 			return err
 		}
 		return work(db)

@@ -88,26 +88,6 @@ func (s *Store) settleDestinations(db session) (start int64, err error) {
 	return start, err
 }
 
-// skipTo makes a later revision the newest and the oldest, and so drops all history.
-func (db session) skipTo(revision int64) error {
-	const moveWatermark = `
-		UPDATE state SET watermark = ?, garbage = max(garbage, ifnull((SELECT garbage FROM log ORDER BY revision DESC LIMIT 1), 0))`
-	if _, err := db.exec(moveWatermark, revision); err != nil {
-		return err
-	}
-	for _, statement := range []string{
-		`DELETE FROM latest WHERE NOT live`,
-		`DELETE FROM log WHERE revision NOT IN (SELECT revision FROM latest)`,
-		`DELETE FROM sqlite_sequence WHERE name = 'log'`,
-		`INSERT INTO sqlite_sequence (name, seq) SELECT 'log', watermark FROM state`,
-	} {
-		if _, err := db.exec(statement); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *Store) openSecondDestination(ctx context.Context, start int64) error {
 	m := newStore(Options{HistoryAge: s.options.HistoryAge, HistoryBytes: s.options.HistoryBytes, MaxBytes: s.options.InMemoryBytes, Logger: s.options.Logger})
 	m.disk, m.reserved = s, start+revisionBlock

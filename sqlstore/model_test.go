@@ -129,7 +129,7 @@ func TestPagedListsMatchAModelUnderWritesAndCompaction(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			store, _ := open(t, Options{})
+			store, _ := open(t, onEither(t, Options{}))
 			m := &model{t: t, random: rand.New(rand.NewPCG(seed, 0)), store: store, states: []map[Key]modelObject{{}}}
 			for range 300 {
 				m.write()

@@ -12,7 +12,7 @@ import (
 
 // pool lends out a fixed set of connections, first come first served. Each keeps its prepared statements.
 type pool struct {
-	db     *sqlx.DB
+	db     *sqlx.DB      // nil if the pool does not own it
 	turns  chan struct{} // one for each idle connection
 	size   int
 	closed chan struct{}
@@ -23,11 +23,13 @@ type pool struct {
 	lent time.Time // when a pool of one lent its connection
 }
 
-// session is one connection. Its statements are all short and cannot be cancelled,
-// which spares the goroutines that database/sql and the driver would start for each.
-type session struct {
-	conn       *sqlx.Conn
-	statements map[string]*sql.Stmt
+func newPool(size int) *pool {
+	return &pool{turns: make(chan struct{}, size), closed: make(chan struct{})}
+}
+
+func (p *pool) add(db session) {
+	p.put(db)
+	p.size++
 }
 
 func openPool(ctx context.Context, uri, pragmas string, size int) (*pool, error) {
@@ -35,12 +37,12 @@ func openPool(ctx context.Context, uri, pragmas string, size int) (*pool, error)
 	if err != nil {
 		return nil, err
 	}
-	p := &pool{db: db, turns: make(chan struct{}, size), closed: make(chan struct{})}
+	p := newPool(size)
+	p.db = db
 	for range size {
 		conn, err := db.Connx(ctx)
 		if err == nil {
-			p.put(session{conn: conn, statements: map[string]*sql.Stmt{}})
-			p.size++
+			p.add(session{conn: conn, statements: map[string]*sql.Stmt{}})
 			_, err = conn.ExecContext(ctx, pragmas)
 		}
 		if err != nil {
@@ -55,13 +57,12 @@ func (p *pool) close() error {
 	var errs []error
 	for range p.size {
 		<-p.turns
-		db := p.take()
-		for _, statement := range db.statements {
-			errs = append(errs, statement.Close())
-		}
-		errs = append(errs, db.conn.Close())
+		errs = append(errs, p.take().close())
 	}
-	return errors.Join(append(errs, p.db.Close())...)
+	if p.db != nil {
+		errs = append(errs, p.db.Close())
+	}
+	return errors.Join(errs...)
 }
 
 func (p *pool) use(ctx context.Context, work func(session) error) error {
@@ -77,6 +78,11 @@ func (p *pool) use(ctx context.Context, work func(session) error) error {
 	}
 	db := p.take()
 	defer p.put(db)
+	if db.link != nil {
+		if err := db.link.ready(ctx); err != nil {
+			return err
+		}
+	}
 	return work(db)
 }
 
@@ -133,92 +139,10 @@ func (p *pool) trimLoop(ctx context.Context) {
 
 // snapshot runs reads that all see the same state.
 func (p *pool) snapshot(ctx context.Context, work func(session) error) error {
-	return p.use(ctx, func(db session) error { return db.within(`BEGIN`, work) })
+	return p.use(ctx, func(db session) error { return db.snapshot(work) })
 }
 
 // transact runs writes that are committed and synced together, or not at all.
 func (p *pool) transact(ctx context.Context, work func(session) error) error {
-	return p.use(ctx, func(db session) error { return db.within(`BEGIN IMMEDIATE`, work) })
-}
-
-func (db session) within(begin string, work func(session) error) error {
-	if _, err := db.exec(begin); err != nil {
-		return err
-	}
-	committed := false
-	defer func() {
-		if !committed {
-			_, _ = db.exec(`ROLLBACK`) // fails when the error has made SQLite roll back by itself
-		}
-	}()
-	if err := work(db); err != nil {
-		return err
-	}
-	_, err := db.exec(`COMMIT`)
-	committed = err == nil
-	return err
-}
-
-func (db session) prepared(query string) (*sql.Stmt, error) {
-	if statement, ok := db.statements[query]; ok {
-		return statement, nil
-	}
-	statement, err := db.conn.PrepareContext(context.Background(), query)
-	if err == nil {
-		db.statements[query] = statement
-	}
-	return statement, err
-}
-
-func (db session) exec(query string, args ...any) (sql.Result, error) {
-	statement, err := db.prepared(query)
-	if err != nil {
-		return nil, err
-	}
-	return statement.ExecContext(context.Background(), args...)
-}
-
-type scanner interface{ Scan(into ...any) error }
-
-type failedRow struct{ err error }
-
-func (r failedRow) Scan(...any) error { return r.err }
-
-func (db session) row(query string, args ...any) scanner {
-	statement, err := db.prepared(query)
-	if err != nil {
-		return failedRow{err}
-	}
-	return statement.QueryRowContext(context.Background(), args...)
-}
-
-// errEnough ends each early, without an error.
-var errEnough = errors.New("enough rows")
-
-func (db session) each(visit func(scanner) error, query string, args ...any) error {
-	statement, err := db.prepared(query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(context.Background(), args...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
-		if err := visit(rows); errors.Is(err, errEnough) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-// blob scans a column without database/sql's defensive copy. The driver allocates each blob afresh.
-type blob []byte
-
-func (b *blob) Scan(value any) error {
-	*b, _ = value.([]byte)
-	return nil
+	return p.use(ctx, func(db session) error { return db.transact(work) })
 }

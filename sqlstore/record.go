@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,9 +30,10 @@ type Record struct {
 	Body           []byte
 }
 
+const recordOverhead = 64
+
 func (r *Record) size() int {
-	const overhead = 64
-	return overhead + len(r.Namespace) + len(r.Name) + len(r.Labels) + len(r.Fields) + len(r.Body)
+	return recordOverhead + len(r.Namespace) + len(r.Name) + len(r.Labels) + len(r.Fields) + len(r.Body)
 }
 
 // Attributes are the labels or the selectable fields of a record, as ",key=value,key=value,".
@@ -97,7 +99,7 @@ func (s *Store) get(ctx context.Context, key Key) (Record, error) {
 	if errors.Is(err, sql.ErrNoRows) {
 		return Record{}, ErrNotFound
 	} else if err == nil {
-		err = s.unseal(&record)
+		err = cmp.Or(s.unseal(&record), s.notice(ctx, record.Revision))
 	}
 	return record, err
 }

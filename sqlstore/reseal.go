@@ -11,17 +11,15 @@ import (
 
 // seal reads every released format.
 func (db session) seal() (seal Seal, err error) {
-	var hasSeal bool
-	err = db.row(`SELECT EXISTS (SELECT 1 FROM pragma_table_info('state') WHERE name = 'sealed')`).Scan(&hasSeal)
-	if err == nil && hasSeal {
+	hasSeal, err := db.hasColumn("state", "sealed")
+	if hasSeal {
 		err = db.row(`SELECT sealed, key_id, key_origin FROM state`).Scan(&seal.Resources, &seal.KeyID, &seal.Origin)
 	}
 	return seal, err
 }
 
 func (db session) setSeal(seal Seal) error {
-	_, err := db.exec(`UPDATE state SET sealed = ?, key_id = ?, key_origin = ?`, seal.Resources, seal.KeyID, seal.Origin)
-	return err
+	return db.send(`UPDATE state SET sealed = ?, key_id = ?, key_origin = ?`, seal.Resources, seal.KeyID, seal.Origin)
 }
 
 // reseal brings every version in the log under the wanted encryption. It is one transaction, so that one key always opens all.
@@ -57,16 +55,18 @@ func (db session) reseal(wanted Encryption) error {
 			after = r.Revision
 		}
 	}
-	if _, err := db.exec(`UPDATE state SET has_remnants = EXISTS (SELECT 1 FROM sqlite_sequence WHERE seq > 0)`); err != nil {
-		return err
+	if db.link == nil {
+		if err := db.send(`UPDATE state SET has_remnants = EXISTS (SELECT 1 FROM sqlite_sequence WHERE seq > 0)`); err != nil {
+			return err
+		}
 	}
 	return db.setSeal(to)
 }
 
 func (db session) bodiesAfter(revision int64, resources string) (page []Record, err error) {
-	const query = `
+	query, args := db.limited(db.reachFor(exportPageBytes), `length(body)`, `
 		SELECT revision, resource, key, body FROM log
-		WHERE revision > ? AND instr(?, ' ' || resource || ' ') AND body IS NOT NULL ORDER BY revision`
+		WHERE revision > ? AND instr(?, ' ' || resource || ' ') > 0 AND body IS NOT NULL ORDER BY revision`, revision, resources)
 	size := 0
 	err = db.each(func(row scanner) error {
 		var r Record
@@ -79,7 +79,7 @@ func (db session) bodiesAfter(revision int64, resources string) (page []Record, 
 			return errEnough
 		}
 		return nil
-	}, query, revision, resources)
+	}, query, args...)
 	return page, err
 }
 
@@ -92,8 +92,7 @@ func (db session) rewrite(r Record, from, to Seal, ciphers []*Cipher) (err error
 	if to.Covers(r.Resource) {
 		r.Body = ciphers[0].seal(&r)
 	}
-	_, err = db.exec(`UPDATE log SET encoding = ?, body = ? WHERE revision = ?`, to.encodingOf(r.Resource), r.Body, r.Revision)
-	return err
+	return db.send(`UPDATE log SET encoding = ?, body = ? WHERE revision = ?`, to.encodingOf(r.Resource), r.Body, r.Revision)
 }
 
 // dropRemnants swaps the file for a copy of its rows, if a reseal has asked for that. Nothing less will do: SQLite leaves

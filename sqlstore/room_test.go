@@ -47,7 +47,7 @@ func TestRevisionsInMemoryAreReservedBeforeTheyAreGivenOut(t *testing.T) {
 }
 
 func TestTagsFollowTheirRecords(t *testing.T) {
-	s, _ := open(t, Options{})
+	s, _ := open(t, onEither(t, Options{}))
 	address, owner := ExclusiveTag("ip/::1"), SharedTag("owner/a, b=c")
 	tagged := func(name string, revision int64, tags ...Tag) Write {
 		fields := map[string]string{"plain": "#!"}

@@ -1,8 +1,10 @@
-// Package sqlstore keeps objects in SQLite as a log of revisions.
+// Package sqlstore keeps objects in SQLite or PostgreSQL as a log of revisions.
 //
 // A Store is safe for concurrent use. Writes queue for one writer, which commits whatever has gathered
 // in one synced transaction: a write is acknowledged, and visible to any reader, only once it is durable.
 // Reads share a small pool, and no call returns while it holds a transaction.
+//
+// Several stores may share a PostgreSQL database. Their writers take turns, and any read sees all that has been acknowledged.
 package sqlstore
 
 import (
@@ -27,12 +29,24 @@ var (
 	ErrCompacted = errors.New("the revision has been compacted")
 	ErrFuture    = errors.New("the revision has not been reached")
 	ErrStopped   = errors.New("the store has stopped")
+
+	// These come only from PostgreSQL. After ErrUnavailable nothing has been written.
+	ErrUnavailable    = errors.New("the database is unavailable")
+	ErrUnknownOutcome = errors.New("the database did not answer a commit, which may or may not have taken effect")
+	ErrKeyTooLong     = errors.New("a name, or the UID of an owner, is too long for PostgreSQL to index")
 )
+
+// IsLogged reports whether an error comes of a state that the store has logged once, and that passes by itself.
+func IsLogged(err error) bool {
+	return errors.Is(err, ErrNoRoom) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome)
+}
 
 // Options say where a Store lives and how much history it keeps.
 type Options struct {
 	// Path is the database file. If it is empty, the store lives in memory.
 	Path string
+	// URL, if set, names a PostgreSQL database instead. Path, MaxBytes and InMemory do not go with it.
+	URL string
 	// HistoryAge is how long superseded versions are kept. Zero sets no limit.
 	HistoryAge time.Duration
 	// HistoryBytes is how many bytes of superseded versions are kept. Zero sets no limit.
@@ -57,12 +71,14 @@ type Store struct {
 	readers *pool
 	writer  *pool
 	digests digests
+	sharing *sharing // nil on SQLite
 
 	queue   chan *pendingWrite
 	stopped chan struct{}
 
 	openedAt     time.Time
 	uptimeAtOpen time.Duration
+	uptimeAhead  atomic.Int64 // what it has been put forward by, to keep up with other stores
 
 	garbage       atomic.Int64 // log.garbage at the head
 	collected     atomic.Int64 // log.garbage at the watermark
@@ -83,10 +99,12 @@ type Store struct {
 	followers   atomic.Pointer[map[string][]*Follower] // by resource; replaced under mu
 	savedUptime atomic.Int64                           // in milliseconds
 
-	mu       sync.Mutex
-	head     int64
-	advanced chan struct{} // nil while nobody waits
-	tagLull  *lull         // the same
+	mu   sync.Mutex
+	head int64
+	// headUptime is that of the head's row. It tells the row from another that has been given the same revision.
+	headUptime int64
+	advanced   chan struct{} // nil while nobody waits
+	tagLull    *lull         // the same
 	// Every change after seenFrom was committed by this store, and lastChange has the newest of each resource, and under tagChanges of those.
 	seenFrom   int64
 	lastChange map[string]int64
@@ -96,6 +114,9 @@ type Store struct {
 // A database from a newer release is refused and left as it is.
 func Open(ctx context.Context, options Options) (*Store, error) {
 	s := newStore(options)
+	if options.URL != "" {
+		return s.openShared(ctx)
+	}
 	if err := s.connect(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", options.Path, err)
 	}
@@ -134,7 +155,6 @@ func newStore(options Options) *Store {
 		queue:         make(chan *pendingWrite, maxBatchWrites),
 		stopped:       make(chan struct{}),
 		compactionDue: make(chan struct{}, 1),
-		openedAt:      time.Now(),
 		lastChange:    map[string]int64{},
 	}
 }
@@ -154,15 +174,15 @@ func (s *Store) connect(ctx context.Context) (err error) {
 
 func (s *Store) loadState(db session) error {
 	const query = `
-		SELECT state.garbage, max(state.garbage, ifnull(last.garbage, 0)), max(state.uptime, ifnull(last.uptime, 0))
-		FROM state LEFT JOIN log AS last ON last.revision = (SELECT max(revision) FROM log)`
+		SELECT state.garbage, ifnull(newest.garbage, 0), state.uptime, ifnull(newest.uptime, 0)
+		FROM state LEFT JOIN (SELECT garbage, uptime FROM log ORDER BY revision DESC LIMIT 1) AS newest ON TRUE`
 	var collected, garbage, uptime int64
-	if err := db.row(query).Scan(&collected, &garbage, &uptime); err != nil {
+	if err := db.row(query).Scan(&collected, &garbage, &uptime, &s.headUptime); err != nil {
 		return err
 	}
 	s.collected.Store(collected)
-	s.garbage.Store(garbage)
-	s.uptimeAtOpen = time.Duration(uptime) * time.Millisecond
+	s.garbage.Store(max(collected, garbage))
+	s.openedAt, s.uptimeAtOpen = time.Now(), time.Duration(max(uptime, s.headUptime))*time.Millisecond
 	kept, err := db.history()
 	s.head, s.seenFrom = kept.head, kept.head
 	return err
@@ -170,6 +190,10 @@ func (s *Store) loadState(db session) error {
 
 // Run commits writes and compacts the log until ctx ends.
 func (s *Store) Run(ctx context.Context) error {
+	if s.sharing != nil {
+		s.runShared(ctx)
+		return nil
+	}
 	var housekeeping sync.WaitGroup
 	housekeeping.Go(func() { s.compactLoop(ctx) })
 	housekeeping.Go(func() { s.readers.trimLoop(ctx) })
@@ -181,10 +205,7 @@ func (s *Store) Run(ctx context.Context) error {
 	s.writeLoop(ctx)
 	close(s.stopped)
 	housekeeping.Wait()
-	err := s.writer.transact(context.WithoutCancel(ctx), func(db session) error {
-		_, err := db.exec(`UPDATE state SET uptime = ?`, s.Uptime().Milliseconds())
-		return err
-	})
+	err := s.SaveUptime(context.WithoutCancel(ctx))
 	if s.reserve != nil && s.reserve.isOutOfSpace(err) {
 		err = nil // the reserve is worth more than the uptime since the last commit
 	}
@@ -198,14 +219,11 @@ func (s *Store) Close() error {
 	if s.memory != nil {
 		err = s.memory.Close()
 	}
+	if s.sharing != nil {
+		return errors.Join(s.readers.close(), s.writer.close(), s.sharing.close())
+	}
 	if s.readers != s.writer {
 		err = errors.Join(err, s.readers.close())
 	}
 	return errors.Join(err, s.writer.close()) // the last to close folds the WAL into the file
-}
-
-// Uptime is how long the database has been open, summed over restarts. It never depends on the wall clock.
-// A crash loses the time since the last commit.
-func (s *Store) Uptime() time.Duration {
-	return s.uptimeAtOpen + time.Since(s.openedAt)
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/coracle/coracle/scripts/postgres"
 )
 
 func must[T any](value T, err error) T {
@@ -59,6 +61,14 @@ func run(t *testing.T, s *Store) (stop func()) {
 	return stop
 }
 
+// onEither moves a test to PostgreSQL in the run that has one.
+func onEither(t *testing.T, options Options) Options {
+	if options.URL = postgres.ForTest(t); options.URL != "" {
+		options.Path = ""
+	}
+	return options
+}
+
 func open(t *testing.T, options Options) (s *Store, stop func()) {
 	t.Helper()
 	s, err := Open(t.Context(), options)
@@ -96,7 +106,7 @@ func TestTheWriterSyncsEveryCommitToAWAL(t *testing.T) {
 }
 
 func TestAFailedComparisonFailsOnlyItsOwnWrite(t *testing.T) {
-	s := must(Open(t.Context(), Options{Path: tempPath(t)}))
+	s := must(Open(t.Context(), onEither(t, Options{Path: tempPath(t)})))
 	guarded := func(name string, revision int64) Write {
 		w := put(thing(name), 0, "x")
 		w.Guard = Guard{Key: thing("a"), Revision: revision}
@@ -147,8 +157,8 @@ func TestAFailedCommitAcknowledgesNothingAndTheStoreGoesOn(t *testing.T) {
 }
 
 func TestRevisionsAndUptimeGoOnAfterARestartEvenWithAnEmptyLog(t *testing.T) {
-	path := tempPath(t)
-	s, stop := open(t, Options{Path: path, HistoryAge: time.Millisecond})
+	options := onEither(t, Options{Path: tempPath(t), HistoryAge: time.Millisecond})
+	s, stop := open(t, options)
 	last := must(s.Commit(t.Context(), drop(thing("a"), must(s.Commit(t.Context(), put(thing("a"), 0, "x"))))))
 	eventually(t, "the log is empty", func() bool { return scalar(t, s.readers, "SELECT count(*) FROM log") == "0" })
 	uptime := s.Uptime().Truncate(time.Millisecond)
@@ -156,7 +166,7 @@ func TestRevisionsAndUptimeGoOnAfterARestartEvenWithAnEmptyLog(t *testing.T) {
 	_, err := s.Commit(t.Context(), put(thing("late"), 0, "x"))
 	wantError(t, err, ErrStopped)
 
-	s, _ = open(t, Options{Path: path})
+	s, _ = open(t, options)
 	if s.uptimeAtOpen < uptime {
 		t.Errorf("uptime went back from %v to %v", uptime, s.uptimeAtOpen)
 	}

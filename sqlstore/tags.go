@@ -70,8 +70,15 @@ func (s *Store) IsTagged(ctx context.Context, tag Tag) (bool, error) {
 	return found, err
 }
 
-func (db session) isTagged(tag Tag) (found bool, err error) {
-	err = db.row(`SELECT EXISTS (SELECT 1 FROM tags WHERE tag = ?)`, string(tag)).Scan(&found)
+const isTaggedQuery = `SELECT EXISTS (SELECT 1 FROM tags WHERE tag = ?)`
+
+func (t Tag) isExclusive() bool { return strings.HasPrefix(string(t), exclusiveMark) }
+
+func (tx *transaction) isTaken(tag Tag) (found bool, err error) {
+	if tx.ahead != nil {
+		return tx.ahead.taken[tag], nil
+	}
+	err = tx.db.row(isTaggedQuery, string(tag)).Scan(&found)
 	return found, err
 }
 
@@ -100,7 +107,7 @@ func (s *Store) eachTaggedHere(ctx context.Context, q TagQuery, visit func([]Tag
 
 func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most int64) (page []Tagged, err error) {
 	const query = `
-		SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? AND NOT instr(?, ' ' || resource || ' ')
+		SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? AND instr(?, ' ' || resource || ' ') = 0
 		ORDER BY tag, resource, key LIMIT ?`
 	last := q.Tag
 	if q.AsPrefix {
@@ -130,24 +137,27 @@ func (tx *transaction) retag(key Key, old, fields Attributes) (changed bool, err
 	had, has := old.Tags(), fields.Tags()
 	added, removed := missingFrom(had, has), missingFrom(has, had)
 	for _, tag := range added {
-		if !strings.HasPrefix(string(tag), exclusiveMark) {
+		if !tag.isExclusive() {
 			break
 		}
-		if isTaken, err := tx.db.isTagged(tag); err != nil {
+		if isTaken, err := tx.isTaken(tag); err != nil {
 			return false, err
 		} else if isTaken {
 			return false, ErrTaken
 		}
 	}
 	for _, tag := range added {
-		if _, err := tx.db.exec(`INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`, string(tag), key.Resource, key.path()); err != nil {
+		if err := tx.db.send(`INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`, string(tag), key.Resource, key.path()); err != nil {
 			return false, err
 		}
 	}
 	for _, tag := range removed {
-		if _, err := tx.db.exec(`DELETE FROM tags WHERE tag = ? AND resource = ? AND key = ?`, string(tag), key.Resource, key.path()); err != nil {
+		if err := tx.db.send(`DELETE FROM tags WHERE tag = ? AND resource = ? AND key = ?`, string(tag), key.Resource, key.path()); err != nil {
 			return false, err
 		}
+	}
+	if tx.ahead != nil {
+		tx.ahead.retag(added, removed)
 	}
 	return len(added)+len(removed) > 0, nil
 }

@@ -10,8 +10,9 @@ import (
 type transaction struct {
 	db              session
 	uptime, garbage int64
-	usedBytes       int64 // known only under MaxBytes
-	held            Guard // the last guard found to hold; neighbours in a batch mostly share one
+	usedBytes       int64      // known only under MaxBytes
+	held            Guard      // the last guard found to hold; neighbours in a batch mostly share one
+	ahead           *readAhead // nil on SQLite
 }
 
 // latestRow is what the latest table says of a key. It is zero for an unknown key.
@@ -28,12 +29,23 @@ func (r latestRow) liveRevision() int64 {
 	return 0
 }
 
+const latestRowQuery = `
+	SELECT revision, live, fields, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
+	FROM latest WHERE resource = ? AND key = ?`
+
+func (r *latestRow) scan(from scanner) error {
+	return from.Scan(&r.revision, &r.live, (*string)(&r.fields), &r.size)
+}
+
+func (tx *transaction) lookUp(key Key) (latestRow, error) {
+	if tx.ahead != nil {
+		return *tx.ahead.rows[key], nil
+	}
+	return tx.db.lookUp(key)
+}
+
 func (db session) lookUp(key Key) (row latestRow, err error) {
-	const query = `
-		SELECT revision, live, fields, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
-		FROM latest WHERE resource = ? AND key = ?`
-	err = db.row(query, key.Resource, key.path()).Scan(&row.revision, &row.live, (*string)(&row.fields), &row.size)
-	if errors.Is(err, sql.ErrNoRows) {
+	if err = row.scan(db.row(latestRowQuery, key.Resource, key.path())); errors.Is(err, sql.ErrNoRows) {
 		return latestRow{}, nil
 	}
 	return row, err
@@ -47,7 +59,7 @@ func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard, un
 	}
 	var row latestRow
 	if s.disk == nil {
-		row, err = tx.db.lookUp(guard.Key)
+		row, err = tx.lookUp(guard.Key)
 	} else {
 		err = s.disk.readers.use(ctx, func(db session) (err error) {
 			row, err = db.lookUp(guard.Key)
@@ -65,15 +77,8 @@ func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard, un
 }
 
 func (tx *transaction) apply(w *pendingWrite) (int64, error) {
-	const appendLog = `
-		INSERT INTO log (resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	const setLatest = `
-		INSERT OR REPLACE INTO latest (resource, key, revision, live, uptime, labels, fields)
-		VALUES (?, ?, ?, ?, ?, ?, ?)`
-
 	r := w.Record
-	previous, err := tx.db.lookUp(r.Key)
+	previous, err := tx.lookUp(r.Key)
 	if err != nil {
 		return 0, err
 	}
@@ -93,15 +98,31 @@ func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 		tx.garbage += max(previous.size, 1)
 	}
 	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
-	result, err := tx.db.exec(appendLog,
+	revision, err := tx.appendLog(nil,
 		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, w.encoding, r.Body)
 	if err != nil {
 		return 0, err
 	}
-	revision, err := result.LastInsertId()
+	if tx.ahead != nil {
+		*tx.ahead.rows[r.Key] = latestRow{revision, int64(len(r.Body)), w.Operation != Delete, r.Fields}
+	}
+	return revision, tx.db.send(setLatest, r.Resource, path, revision, w.Operation != Delete, tx.uptime, labels, fields)
+}
+
+const appendLog = `
+	INSERT INTO log (revision, resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
+	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+
+// appendLog takes the columns with a nil revision, which SQLite fills in by itself.
+func (tx *transaction) appendLog(columns ...any) (revision int64, err error) {
+	if tx.ahead != nil {
+		tx.ahead.head, tx.ahead.hasWritten = tx.ahead.head+1, true
+		columns[0] = tx.ahead.head
+		return tx.ahead.head, tx.db.send(appendLog, columns...)
+	}
+	result, err := tx.db.exec(appendLog, columns...)
 	if err != nil {
 		return 0, err
 	}
-	_, err = tx.db.exec(setLatest, r.Resource, path, revision, w.Operation != Delete, tx.uptime, labels, fields)
-	return revision, err
+	return result.LastInsertId()
 }

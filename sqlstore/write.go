@@ -54,7 +54,7 @@ type pendingWrite struct {
 }
 
 // Commit makes a write durable and returns its revision, or fails with ErrConflict, ErrGuard, ErrRedefined, ErrTaken or ErrNoRoom.
-// If ctx ends first, the write may still be committed.
+// If ctx ends first, or after ErrUnknownOutcome, the write may still be committed. The store never tries one twice.
 func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
 	return s.For(write.Record.Resource).commit(ctx, write)
 }
@@ -62,6 +62,9 @@ func (s *Store) Commit(ctx context.Context, write Write) (int64, error) {
 func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 	if (write.Operation == Create) != (write.Record.Revision == 0) {
 		return 0, ErrConflict
+	}
+	if s.sharing != nil && !fitsAnIndex(&write.Record) {
+		return 0, ErrKeyTooLong
 	}
 	pending := &pendingWrite{Write: write, done: make(chan struct{})}
 	s.seal(pending)
@@ -130,7 +133,12 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 	err := s.reserveRevisions(ctx, len(batch))
 	if err == nil {
 		err = s.transact(ctx, func(db session) error {
-			tx = transaction{db: db, uptime: s.Uptime().Milliseconds(), garbage: s.garbage.Load()}
+			if tx = (transaction{db: db}); s.sharing != nil {
+				if err := s.readAhead(&tx, batch); err != nil {
+					return err
+				}
+			}
+			tx.uptime, tx.garbage = s.Uptime().Milliseconds(), s.garbage.Load()
 			return s.applyAll(ctx, &tx, batch)
 		})
 	}
@@ -139,16 +147,19 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 			s.options.OnCommit(len(batch), time.Since(began))
 		}
 		s.lastUsedBytes.Store(tx.usedBytes)
-		s.garbage.Store(tx.garbage)
+		raise(&s.garbage, tx.garbage)
 		s.tellFollowers(batch, tx.uptime)
 		s.compactIfOvergrown()
 		// The goroutine woken last runs first, so the poller is not held up by the replies.
-		defer s.noteCommitted(batch)
+		defer s.noteCommitted(batch, tx.uptime)
 	}
 	for _, pending := range batch {
-		if errors.Is(err, ErrNoRoom) {
+		switch {
+		case errors.Is(err, ErrUnknownOutcome) && pending.err != nil: // its refusal may rest on a write that was lost
+			pending.err = ErrUnavailable
+		case IsLogged(err):
 			pending.revision, pending.err = 0, err
-		} else if err != nil {
+		case err != nil:
 			pending.revision, pending.err = 0, fmt.Errorf("commit: %w", err)
 		}
 		close(pending.done)
@@ -176,6 +187,9 @@ func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingW
 			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrRedefined) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
 			return err
 		}
+	}
+	if tx.ahead != nil && tx.ahead.hasWritten {
+		return s.announce(tx.db, tx.ahead.head)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/coracle/coracle/scripts/postgres"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -27,11 +28,12 @@ func must[T any](value T, err error) T {
 
 // rig is a store, a hub on it, and the record of every write.
 type rig struct {
-	t     *testing.T
-	ctx   context.Context
-	loops sync.WaitGroup
-	store *sqlstore.Store
-	hub   *Hub
+	t       *testing.T
+	ctx     context.Context
+	loops   sync.WaitGroup
+	options sqlstore.Options
+	store   *sqlstore.Store
+	hub     *Hub
 
 	live    map[sqlstore.Key]version
 	history []change
@@ -47,9 +49,13 @@ type change struct {
 	old, new version
 }
 
+// newRig uses PostgreSQL in the run that has one.
 func newRig(t *testing.T, options sqlstore.Options) *rig {
+	if options.URL = postgres.ForTest(t); options.URL != "" {
+		options.Path = ""
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	r := &rig{t: t, ctx: ctx, store: must(sqlstore.Open(ctx, options)), live: map[sqlstore.Key]version{}}
+	r := &rig{t: t, ctx: ctx, options: options, store: must(sqlstore.Open(ctx, options)), live: map[sqlstore.Key]version{}}
 	r.hub = New(r.store, slog.Default())
 	r.run(r.store.Run)
 	t.Cleanup(func() {
@@ -249,11 +255,10 @@ func TestAPollerOvertakenByCompactionFailsItsWatchersAndGoesOn(t *testing.T) {
 
 func TestTheTimerFindsACommitThatWokeNobody(t *testing.T) {
 	t.Parallel()
-	path := filepath.Join(t.TempDir(), "db")
-	r := newRig(t, sqlstore.Options{Path: path})
+	r := newRig(t, sqlstore.Options{Path: filepath.Join(t.TempDir(), "db")})
 	r.run(r.hub.Run)
 	w := r.watch(only(busy))
-	other := must(sqlstore.Open(r.ctx, sqlstore.Options{Path: path}))
+	other := must(sqlstore.Open(r.ctx, r.options))
 	r.run(func(ctx context.Context) error { return errors.Join(other.Run(ctx), other.Close()) })
 	revision := must(other.Commit(r.ctx, sqlstore.Write{Operation: sqlstore.Create, Record: sqlstore.Record{Key: busy, Body: []byte("x")}}))
 	if got := must(w.Next(r.ctx)); got[0].Record.Revision != revision {

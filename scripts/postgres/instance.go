@@ -1,0 +1,185 @@
+// Package postgres runs private instances of PostgreSQL on loopback, for Coracle's own tests and benchmarks.
+package postgres
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Instance is one database server. Its settings are PostgreSQL's durable defaults, unless Start is given others.
+type Instance struct {
+	// URL leads to its first database, as its owner.
+	URL string
+
+	programs, dir string
+	port          int
+	settings      []string
+	as            *syscall.Credential
+	running       *exec.Cmd
+	ended         chan struct{}
+}
+
+// Start makes an instance in a temporary directory, and returns once it takes connections. Settings are as in "work_mem=1MB".
+func Start(settings ...string) (_ *Instance, err error) {
+	i := &Instance{settings: settings}
+	if i.programs, err = findPrograms(); err != nil {
+		return nil, err
+	}
+	if i.dir, err = os.MkdirTemp("", "coracle-postgres"); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(i.pickPort(), i.leaveRoot()); err != nil {
+		return nil, errors.Join(err, i.Close())
+	}
+	if err = i.create(); err == nil {
+		err = i.Resume()
+	}
+	if err != nil {
+		return nil, errors.Join(err, i.Close())
+	}
+	return i, nil
+}
+
+// findPrograms prefers those on the PATH, where Debian does not put them.
+func findPrograms() (string, error) {
+	if path, err := exec.LookPath("initdb"); err == nil {
+		return filepath.Dir(path), nil
+	}
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is sound
+	if len(found) == 0 {
+		return "", errors.New("PostgreSQL is not installed: run scripts/install-packages, or put its initdb on the PATH")
+	}
+	return filepath.Dir(found[len(found)-1]), nil
+}
+
+// pickPort stays below the ports that outgoing connections get, one of which could take it while the instance is stopped.
+func (i *Instance) pickPort() error {
+	const first, count = 20000, 10000
+	for range count {
+		i.port = first + mathrand.IntN(count)
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", i.port)); err == nil {
+			return listener.Close()
+		}
+	}
+	return errors.New("no port is free")
+}
+
+// leaveRoot is needed because PostgreSQL refuses to run as root.
+func (i *Instance) leaveRoot() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return err
+	}
+	uid, _ := strconv.Atoi(nobody.Uid)
+	gid, _ := strconv.Atoi(nobody.Gid)
+	i.as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	return os.Chown(i.dir, uid, gid)
+}
+
+func (i *Instance) command(name string, args ...string) *exec.Cmd {
+	command := exec.Command(filepath.Join(i.programs, name), append([]string{"-D", i.DataDir()}, args...)...)
+	command.Dir, command.SysProcAttr = i.dir, &syscall.SysProcAttr{Credential: i.as}
+	return command
+}
+
+// DataDir is where its files are.
+func (i *Instance) DataDir() string { return filepath.Join(i.dir, "data") }
+
+func (i *Instance) create() error {
+	password, file := rand.Text(), filepath.Join(i.dir, "password")
+	if err := os.WriteFile(file, []byte(password), 0o644); err != nil { // the directory is private
+		return err
+	}
+	i.URL = fmt.Sprintf("postgres://coracle:%s@127.0.0.1:%d/postgres?sslmode=disable", password, i.port)
+	out, err := i.command("initdb", "--username=coracle", "--pwfile="+file, "--auth=scram-sha-256", "--no-sync", "--encoding=UTF8", "--no-locale").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("initdb: %w: %s", err, out)
+	}
+	return nil
+}
+
+// Resume starts an instance that has been stopped.
+func (i *Instance) Resume() error {
+	args := []string{"-h", "127.0.0.1", "-p", strconv.Itoa(i.port), "-k", ""}
+	for _, setting := range i.settings {
+		args = append(args, "-c", setting)
+	}
+	log, err := os.OpenFile(filepath.Join(i.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	server, ended := i.command("postgres", args...), make(chan struct{})
+	server.Stderr = log
+	if err := errors.Join(server.Start(), log.Close()); err != nil {
+		return err
+	}
+	go func() {
+		_ = server.Wait() // the log says why
+		close(ended)
+	}()
+	i.running, i.ended = server, ended
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		if err = Exec(i.URL, `SELECT 1`); err == nil {
+			return nil
+		}
+		select {
+		case <-ended:
+			deadline = time.Now()
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	said, _ := os.ReadFile(log.Name())
+	return fmt.Errorf("PostgreSQL did not start: %w\n%s", err, said)
+}
+
+// Stop ends every session, and shuts down cleanly.
+func (i *Instance) Stop() error { return i.end(syscall.SIGINT) }
+
+// Crash ends every process at once, so the next start has to recover.
+func (i *Instance) Crash() error { return i.end(syscall.SIGQUIT) }
+
+func (i *Instance) end(how syscall.Signal) error {
+	if i.running == nil {
+		return nil
+	}
+	err := i.running.Process.Signal(how)
+	<-i.ended
+	if i.running = nil; errors.Is(err, os.ErrProcessDone) {
+		return nil
+	}
+	return err
+}
+
+// Pid is that of its first process, whose children are the rest.
+func (i *Instance) Pid() int { return i.running.Process.Pid }
+
+// Close ends the instance and removes its files.
+func (i *Instance) Close() error { return errors.Join(i.Crash(), os.RemoveAll(i.dir)) }
+
+// Exec runs statements on a connection of their own.
+func Exec(url, statements string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, statements)
+	return errors.Join(err, conn.Close(ctx))
+}

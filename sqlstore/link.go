@@ -1,0 +1,216 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jmoiron/sqlx"
+)
+
+// link is a session's connection to PostgreSQL. Statements queue until an answer is needed, and then share a round trip.
+type link struct {
+	*datastore
+	conn *sqlx.Conn // nil while there is none
+	// madeAfter is the count of losses when it was made.
+	madeAfter int64
+	// timeout bounds a round trip, unless it is zero.
+	timeout      time.Duration
+	translations map[string]translation
+	queue        []queued
+}
+
+type queued struct {
+	sql   string
+	args  []any
+	visit func(scanner) error // nil if the rows are not wanted
+	rows  []values
+}
+
+// ready spares a request from finding out that a connection has died with the others.
+func (l *link) ready(ctx context.Context) error {
+	if l.conn != nil && l.madeAfter == l.losses.Load() {
+		return nil
+	}
+	l.hangUp()
+	return l.dial(ctx)
+}
+
+func (l *link) dial(ctx context.Context) (err error) {
+	l.madeAfter = l.losses.Load()
+	if l.conn, err = l.connect(ctx); err != nil && ctx.Err() == nil {
+		return outage{err}
+	}
+	return err
+}
+
+func (l *link) hangUp() {
+	if l.conn != nil {
+		_ = l.conn.Close() // the database rolls back whatever is open
+	}
+	l.conn, l.queue = nil, nil
+}
+
+func (l *link) lose() {
+	l.hangUp()
+	l.losses.CompareAndSwap(l.madeAfter, l.madeAfter+1)
+}
+
+func (l *link) add(visit func(scanner) error, query string, args []any) {
+	t, isKnown := l.translations[query]
+	if !isKnown {
+		t = translate(query, args)
+		l.translations[query] = t
+	}
+	l.queue = append(l.queue, queued{sql: t.sql, args: t.pick(args), visit: visit})
+}
+
+// flush visits the rows once all have come, so a visit can make queries of its own.
+func (l *link) flush() error {
+	sent := l.queue
+	if l.queue = nil; len(sent) == 0 {
+		return nil
+	}
+	if err := l.exchange(sent); err != nil {
+		return err
+	}
+	for _, statement := range sent {
+		for _, row := range statement.rows {
+			if err := statement.visit(row); errors.Is(err, errEnough) {
+				break
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *link) row(query string, args []any) scanner {
+	var first scanner = failedRow{sql.ErrNoRows}
+	l.add(func(row scanner) error {
+		first = row
+		return errEnough
+	}, query, args)
+	if err := l.flush(); err != nil {
+		return failedRow{err}
+	}
+	return first
+}
+
+// unanswered is a round trip that the database may have carried out.
+type unanswered struct{ outage }
+
+func (l *link) exchange(statements []queued) error {
+	if l.conn == nil {
+		return outage{sql.ErrConnDone}
+	}
+	ctx, cancel := l.deadline()
+	defer cancel()
+	err := withDriver(l.conn, func(driver *pgx.Conn) error {
+		var batch pgx.Batch
+		for i := range statements {
+			if statement, entry := &statements[i], batch.Queue(statements[i].sql, statements[i].args...); statement.visit != nil {
+				entry.Query(statement.collect)
+			}
+		}
+		return driver.SendBatch(ctx, &batch).Close()
+	})
+	const readOnly, outOfResources, interrupted, systemFault = "25006", "53", "57", "58"
+	switch {
+	case err == nil:
+	case isLost(l.conn) || ctx.Err() != nil:
+		l.lose()
+		return unanswered{outage{err}}
+	case isOfClass(err, readOnly, outOfResources, interrupted, systemFault):
+		l.hangUp() // the next may reach another host
+		return outage{err}
+	}
+	return err
+}
+
+func (l *link) deadline() (context.Context, context.CancelFunc) {
+	if l.timeout == 0 {
+		return context.Background(), func() {}
+	}
+	return context.WithTimeout(context.Background(), l.timeout)
+}
+
+func (q *queued) collect(rows pgx.Rows) error {
+	for rows.Next() {
+		row, err := rows.Values()
+		if err != nil {
+			return err
+		}
+		q.rows = append(q.rows, row)
+	}
+	return rows.Err()
+}
+
+// rollBack leaves no transaction open, if need be by hanging up.
+func (l *link) rollBack() {
+	if l.queue = nil; l.conn == nil {
+		return
+	}
+	ctx, cancel := l.deadline()
+	defer cancel()
+	err := withDriver(l.conn, func(driver *pgx.Conn) error {
+		const idle = 'I'
+		if driver.PgConn().TxStatus() == idle {
+			return nil
+		}
+		return driver.PgConn().Exec(ctx, `ROLLBACK`).Close()
+	})
+	if err != nil {
+		l.lose()
+	}
+}
+
+// values is a row that has come. Scan leaves the columns at its end that it is given no place for.
+type values []any
+
+func (v values) Scan(into ...any) error {
+	for i, place := range into {
+		if err := assign(place, v[i]); err != nil {
+			return fmt.Errorf("column %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func assign(place, value any) error {
+	switch narrow := value.(type) {
+	case int16:
+		value = int64(narrow)
+	case int32:
+		value = int64(narrow)
+	}
+	number, isNumber := value.(int64)
+	text, isText := value.([]byte)
+	fits := isNumber
+	switch place := place.(type) {
+	case sql.Scanner:
+		return place.Scan(value)
+	case *int64:
+		*place = number
+	case *int:
+		*place = int(number)
+	case *bool:
+		*place, fits = value.(bool)
+	case *[]byte:
+		*place, fits = text, isText || value == nil
+	case *string:
+		if *place, fits = string(text), value != nil; !isText {
+			*place = fmt.Sprint(value)
+		}
+	default:
+		fits = false
+	}
+	if !fits {
+		return fmt.Errorf("a %T does not go into a %T", value, place)
+	}
+	return nil
+}

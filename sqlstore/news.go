@@ -1,0 +1,128 @@
+package sqlstore
+
+import "fmt"
+
+// news sums up the log after a revision, which is all that a store needs to know of the commits of others.
+type news struct {
+	after, watermark int64
+	spans            map[string]revisions // by resource
+	lastTagChange    int64
+	head, headUptime int64
+
+	collected, garbage, savedUptime int64
+}
+
+type revisions struct{ first, last int64 }
+
+// lostHistory is a revision that this store has seen and the database no longer has.
+type lostHistory int64
+
+func (l lostHistory) Error() string { return fmt.Sprintf("it has lost revision %d", int64(l)) }
+
+// catchUp reads the news and takes it in. It returns the newest revision that the read saw.
+func (s *Store) catchUp(db session) (head int64, err error) {
+	const query = `
+		SELECT watermark, state.garbage, state.uptime, ifnull((SELECT uptime FROM log WHERE revision = ?1), -1),
+			ifnull(resource, ''), ifnull(first, 0), ifnull(last, 0), ifnull(retagged, 0), ifnull(later.garbage, 0), ifnull(later.uptime, 0)
+		FROM state LEFT JOIN (
+			SELECT new.resource, min(new.revision) AS first, max(new.revision) AS last, max(new.garbage) AS garbage, max(new.uptime) AS uptime,
+				max(new.revision) FILTER (WHERE ` + changesTags + `) AS retagged
+			FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous WHERE new.revision > ?1 GROUP BY new.resource
+		) AS later ON TRUE`
+	s.mu.Lock()
+	n, knownUptime := news{after: s.head, head: s.head}, s.headUptime
+	s.mu.Unlock()
+	var foundUptime int64
+	err = db.each(func(row scanner) error {
+		var resource string
+		var changed revisions
+		var retagged, garbage, uptime int64
+		err := row.Scan(&n.watermark, &n.collected, &n.savedUptime, &foundUptime, &resource, &changed.first, &changed.last, &retagged, &garbage, &uptime)
+		if changed.last > 0 {
+			n.add(resource, changed, uptime)
+		}
+		n.lastTagChange, n.garbage = max(n.lastTagChange, retagged), max(n.garbage, garbage)
+		return err
+	}, query, n.after)
+	if err != nil {
+		return 0, err
+	}
+	// Compaction takes no row that is past the watermark.
+	if n.watermark < n.after && foundUptime != knownUptime {
+		return 0, outage{lostHistory(n.after)}
+	}
+	n.head = max(n.head, n.watermark)
+	s.absorb(&n)
+	return n.head, nil
+}
+
+func (n *news) add(resource string, changed revisions, uptime int64) {
+	if n.spans == nil {
+		n.spans = map[string]revisions{}
+	}
+	if n.spans[resource] = changed; changed.last > n.head {
+		n.head, n.headUptime = changed.last, uptime
+	}
+}
+
+// hasGap reports whether compaction has taken some of what there was to tell.
+func (n *news) hasGap() bool { return n.watermark > n.after }
+
+// absorb tells the followers before it moves the head, as the writer does. News can come twice, or late.
+func (s *Store) absorb(n *news) {
+	s.sharing.absorbing.Lock()
+	defer s.sharing.absorbing.Unlock()
+	s.keepUpWith(max(n.savedUptime, n.headUptime))
+	raise(&s.garbage, max(n.garbage, n.collected))
+	raise(&s.collected, n.collected)
+	if followers := s.followers.Load(); followers != nil && !s.hasNoticed(n.head) {
+		for resource, those := range *followers {
+			changed, isChanged := n.spans[resource]
+			if n.hasGap() {
+				changed, isChanged = revisions{n.after + 1, n.head}, true
+			}
+			for i := 0; i < len(those) && isChanged; i++ {
+				those[i].note(changed.first, changed.last)
+			}
+		}
+	}
+	s.compactIfOvergrown()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sharing.watermark = max(s.sharing.watermark, n.watermark); n.head <= s.head {
+		return
+	}
+	for resource, changed := range n.spans {
+		s.lastChange[resource] = max(s.lastChange[resource], changed.last)
+	}
+	if n.lastTagChange > s.head {
+		s.lastChange[tagChanges] = n.lastTagChange
+		s.endTagLull()
+	}
+	s.headUptime = n.headUptime
+	s.advance(n.head, n.watermark)
+}
+
+// fence is for a database that has gone back, as after a failover to a standby that lagged. It would give out again
+// the revisions that clients have seen. So they go on from far beyond those, and every watcher has to list again.
+func (s *Store) fence(db session, seen int64) error {
+	const leap = 1 << 32
+	var wasBehind bool
+	err := db.transact(func(db session) error {
+		defer db.takeTime()()
+		kept, err := db.history()
+		if wasBehind = kept.watermark < seen; err != nil || !wasBehind {
+			return err
+		}
+		if err := db.skipTo(max(seen, kept.head) + leap); err != nil {
+			return err
+		}
+		return db.link.flush()
+	})
+	if err == nil && wasBehind {
+		s.options.Logger.Error("the database has lost commits, as in a failover to a standby that lagged; all watches start again",
+			"database", s.sharing.name, "lastSeenRevision", seen)
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jmoiron/sqlx"
+)
+
+const (
+	oldestPostgres      = 14
+	postgresConnections = 6 // for reads
+	connectTimeout      = 3 * time.Second
+	// answerTimeout outlasts a wait for the write lock behind a server that has frozen.
+	answerTimeout = 3 * leasePeriod
+)
+
+// The advisory locks. The first half of each key is the schema's OID.
+const (
+	// writeLock is held from before a transaction reads until it has committed. Migrations take it too.
+	writeLock = 0
+	// servingLock is shared by all servers.
+	servingLock = 1
+	// firstServerID is the least of the keys that servers hold as their own. Those of jobs are negative.
+	firstServerID = 1 << 8
+)
+
+// sessionSettings override whatever the database or its user has. A commit is durable when it returns. A server that freezes
+// or vanishes loses its locks. Every query has one good plan, so it is made once, and does not rest on statistics.
+func sessionSettings() string {
+	return fmt.Sprintf(`
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
+		SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;
+		SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = %[1]d;
+		SET tcp_user_timeout = %[1]d; SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
+		SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
+		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`, leasePeriod.Milliseconds())
+}
+
+// datastore is the way to one PostgreSQL database.
+type datastore struct {
+	db *sqlx.DB
+	// name says which, without the password.
+	name string
+	// schema is the OID of the one that has the tables, as of the newest connection.
+	schema atomic.Int64
+	// losses counts the times that connections were lost. One made before the last is not trusted.
+	losses atomic.Int64
+}
+
+// newDatastore makes no connection.
+func newDatastore(address string) (*datastore, error) {
+	config, err := parseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	if config.ValidateConnect == nil { // of several hosts, the primary
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "coracle"
+	}
+	config.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
+	name := url.URL{Scheme: "postgres", User: url.User(config.User), Host: net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))), Path: "/" + config.Database}
+	p := &datastore{name: name.String()}
+	p.db = sqlx.NewDb(stdlib.OpenDB(*config, stdlib.OptionAfterConnect(p.setUp)), "pgx")
+	p.db.SetMaxIdleConns(0) // the pools keep their own
+	return p, nil
+}
+
+// parseURL quotes nothing of a malformed URL, in which any part could be the password.
+func parseURL(address string) (*pgx.ConnConfig, error) {
+	const form = "postgres://USER:PASSWORD@HOST:PORT/DATABASE"
+	address = strings.TrimSpace(address)
+	scheme, rest, _ := strings.Cut(address, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("the database URL must have the form " + form)
+	}
+	at := strings.LastIndex(rest, "@")
+	if _, err := url.Parse(address); err != nil || at >= 0 && strings.ContainsAny(rest[:at], "@/?#") {
+		return nil, errors.New("the database URL does not have the form " + form + "; in a password or a parameter, write @ / ? # % and a space as %40 %2F %3F %23 %25 and %20")
+	}
+	config, err := pgx.ParseConfig(address)
+	if failure, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		failure.ConnString = "the database URL"
+		return nil, errors.New(strings.ReplaceAll(failure.Error(), "`", ""))
+	}
+	return config, err
+}
+
+// unsuitable is a database that answers, and cannot be used.
+type unsuitable string
+
+func (u unsuitable) Error() string { return string(u) }
+
+func (p *datastore) setUp(ctx context.Context, conn *pgx.Conn) (err error) {
+	defer func() {
+		if err != nil {
+			_ = conn.Close(ctx) // the driver would leave it open
+		}
+	}()
+	const query = `SELECT current_setting('server_version_num')::integer / 10000, (SELECT oid::integer FROM pg_namespace WHERE nspname = current_schema())`
+	var version int
+	var schema *int64
+	switch err := conn.QueryRow(ctx, query, pgx.QueryExecModeSimpleProtocol).Scan(&version, &schema); {
+	case err != nil:
+		return err
+	case version < oldestPostgres:
+		return unsuitable(fmt.Sprintf("it runs PostgreSQL %d, and Coracle needs %d or later", version, oldestPostgres))
+	case schema == nil:
+		return unsuitable("no schema in its search_path exists and is open to this user")
+	}
+	p.schema.Store(*schema)
+	_, err = conn.Exec(ctx, sessionSettings())
+	return err
+}
+
+// pool returns one whose connections are made when they are needed, and again when they are lost.
+func (p *datastore) pool(size int, timeout time.Duration) *pool {
+	lent := newPool(size)
+	for range size {
+		lent.add(session{link: &link{datastore: p, timeout: timeout, translations: map[string]translation{}}})
+	}
+	return lent
+}
+
+// withConn is for work that needs no time limit, on a connection of its own. It fails with ErrUnavailable only if waiting could help.
+func (p *datastore) withConn(ctx context.Context, work func(*sqlx.Conn) error) error {
+	conn, err := p.connect(ctx)
+	if err == nil {
+		err = work(conn)
+		if isLost(conn) && err != nil {
+			err = outage{err}
+		}
+		_ = conn.Close() // nothing is left to send
+		return err
+	}
+	const badCredentials, noSuchDatabase, badSetting, badValue = "28", "3D", "42", "22"
+	if isOfClass(err, badCredentials, noSuchDatabase, badSetting, badValue) || errors.As(err, new(unsuitable)) {
+		return err
+	}
+	return outage{err}
+}
+
+func (p *datastore) connect(ctx context.Context) (*sqlx.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return p.db.Connx(ctx)
+}
+
+// withDriver gives what database/sql has no words for: pipelines and notifications.
+func withDriver(conn *sqlx.Conn, work func(*pgx.Conn) error) error {
+	return conn.Raw(func(driver any) error { return work(driver.(*stdlib.Conn).Conn()) })
+}
+
+func isLost(conn *sqlx.Conn) bool {
+	return withDriver(conn, func(driver *pgx.Conn) error {
+		if driver.IsClosed() {
+			return pgconn.ErrConnClosed
+		}
+		return nil
+	}) != nil
+}
+
+func isOfClass(err error, classes ...string) bool {
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	for i := 0; ok && i < len(classes); i++ {
+		if strings.HasPrefix(failure.Code, classes[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// outage is ErrUnavailable with its cause.
+type outage struct{ cause error }
+
+func (o outage) Error() string   { return ErrUnavailable.Error() + ": " + o.cause.Error() }
+func (o outage) Unwrap() []error { return []error{ErrUnavailable, o.cause} }

@@ -1,0 +1,57 @@
+package sqlstore
+
+// readAhead is all that a batch needs to know, read under the write lock in one round trip and kept up to date in memory.
+// So the batch's writes and its commit take only one more.
+type readAhead struct {
+	head       int64
+	rows       map[Key]*latestRow
+	taken      map[Tag]bool
+	hasWritten bool
+}
+
+func (s *Store) readAhead(tx *transaction, batch []*pendingWrite) error {
+	a, link := &readAhead{rows: map[Key]*latestRow{}, taken: map[Tag]bool{}}, tx.db.link
+	for _, w := range batch {
+		for _, key := range []Key{w.Record.Key, w.Guard.Key, w.Definition.Key} {
+			if a.rows[key] != nil {
+				continue
+			}
+			if a.rows[key] = new(latestRow); key != (Key{}) {
+				link.add(a.rows[key].scan, latestRowQuery, []any{key.Resource, key.path()})
+			}
+		}
+		for _, tag := range w.Record.Fields.Tags() {
+			if tag.isExclusive() {
+				link.add(func(row scanner) error {
+					var isTaken bool
+					err := row.Scan(&isTaken)
+					a.taken[tag] = isTaken
+					return err
+				}, isTaggedQuery, []any{string(tag)})
+			}
+		}
+	}
+	var err error
+	a.head, err = s.catchUp(tx.db)
+	tx.ahead = a
+	return err
+}
+
+func (a *readAhead) retag(added, removed []Tag) {
+	for _, tag := range added {
+		a.taken[tag] = true
+	}
+	for _, tag := range removed {
+		a.taken[tag] = false
+	}
+}
+
+// fitsAnIndex reports whether PostgreSQL takes a record's key and tags. One that it refused would fail its whole batch.
+func fitsAnIndex(r *Record) bool {
+	const longestEntry = 2600
+	longestTag := 0
+	for _, tag := range r.Fields.Tags() {
+		longestTag = max(longestTag, len(tag))
+	}
+	return len(r.Resource)+len(r.path())+longestTag <= longestEntry
+}

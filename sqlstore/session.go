@@ -1,0 +1,182 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// session is one connection: a conn to SQLite, or a link to PostgreSQL. Its statements are all short and cannot
+// be cancelled, which spares the goroutines that database/sql and the driver would start for each.
+type session struct {
+	conn       *sqlx.Conn
+	statements map[string]*sql.Stmt
+	link       *link
+}
+
+func (db session) close() error {
+	if db.link != nil {
+		db.link.hangUp()
+		return nil
+	}
+	var errs []error
+	for _, statement := range db.statements {
+		errs = append(errs, statement.Close())
+	}
+	return errors.Join(append(errs, db.conn.Close())...)
+}
+
+func (db session) snapshot(work func(session) error) error {
+	begin := `BEGIN`
+	if db.link != nil {
+		begin = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`
+	}
+	_, err := db.within(begin, work)
+	return err
+}
+
+// transact has the database's one write lock from before work reads until the commit shows. So revisions show in order.
+func (db session) transact(work func(session) error) error {
+	if db.link == nil {
+		_, err := db.within(`BEGIN IMMEDIATE`, work)
+		return err
+	}
+	triedCommit, err := db.within(`BEGIN`, func(db session) error {
+		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
+		return work(db)
+	})
+	if lost, isLost := errors.AsType[unanswered](err); isLost && triedCommit {
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, lost.cause)
+	}
+	return err
+}
+
+func (db session) within(begin string, work func(session) error) (triedCommit bool, err error) {
+	if err := db.send(begin); err != nil {
+		return false, err
+	}
+	committed := false
+	defer func() {
+		if !committed && db.link != nil {
+			db.link.rollBack()
+		} else if !committed {
+			_, _ = db.exec(`ROLLBACK`) // fails when the error has made SQLite roll back by itself
+		}
+	}()
+	if err := work(db); err != nil {
+		return false, err
+	}
+	_, err = db.exec(`COMMIT`)
+	committed = err == nil
+	return true, err
+}
+
+// takeTime lifts the time limits from the transaction that is open. Call done before it ends.
+func (db session) takeTime() (done func()) {
+	if db.link == nil {
+		return func() {}
+	}
+	usual := db.link.timeout
+	db.link.timeout = 0
+	db.link.add(nil, `SET LOCAL idle_in_transaction_session_timeout = 0`, nil)
+	return func() { db.link.timeout = usual }
+}
+
+func (db session) prepared(query string) (*sql.Stmt, error) {
+	if statement, ok := db.statements[query]; ok {
+		return statement, nil
+	}
+	statement, err := db.conn.PrepareContext(context.Background(), query)
+	if err == nil {
+		db.statements[query] = statement
+	}
+	return statement, err
+}
+
+// exec has a result only on SQLite.
+func (db session) exec(query string, args ...any) (sql.Result, error) {
+	if db.link != nil {
+		db.link.add(nil, query, args)
+		return nil, db.link.flush()
+	}
+	statement, err := db.prepared(query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.ExecContext(context.Background(), args...)
+}
+
+// send is exec within a transaction, but may leave the statement to go, and to fail, with the next that is waited for.
+func (db session) send(query string, args ...any) error {
+	if db.link != nil {
+		db.link.add(nil, query, args)
+		return nil
+	}
+	_, err := db.exec(query, args...)
+	return err
+}
+
+// eventually is to each what send is to exec.
+func (db session) eventually(visit func(scanner) error, query string, args ...any) error {
+	if db.link != nil {
+		db.link.add(visit, query, args)
+		return nil
+	}
+	return db.each(visit, query, args...)
+}
+
+type scanner interface{ Scan(into ...any) error }
+
+type failedRow struct{ err error }
+
+func (r failedRow) Scan(...any) error { return r.err }
+
+func (db session) row(query string, args ...any) scanner {
+	if db.link != nil {
+		return db.link.row(query, args)
+	}
+	statement, err := db.prepared(query)
+	if err != nil {
+		return failedRow{err}
+	}
+	return statement.QueryRowContext(context.Background(), args...)
+}
+
+// errEnough ends each early, without an error.
+var errEnough = errors.New("enough rows")
+
+// each gets all the rows from PostgreSQL before it visits any, so a query that is ended early must also be limited.
+func (db session) each(visit func(scanner) error, query string, args ...any) error {
+	if db.link != nil {
+		db.link.add(visit, query, args)
+		return db.link.flush()
+	}
+	statement, err := db.prepared(query)
+	if err != nil {
+		return err
+	}
+	rows, err := statement.QueryContext(context.Background(), args...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		if err := visit(rows); errors.Is(err, errEnough) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// blob scans a column without database/sql's defensive copy. The drivers allocate each blob afresh.
+type blob []byte
+
+func (b *blob) Scan(value any) error {
+	*b, _ = value.([]byte)
+	return nil
+}
