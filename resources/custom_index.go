@@ -3,7 +3,6 @@ package resources
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
 		if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) { // the next generation takes over
 			return
 		}
-		if !errors.Is(err, sqlstore.ErrNoRoom) {
+		if !sqlstore.IsLogged(err) {
 			r.logger.Warn("some objects cannot be selected by their new fields yet", "resource", resource.storedAs, "error", err)
 		}
 		select {

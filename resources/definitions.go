@@ -70,6 +70,9 @@ func (d *definitions) follow(store *sqlstore.Store) {
 // Definitions returns each CustomResourceDefinition as it is now, without its schemas and most of its metadata.
 // The catalog is then up to date too. The result must not be changed.
 func (r *Registry) Definitions(ctx context.Context) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	if err := r.store.Sync(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.catchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -213,7 +216,9 @@ func (r *Registry) Run(ctx context.Context) error {
 	for indexed := map[*mounted]bool{}; ; {
 		var retry <-chan time.Time
 		if err := r.catchUp(ctx); err != nil && ctx.Err() == nil {
-			r.logger.Error("reading the definitions failed; it will be tried again", "error", err)
+			if !sqlstore.IsLogged(err) {
+				r.logger.Error("reading the definitions failed; it will be tried again", "error", err)
+			}
 			retry = time.After(5 * time.Second)
 		}
 		maps.DeleteFunc(indexed, func(m *mounted, _ bool) bool { return m.lifetime.Err() != nil })

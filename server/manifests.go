@@ -18,9 +18,13 @@ func (s *Server) startManifests(ctx context.Context, p *parts) error {
 	if err != nil {
 		return fmt.Errorf("manifests: %w", err)
 	}
-	s.run(ctx, manifest.New(manifest.Options{
+	options := manifest.Options{
 		Dir: dir, Tick: time.Second, Catalog: p.catalog.Snapshot,
 		Registry: p.registry, Store: p.store, Logger: p.config.Logger,
-	}).Run)
+	}
+	// Two servers would undo each other's work whenever their files differed.
+	s.run(ctx, func(ctx context.Context) error {
+		return p.store.LeadIn(ctx, "manifests", func(ctx context.Context) error { return manifest.New(options).Run(ctx) })
+	})
 	return nil
 }

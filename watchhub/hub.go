@@ -25,6 +25,8 @@ const (
 	pollPageBytes    = 256 << 10
 	// fallbackInterval bounds the delay if a wake-up is missed or a poll fails.
 	fallbackInterval = 5 * time.Second
+	// outageInterval is the time between tries to read while the database is down.
+	outageInterval = 500 * time.Millisecond
 )
 
 // Hub serves watches on one store.
@@ -86,9 +88,14 @@ func (h *Hub) follow(ctx context.Context) {
 			continue
 		}
 		h.report(ctx, err)
+		var retry <-chan time.Time
+		if errors.Is(err, sqlstore.ErrUnavailable) {
+			retry = time.After(outageInterval)
+		}
 		select {
 		case <-ctx.Done():
 		case <-wake:
+		case <-retry:
 		case <-fallback.C:
 			_, _, err = h.store.Bounds(ctx)
 			h.report(ctx, err)
@@ -97,7 +104,7 @@ func (h *Hub) follow(ctx context.Context) {
 }
 
 func (h *Hub) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !sqlstore.IsLogged(err) {
 		h.logger.Error("polling the log failed; it will be tried again", "error", err)
 	}
 }

@@ -3,6 +3,7 @@ package watchhub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -86,13 +87,17 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	h.add(w)
 	if w.bookmarkInterval > 0 {
 		w.bookmarkTimer = time.AfterFunc(w.bookmarkInterval, func() {
-			h.mu.Lock()
-			defer h.mu.Unlock()
 			w.bookmarkDue.Store(true)
-			w.ready()
+			w.wakeUp()
 		})
 	}
 	return w, nil
+}
+
+func (w *Watcher) wakeUp() {
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	w.ready()
 }
 
 // Close ends the watch.
@@ -143,6 +148,10 @@ func (w *Watcher) OnReady(ready func()) {
 func (w *Watcher) Step(ctx context.Context, deliver func([]*Event) error) error {
 	defer w.releaseBatch()
 	caughtUp, err := w.fillBatch(ctx)
+	if errors.Is(err, sqlstore.ErrUnavailable) { // the cursor stays where it is
+		time.AfterFunc(outageInterval, w.wakeUp)
+		return nil
+	}
 	if !caughtUp {
 		w.ready()
 	}

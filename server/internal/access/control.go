@@ -56,12 +56,12 @@ type Control struct {
 	held               heldGrants
 	expiries           expiries
 	// Each wakes a loop.
-	logChanged, rightsChanged signal
+	logChanged, rightsChanged, mortalsChanged signal
 }
 
 // New returns a control. Streams are ended, and expiries saved, only while Run runs.
 func New(options Options) *Control {
-	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal()}
+	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
 	c.SetAdminToken(options.AdminToken)
 	c.expiries.due, c.held.judging = newSignal(), map[string]bool{}
 	c.roles = newMirror(c, "roles."+rbacv1.GroupName, decoded(rulesOfRole), nil)
@@ -83,7 +83,13 @@ func (c *Control) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { c.repeat(ctx, "reading the rights", c.logChanged, c.catchUp) })
 	running.Go(func() { c.repeat(ctx, "checking the open streams", c.rightsChanged, c.sweep) })
-	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.expire) })
+	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.saveDueUptime) })
+	running.Go(func() {
+		_ = c.Store.Lead(ctx, func(ctx context.Context) error {
+			c.repeat(ctx, "marking an expired token", c.mortalsChanged, c.markDueTokens)
+			return nil
+		})
+	})
 	running.Wait()
 	c.held.judges.Wait()
 	return nil
@@ -102,6 +108,9 @@ func (c *Control) catchUp(ctx context.Context) (time.Duration, error) {
 			}
 		}
 	}
+	if c.held.isUnsure.Swap(false) {
+		c.rightsChanged.send()
+	}
 	return 0, nil
 }
 
@@ -113,7 +122,9 @@ func (c *Control) repeat(ctx context.Context, what string, wake signal, work fun
 		woken := wake
 		if err == nil {
 			pause = shortestPause
-		} else if again, woken, pause = pause, nil, min(2*pause, longestPause); ctx.Err() == nil && !errors.Is(err, sqlstore.ErrNoRoom) {
+		} else if errors.Is(err, sqlstore.ErrUnavailable) {
+			again, woken = shortestPause, nil
+		} else if again, woken, pause = pause, nil, min(2*pause, longestPause); ctx.Err() == nil && !sqlstore.IsLogged(err) {
 			c.Logger.Error(what+" failed; it will be tried again", "error", err)
 		}
 		var timer <-chan time.Time

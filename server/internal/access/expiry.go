@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -68,13 +67,22 @@ func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
 	return now >= expiresAt
 }
 
-func (c *Control) expire(ctx context.Context) (time.Duration, error) {
-	nextToken, markErr := c.markExpired(ctx)
-	nextSave, err := c.saveIfDue(ctx)
-	if next := earlier(nextToken, nextSave); next != 0 {
-		return max(next-c.Store.Uptime(), time.Millisecond), errors.Join(markErr, err)
+func (c *Control) markDueTokens(ctx context.Context) (time.Duration, error) {
+	next, err := c.markExpired(ctx)
+	return c.until(next), err
+}
+
+func (c *Control) saveDueUptime(ctx context.Context) (time.Duration, error) {
+	next, err := c.saveIfDue(ctx)
+	return c.until(next), err
+}
+
+// until takes zero as never.
+func (c *Control) until(uptime time.Duration) time.Duration {
+	if uptime == 0 {
+		return 0
 	}
-	return 0, errors.Join(markErr, err)
+	return max(uptime-c.Store.Uptime(), time.Millisecond)
 }
 
 func (c *Control) saveIfDue(ctx context.Context) (next time.Duration, err error) {

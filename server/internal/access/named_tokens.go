@@ -46,7 +46,7 @@ func (c *Control) readToken(token *resources.Token) *namedToken {
 	t.namespace = instance(token.Status.NamespaceUID)
 	c.readFleetToken(t, spec)
 	if t.role = roleOfToken(token); t.isMortal() {
-		c.expiries.due.send()
+		c.mortalsChanged.send()
 	}
 	return t
 }

@@ -2,10 +2,14 @@ package access
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // Grant is the right by which a watch or a proxied connection is open.
@@ -24,6 +28,8 @@ type heldGrants struct {
 	// judging has the users whose rights are being checked, each with whether a sweep has since passed them over.
 	judging map[string]bool
 	judges  sync.WaitGroup
+	// isUnsure is set while some could not be judged.
+	isUnsure atomic.Bool
 }
 
 // Hold has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
@@ -83,9 +89,13 @@ func (g *Grant) checkRights(ctx context.Context) error {
 	return err
 }
 
-// endIf also ends a stream whose right cannot be told, as a new request would fail.
+// endIf also ends a stream whose right cannot be told, as a new request would fail. But streams
+// outlast an outage of the database: they have nothing new to show, and catching up brings another sweep.
 func (g *Grant) endIf(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && g.Release() {
+	if errors.Is(err, sqlstore.ErrUnavailable) {
+		g.control.held.isUnsure.Store(true)
+		g.control.logChanged.send()
+	} else if err != nil && ctx.Err() == nil && g.Release() {
 		g.revoke(err)
 	}
 }

@@ -84,7 +84,8 @@ func (h *Handler) checkDatabase() finding {
 	case result := <-read:
 		return finding{failed: result.Err != nil}
 	case <-time.After(stalledAfter):
-		return finding{degraded: "reads are slow"}
+		// A slow disk comes back. A shared database that is silent may be out of this server's reach alone.
+		return finding{failed: h.Store.IsShared(), degraded: "reads are slow"}
 	}
 }
 

@@ -34,6 +34,10 @@ func (h *Handler) route(x *exchange) error {
 	if path == "ui" || strings.HasPrefix(path, "ui/") {
 		return serveRoute(x, Route{Handler: h.Dashboard})
 	}
+	// A token, a role or a definition may have been changed through another server a moment ago.
+	if err := h.Store.Sync(x.context()); err != nil {
+		return err
+	}
 	if err := h.identify(x); err != nil {
 		return err
 	}

@@ -69,6 +69,9 @@ func (m *multiplex) callTo(path string) (*call, error) {
 	if !c.parse(strings.Split(strings.Trim(address.Path, "/"), "/")) {
 		return nil, noSuchRoute()
 	}
+	if err := h.Store.Sync(c.context()); err != nil {
+		return nil, err
+	}
 	if err := h.Access.Authorize(c.context(), c.caller.User, &c.right); err != nil {
 		return nil, err
 	}

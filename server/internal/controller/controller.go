@@ -4,7 +4,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -38,7 +37,7 @@ func (s *Set) persist(ctx context.Context, what string, work func(context.Contex
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if !errors.Is(err, sqlstore.ErrNoRoom) { // the store has said so
+		if !sqlstore.IsLogged(err) {
 			s.Logger.Error(what+" failed; it will be tried again", "error", err)
 		}
 		if sleep(ctx, pause) != nil {

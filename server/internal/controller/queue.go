@@ -78,7 +78,7 @@ func (s *Set) settle(ctx context.Context, due queue, key sqlstore.Key, err error
 	}
 	if err == nil {
 		due.Forget(key)
-	} else if due.AddRateLimited(key); !isRace(err) && !errors.Is(err, sqlstore.ErrNoRoom) && ctx.Err() == nil {
+	} else if due.AddRateLimited(key); !isRace(err) && !sqlstore.IsLogged(err) && ctx.Err() == nil {
 		s.Logger.Error("a controller failed; it will try again", "resource", key.Resource, "namespace", key.Namespace, "name", key.Name, "error", err)
 	}
 	due.Done(key)

@@ -43,8 +43,10 @@ func (s *Set) serves(storedAs string) bool {
 	return resource != nil && s.Catalog.Serves(resource)
 }
 
-// Run runs every controller that is on, until ctx ends.
-func (s *Set) Run(ctx context.Context) error {
+// Run runs every controller that is on, whenever this server leads, until ctx ends.
+func (s *Set) Run(ctx context.Context) error { return s.Store.Lead(ctx, s.lead) }
+
+func (s *Set) lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	start := func(isOn bool, what string, work func(context.Context) error) {
 		if isOn {

@@ -42,7 +42,11 @@ func (s *Set) CreateStandardObjects(ctx context.Context) error {
 	if s.serves(storedServices) {
 		_ = s.ensureOwnService(ctx, ownServiceKey())
 	}
-	s.lacksAccessDefaults = s.restoreAccessDefaults(ctx) != nil
+	err := s.restoreAccessDefaults(ctx)
+	if isRace(err) {
+		err = s.restoreAccessDefaults(ctx)
+	}
+	s.lacksAccessDefaults = err != nil
 	return nil
 }
 
@@ -50,7 +54,9 @@ func (s *Set) ensure(ctx context.Context, key sqlstore.Key, obj resources.Object
 	_, err := s.Registry.Get(ctx, s.request(key))
 	if apierrors.IsNotFound(err) {
 		obj.SetName(key.Name)
-		_, err = s.Registry.Create(ctx, s.request(key), obj)
+		if _, err = s.Registry.Create(ctx, s.request(key), obj); apierrors.IsAlreadyExists(err) {
+			return nil // a server that starts at the same time was first
+		}
 	}
 	return err
 }
