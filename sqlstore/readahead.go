@@ -46,12 +46,13 @@ func (a *readAhead) retag(added, removed []Tag) {
 	}
 }
 
+const longestIndexEntry = 2600
+
 // fitsAnIndex reports whether PostgreSQL takes a record's key and tags. One that it refused would fail its whole batch.
 func fitsAnIndex(r *Record) bool {
-	const longestEntry = 2600
 	longestTag := 0
 	for _, tag := range r.Fields.Tags() {
 		longestTag = max(longestTag, len(tag))
 	}
-	return len(r.Resource)+len(r.path())+longestTag <= longestEntry
+	return len(r.Resource)+len(r.path())+longestTag <= longestIndexEntry
 }

@@ -110,9 +110,10 @@ func (s *Store) listen(ctx context.Context) {
 	}
 }
 
+// askEvery is how often a listener makes sure of its connection, which a network can drop without a word.
+const askEvery = 10 * time.Second
+
 func (s *Store) hear(ctx context.Context, driver *pgx.Conn) error {
-	// A network can drop a connection without a word, which only a question shows.
-	const askEvery = 10 * time.Second
 	for {
 		asking, cancel := context.WithTimeout(ctx, answerTimeout)
 		_, err := driver.Exec(asking, `LISTEN `+s.sharing.channel())

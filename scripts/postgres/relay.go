@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// Relay is a network between a store and its database that a test can break.
+type Relay struct {
+	// URL leads through it.
+	URL string
+
+	trap    atomic.Pointer[trap]
+	silence sync.RWMutex
+}
+
+type trap struct {
+	marker   []byte
+	delivers bool
+}
+
+// NewRelay lasts until the end of the test.
+func NewRelay(t testing.TB, to string) *Relay {
+	t.Helper()
+	address, err := url.Parse(to)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	database := address.Host
+	address.Host = listener.Addr().String()
+	r := &Relay{URL: address.String()}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go r.carry(client, database)
+		}
+	}()
+	return r
+}
+
+// LoseRequest breaks the next connection that sends some text, before the database gets it.
+func (r *Relay) LoseRequest(marker string) { r.trap.Store(&trap{marker: []byte(marker)}) }
+
+// LoseAnswer breaks it once the database has answered.
+func (r *Relay) LoseAnswer(marker string) {
+	r.trap.Store(&trap{marker: []byte(marker), delivers: true})
+}
+
+// Silence holds all that is sent, and closes nothing, until resume is called.
+func (r *Relay) Silence() (resume func()) {
+	r.silence.Lock()
+	return sync.OnceFunc(r.silence.Unlock)
+}
+
+func (r *Relay) carry(client net.Conn, database string) {
+	server, err := net.Dial("tcp", database)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	var isDeaf atomic.Bool
+	go r.copy(client, server, func([]byte) bool { return !isDeaf.Load() })
+	r.copy(server, client, func(sent []byte) bool {
+		if set := r.trap.Load(); set != nil && bytes.Contains(sent, set.marker) && r.trap.CompareAndSwap(set, nil) {
+			isDeaf.Store(true)
+			return set.delivers
+		}
+		return true
+	})
+}
+
+func (r *Relay) copy(to io.WriteCloser, from io.Reader, passes func([]byte) bool) {
+	defer func() { _ = to.Close() }()
+	for buffer := make([]byte, 64<<10); ; {
+		n, err := from.Read(buffer)
+		r.silence.RLock()
+		r.silence.RUnlock() //nolint:staticcheck // it only waits
+		if err != nil || !passes(buffer[:n]) {
+			return
+		}
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package sqlstore
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
+	for address, says := range map[string]string{
+		"mysql://u:hunter2@127.0.0.1:1/db":                       "must have the form",
+		"host=127.0.0.1 password=hunter2":                        "must have the form",
+		"postgres:/u:hunter2@127.0.0.1:1/db":                     "must have the form",
+		"postgres://u:hunter2":                                   "does not have the form",
+		"postgres://u:hunter2@127.0.0.1:port/db":                 "does not have the form",
+		"postgres://u:1/hunter2@127.0.0.1:1/db":                  "%2F",
+		"postgres://u:x@hunter2@127.0.0.1:1/db":                  "%40",
+		"postgres://u:1?hunter2@127.0.0.1:1/db":                  "%3F",
+		"postgres://u:1#hunter2@127.0.0.1:1/db":                  "%23",
+		"postgres://u:%hunter2@127.0.0.1:1/db":                   "%25",
+		"postgres://u:hunter2@127.0.0.1:1/db?sslmode=maybe":      "sslmode",
+		"postgres://u@127.0.0.1:1/db?password=hunter2%zz":        "the database URL",
+		"postgres://u@127.0.0.1:1/db?password=hunter2=x":         "the database URL",
+		"postgres://u:hunter2@127.0.0.1:1/db":                    "postgres://u@127.0.0.1:1/db",
+		" postgresql://u@127.0.0.1:1/db?password=hunter2\r\n":    "refused",
+		"postgres://u:hunter2@127.0.0.1:1,127.0.0.1:2/db":        "refused",
+		"postgres://u:hunter2@127.0.0.1:1/db?sslrootcert=/no/ca": "/no/ca",
+	} {
+		if _, err := Open(t.Context(), Options{URL: address}); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want %q", address, err, says)
+		}
+	}
+}
