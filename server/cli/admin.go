@@ -58,11 +58,11 @@ func CertificateCreate() *cli.Command {
 func usualURL() string { return "https://" + server.DefaultConfig().Listen }
 
 func keysCommand(name, usage string, action func(*cli.Context, *datadir.Dir) error) *cli.Command {
-	return directoryCommand(name, usage, func(c *cli.Context, dataDir string) error {
-		if c.Args().Present() {
-			return fmt.Errorf("%s takes only flags, not %q", name, c.Args().First())
+	return placeCommand(name, usage, func(c *cli.Context, at place) error {
+		if err := refuseArguments(c); err != nil {
+			return err
 		}
-		dir, err := datadir.Open(dataDir)
+		dir, err := datadir.Open(at.dataDir)
 		if err != nil {
 			return err
 		}

@@ -35,8 +35,8 @@ func Serve() *cli.Command {
 }
 
 func serve(c *cli.Context, config server.Config) error {
-	if c.Args().Present() {
-		return fmt.Errorf("serve takes only flags, not %q", c.Args().First())
+	if err := refuseArguments(c); err != nil {
+		return err
 	}
 	if config.DataDir == "" {
 		return errors.New("say where the data goes, with --data-dir DIR")
