@@ -12,7 +12,7 @@ import (
 // adminInterval is the time between looks at the administrator's files. A look reads nothing from the disk, but wakes an idle server.
 const adminInterval = 5 * time.Second
 
-// adminFiles follows the administrator's token in the data directory, and keeps the kubeconfig in step.
+// adminFiles follows the administrator's token in the data directory or the datastore, and keeps the kubeconfig in step.
 type adminFiles struct {
 	*parts
 	server *Server
@@ -23,7 +23,6 @@ type adminFiles struct {
 
 // keepAdminFiles has the kubeconfig written when it returns, since whoever finds the server ready goes straight for that.
 func (s *Server) keepAdminFiles(ctx context.Context, p *parts) {
-	s.kubeconfig.Store(new(p.identity.Kubeconfig(s.url)))
 	if p.dir == nil {
 		return
 	}
@@ -37,6 +36,7 @@ func (s *Server) keepAdminFiles(ctx context.Context, p *parts) {
 			case <-ctx.Done():
 				return nil
 			case <-ticker.C:
+			case <-p.rotated:
 			}
 			if files.followToken() || files.isUnsaved || !p.dir.Has(datadir.Kubeconfig) {
 				files.saveKubeconfig()
@@ -47,6 +47,10 @@ func (s *Server) keepAdminFiles(ctx context.Context, p *parts) {
 
 // followToken keeps the token that it has while the file is missing or damaged.
 func (f *adminFiles) followToken() (changed bool) {
+	if f.shared != nil {
+		changed, f.identity = f.identity != f.server.identity.Load(), f.server.identity.Load()
+		return changed
+	}
 	info, err := os.Stat(f.dir.Path(datadir.AdminToken))
 	if err != nil || f.token != nil && os.SameFile(info, f.token) && info.ModTime().Equal(f.token.ModTime()) && info.Size() == f.token.Size() {
 		return false
@@ -62,13 +66,19 @@ func (f *adminFiles) followToken() (changed bool) {
 	}
 	f.identity = next
 	f.api.Access.SetAdminToken(next.AdminToken())
-	f.server.kubeconfig.Store(new(next.Kubeconfig(f.server.url)))
+	f.server.identity.Store(next)
 	return true
 }
 
 // saveKubeconfig does not stop the start, because a server on a full disk is needed to make room.
 func (f *adminFiles) saveKubeconfig() {
-	err := f.identity.SaveKubeconfig(f.dir, f.server.url)
+	var err error
+	if f.shared != nil && !f.dir.Has(datadir.OnDatastore) {
+		err = f.dir.Write(datadir.OnDatastore, nil)
+	}
+	if err == nil {
+		err = f.identity.SaveKubeconfig(f.dir, f.server.url)
+	}
 	if err != nil && !f.isUnsaved {
 		f.config.Logger.Warn("the kubeconfig could not be brought up to date; it will be tried again",
 			"file", f.dir.Path(datadir.Kubeconfig), "server", f.server.url, "error", err)

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/api"
@@ -21,25 +20,32 @@ func (s *Server) claimDataDir(ctx context.Context, path string) (*datadir.Dir, e
 	return dir, backup.Prepare(ctx, dir)
 }
 
-func explainDamage(err error, dataDir string) error { return backup.ExplainDamage(err, dataDir) }
-
-func withDamageExplained(logger *slog.Logger, dataDir string) *slog.Logger {
-	return backup.WithDamageExplained(logger, dataDir)
+// databaseDir is empty unless the database is a file.
+func (c *Config) databaseDir() string {
+	if c.Datastore != "" {
+		return ""
+	}
+	return c.DataDir
 }
 
 func (s *Server) startBackups(ctx context.Context, p *parts) error {
 	config := p.config
-	if p.dir == nil {
+	var service *backup.Service
+	switch {
+	case config.InMemory:
 		if config.BackupDir != "" {
-			return errors.New("BackupDir needs DataDir: a server in memory has nothing to restore to")
+			return errors.New("BackupDir needs DataDir or Datastore: a server in memory has nothing to restore to")
 		}
 		return nil
+	case p.shared != nil:
+		service = backup.NewSharedService(p.shared.member.Data, p.store, config.Logger)
+	default:
+		// A full disk must not stop a restart. The next start tries again.
+		if err := backup.MarkServed(p.dir); err != nil {
+			config.Logger.Warn("marking the data directory as used failed", "error", err)
+		}
+		service = backup.NewService(p.dir, p.store, config.Logger)
 	}
-	// A full disk must not stop a restart. The next start tries again.
-	if err := backup.MarkServed(p.dir); err != nil {
-		config.Logger.Warn("marking the data directory as used failed", "error", err)
-	}
-	service := backup.NewService(p.dir, p.store, config.Logger)
 	for path, handler := range service.Routes(config.StallTimeout) {
 		p.api.Routes[path] = api.Route{Handler: handler, ReadsEverything: true}
 	}

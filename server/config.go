@@ -14,10 +14,13 @@ import (
 	"github.com/coracle/coracle/server/internal/controller"
 )
 
-// Config says how to run a server. Set DataDir or InMemory; any other field left zero takes its default.
+// Config says how to run a server. Set DataDir, Datastore or InMemory; any other field left zero takes its default.
 type Config struct {
 	// DataDir holds the database and the credentials. It is created if need be.
 	DataDir string
+	// Datastore is the URL of a PostgreSQL database that holds them instead, for any number of servers.
+	// DataDir, if it is set too, gets only the kubeconfig. Start waits for as long as the database is down.
+	Datastore string
 	// InMemory keeps everything in memory instead, which suits tests.
 	InMemory bool
 	// Listen is the HOST:PORT to serve on. Port 0 picks a free one, which is the default in memory.
@@ -33,6 +36,7 @@ type Config struct {
 	CORSAllowedOrigins []string
 
 	// EncryptionKeyFile, if set, has the key that Secrets are encrypted under, in place of a file in DataDir. Backups do not hold it.
+	// On a Datastore it wraps the stored keys.
 	EncryptionKeyFile string
 
 	// MaxDatabaseBytes, if set, is the size from which only deletes are taken.
@@ -73,6 +77,7 @@ type Config struct {
 	// DisabledControllers names built-in controllers, such as "garbage-collector", to turn off.
 	DisabledControllers []string
 	// ServiceClusterIPRanges has one range for the addresses of Services, or one of each family. The first is the default.
+	// On a Datastore, this and the node ports are the cluster's unless they are set.
 	ServiceClusterIPRanges []netip.Prefix
 	// FirstNodePort and LastNodePort bound their node ports.
 	FirstNodePort, LastNodePort int
@@ -116,10 +121,13 @@ func DefaultConfig() Config {
 }
 
 func (c *Config) complete() error {
-	if c.InMemory == (c.DataDir != "") {
-		return errors.New("set one of DataDir and InMemory")
+	if c.InMemory == (c.DataDir != "" || c.Datastore != "") {
+		return errors.New("set DataDir or Datastore, or else InMemory")
 	}
 	defaults := DefaultConfig()
+	if err := c.checkForDatastore(&defaults); err != nil {
+		return err
+	}
 	if c.InMemory {
 		defaults.Listen = "127.0.0.1:0"
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/datastore"
 	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -27,7 +28,7 @@ func openStore(ctx context.Context, p *parts) (*sqlstore.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.storage.Encryption = sqlstore.Encryption{Resources: []string{"secrets"}, Ciphers: ring.Ciphers, Origin: ring.Outside}
+	p.storage.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: ring.Ciphers, Origin: ring.Outside}
 	store, err := sqlstore.Open(ctx, p.storage)
 	if err != nil || ring.Outside == "" || !p.dir.Has(datadir.EncryptionKey) {
 		return store, err

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/coracle/coracle/server/internal/credentials"
 )
 
 // Server is a running server. Its methods are safe for concurrent use.
 type Server struct {
-	url        string
-	kubeconfig atomic.Pointer[[]byte]
+	url      string
+	identity atomic.Pointer[credentials.Identity]
 
 	stop     context.CancelFunc
 	stopped  chan struct{}
@@ -24,12 +26,20 @@ type Server struct {
 
 // Start starts a server and returns once it is ready. It runs until ctx ends or Close is called.
 func Start(ctx context.Context, config Config) (*Server, error) {
+	given := config.ranges()
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
+	if config.Datastore != "" {
+		return startOnDatastore(ctx, config, given)
+	}
+	return launch(ctx, &parts{config: &config})
+}
+
+func launch(ctx context.Context, p *parts) (*Server, error) {
 	ctx, stop := context.WithCancel(ctx)
 	s := &Server{stop: stop, stopped: make(chan struct{})}
-	err := s.start(ctx, &config)
+	err := s.start(ctx, p)
 	go func() {
 		defer close(s.stopped)
 		<-ctx.Done()
@@ -47,7 +57,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 func (s *Server) URL() string { return s.url }
 
 // Kubeconfig returns the administrator's kubeconfig, credentials included.
-func (s *Server) Kubeconfig() []byte { return slices.Clone(*s.kubeconfig.Load()) }
+func (s *Server) Kubeconfig() []byte { return s.identity.Load().Kubeconfig(s.url) }
 
 // Wait returns once the server has stopped, with whatever went wrong.
 func (s *Server) Wait() error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/api"
+	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/controller"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/dashboard"
@@ -24,7 +25,8 @@ import (
 type parts struct {
 	config   *Config
 	catalog  *resources.Catalog
-	dir      *datadir.Dir // nil in memory
+	dir      *datadir.Dir // nil in memory, and it may be on a datastore
+	shared   *sharedParts // nil unless on a datastore
 	identity *credentials.Identity
 	tls      tlsSettings
 	storage  sqlstore.Options
@@ -35,30 +37,41 @@ type parts struct {
 	fleet    *fleet.Fleet
 
 	clientAuthorities []*x509.Certificate
+	// rotated tells of a new token in the datastore.
+	rotated chan struct{}
 }
 
-func (s *Server) start(ctx context.Context, config *Config) error {
-	config.Logger = withDamageExplained(config.Logger, config.DataDir)
+func (s *Server) start(ctx context.Context, p *parts) error {
+	config := p.config
+	config.Logger = backup.WithDamageExplained(config.Logger, config.databaseDir())
 	s.limitLog(config)
-	p := &parts{config: config}
 	// A mistake in the settings stops the start before anything is written.
 	for _, step := range []func(context.Context, *parts) error{
-		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.mountFleet, s.listen, s.startFleet, s.startManifests,
+		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.followDatastore,
+		s.mountFleet, s.listen, s.startFleet, s.startManifests,
 	} {
 		if err := step(ctx, p); err != nil {
-			return explainDamage(err, config.DataDir)
+			return backup.ExplainDamage(err, config.databaseDir())
 		}
 	}
 	return nil
 }
 
-func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
+func (p *parts) buildCatalog() (err error) {
 	config := p.config
 	p.catalog, err = resources.BuiltIn(resources.ServiceRanges{
 		ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
 	}, config.RuntimeConfig)
 	if err != nil {
 		return fmt.Errorf("runtime-config: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
+	config := p.config
+	if err := p.buildCatalog(); err != nil {
+		return err
 	}
 	if p.tls, err = readTLSSettings(config); err != nil {
 		return err
@@ -99,7 +112,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 	return err
 }
 
-func (s *Server) openData(ctx context.Context, p *parts) (err error) {
+func (s *Server) openOwnStore(ctx context.Context, p *parts) (_ *sqlstore.Store, err error) {
 	if p.config.InMemory {
 		p.identity, err = credentials.New()
 	} else if p.dir, err = s.claimDataDir(ctx, p.config.DataDir); err == nil {
@@ -107,11 +120,21 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 		p.identity, err = credentials.Load(p.dir)
 	}
 	if err != nil {
+		return nil, err
+	}
+	return openStore(ctx, p)
+}
+
+func (s *Server) openData(ctx context.Context, p *parts) (err error) {
+	if p.shared != nil {
+		p.store, err = s.joinDatastore(ctx, p)
+	} else {
+		p.store, err = s.openOwnStore(ctx, p)
+	}
+	if err != nil {
 		return err
 	}
-	if p.store, err = openStore(ctx, p); err != nil {
-		return err
-	}
+	s.identity.Store(p.identity)
 	s.cleanups = append(s.cleanups, p.store.Close)
 	s.run(ctx, p.store.Run)
 	p.hub = watchhub.New(p.store, p.config.Logger)

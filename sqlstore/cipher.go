@@ -55,6 +55,7 @@ func (s Seal) encodingOf(resource string) int64 {
 // Cipher is a key, ready for use.
 type Cipher struct {
 	id   string
+	key  [32]byte
 	aead cipher.AEAD
 }
 
@@ -70,7 +71,7 @@ func NewCipher(key [32]byte) (*Cipher, error) {
 		return nil, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &Cipher{id: hex.EncodeToString(derive("coracle key id")[:8]), aead: aead}, err
+	return &Cipher{id: hex.EncodeToString(derive("coracle key id")[:8]), key: key, aead: aead}, err
 }
 
 // ID tells keys apart, and gives nothing of them away.

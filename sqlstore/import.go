@@ -34,12 +34,19 @@ func Import(ctx context.Context, path string, at Position, records iter.Seq2[*St
 }
 
 func (db session) importAll(ctx context.Context, at Position, records iter.Seq2[*Stored, error]) error {
+	unsent := 0
 	for r, err := range records {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
 		if err := db.importOne(r, at); err != nil {
 			return fmt.Errorf("%q: %w", r.Resource+" "+r.path(), err)
+		}
+		if unsent += r.size(); db.link != nil && unsent >= exportPageBytes {
+			if err := db.link.flush(); err != nil {
+				return err
+			}
+			unsent = 0
 		}
 	}
 	if _, err := db.exec(`UPDATE state SET reserved = ?, uptime = ?`, at.Reserved, at.Uptime.Milliseconds()); err != nil {
@@ -52,21 +59,22 @@ func (db session) importAll(ctx context.Context, at Position, records iter.Seq2[
 }
 
 func (db session) importOne(r *Stored, at Position) error {
-	const appendLog = `
-		INSERT INTO log (revision, resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
-		VALUES (?, ?, ?, ?, 0, ?, 0, ?, ?, ?, ?)`
-	const setLatest = `INSERT INTO latest (resource, key, revision, live, uptime, labels, fields) VALUES (?, ?, ?, 1, ?, ?, ?)`
+	const noPrevious, noGarbage = int64(0), int64(0)
+	const addLatest = `INSERT INTO latest (resource, key, revision, live, uptime, labels, fields) VALUES (?, ?, ?, TRUE, ?, ?, ?)`
 	if r.Revision < 1 || r.Revision > at.Revision {
 		return fmt.Errorf("revision %d is outside the database's", r.Revision)
 	}
 	if r.Encoding != at.Seal.encodingOf(r.Resource) {
 		return fmt.Errorf("its encoding, %d, needs a newer release", r.Encoding)
 	}
+	if db.link != nil && !fitsAnIndex(&r.Record) {
+		return ErrKeyTooLong
+	}
 	path, uptime, labels, fields := r.path(), r.WrittenAt.Milliseconds(), string(r.Labels), string(r.Fields)
-	if _, err := db.exec(appendLog, r.Revision, r.Resource, path, int64(Create), uptime, labels, fields, r.Encoding, r.Body); err != nil {
+	if err := db.send(appendLog, r.Revision, r.Resource, path, int64(Create), noPrevious, uptime, noGarbage, labels, fields, r.Encoding, r.Body); err != nil {
 		return err
 	}
-	if _, err := db.exec(setLatest, r.Resource, path, r.Revision, uptime, labels, fields); err != nil {
+	if err := db.send(addLatest, r.Resource, path, r.Revision, uptime, labels, fields); err != nil {
 		return err
 	}
 	_, err := (&transaction{db: db}).retag(r.Key, "", r.Fields)

@@ -22,7 +22,7 @@ func (l lostHistory) Error() string { return fmt.Sprintf("it has lost revision %
 // catchUp reads the news and takes it in. It returns the newest revision that the read saw.
 func (s *Store) catchUp(db session) (head int64, err error) {
 	const query = `
-		SELECT watermark, state.garbage, state.uptime, ifnull((SELECT uptime FROM log WHERE revision = ?1), -1),
+		SELECT common_stamp, watermark, state.garbage, state.uptime, ifnull((SELECT uptime FROM log WHERE revision = ?1), -1),
 			ifnull(resource, ''), ifnull(first, 0), ifnull(last, 0), ifnull(retagged, 0), ifnull(later.garbage, 0), ifnull(later.uptime, 0)
 		FROM state LEFT JOIN (
 			SELECT new.resource, min(new.revision) AS first, max(new.revision) AS last, max(new.garbage) AS garbage, max(new.uptime) AS uptime,
@@ -32,18 +32,21 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 	s.mu.Lock()
 	n, knownUptime := news{after: s.head, head: s.head}, s.headUptime
 	s.mu.Unlock()
-	var foundUptime int64
+	var foundUptime, commonStamp int64
 	err = db.each(func(row scanner) error {
 		var resource string
 		var changed revisions
 		var retagged, garbage, uptime int64
-		err := row.Scan(&n.watermark, &n.collected, &n.savedUptime, &foundUptime, &resource, &changed.first, &changed.last, &retagged, &garbage, &uptime)
+		err := row.Scan(&commonStamp, &n.watermark, &n.collected, &n.savedUptime, &foundUptime, &resource, &changed.first, &changed.last, &retagged, &garbage, &uptime)
 		if changed.last > 0 {
 			n.add(resource, changed, uptime)
 		}
 		n.lastTagChange, n.garbage = max(n.lastTagChange, retagged), max(n.garbage, garbage)
 		return err
 	}, query, n.after)
+	if err == nil {
+		err = s.sharing.common.catchUp(db, commonStamp)
+	}
 	if err != nil {
 		return 0, err
 	}

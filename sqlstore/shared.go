@@ -24,6 +24,7 @@ type sharing struct {
 	syncer *pool
 	// absorbing is held while news is taken in, so that followers hear of it in order.
 	absorbing sync.Mutex
+	common    commonFollower
 
 	// Store.mu guards these.
 	watermark int64

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -12,22 +14,17 @@ import (
 	"github.com/coracle/coracle/server"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/datastore"
 )
 
 // Admin returns the `coracle admin` command.
 func Admin() *cli.Command {
-	rotate := keysCommand("rotate", "replace the administrator's token, whether or not the server runs", func(c *cli.Context, dir *datadir.Dir) error {
-		if err := credentials.Rotate(c.Context, dir, usualURL()); err != nil {
-			return err
-		}
-		_, err := fmt.Fprintf(c.App.Writer, "The old token is refused from now on. The new one is in %s.\n", dir.Path(datadir.Kubeconfig))
-		return err
-	})
+	rotate := placeCommand("rotate", "replace the administrator's token, whether or not the server runs", rotateToken)
 	kubeconfig := kubeconfigCommand("kubeconfig", "print the administrator's kubeconfig", func(_ *cli.Context, id *credentials.Identity, url string) ([]byte, error) {
 		return id.Kubeconfig(url), nil
 	})
 	return &cli.Command{
-		Name: "admin", Usage: "rotate or recover the administrator's credential, from the data directory", HideHelpCommand: true,
+		Name: "admin", Usage: "rotate or recover the administrator's credential, from the data directory or the datastore", HideHelpCommand: true,
 		Subcommands: []*cli.Command{rotate, kubeconfig},
 	}
 }
@@ -57,32 +54,73 @@ func CertificateCreate() *cli.Command {
 
 func usualURL() string { return "https://" + server.DefaultConfig().Listen }
 
-func keysCommand(name, usage string, action func(*cli.Context, *datadir.Dir) error) *cli.Command {
-	return placeCommand(name, usage, func(c *cli.Context, at place) error {
-		if err := refuseArguments(c); err != nil {
+func rotateToken(c *cli.Context, at place) error {
+	if err := refuseArguments(c); err != nil {
+		return err
+	}
+	var id *credentials.Identity
+	if at.datastore != "" {
+		err := datastore.Use(c.Context, at.datastore, at.keyFile, func(cluster datastore.Cluster) (err error) {
+			id, err = cluster.RotateToken(c.Context)
 			return err
-		}
-		dir, err := datadir.Open(at.dataDir)
+		})
 		if err != nil {
 			return err
 		}
-		return errors.Join(action(c, dir), dir.Unlock())
+		if !at.isOnDatastore {
+			_, err := fmt.Fprintln(c.App.Writer, "The old token is refused from now on. `coracle admin kubeconfig` prints a kubeconfig with the new one.")
+			return err
+		}
+	}
+	return at.withDirectory(func(dir *datadir.Dir) (err error) {
+		if id == nil {
+			err = credentials.Rotate(c.Context, dir, usualURL())
+		} else {
+			err = id.DeliverKubeconfig(c.Context, dir, usualURL())
+		}
+		if err == nil {
+			_, err = fmt.Fprintf(c.App.Writer, "The old token is refused from now on. The new one is in %s.\n", dir.Path(datadir.Kubeconfig))
+		}
+		return err
 	})
 }
 
+// identityAt also returns the URL of the server on this machine.
+func identityAt(ctx context.Context, at place) (id *credentials.Identity, url string, err error) {
+	if url = usualURL(); at.datastore == "" || at.isOnDatastore {
+		err = at.withDirectory(func(dir *datadir.Dir) (err error) {
+			if url = credentials.AddressIn(dir, url); at.datastore == "" {
+				id, err = credentials.Read(dir)
+			}
+			return err
+		})
+	}
+	if err != nil || at.datastore == "" {
+		return id, url, err
+	}
+	err = datastore.Use(ctx, at.datastore, at.keyFile, func(cluster datastore.Cluster) error {
+		keys, err := cluster.Keys(ctx)
+		if err == nil {
+			id, err = keys.Files.Identity()
+		}
+		return err
+	})
+	return id, url, err
+}
+
 func kubeconfigCommand(name, usage string, compose func(c *cli.Context, id *credentials.Identity, url string) ([]byte, error)) *cli.Command {
-	command := keysCommand(name, usage, func(c *cli.Context, dir *datadir.Dir) error {
-		given := c.String("server")
-		if given == "" {
-			given = credentials.AddressIn(dir, usualURL())
+	command := placeCommand(name, usage, func(c *cli.Context, at place) error {
+		if err := refuseArguments(c); err != nil {
+			return err
 		}
-		address, err := url.Parse(given)
-		if err != nil || address.Scheme != "https" || address.Host == "" {
-			return fmt.Errorf("%q is no address such as https://192.0.2.1:6443", given)
-		}
-		id, err := credentials.Read(dir)
+		id, local, err := identityAt(c.Context, at)
 		if err != nil {
 			return err
+		}
+		given := cmp.Or(c.String("server"), local)
+		address, err := url.Parse(given)
+		if err != nil || address.Scheme != "https" || address.Host == "" {
+			return fmt.Errorf("%s is no address such as https://192.0.2.1:6443", quote(given))
 		}
 		kubeconfig, err := compose(c, id, address.String())
 		if err == nil {

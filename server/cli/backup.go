@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -17,15 +18,19 @@ import (
 func Backup() *cli.Command {
 	command := placeCommand("backup", "save the objects and keys to a file, whether or not the server runs", save)
 	command.ArgsUsage = "FILE"
-	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "without-encryption-key", Usage: "leave out the key to the Secrets, even if the data directory holds it"})
+	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "without-encryption-key", Usage: "leave out the key to the Secrets, even if it is not kept outside"})
 	return command
 }
 
 func save(c *cli.Context, at place) error {
-	var saved backup.Header
+	var saved backup.Saved
 	err := withFile(c, c.Args().Slice(), func(ctx context.Context, file string, progress backup.Progress) (err error) {
 		key := backup.KeyChoice{File: at.keyFile, LeaveOut: c.Bool("without-encryption-key")}
-		saved, err = backup.Save(ctx, at.dataDir, key, file, time.Now(), progress)
+		if at.datastore != "" {
+			saved, err = backup.SaveDatastore(ctx, at.datastore, key, file, time.Now(), progress)
+		} else {
+			saved, err = backup.Save(ctx, at.dataDir, key, file, time.Now(), progress)
+		}
 		return err
 	})
 	if err != nil {
@@ -34,29 +39,32 @@ func save(c *cli.Context, at place) error {
 	_, err = fmt.Fprintf(c.App.Writer, "Saved %d objects at revision %d to %s. It holds the server's keys: keep it private.\n",
 		saved.Records, saved.Revision, c.Args().First())
 	if saved.LacksKey() {
-		_, _ = fmt.Fprintf(c.App.ErrWriter, "Note: the backup does not hold %s. A restored server needs it: keep a copy apart.\n", outsideKey(&saved))
+		_, _ = fmt.Fprintf(c.App.ErrWriter, "Note: the backup does not hold %s. A restored server needs it: keep a copy apart.\n", backup.DescribeKey(saved.OutsideKey()))
+	}
+	if saved.HasNewCredentials {
+		_, _ = fmt.Fprintln(c.App.ErrWriter, "Warning: the CA and the administrator's token cannot be read without the encryption key, so the backup has new ones. "+
+			"Once it is restored, every client needs a new kubeconfig.")
 	}
 	return err
 }
 
-func outsideKey(h *backup.Header) string {
-	if h.Seal.Origin == "" {
-		return "the encryption key"
-	}
-	return fmt.Sprintf("the encryption key %q", h.Seal.Origin)
-}
-
 // Restore returns the `coracle restore` command.
 func Restore() *cli.Command {
-	command := placeCommand("restore", "put a backup into a data directory, while no server runs there", restore)
+	command := placeCommand("restore", "put a backup into a data directory or a datastore, while no server runs there", restore)
 	command.ArgsUsage = "FILE"
-	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "force", Usage: "replace the data that is there, and keep it aside"},
+	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "force", Usage: "replace the data that is there; that of a directory is kept aside"},
 		&cli.BoolFlag{Name: "without-secrets", Usage: "leave the Secrets out, for when their key is lost"})
 	return command
 }
 
 func restore(c *cli.Context, at place) error {
-	job := backup.Restore{DataDir: at.dataDir, KeyFile: at.keyFile, Force: c.Bool("force"), WithoutSecrets: c.Bool("without-secrets"), Now: time.Now()}
+	if at.datastore != "" && at.dataDir != "" && !at.isOnDatastore {
+		return errors.New("both data-dir and datastore are set, by a flag or a variable: say where to restore to with one of them")
+	}
+	job := backup.Restore{
+		DataDir: at.dataDir, Datastore: at.datastore, KeyFile: at.keyFile,
+		Force: c.Bool("force"), WithoutSecrets: c.Bool("without-secrets"), Now: time.Now(),
+	}
 	args := c.Args().Slice()
 	// People add it to the end of a restore that was refused, where the library takes no flags.
 	if len(args) == 2 && args[1] == "--force" {
@@ -72,14 +80,18 @@ func restore(c *cli.Context, at place) error {
 		return err
 	}
 	report := fmt.Sprintf("Restored %d objects, saved at %s, to %s. Revisions go on from %d.\n",
-		done.From.Records, time.UnixMicro(done.From.TakenAt).UTC().Format(time.RFC3339), at.dataDir, done.Revision)
+		done.From.Records, time.UnixMicro(done.From.TakenAt).UTC().Format(time.RFC3339), at, done.Revision)
 	if done.Aside != "" {
 		report += fmt.Sprintf("The files that were there are in %s.\n", done.Aside)
 	}
 	if job.WithoutSecrets {
 		report += "The Secrets among the objects were left out.\n"
-	} else if done.From.LacksKey() {
-		report += fmt.Sprintf("The backup does not hold %s. The server starts only if --%s names a copy of it.\n", outsideKey(&done.From), keyFileFlag)
+	}
+	switch key := backup.DescribeKey(done.KeyFile); {
+	case done.NeedsKey && at.datastore != "":
+		report += fmt.Sprintf("The keys are wrapped under %s. A server starts only if --%s names a copy of it.\n", key, keyFileFlag)
+	case done.NeedsKey:
+		report += fmt.Sprintf("The backup does not hold %s. The server starts only if --%s names a copy of it.\n", key, keyFileFlag)
 	}
 	_, err = fmt.Fprint(c.App.Writer, report)
 	_, _ = fmt.Fprintln(c.App.ErrWriter, "Warning: credentials that were revoked or changed since the backup are valid again. Revoke them once more.")
@@ -92,7 +104,11 @@ func Check() *cli.Command {
 		if err := refuseArguments(c); err != nil {
 			return err
 		}
-		checked, err := backup.Check(c.Context, at.dataDir, at.keyFile)
+		verify, where := backup.Check, at.dataDir
+		if at.datastore != "" {
+			verify, where = backup.CheckDatastore, at.datastore
+		}
+		checked, err := verify(c.Context, where, at.keyFile)
 		if err != nil {
 			return err
 		}
@@ -100,15 +116,15 @@ func Check() *cli.Command {
 			_, _ = fmt.Fprintf(c.App.ErrWriter, "Warning: the encryption key is not found in %q, and the next start needs it. Name it with --%s to verify it and the Secrets.\n",
 				checked.AbsentKey, keyFileFlag)
 		}
-		_, err = fmt.Fprintf(c.App.Writer, "The keys and the database in %s are sound.\n", at.dataDir)
+		_, err = fmt.Fprintf(c.App.Writer, "The keys and the database in %s are sound.\n", at)
 		return err
 	})
 }
 
 // withFile runs the long part of a command whose one argument is a file.
 func withFile(c *cli.Context, args []string, work func(ctx context.Context, file string, progress backup.Progress) error) error {
-	if len(args) != 1 || args[0] == "" {
-		return fmt.Errorf("name one file, after the flags: coracle %s --data-dir DIR FILE", c.Command.Name)
+	if len(args) != 1 || args[0] == "" || isURL(args[0]) {
+		return fmt.Errorf("name one file, after the flags: coracle %s --data-dir DIR FILE, or coracle %[1]s --datastore URL FILE", c.Command.Name)
 	}
 	// An interrupted command takes its unfinished files away.
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)

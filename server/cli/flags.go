@@ -62,6 +62,11 @@ func (v text) String() string {
 	return *v.into
 }
 
+// secret is text that help never shows.
+type secret struct{ text }
+
+func (secret) String() string { return "" }
+
 type duration struct{ into *time.Duration }
 
 // Set takes a bare number as seconds, as kube-apiserver's --min-request-timeout does.

@@ -38,8 +38,15 @@ func serve(c *cli.Context, config server.Config) error {
 	if err := refuseArguments(c); err != nil {
 		return err
 	}
-	if config.DataDir == "" {
-		return errors.New("say where the data goes, with --data-dir DIR")
+	if err := checkPlace(config.DataDir, config.Datastore); err != nil {
+		return err
+	}
+	// On a datastore, what is not set is the cluster's.
+	if !c.IsSet("service-cluster-ip-range") {
+		config.ServiceClusterIPRanges = nil
+	}
+	if !c.IsSet("service-node-port-range") {
+		config.FirstNodePort, config.LastNodePort = 0, 0
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	go paceCollector(&config, cgroupMemoryLimit).tend(ctx)
@@ -71,19 +78,28 @@ func runServer(ctx context.Context, config server.Config, stdout io.Writer, serv
 	} else if err != nil {
 		return err
 	}
-	kubeconfig, err := filepath.Abs(filepath.Join(config.DataDir, datadir.Kubeconfig))
+	steps, err := kubeconfigSteps(&config, running.URL())
 	if err != nil {
 		return errors.Join(err, running.Close())
 	}
-	_, _ = fmt.Fprintf(stdout, "Coracle is serving at %s. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get namespaces\n\n",
-		running.URL(), shellWord(kubeconfig))
+	_, _ = fmt.Fprintf(stdout, "Coracle is serving at %s. In another terminal:\n\n  %s\n  kubectl get namespaces\n\n", running.URL(), steps)
 	serving <- running.URL()
 	return running.Wait()
 }
 
+// kubeconfigSteps returns the commands that lead kubectl to a server.
+func kubeconfigSteps(config *server.Config, url string) (string, error) {
+	if config.DataDir == "" {
+		return fmt.Sprintf("(umask 077; coracle admin kubeconfig --datastore URL --server %s > %s)\n  export KUBECONFIG=$PWD/%[2]s",
+			shellWord(url), datadir.Kubeconfig), nil
+	}
+	kubeconfig, err := filepath.Abs(filepath.Join(config.DataDir, datadir.Kubeconfig))
+	return "export KUBECONFIG=" + shellWord(kubeconfig), err
+}
+
 // shellWord quotes text if a shell would not take it as it is.
 func shellWord(text string) string {
-	if regexp.MustCompile(`^[\w./-]+$`).MatchString(text) {
+	if regexp.MustCompile(`^[\w./:-]+$`).MatchString(text) {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"

@@ -11,7 +11,8 @@ import (
 
 func serveFlags(config *server.Config) []cli.Flag {
 	return []cli.Flag{
-		setting("data-dir", "keep the database and credentials in `DIR` (required)", text{&config.DataDir}),
+		setting("data-dir", "keep the database and credentials in `DIR` (required without a datastore)", text{&config.DataDir}),
+		setting(datastoreFlag, "keep them in the PostgreSQL database at this `URL` instead, with any other servers", secret{text{&config.Datastore}}),
 		setting("listen", "serve on `HOST:PORT`", text{&config.Listen}),
 		configFlag(),
 		setting("tls-san", "put these host `NAMES` and addresses in the serving certificate too", plainList(&config.TLSNames)),

@@ -6,6 +6,12 @@ data-dir: /var/lib/coracle
 # Only this machine can connect, unless you serve on every address:
 #listen: ":6443"
 
+# Share a PostgreSQL database with other servers. data-dir then gets only the kubeconfig, and must
+# not hold a cluster: move that with `coracle backup` and `coracle restore`. Anybody can read this
+# file, so put the line *:*:*:*:PASSWORD in /etc/coracle/pgpass, for the user coracle alone.
+#
+#   datastore: postgres://coracle@db.example/coracle?sslmode=verify-full&passfile=/etc/coracle/pgpass
+
 # Keep heartbeats off the card. They are empty after a restart.
 #in-memory: events,leases
 

@@ -30,6 +30,15 @@ func Prepare(ctx context.Context, dir *datadir.Dir) error {
 	return db.Close()
 }
 
+// RefuseCluster fails for a directory with a cluster of its own, which a server or a command on a datastore would pass over.
+func RefuseCluster(dir *datadir.Dir) error {
+	if dir.HasCluster() {
+		return fmt.Errorf("data directory %s holds a cluster on SQLite, which --datastore would ignore. "+
+			"To move it, use `coracle backup` and `coracle restore --datastore`. Then move its files away, or name another directory or none", dir.Path(""))
+	}
+	return nil
+}
+
 // MarkServed notes that the directory has a database, which must be durable by now.
 func MarkServed(dir *datadir.Dir) error {
 	if dir.Has(datadir.Served) {
@@ -49,6 +58,8 @@ func checkPresence(dir *datadir.Dir) error {
 		return err
 	case dir.Has(datadir.Database) || dir.Has(datadir.Database+"-wal"): // a link that leads nowhere, or the newest commits
 		return fmt.Errorf("database %s is missing. Put the file back, or %s", path, restoreAdvice(dir.Path("")))
+	case dir.Has(datadir.OnDatastore) && !dir.Has(datadir.Served):
+		return fmt.Errorf("data directory %s is that of a server on a datastore, and has no database: add --datastore URL, or name another directory", dir.Path(""))
 	case hasServed(dir):
 		return fmt.Errorf("database %s is missing, but this directory has served. Put the file back, or %s. To start empty with the same keys, remove %s and %s",
 			path, restoreAdvice(dir.Path("")), dir.Path(datadir.Served), dir.Path(datadir.Kubeconfig))
@@ -78,6 +89,9 @@ type explained struct {
 func (e explained) Unwrap() error { return e.error }
 
 func (e explained) Error() string {
+	if e.dataDir == "" {
+		return e.error.Error() + ". Nothing was deleted. To recover, stop every server and run `coracle restore --datastore URL --force FILE`"
+	}
 	text, path := e.error.Error(), filepath.Join(e.dataDir, datadir.Database)
 	if !strings.Contains(text, path) {
 		text = fmt.Sprintf("database %s: %s", path, text)
@@ -85,7 +99,7 @@ func (e explained) Error() string {
 	return text + ". Nothing was deleted. To recover, " + restoreAdvice(e.dataDir)
 }
 
-// ExplainDamage adds the file and the way back to an error that tells of a damaged database.
+// ExplainDamage adds the file and the way back to an error that tells of a damaged database. Without a dataDir, that is a datastore.
 func ExplainDamage(err error, dataDir string) error {
 	if !sqlstore.IsDamage(err) || errors.As(err, new(explained)) {
 		return err

@@ -1,10 +1,11 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
-	"os"
 
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/keyfile"
@@ -32,14 +33,6 @@ func SealIn(ctx context.Context, dir *datadir.Dir) (sqlstore.Seal, error) {
 	return at.Seal, errors.Join(err, db.Close())
 }
 
-// addEncryptionKey leaves out a link, which is another way of keeping the key outside.
-func addEncryptionKey(dir *datadir.Dir, keys map[string][]byte) (err error) {
-	if info, absent := os.Lstat(dir.Path(datadir.EncryptionKey)); absent == nil && info.Mode().IsRegular() {
-		keys[datadir.EncryptionKey], err = dir.Read(datadir.EncryptionKey)
-	}
-	return err
-}
-
 // ownCipher returns nil unless the backup holds the key to its Secrets.
 func (h *Header) ownCipher() *sqlstore.Cipher {
 	ciphers, _ := keyfile.Parse(h.Keys[datadir.EncryptionKey]) // a bad file has none
@@ -49,23 +42,39 @@ func (h *Header) ownCipher() *sqlstore.Cipher {
 // LacksKey reports whether a server needs a key that is not in the backup.
 func (h *Header) LacksKey() bool { return h.Seal.KeyID != "" && h.ownCipher() == nil }
 
-// cipher returns the key to verify a backup with, or nil if there is none at hand.
-func (h *Header) cipher(keyFile string) (*sqlstore.Cipher, error) {
-	if keyFile != "" && h.LacksKey() {
-		return keyfile.Open(keyFile, h.Seal)
+// OutsideKey returns the file in which the key that the backup lacks last was, if that is known.
+func (h *Header) OutsideKey() string { return cmp.Or(h.WrappedKey.Origin, h.Seal.Origin) }
+
+// DescribeKey names a key whose file may be unknown.
+func DescribeKey(file string) string {
+	if file == "" {
+		return "the encryption key"
 	}
-	return h.ownCipher(), nil
+	return fmt.Sprintf("the encryption key %q", file)
+}
+
+func (h *Header) isWrapped() bool { return h.WrappedKey.WrappedBy != "" }
+
+// cipher returns the key to a backup's Secrets, or nil if the backup lacks that and the ring is empty.
+func (h *Header) cipher(ring keyfile.Ring) (*sqlstore.Cipher, error) {
+	switch {
+	case !h.LacksKey() || len(ring.Ciphers) == 0:
+		return h.ownCipher(), nil
+	case h.isWrapped():
+		return ring.Unwrap(h.WrappedKey)
+	}
+	return ring.Open(h.Seal)
 }
 
 // provingSink fails an export whose key is damaged or gone, or does not open a body, since no restore could use it.
 type provingSink struct {
 	sqlstore.Sink
-	source source
+	keys   keeper
 	cipher *sqlstore.Cipher
 }
 
 func (s *provingSink) Begin(at sqlstore.Position, records int64) (err error) {
-	if s.cipher, err = keyfile.Find(s.source.dir, s.source.key.File, at.Seal); err != nil && !s.source.key.LeaveOut {
+	if s.cipher, err = s.keys.cipher(at.Seal); err != nil {
 		return err
 	}
 	return s.Sink.Begin(at, records)
@@ -103,6 +112,20 @@ func withoutSecrets(records iter.Seq2[*sqlstore.Stored, error]) iter.Seq2[*sqlst
 	return func(yield func(*sqlstore.Stored, error) bool) {
 		for r, err := range records {
 			if (err != nil || r.Resource != "secrets") && !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+// moved takes the records that a seal covers from one key to another.
+func moved(records iter.Seq2[*sqlstore.Stored, error], seal sqlstore.Seal, to, from *sqlstore.Cipher) iter.Seq2[*sqlstore.Stored, error] {
+	return func(yield func(*sqlstore.Stored, error) bool) {
+		for r, err := range records {
+			if err == nil && seal.Covers(r.Resource) {
+				err = r.MoveTo(to, from)
+			}
+			if !yield(r, err) {
 				return
 			}
 		}

@@ -1,4 +1,4 @@
-// Package backup saves, restores and checks data directories, with or without a running server.
+// Package backup saves, restores and checks data directories and datastores, with or without a running server.
 //
 // docs/backup.md describes the format. Every later release must read what this one writes.
 package backup
@@ -12,6 +12,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -33,8 +34,11 @@ type Header struct {
 	// Uptime is in milliseconds.
 	Uptime  int64             `json:"uptime"`
 	Records int64             `json:"records"`
-	Keys    map[string][]byte `json:"keys,omitempty"`
+	Keys    credentials.Files `json:"keys,omitempty"`
 	Seal    sqlstore.Seal     `json:"seal,omitzero"`
+	// WrappedKey opens the Seal of a datastore that has a key file. Settings are those that its servers share.
+	WrappedKey sqlstore.DataKey `json:"wrappedKey,omitzero"`
+	Settings   json.RawMessage  `json:"settings,omitempty"`
 }
 
 func (h *Header) position() sqlstore.Position {

@@ -6,22 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
+	"iter"
 	"os"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/datastore"
+	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Restore puts a backup into a data directory.
+// Restore puts a backup into a data directory, or into a datastore if that has a URL.
 type Restore struct {
-	DataDir, File string
-	// Force allows a directory that has data.
+	DataDir, Datastore, File string
+	// Force allows a place that has data.
 	Force bool
-	// KeyFile, if set, verifies the Secrets of a backup that lacks their key. WithoutSecrets leaves them out, and so needs no key.
-	KeyFile        string
+	// KeyFile, if set, opens the Secrets of a backup that lacks their key, and wraps the keys in a datastore.
+	KeyFile string
+	// WithoutSecrets leaves them out, and so needs no key.
 	WithoutSecrets bool
 	Now            time.Time
 	Progress       Progress
@@ -34,9 +37,12 @@ type Restored struct {
 	Revision int64
 	// Aside is the directory that has the files which were replaced, if there were any.
 	Aside string
+	// NeedsKey is set if a server starts only with a key file. That is KeyFile, if it is known.
+	NeedsKey bool
+	KeyFile  string
 }
 
-// Run touches the directory only once the whole file has been verified.
+// Run changes anything only once the whole file has been verified.
 func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 	if info, err := os.Stat(r.File); err == nil && !info.Mode().IsRegular() {
 		return done, fmt.Errorf("%s is not a regular file, which a restore needs because it reads it twice", r.File)
@@ -46,37 +52,73 @@ func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 		return done, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	if r.WithoutSecrets {
-		r.KeyFile = ""
-	}
-	if done.From, err = verify(ctx, file, r.KeyFile, r.Progress); err != nil {
+	ring, err := r.verify(ctx, file, &done)
+	if err != nil {
 		return done, fmt.Errorf("%s: %w; nothing was changed", r.File, err)
 	}
+	if r.Datastore != "" {
+		done.NeedsKey, done.KeyFile = ring.Outside != "", ring.Outside
+		return done, r.intoDatastore(ctx, file, ring, &done)
+	}
+	done.NeedsKey, done.KeyFile = done.From.LacksKey() && !r.WithoutSecrets, cmp.Or(ring.Outside, done.From.OutsideKey())
+	return done, r.intoDirectory(ctx, file, ring, &done)
+}
+
+// verify also returns the keys that the restore needs from outside the backup.
+func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored) (ring keyfile.Ring, err error) {
+	d, err := newDecoder(file)
+	if err != nil {
+		return ring, err
+	}
+	h := &d.header
+	lacksKey, toDatastore := h.LacksKey() && !r.WithoutSecrets, r.Datastore != ""
+	if lacksKey || toDatastore {
+		if ring, err = keyfile.Read(r.KeyFile); err != nil {
+			return ring, err
+		}
+	}
+	// Only from one directory to another do the Secrets stay under the same key.
+	if lacksKey && (toDatastore || h.isWrapped()) {
+		if ring = ring.OrLastAt(h.OutsideKey(), cmp.Or(h.WrappedKey.WrappedBy, h.Seal.KeyID)); ring.Outside == "" {
+			return ring, fmt.Errorf("it does not hold %s, which this restore needs: name a copy with --encryption-key-file, or add --without-secrets",
+				DescribeKey(h.OutsideKey()))
+		}
+	}
+	opening := ring
+	if r.WithoutSecrets {
+		opening = keyfile.Ring{}
+	}
+	if _, err = file.Seek(0, io.SeekStart); err == nil {
+		done.From, err = verify(ctx, file, opening, r.Progress)
+	}
+	return ring, err
+}
+
+func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, done *Restored) (err error) {
 	dir, err := datadir.Lock(r.DataDir)
 	if err != nil {
-		return done, err
+		return err
 	}
 	defer func() { err = errors.Join(err, dir.Unlock()) }()
 	if (dir.HasData() || dir.IsHalfReplaced()) && !r.Force {
-		return done, fmt.Errorf("data directory %s has data: add --force to replace that, and keep it aside", r.DataDir)
+		return fmt.Errorf("data directory %s has data: add --force to replace that, and keep it aside", r.DataDir)
 	}
 	if err := dir.Recover(); err != nil {
-		return done, err
+		return err
 	}
-	given := max(done.From.Revision, done.From.Reserved, highestRevisionIn(ctx, dir))
-	if done.Revision, err = revisionAfter(given, time.UnixMicro(done.From.TakenAt), r.Now); err != nil {
-		return done, err
+	if done.Revision, err = r.revisionAfter(&done.From, highestRevisionIn(ctx, dir)); err != nil {
+		return err
 	}
-	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, fresh, done.Revision) })
-	return done, err
+	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, ring, fresh, done.Revision) })
+	return err
 }
 
-func verify(ctx context.Context, from io.Reader, keyFile string, progress Progress) (Header, error) {
+func verify(ctx context.Context, from io.Reader, ring keyfile.Ring, progress Progress) (Header, error) {
 	d, err := newDecoder(from)
 	if err != nil {
 		return Header{}, err
 	}
-	cipher, err := d.header.cipher(keyFile)
+	cipher, err := d.header.cipher(ring)
 	if err != nil {
 		return Header{}, err
 	}
@@ -94,23 +136,40 @@ func verify(ctx context.Context, from io.Reader, keyFile string, progress Progre
 	return d.header, nil
 }
 
-func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, into *datadir.Dir, revision int64) error {
+// reread returns what is to be restored of a backup that has been verified.
+func (r Restore) reread(file io.ReadSeeker) (*Header, iter.Seq2[*sqlstore.Stored, error], error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
+		return nil, nil, err
 	}
 	d, err := newDecoder(file)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	records := d.records("Restoring", r.Progress)
 	if r.WithoutSecrets {
-		records, d.header.Seal = withoutSecrets(records), sqlstore.Seal{}
+		records, d.header.Seal, d.header.WrappedKey = withoutSecrets(records), sqlstore.Seal{}, sqlstore.DataKey{}
 		delete(d.header.Keys, datadir.EncryptionKey)
 	}
-	for name, content := range d.header.Keys {
+	return &d.header, records, nil
+}
+
+func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, revision int64) error {
+	h, records, err := r.reread(file)
+	if err != nil {
+		return err
+	}
+	at := sqlstore.Position{Revision: revision, Uptime: h.position().Uptime, Seal: h.Seal}
+	if h.isWrapped() { // a directory has no data key: its Secrets are under the key file's own
+		from, err := ring.Unwrap(h.WrappedKey)
+		if err != nil {
+			return err
+		}
+		at.Seal = ring.Ciphers[0].Seal(datastore.Encrypted(), ring.Outside)
+		records = moved(records, at.Seal, ring.Ciphers[0], from)
+	}
+	for name, content := range h.Keys {
 		err = cmp.Or(err, into.Write(name, content))
 	}
-	at := sqlstore.Position{Revision: revision, Uptime: d.header.position().Uptime, Seal: d.header.Seal}
 	if err == nil {
 		err = credentials.Check(into)
 	}
@@ -123,44 +182,6 @@ func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, into *datadir.D
 	return MarkServed(into)
 }
 
-// highestRevisionIn is zero for a database that is missing or damaged, which is what most restores find.
-func highestRevisionIn(ctx context.Context, dir *datadir.Dir) int64 {
-	db, err := sqlstore.OpenReadOnly(ctx, dir.Path(datadir.Database))
-	if err != nil {
-		return 0
-	}
-	defer func() { _ = db.Close() }() // it was only read
-	at, err := db.Position(ctx)
-	if highest := max(at.Revision, at.Reserved); err == nil && highest < maxRevision {
-		return highest
-	}
-	return 0
+func (r Restore) revisionAfter(backup *Header, replaced int64) (int64, error) {
+	return revisionAfter(max(backup.Revision, backup.Reserved, replaced), time.UnixMicro(backup.TakenAt), r.Now)
 }
-
-// revisionAfter picks a revision beyond those known to have been given out, and beyond those of an earlier
-// restore that has left no trace. Only the clock can order those: no server makes a million revisions a second.
-// Without one, it picks a place where they are all but sure not to be. A client from further on is told to list again too.
-func revisionAfter(given int64, takenAt, now time.Time) (int64, error) {
-	const gap, leastOffset, offsets = 1 << 36, 1 << 40, 1 << 44
-	floor := given + gap
-	var revision int64
-	switch {
-	case isBelievable(now) && isBelievable(takenAt) && now.After(takenAt):
-		// An earlier restore may have taken the revisions past the clock. The backup's age still grows from one restore to the next.
-		revision = max(now.UnixMicro(), floor+now.Sub(takenAt).Microseconds())
-	case isBelievable(now) && now.UnixMicro() > floor:
-		revision = now.UnixMicro()
-	default:
-		revision = floor + leastOffset + rand.Int64N(offsets)
-	}
-	if revision > maxRevision-gap {
-		revision = floor
-	}
-	if revision > maxRevision-gap {
-		return 0, fmt.Errorf("no revisions are left after %d", given)
-	}
-	return revision, nil
-}
-
-// isBelievable rules out a clock that starts from the same early date at each boot, and one that would use up the revisions.
-func isBelievable(clock time.Time) bool { return clock.Year() >= 2025 && clock.Year() < 2150 }

@@ -22,7 +22,7 @@ const (
 
 // Service does for a running server what the commands cannot do beside it.
 type Service struct {
-	dir    *datadir.Dir
+	source
 	store  *sqlstore.Store
 	logger *slog.Logger
 	// turn lets one job read the whole database at a time.
@@ -31,13 +31,25 @@ type Service struct {
 
 // NewService returns the service of a directory and its open store.
 func NewService(dir *datadir.Dir, store *sqlstore.Store, logger *slog.Logger) *Service {
-	return &Service{dir: dir, store: store, logger: logger, turn: make(chan struct{}, 1)}
+	return newService(source{dir, store, ownKeys{dir: dir}}, store, logger)
+}
+
+// NewSharedService returns the service of a store on a datastore, whose data key is given.
+func NewSharedService(data *sqlstore.Cipher, store *sqlstore.Store, logger *slog.Logger) *Service {
+	return newService(source{db: store, keys: sharedKeys{read: store.Common, data: data}}, store, logger)
+}
+
+func newService(from source, store *sqlstore.Store, logger *slog.Logger) *Service {
+	return &Service{source: from, store: store, logger: logger, turn: make(chan struct{}, 1)}
 }
 
 func (s *Service) inTurn(ctx context.Context, job func() error) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
+		if s.dir == nil {
+			return ExplainDamage(job(), "")
+		}
 		return ExplainDamage(job(), s.dir.Path(""))
 	case <-ctx.Done():
 		return ctx.Err()

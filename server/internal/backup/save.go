@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -18,21 +17,18 @@ import (
 const draftMark = ".partial-"
 
 // Save writes a backup of a data directory to file, and changes nothing in the directory.
-func Save(ctx context.Context, dataDir string, key KeyChoice, file string, now time.Time, progress Progress) (header Header, err error) {
+func Save(ctx context.Context, dataDir string, key KeyChoice, file string, now time.Time, progress Progress) (saved Saved, err error) {
 	err = withDirectory(dataDir, func(dir *datadir.Dir) error {
 		path, err := resolveTarget(dir, file)
 		if err != nil {
 			return err
 		}
 		return withDatabase(ctx, dir, func(db database) error {
-			keys, err := readKeys(dir, key)
-			if err == nil {
-				header, err = writeFile(ctx, source{dir, db, key}, path, Header{TakenAt: now.UnixMicro(), Keys: keys}, progress)
-			}
+			saved.Header, err = source{dir, db, ownKeys{dir, key}}.save(ctx, path, now, progress)
 			return err
 		})
 	})
-	return header, err
+	return saved, err
 }
 
 // resolveTarget follows links, and refuses a file that a backup must not replace.
@@ -49,7 +45,7 @@ func resolveTarget(dir *datadir.Dir, file string) (string, error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%s cannot be written: %w", file, err)
-	case dir.Uses(path):
+	case dir != nil && dir.Uses(path):
 		return "", fmt.Errorf("%s is one of the data directory's own files: choose another name", file)
 	case holdsSomethingElse(path):
 		return "", fmt.Errorf("%s is there already, and is not a backup: remove it, or choose another name", file)
@@ -63,39 +59,30 @@ func holdsSomethingElse(path string) bool {
 	return err == nil && info.Size() > 0 && !isBackup
 }
 
-// readKeys refuses damaged keys, which would make a backup that cannot be restored.
-func readKeys(dir *datadir.Dir, key KeyChoice) (keys map[string][]byte, err error) {
-	if err := credentials.Check(dir); err != nil {
-		return nil, err
-	}
-	keys = map[string][]byte{}
-	for _, name := range datadir.KeyFiles() {
-		if keys[name], err = dir.Read(name); err != nil {
-			return nil, err
-		}
-	}
-	if key.LeaveOut {
-		return keys, nil
-	}
-	return keys, addEncryptionKey(dir, keys)
-}
-
 // source is what a backup is taken of.
 type source struct {
-	dir *datadir.Dir
-	db  database
-	key KeyChoice
+	dir  *datadir.Dir // nil for a datastore
+	db   database
+	keys keeper
 }
 
-// writeFile leaves at path either what was there or a whole backup.
-func writeFile(ctx context.Context, from source, path string, header Header, progress Progress) (Header, error) {
+// save leaves at path either what was there or a whole backup.
+func (from source) save(ctx context.Context, path string, now time.Time, progress Progress) (Header, error) {
+	header, err := from.keys.header(ctx)
+	if err != nil {
+		return Header{}, err
+	}
+	header.TakenAt = now.UnixMicro()
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+draftMark)
 	if err != nil {
 		return Header{}, err
 	}
-	if err = from.dir.HandOver(draft.Name()); err == nil {
+	if from.dir != nil {
+		err = from.dir.HandOver(draft.Name())
+	}
+	if err == nil {
 		header, err = encode(draft, header, func(sink sqlstore.Sink) error {
-			return from.db.Export(ctx, &provingSink{Sink: sink, source: from})
+			return from.db.Export(ctx, &provingSink{Sink: sink, keys: from.keys})
 		}, progress)
 	}
 	if err == nil {

@@ -3,11 +3,14 @@ package backup
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/keyfile"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // Schedule says where backups go, after how much of the store's uptime, and how many stay.
@@ -35,6 +38,9 @@ func (s *Service) Run(ctx context.Context, schedule Schedule) error {
 	r := &scheduler{Service: s, Schedule: schedule, pause: min(schedule.Interval/4, 10*time.Minute)}
 	for failing := false; ; {
 		wait, err := r.look(ctx)
+		if errors.Is(err, sqlstore.ErrUnavailable) {
+			err = nil // the store has told of that
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.logger.Error("the scheduled backup failed; it will be tried again", "dir", schedule.Dir, "error", err)
 		}
@@ -52,11 +58,11 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	if wait := r.FirstAt - r.store.Uptime(); wait > 0 {
 		return wait, nil
 	}
-	keys, err := readKeys(r.dir, KeyChoice{})
+	next, err := r.keys.header(ctx)
 	if err != nil {
 		return r.pause, err
 	}
-	files, err := openShelf(r.Dir, keys[datadir.CACertificate])
+	files, err := openShelf(r.Dir, next.Keys[datadir.CACertificate])
 	if err != nil {
 		return r.pause, err
 	}
@@ -67,7 +73,8 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	isIdle := at.Revision == r.seenRevision
 	r.seenRevision = at.Revision
 	if last, found := headerOf(files.newest()); found {
-		isCurrent := last.Revision == at.Revision && last.Seal == at.Seal && maps.EqualFunc(last.Keys, keys, bytes.Equal)
+		isCurrent := last.Revision == at.Revision && last.Seal == at.Seal && maps.EqualFunc(last.Keys, next.Keys, bytes.Equal) &&
+			last.WrappedKey.WrappedBy == next.WrappedKey.WrappedBy
 		// A crash sets the uptime back a little, and a restore by any amount.
 		age := (at.Uptime - last.position().Uptime).Abs()
 		switch {
@@ -81,15 +88,15 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 			return min(r.pause, r.Interval-age), nil
 		}
 	}
-	return r.pause, r.inTurn(ctx, func() error { return r.take(ctx, files, keys) })
+	return r.pause, r.inTurn(ctx, func() error { return r.take(ctx, files) })
 }
 
-func (r *scheduler) take(ctx context.Context, files *shelf, keys map[string][]byte) error {
+func (r *scheduler) take(ctx context.Context, files *shelf) error {
 	if err := files.removeDrafts(); err != nil {
 		return err
 	}
 	now := r.Now()
-	taken, err := writeFile(ctx, source{dir: r.dir, db: r.store}, files.add(now), Header{TakenAt: now.UnixMicro(), Keys: keys}, silent)
+	taken, err := r.save(ctx, files.add(now), now, silent)
 	if err != nil {
 		return err
 	}
@@ -106,7 +113,7 @@ func (r *scheduler) isWhole(ctx context.Context, path string) bool {
 		return false
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	if _, err := verify(ctx, file, "", silent); err != nil {
+	if _, err := verify(ctx, file, keyfile.Ring{}, silent); err != nil {
 		return false
 	}
 	r.verified = path

@@ -19,6 +19,7 @@ import (
 
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -74,7 +75,7 @@ func wantBackups(t *testing.T, dir string, want ...int64) {
 	var got []int64
 	for _, path := range must(filepath.Glob(dir + "/*Z.backup")) {
 		file := must(os.Open(path))
-		got = append(got, must(verify(t.Context(), file, "", silent)).Records)
+		got = append(got, must(verify(t.Context(), file, keyfile.Ring{}, silent)).Records)
 		check(t, file.Close())
 	}
 	if !slices.Equal(got, want) {

@@ -74,7 +74,13 @@ func completeAuthority(dir *datadir.Dir) error {
 	return dir.Write(datadir.CACertificate, certificatePEM)
 }
 
-func read(dir *datadir.Dir) (*Identity, error) {
+// keyFiles are a data directory, or Files.
+type keyFiles interface {
+	Read(name string) ([]byte, error)
+	Path(name string) string
+}
+
+func read(dir keyFiles) (*Identity, error) {
 	id := new(Identity)
 	if err := errors.Join(id.readAuthority(dir), id.readToken(dir)); err != nil {
 		return nil, err
@@ -82,7 +88,7 @@ func read(dir *datadir.Dir) (*Identity, error) {
 	return id, nil
 }
 
-func (id *Identity) readAuthority(dir *datadir.Dir) (err error) {
+func (id *Identity) readAuthority(dir keyFiles) (err error) {
 	if id.certificatePEM, err = dir.Read(datadir.CACertificate); err == nil {
 		err = checkAuthority(id.certificatePEM)
 	}
@@ -95,7 +101,7 @@ func (id *Identity) readAuthority(dir *datadir.Dir) (err error) {
 	return errors.Join(needsRestore(dir, datadir.CACertificate, err), needsRestore(dir, datadir.CAKey, keyErr))
 }
 
-func (id *Identity) readToken(dir *datadir.Dir) error {
+func (id *Identity) readToken(dir keyFiles) error {
 	content, err := dir.Read(datadir.AdminToken)
 	// An editor may have added a line end, or a byte-order mark.
 	id.adminToken = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff")))
@@ -110,18 +116,18 @@ func (id *Identity) readToken(dir *datadir.Dir) error {
 }
 
 // isRemnant tells a damaged token from a new one, which would share neither end with the random one in the kubeconfig.
-func isRemnant(dir *datadir.Dir, token []byte) bool {
+func isRemnant(dir keyFiles, token []byte) bool {
 	kubeconfig, _ := dir.Read(datadir.Kubeconfig)
 	match := regexp.MustCompile(`(?m)token: "?([A-Z2-7]{52})"?\r?$`).FindSubmatch(kubeconfig)
 	return match != nil && !bytes.Equal(match[1], token) &&
 		(bytes.HasPrefix(match[1], token[:shortestToken]) || bytes.HasSuffix(match[1], token[len(token)-shortestToken:]))
 }
 
-func needsRestore(dir *datadir.Dir, name string, err error) error {
+func needsRestore(dir keyFiles, name string, err error) error {
 	return explain(dir, name, err, "put a copy of the file back, or go back to a backup with `coracle restore`")
 }
 
-func explain(dir *datadir.Dir, name string, err error, wayBack string) error {
+func explain(dir keyFiles, name string, err error, wayBack string) error {
 	unreadable, isUnreadable := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:

@@ -16,16 +16,11 @@ type Identity struct {
 
 // New makes an identity that is stored nowhere.
 func New() (*Identity, error) {
-	keyPEM, err := newKeyPEM()
+	files, err := NewFiles()
 	if err != nil {
 		return nil, err
 	}
-	id := &Identity{adminToken: newToken()}
-	if id.certificatePEM, err = selfSign(keyPEM); err != nil {
-		return nil, err
-	}
-	id.authority, err = tls.X509KeyPair(id.certificatePEM, keyPEM)
-	return id, err
+	return files.Identity()
 }
 
 func newToken() []byte { return []byte(rand.Text() + rand.Text()) }

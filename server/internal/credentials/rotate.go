@@ -38,12 +38,31 @@ func Rotate(ctx context.Context, dir *datadir.Dir, usualURL string) error {
 	if inUse == nil {
 		return id.SaveKubeconfig(dir, AddressIn(dir, usualURL))
 	}
-	const patience = 30 * time.Second
-	for deadline := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if readKubeconfig(dir).hasToken(id.adminToken) {
-			return nil
-		}
+	if awaitKubeconfig(ctx, dir, id) {
+		return nil
 	}
 	return fmt.Errorf("%s has a new token, but the running server has not written it to %s; restart it, to be sure that the old one is refused",
 		dir.Path(datadir.AdminToken), datadir.Kubeconfig)
+}
+
+// DeliverKubeconfig brings the directory of a server on a datastore up to date with a new token, or waits for the server to do so.
+func (id *Identity) DeliverKubeconfig(ctx context.Context, dir *datadir.Dir, usualURL string) error {
+	err := dir.Share()
+	if err == nil {
+		err = id.SaveKubeconfig(dir, AddressIn(dir, usualURL))
+	}
+	if err == nil || errors.Is(err, datadir.ErrInUse) && awaitKubeconfig(ctx, dir, id) {
+		return nil
+	}
+	return fmt.Errorf("the old token is refused, but %s lacks the new one, which `coracle admin kubeconfig` prints: %w", dir.Path(datadir.Kubeconfig), err)
+}
+
+func awaitKubeconfig(ctx context.Context, dir *datadir.Dir, id *Identity) (isWritten bool) {
+	const patience = 30 * time.Second
+	for deadline := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if readKubeconfig(dir).hasToken(id.adminToken) {
+			return true
+		}
+	}
+	return false
 }

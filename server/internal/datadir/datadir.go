@@ -21,6 +21,8 @@ const (
 	EncryptionKey = "encryption.key"
 	// Served is an empty file that says that there has been a database.
 	Served = "served"
+	// OnDatastore is an empty file that says that the kubeconfig is that of a server on a datastore.
+	OnDatastore = "on-datastore"
 )
 
 // KeyFiles names the files that make a server the same server to its clients. A backup holds them.

@@ -3,7 +3,6 @@ package keyfile
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,14 +14,6 @@ import (
 )
 
 var errWrongKey = errors.New("is not the one that the Secrets are encrypted under")
-
-// Ring is what a server starts with.
-type Ring struct {
-	// Ciphers has the one to encrypt with first.
-	Ciphers []*sqlstore.Cipher
-	// Outside is their file, unless that is the data directory's own.
-	Outside string
-}
 
 // Load returns the keys for a database with a given seal, from the named file or else from the data directory's.
 // It makes the file only for a database that has never had a key.
@@ -67,7 +58,7 @@ func create(path string) error {
 	}
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // it never fails
-	return errors.Join(folder.Write(filepath.Base(path), append(base64.StdEncoding.AppendEncode(nil, key), '\n')), folder.Unlock())
+	return errors.Join(folder.Write(filepath.Base(path), Format(key)), folder.Unlock())
 }
 
 // Open returns the key in a file that opens a seal.
@@ -76,10 +67,7 @@ func Open(path string, seal sqlstore.Seal) (*sqlstore.Cipher, error) {
 	if err != nil {
 		return nil, withWayBack(err, path, seal)
 	}
-	if cipher := seal.Among(ciphers); cipher != nil {
-		return cipher, nil
-	}
-	return nil, wrongKey(path, seal)
+	return Ring{Ciphers: ciphers, Outside: path}.Open(seal)
 }
 
 // Find returns the key of a seal for a command, which need not be told where it is.

@@ -1,0 +1,115 @@
+// Package datastore gives meaning to what the servers on one PostgreSQL database hold in common beside objects.
+//
+// One data key encrypts the Secrets and the credentials, and only a restore replaces it. A key file wraps that key and
+// nothing else. So a change of key file is one small write, and means nothing to a server that is already running.
+package datastore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/keyfile"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// credentialsPurpose is stored, as part of what is encrypted.
+const credentialsPurpose = "credentials"
+
+// Keys are a cluster's keys, decrypted.
+type Keys struct {
+	Data  *sqlstore.Cipher
+	Files credentials.Files
+}
+
+// Encrypted names the resources that a server encrypts.
+func Encrypted() []string { return []string{"secrets"} }
+
+// OpenKeys decrypts the stored keys with those of a key file, if they need one.
+func OpenKeys(common sqlstore.Common, ring keyfile.Ring) (Keys, error) {
+	data, err := ring.Unwrap(common.DataKey)
+	if err != nil {
+		return Keys{}, err
+	}
+	return KeysUnder(data, common)
+}
+
+// KeysUnder is OpenKeys for whoever has the data key.
+func KeysUnder(data *sqlstore.Cipher, common sqlstore.Common) (Keys, error) {
+	keys := Keys{Data: data}
+	content, err := data.Unwrap(credentialsPurpose, common.Credentials)
+	if err == nil {
+		err = json.Unmarshal(content, &keys.Files)
+	}
+	return keys, err
+}
+
+// NewKeys puts credentials under a new data key, and both into common.
+func NewKeys(files credentials.Files, ring keyfile.Ring, common *sqlstore.Common) (Keys, error) {
+	data, err := sqlstore.RandomCipher()
+	if err != nil {
+		return Keys{}, err
+	}
+	keys := Keys{Data: data, Files: files}
+	common.DataKey = ring.Wrap(data)
+	return keys, keys.storeFiles(common)
+}
+
+func (k Keys) storeFiles(common *sqlstore.Common) error {
+	content, err := json.Marshal(k.Files)
+	common.Credentials = k.Data.Wrap(credentialsPurpose, content)
+	return err
+}
+
+// Cluster is a datastore that has been served from, as a command sees it.
+type Cluster struct {
+	*sqlstore.Connection
+	Ring keyfile.Ring
+}
+
+// Use connects for the length of work. Unless a key file is named, it is looked for where a server last had it.
+func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) error {
+	ring, err := keyfile.Read(keyFile)
+	if err != nil {
+		return err
+	}
+	db, err := sqlstore.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }() // whatever was written has been committed
+	common, err := db.Common(ctx)
+	if err == nil {
+		err = work(Cluster{db, ring.OrLastAt(common.DataKey.Origin, common.DataKey.WrappedBy)})
+	}
+	if err != nil {
+		return fmt.Errorf("datastore %s: %w", db, err)
+	}
+	return nil
+}
+
+// Keys reads the keys.
+func (c Cluster) Keys(ctx context.Context) (Keys, error) {
+	common, err := c.Common(ctx)
+	if err != nil {
+		return Keys{}, err
+	}
+	return OpenKeys(common, c.Ring)
+}
+
+// RotateToken replaces the administrator's token. No server takes the old one in a request that starts after it returns.
+func (c Cluster) RotateToken(ctx context.Context) (id *credentials.Identity, err error) {
+	err = c.Amend(ctx, func(common *sqlstore.Common, _ int) error {
+		keys, err := OpenKeys(*common, c.Ring)
+		if err != nil {
+			return err
+		}
+		keys.Files.RotateToken()
+		if id, err = keys.Files.Identity(); err != nil {
+			return err
+		}
+		return keys.storeFiles(common)
+	})
+	return id, err
+}

@@ -1,0 +1,77 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"math/rand/v2"
+	"sync"
+)
+
+// Common is what the servers on one PostgreSQL database hold in common beside objects. The store gives it no meaning.
+type Common struct {
+	DataKey               DataKey
+	Credentials, Settings []byte
+}
+
+// IsEmpty reports whether no cluster has been founded.
+func (c *Common) IsEmpty() bool { return len(c.DataKey.Key) == 0 && len(c.Credentials) == 0 }
+
+func (db session) common() (c Common, stamp int64, err error) {
+	const query = `SELECT common_stamp, data_key, wrapped_by, origin, credentials, settings FROM state, common`
+	err = db.row(query).Scan(&stamp, &c.DataKey.Key, &c.DataKey.WrappedBy, &c.DataKey.Origin, &c.Credentials, &c.Settings)
+	return c, stamp, err
+}
+
+// setCommon stamps at random, since a counter could repeat itself in a database that has lost commits.
+func (db session) setCommon(c Common) error {
+	const update = `UPDATE common SET data_key = ?, wrapped_by = ?, origin = ?, credentials = ?, settings = ?`
+	return cmp.Or(
+		db.send(update, string(c.DataKey.Key), c.DataKey.WrappedBy, c.DataKey.Origin, string(c.Credentials), string(c.Settings)),
+		db.send(`UPDATE state SET common_stamp = ?`, 1+rand.Int64N(math.MaxInt64)),
+	)
+}
+
+func (p *pool) common(ctx context.Context) (c Common, err error) {
+	err = p.use(ctx, func(db session) (err error) {
+		c, _, err = db.common()
+		return err
+	})
+	return c, err
+}
+
+// Common reads that of a shared store.
+func (s *Store) Common(ctx context.Context) (Common, error) { return s.readers.common(ctx) }
+
+// FollowCommon shows take the Common of a shared store now, and again after each change, before a Sync returns or a write is made.
+// For as long as take fails, so do those.
+func (s *Store) FollowCommon(ctx context.Context, take func(Common) error) error {
+	f := &s.sharing.common
+	f.mu.Lock()
+	f.take, f.stamp = take, -1
+	f.mu.Unlock()
+	return s.Sync(ctx)
+}
+
+type commonFollower struct {
+	mu    sync.Mutex
+	take  func(Common) error
+	stamp int64 // of what was last taken
+}
+
+// catchUp reads under the mutex, so that an older state is never taken after a newer.
+func (f *commonFollower) catchUp(db session, seen int64) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.take == nil || seen == f.stamp {
+		return nil
+	}
+	common, stamp, err := db.common()
+	if err == nil {
+		err = f.take(common)
+	}
+	if err == nil {
+		f.stamp = stamp
+	}
+	return err
+}
