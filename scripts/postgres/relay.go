@@ -16,6 +16,7 @@ type Relay struct {
 	URL string
 
 	trap    atomic.Pointer[trap]
+	ignored atomic.Pointer[[]byte]
 	silence sync.RWMutex
 }
 
@@ -55,6 +56,9 @@ func (r *Relay) LoseAnswer(marker string) {
 	r.trap.Store(&trap{marker: []byte(marker), delivers: true})
 }
 
+// Ignore holds up for good every connection that sends some text.
+func (r *Relay) Ignore(marker string) { r.ignored.Store(new([]byte(marker))) }
+
 // Silence holds all that is sent, and closes nothing, until resume is called.
 func (r *Relay) Silence() (resume func()) {
 	r.silence.Lock()
@@ -70,6 +74,10 @@ func (r *Relay) carry(client net.Conn, database string) {
 	var isDeaf atomic.Bool
 	go r.copy(client, server, func([]byte) bool { return !isDeaf.Load() })
 	r.copy(server, client, func(sent []byte) bool {
+		if marker := r.ignored.Load(); marker != nil && bytes.Contains(sent, *marker) {
+			_, _ = io.Copy(io.Discard, client)
+			return false
+		}
 		if set := r.trap.Load(); set != nil && bytes.Contains(sent, set.marker) && r.trap.CompareAndSwap(set, nil) {
 			isDeaf.Store(true)
 			return set.delivers

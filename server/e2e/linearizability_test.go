@@ -35,6 +35,9 @@ type registerInput struct {
 	ifRevision int64
 }
 
+// inDoubt stands for the code of a reply that never came.
+const inDoubt = -1
+
 type registerOutput struct {
 	code    int
 	objects [registers]register
@@ -46,6 +49,11 @@ func stepRegisters(state registerState, in registerInput, out registerOutput) (b
 	switch {
 	case in.verb == "list":
 		return out.objects == state.objects, state
+	case out.code == inDoubt: // a delete, which may also be put after all else
+		if in.ifRevision == 0 || in.ifRevision == current.revision {
+			state.objects[in.key] = register{}
+		}
+		return true, state
 	case in.verb == "create" && current.revision != 0:
 		return out.code == http.StatusConflict, state
 	case in.verb != "create" && current.revision == 0:
@@ -63,7 +71,7 @@ func stepRegisters(state registerState, in registerInput, out registerOutput) (b
 	return isValid, state
 }
 
-func (c *cluster) operate(in registerInput) (out registerOutput) {
+func (c *cluster) operate(in registerInput) (out registerOutput, err error) {
 	name, version := fmt.Sprint(in.key), ""
 	if in.ifRevision != 0 {
 		version = fmt.Sprintf(`"resourceVersion":"%d"`, in.ifRevision)
@@ -71,30 +79,45 @@ func (c *cluster) operate(in registerInput) (out registerOutput) {
 	var got reply
 	switch path := configMaps + "/" + name; in.verb {
 	case "list":
-		got = must(c.try(http.MethodGet, configMaps, ""))
+		got, err = c.try(http.MethodGet, configMaps, "")
 	case "get":
-		got = must(c.try(http.MethodGet, path, ""))
+		got, err = c.try(http.MethodGet, path, "")
 	case "create":
-		got = must(c.try(http.MethodPost, configMaps, withData(name, in.value)))
+		got, err = c.try(http.MethodPost, configMaps, withData(name, in.value))
 	case "update":
-		got = must(c.try(http.MethodPut, path, withData(name, in.value)))
+		got, err = c.try(http.MethodPut, path, withData(name, in.value))
 	case "patch":
-		got = must(c.try(http.MethodPatch, path, fmt.Sprintf(`{"metadata":{%s},"data":{"v":%q}}`, version, in.value), mergePatch))
+		got, err = c.try(http.MethodPatch, path, fmt.Sprintf(`{"metadata":{%s},"data":{"v":%q}}`, version, in.value), mergePatch)
 	case "delete":
-		got = must(c.try(http.MethodDelete, path, fmt.Sprintf(`{"preconditions":{%s}}`, version)))
+		got, err = c.try(http.MethodDelete, path, fmt.Sprintf(`{"preconditions":{%s}}`, version))
 	}
+	if err == nil {
+		out.take(got)
+	}
+	return out, err
+}
+
+func (out *registerOutput) take(got reply) {
 	out.code = got.code
 	for _, o := range append(got.object().Items, got.object()) {
 		if o.Data != nil {
 			out.objects[o.Metadata.Name[0]-'0'] = register{o.Data["v"], o.revision()}
 		}
 	}
-	return out
+}
+
+// randomInput makes some writes depend on what their client saw last.
+func randomInput(random *rand.Rand, value string, known [registers]register) registerInput {
+	verbs := []string{"list", "get", "create", "create", "update", "patch", "patch", "patch", "delete"}
+	in := registerInput{verb: verbs[random.IntN(len(verbs))], key: random.IntN(registers), value: value}
+	if (in.verb == "patch" || in.verb == "delete") && random.IntN(2) == 0 {
+		in.ifRevision = known[in.key].revision
+	}
+	return in
 }
 
 func recordHistory(c *cluster, seed uint64) []porcupine.Operation {
 	const clients, operationsEach = 6, 120
-	verbs := []string{"list", "get", "create", "create", "update", "patch", "patch", "patch", "delete"}
 	var clock atomic.Int64
 	histories := make([][]porcupine.Operation, clients)
 	var running sync.WaitGroup
@@ -103,12 +126,9 @@ func recordHistory(c *cluster, seed uint64) []porcupine.Operation {
 			random := rand.New(rand.NewPCG(seed, uint64(client)))
 			var known [registers]register
 			for i := range operationsEach {
-				in := registerInput{verb: verbs[random.IntN(len(verbs))], key: random.IntN(registers), value: fmt.Sprint(client, "-", i)}
-				if (in.verb == "patch" || in.verb == "delete") && random.IntN(2) == 0 {
-					in.ifRevision = known[in.key].revision
-				}
+				in := randomInput(random, fmt.Sprint(client, "-", i), known)
 				call := clock.Add(1)
-				out := c.operate(in)
+				out := must(c.operate(in))
 				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: in, Call: call, Output: out, Return: clock.Add(1)})
 				known[in.key] = out.objects[in.key]
 			}
@@ -118,25 +138,29 @@ func recordHistory(c *cluster, seed uint64) []porcupine.Operation {
 	return slices.Concat(histories...)
 }
 
-func TestConcurrentReadsAndWritesAreLinearizable(t *testing.T) {
+func wantLinearizable(t *testing.T, history []porcupine.Operation) {
+	t.Helper()
 	model := porcupine.Model{
 		Init: func() any { return registerState{} },
 		Step: func(state, in, out any) (bool, any) {
 			return stepRegisters(state.(registerState), in.(registerInput), out.(registerOutput))
 		},
 	}
+	equal(t, "the history", porcupine.CheckOperationsTimeout(model, history, patience), porcupine.Ok)
+
+	// The model must be able to fail: repeat the first successful get after everything else.
+	stale := history[slices.IndexFunc(history, func(op porcupine.Operation) bool {
+		return op.Input.(registerInput).verb == "get" && op.Output.(registerOutput).code == http.StatusOK
+	})]
+	stale.Call, stale.Return = 1<<40, 1<<41
+	equal(t, "the history with a stale read", porcupine.CheckOperationsTimeout(model, append(history, stale), patience), porcupine.Illegal)
+}
+
+func TestConcurrentReadsAndWritesAreLinearizable(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			history := recordHistory(start(t, server.Config{DataDir: t.TempDir(), HistoryAge: 20 * time.Millisecond}), seed)
-			equal(t, "the history", porcupine.CheckOperationsTimeout(model, history, patience), porcupine.Ok)
-
-			// The model must be able to fail: repeat the first successful get after everything else.
-			stale := history[slices.IndexFunc(history, func(op porcupine.Operation) bool {
-				return op.Input.(registerInput).verb == "get" && op.Output.(registerOutput).code == http.StatusOK
-			})]
-			stale.Call, stale.Return = 1<<40, 1<<41
-			equal(t, "the history with a stale read", porcupine.CheckOperationsTimeout(model, append(history, stale), patience), porcupine.Illegal)
+			wantLinearizable(t, recordHistory(start(t, server.Config{DataDir: t.TempDir(), HistoryAge: 20 * time.Millisecond}), seed))
 		})
 	}
 }

@@ -28,15 +28,22 @@ type stream struct {
 
 type transport struct {
 	name string
-	open func(c *cluster, path string, headers ...string) *stream
+	try  func(c *cluster, path string, headers ...string) (*stream, error)
+}
+
+func (via transport) open(c *cluster, path string, headers ...string) *stream {
+	c.t.Helper()
+	w, err := via.try(c, path, headers...)
+	check(c.t, err)
+	return w
 }
 
 func transports() []transport {
 	return []transport{
-		{"websocket", (*cluster).watchSocket},
-		{"HTTP1", (*cluster).watchHTTP},
-		{"HTTP2", func(c *cluster, path string, headers ...string) *stream {
-			return c.overHTTP2().watchHTTP(path, headers...)
+		{"websocket", (*cluster).trySocket},
+		{"HTTP1", (*cluster).tryHTTP},
+		{"HTTP2", func(c *cluster, path string, headers ...string) (*stream, error) {
+			return c.overHTTP2().tryHTTP(path, headers...)
 		}},
 	}
 }
@@ -76,7 +83,14 @@ func (c *cluster) socket(path string, headers ...string) *websocket.Conn {
 
 func (c *cluster) watchSocket(path string, headers ...string) *stream {
 	c.t.Helper()
-	conn := c.socket(path, headers...)
+	return transport{try: (*cluster).trySocket}.open(c, path, headers...)
+}
+
+func (c *cluster) trySocket(path string, headers ...string) (*stream, error) {
+	conn, _, err := c.dial(path, headers...)
+	if err != nil {
+		return nil, err
+	}
 	return &stream{t: c.t, close: func() { conn.Close() }, next: func() (e event, err error) {
 		kind, frame, err := conn.ReadMessage()
 		switch {
@@ -88,17 +102,25 @@ func (c *cluster) watchSocket(path string, headers ...string) *stream {
 			return e, fmt.Errorf("not one line of text: %.200q", frame)
 		}
 		return e, json.Unmarshal(frame, &e)
-	}}
+	}}, nil
 }
 
 func (c *cluster) watchHTTP(path string, headers ...string) *stream {
 	c.t.Helper()
+	return transport{try: (*cluster).tryHTTP}.open(c, path, headers...)
+}
+
+func (c *cluster) tryHTTP(path string, headers ...string) (*stream, error) {
 	response, err := c.open(http.MethodGet, path, nil, headers...)
-	check(c.t, err)
+	if err != nil {
+		return nil, err
+	}
 	c.t.Cleanup(func() { response.Body.Close() })
-	equal(c.t, "status of a watch", response.StatusCode, http.StatusOK)
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the watch of %s got %s", path, response.Status)
+	}
 	decoder := json.NewDecoder(response.Body)
-	return &stream{t: c.t, close: func() { response.Body.Close() }, next: func() (e event, err error) { return e, decoder.Decode(&e) }}
+	return &stream{t: c.t, close: func() { response.Body.Close() }, next: func() (e event, err error) { return e, decoder.Decode(&e) }}, nil
 }
 
 func (s *stream) expect(kind, name string) object {

@@ -1,0 +1,134 @@
+//go:build interop
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/coracle/coracle/scripts/postgres"
+	"github.com/coracle/coracle/server"
+)
+
+// startThree returns the leader first.
+func startThree(t *testing.T, config server.Config) []*cluster {
+	config.Datastore = postgres.Needed(t)
+	return []*cluster{start(t, config), start(t, config), start(t, config)}
+}
+
+func TestInteropWhatOneServerHasAcknowledgedHoldsOnTheNextAtOnce(t *testing.T) {
+	t.Parallel()
+	database := postgres.Needed(t)
+	relayed := postgres.NewRelay(t, database)
+	relayed.Ignore("LISTEN") // so nothing but the request itself makes the second catch up in time
+	a, b := start(t, server.Config{Datastore: database}), start(t, server.Config{Datastore: relayed.URL})
+	for i := range 5 {
+		name := fmt.Sprint("user", i)
+		user := b.withToken(a.user(name).config.BearerToken)
+		user.isRefused(http.StatusForbidden, nodes)
+		a.grant(name, name, rule("list", "", "nodes"))
+		user.get(nodes)
+		a.remove(clusterBindings + "/" + name)
+		user.isRefused(http.StatusForbidden, nodes)
+		a.remove(namedTokens + "/" + name)
+		user.isRefused(http.StatusUnauthorized, nodes)
+
+		a.create(accounts, named(name))
+		equal(t, "the account", b.withToken(a.accountToken(name, "")).whoami(), "system:serviceaccount:default:"+name)
+
+		kind := "Kind" + string(rune('a'+i))
+		a.create(definitions, definitionOf(kind, onlyV1))
+		b.get("/apis/fleet.example/v1/" + strings.ToLower(kind) + "s")
+
+		made := a.create(configMaps, named(name))
+		watch := b.watchHTTP(configMaps + "?watch=true&resourceVersion=" + made.version())
+		a.remove(configMaps + "/" + name)
+		b.expect(http.StatusNotFound, http.MethodGet, configMaps+"/"+name, "")
+		watch.expect("DELETED", name)
+	}
+}
+
+func TestInteropServersNeverGiveOutTheSameAddressOrPort(t *testing.T) {
+	t.Parallel()
+	const room = 29
+	servers := startThree(t, server.Config{
+		ServiceClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/27")}, FirstNodePort: 31000, LastNodePort: 31000 + room - 1,
+	})
+	given := make([][]string, room)
+	var creating sync.WaitGroup
+	for i := range given {
+		creating.Go(func() {
+			got := servers[i%3].expect(http.StatusCreated, http.MethodPost, services, `{"metadata":{"generateName":"s-"},"spec":{"type":"NodePort","ports":[{"port":80}]}}`)
+			given[i] = []string{got.at("spec.clusterIP"), got.at("spec.ports[0].nodePort")}
+		})
+	}
+	creating.Wait()
+	all := sets.New[string]()
+	for _, pair := range given {
+		all.Insert(pair...)
+	}
+	equal(t, "addresses and ports", len(all), 2*room)
+}
+
+func TestInteropControllersCompactionAndExpiryGoOnWithoutTheirServer(t *testing.T) {
+	t.Parallel()
+	servers := startThree(t, server.Config{HistoryAge: time.Second, EventTTL: time.Second})
+	last := servers[2]
+	for round, leader := range servers {
+		name := fmt.Sprint("round", round)
+		owner := last.create(configMaps, named(name))
+		last.create(ownSecrets, fmt.Sprintf(`{"metadata":{"name":%q,%s}}`, name, ownedBy(owner)))
+		last.create("/api/v1/namespaces/default/events", fmt.Sprintf(`{"metadata":{"name":%q},"involvedObject":{"namespace":"default"}}`, name))
+		last.remove(configMaps + "/" + name)
+		last.awaitCode(http.StatusNotFound, ownSecrets+"/"+name)
+		last.awaitCode(http.StatusNotFound, "/api/v1/namespaces/default/events/"+name)
+		last.awaitCompacted(owner.version())
+		leader.stop()
+	}
+}
+
+func TestInteropAWriteWithoutAnAnswerIsReportedAndMadeOnce(t *testing.T) {
+	t.Parallel()
+	relayed := postgres.NewRelay(t, postgres.Needed(t))
+	c := startNoisy(t, server.Config{Datastore: relayed.URL})
+	watch := c.watchHTTP(configMaps + "?watch=true")
+	relayed.LoseAnswer("the-marker")
+	got := c.expect(http.StatusGatewayTimeout, http.MethodPost, configMaps, `{"metadata":{"generateName":"once-"},"data":{"v":"the-marker"}}`)
+	equal(t, "the message "+got.at("message"), strings.Contains(got.at("message"), "unknown"), true)
+	equal(t, "Retry-After", got.header.Get("Retry-After"), "")
+	made := c.get(configMaps).Items
+	equal(t, "objects", len(made), 1)
+	watch.expect("ADDED", made[0].Metadata.Name)
+}
+
+func TestInteropAServerCutOffFromTheDatabaseRefusesAndThenCatchesUp(t *testing.T) {
+	t.Parallel()
+	database := postgres.Needed(t)
+	relayed := postgres.NewRelay(t, database)
+	cutOff, other := startNoisy(t, server.Config{Datastore: relayed.URL}), start(t, server.Config{Datastore: database})
+	revoked, kept := cutOff.user("revoked"), cutOff.user("kept")
+	other.grant("revoked", "revoked", rule("watch", "", "nodes"))
+	other.grant("kept", "kept", rule("watch", "", "configmaps"))
+	ending, lasting := revoked.watchHTTP(nodes+"?watch=true"), kept.watchSocket(configMaps+"?watch=true")
+
+	resume := relayed.Silence()
+	defer resume()
+	other.create(configMaps, named("meanwhile"))
+	other.remove(namedTokens + "/revoked")
+	cutOff.expect(http.StatusInternalServerError, http.MethodGet, "/readyz", "")
+	revoked.isRefused(http.StatusServiceUnavailable, "/api")
+	other.create("/api/v1/namespaces", named("led")) // the controllers move
+	other.awaitCode(http.StatusOK, "/api/v1/namespaces/led/serviceaccounts/default")
+
+	resume()
+	lasting.expect("ADDED", "meanwhile")
+	ending.expectFailure(http.StatusUnauthorized)
+	cutOff.awaitCode(http.StatusOK, "/readyz")
+}
