@@ -42,10 +42,10 @@ type cluster struct {
 	typed  kubernetes.Interface
 }
 
-// start runs a server, in memory unless the config has a directory. Without a logger of its own, anything that it logs fails the test.
+// start runs a server, in memory unless the config has a directory or a datastore. Without a logger of its own, anything that it logs fails the test.
 func start(t *testing.T, config server.Config) *cluster {
 	t.Helper()
-	config.InMemory = config.DataDir == ""
+	config = placed(t, config)
 	config.Listen = cmp.Or(config.Listen, "127.0.0.1:0")
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(failOnLog{t}, nil)))
 	running, err := server.Start(context.WithoutCancel(t.Context()), config)
