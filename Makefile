@@ -8,7 +8,7 @@ TEST := go test -vet=off
 .PHONY: build dist run test race vet vet-arm lint interop faults bench bench-scale bench-fleet generate
 
 build:
-	go build -ldflags '-s -w' -o bin/coracle .
+	scripts/lean-go build -o bin/coracle .
 
 dist:
 	rm -rf dist
@@ -35,7 +35,7 @@ vet: vet-arm
 # With an int of 32 bits. The flags are those of scripts/dist/build, so that the two share what they compile.
 # The black-box tests and the scripts run on the host alone.
 vet-arm:
-	GOOS=linux GOARCH=arm GOARM=7 go vet -trimpath $$(go list ./... | grep -v -e /server/e2e -e /scripts/)
+	GOOS=linux GOARCH=arm GOARM=7 scripts/lean-go vet -trimpath $$(go list ./... | grep -v -e /server/e2e -e /scripts/)
 
 lint:
 	scripts/install-tools golangci-lint
