@@ -140,7 +140,7 @@ func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, 
 func (f *Form) Columns() []metav1.TableColumnDefinition {
 	columns := make([]metav1.TableColumnDefinition, len(f.columns))
 	for i, column := range f.columns {
-		columns[i] = column.TableColumnDefinition
+		columns[i] = column.Header
 	}
 	return columns
 }

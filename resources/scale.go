@@ -21,7 +21,7 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 	rules := autoscaling.Scale()
 	if r.custom != nil { // the object's own rules judge the count
 		rules.Validate = func(Object) field.ErrorList { return nil }
-		rules.Columns[0].Format, rules.Columns[len(rules.Columns)-1].Type = "name", "date"
+		rules.Columns[0].Header.Format, rules.Columns[len(rules.Columns)-1].Header.Type = "name", "date"
 	}
 	canonical := newResource(rules)
 	canonical.definition.Namespaced = r.Namespaced

@@ -16,7 +16,7 @@ import (
 func Scale() *define.Erased {
 	type T = *autoscalingv1.Scale
 	name := define.NameColumn[T]()
-	name.Format = ""
+	name.Header.Format = ""
 	return define.Resource[T]{
 		Traits: define.Traits{GroupVersion: autoscalingv1.SchemeGroupVersion, Kind: "Scale", Namespaced: true},
 		Validate: func(s T) field.ErrorList {

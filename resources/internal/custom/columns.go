@@ -19,7 +19,7 @@ func (v *Version) columns() []define.Column[*Object] {
 	}
 	for _, given := range v.AdditionalPrinterColumns {
 		columns = append(columns, define.Column[*Object]{
-			TableColumnDefinition: metav1.TableColumnDefinition{
+			Header: metav1.TableColumnDefinition{
 				Name: given.Name, Type: given.Type, Format: given.Format, Priority: given.Priority, Description: cmp.Or(given.Description, "The value at "+given.JSONPath+"."),
 			},
 			Cell: func(obj *Object) any { return cellOf(obj, &given) },

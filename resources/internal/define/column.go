@@ -9,34 +9,35 @@ import (
 
 // Column is one column of the table that `kubectl get` prints.
 type Column[T Object] struct {
-	metav1.TableColumnDefinition
-	Cell func(obj T) any
+	// Header is not embedded, or its methods would be linked once for each T.
+	Header metav1.TableColumnDefinition
+	Cell   func(obj T) any
 }
 
 // NewColumn returns a column of type "string", which Kubernetes declares for most counts too.
 func NewColumn[T Object, V string | int64 | bool](name, description string, cell func(T) V) Column[T] {
 	return Column[T]{
-		TableColumnDefinition: metav1.TableColumnDefinition{Name: name, Type: "string", Description: description},
-		Cell:                  func(obj T) any { return cell(obj) },
+		Header: metav1.TableColumnDefinition{Name: name, Type: "string", Description: description},
+		Cell:   func(obj T) any { return cell(obj) },
 	}
 }
 
 // Wide returns the column as one that only `-o wide` shows.
 func (c Column[T]) Wide() Column[T] {
-	c.Priority = 1
+	c.Header.Priority = 1
 	return c
 }
 
 // Typed returns the column with another OpenAPI type, such as "integer".
 func (c Column[T]) Typed(openAPIType string) Column[T] {
-	c.Type = openAPIType
+	c.Header.Type = openAPIType
 	return c
 }
 
 // NameColumn shows the object's name.
 func NameColumn[T Object]() Column[T] {
 	column := NewColumn("Name", "The name of the object.", T.GetName)
-	column.Format = "name"
+	column.Header.Format = "name"
 	return column
 }
 

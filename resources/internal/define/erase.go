@@ -54,7 +54,7 @@ func (r Resource[T]) Erase() *Erased {
 		erased.Subresources = append(erased.Subresources, Subresource[Object]{sub.Name, sub.Verbs, sub.Update.erase()})
 	}
 	for _, column := range r.Columns {
-		erased.Columns = append(erased.Columns, Column[Object]{column.TableColumnDefinition, eraseQuery(column.Cell)})
+		erased.Columns = append(erased.Columns, Column[Object]{column.Header, eraseQuery(column.Cell)})
 	}
 	return erased
 }

@@ -3,6 +3,7 @@ package schemas
 
 import (
 	"archive/zip"
+	"bytes"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -29,7 +30,7 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 		if names = names[1:]; loaded[name] != nil {
 			continue
 		}
-		if loaded[name], err = read(files, version+"/"+name); err != nil {
+		if loaded[name], err = read(files, version, name); err != nil {
 			return nil, err
 		}
 		for _, rest := range strings.Split(string(loaded[name]), `"$ref":"`)[1:] {
@@ -40,8 +41,9 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 	return loaded, nil
 }
 
-// read searches the list, because files.Open would first build an index that is larger than most loads.
-func read(files *zip.Reader, name string) ([]byte, error) {
+// read returns a line of the named file: the first for v2, the second for v3.
+// It searches the list, because files.Open would first build an index that is larger than most loads.
+func read(files *zip.Reader, version, name string) ([]byte, error) {
 	i := slices.IndexFunc(files.File, func(file *zip.File) bool { return file.Name == name })
 	if i < 0 {
 		return nil, fmt.Errorf("schema %s: %w", name, fs.ErrNotExist)
@@ -51,5 +53,10 @@ func read(files *zip.Reader, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // it is only read, from memory
-	return io.ReadAll(file)
+	both, err := io.ReadAll(file)
+	v2, v3, _ := bytes.Cut(both, []byte("\n"))
+	if version == "v2" {
+		return bytes.Clone(v2), err
+	}
+	return bytes.Clone(v3), err
 }

@@ -19,7 +19,7 @@ import (
 func VolumeAttachments() *define.Erased {
 	type T = *storagev1.VolumeAttachment
 	attacher := define.NewColumn("Attacher", "The driver that attaches the volume.", func(a T) string { return a.Spec.Attacher })
-	attacher.Format = "name"
+	attacher.Header.Format = "name"
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: storagev1.SchemeGroupVersion, Kind: "VolumeAttachment", Plural: "volumeattachments",

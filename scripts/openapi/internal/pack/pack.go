@@ -1,5 +1,6 @@
 // Package pack turns the output of openapi-gen into the archive that the server embeds:
-// one compressed file for each schema in each OpenAPI version, so that any one can be read alone.
+// one compressed file for each type, so that any one can be read alone. Its two lines are the schemas for
+// OpenAPI v2 and v3, which are so alike that the second takes next to no room.
 package pack
 
 import (
@@ -32,7 +33,7 @@ func Main(definitions common.GetOpenAPIDefinitions) {
 
 func write(out io.Writer, definitions common.GetOpenAPIDefinitions) error {
 	kinds := kindsByModel()
-	files := map[string]*spec.Schema{}
+	v2, v3 := map[string]*spec.Schema{}, map[string]*spec.Schema{}
 	for name, definition := range definitions(refsUnder("#/definitions/")) {
 		schema := definition.Schema
 		if kind, isOwn := strings.CutPrefix(name, "internal.coracle.v1."); isOwn && schema.Properties["apiVersion"].Type != nil {
@@ -41,20 +42,21 @@ func write(out io.Writer, definitions common.GetOpenAPIDefinitions) error {
 		if older, ok := schema.Extensions[common.ExtensionV2Schema].(spec.Schema); ok {
 			schema = older
 		}
-		files["v2/"+name] = withKind(handler.PruneDefaultsSchema(&schema), kinds[name])
+		v2[name] = withKind(handler.PruneDefaultsSchema(&schema), kinds[name])
 	}
 	for name, definition := range definitions(refsUnder("#/components/schemas/")) {
 		delete(definition.Schema.Extensions, common.ExtensionV2Schema)
-		files["v3/"+name] = withKind(util.WrapRefs(&definition.Schema), kinds[name])
+		v3[name] = withKind(util.WrapRefs(&definition.Schema), kinds[name])
 	}
 
 	archive := zip.NewWriter(out)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	for _, name := range slices.Sorted(maps.Keys(v3)) {
 		file, err := archive.Create(name)
 		if err != nil {
 			return err
 		}
-		if err := json.NewEncoder(file).Encode(files[name]); err != nil {
+		lines := json.NewEncoder(file)
+		if err := errors.Join(lines.Encode(v2[name]), lines.Encode(v3[name])); err != nil {
 			return err
 		}
 	}
@@ -78,7 +80,7 @@ func kindsByModel() map[string]*groupVersionKind {
 	utilruntime.Must(errors.Join(scheme.AddToScheme(known), apiextensionsv1.AddToScheme(known)))
 	for gvk := range known.AllKnownTypes() {
 		name, err := known.ToOpenAPIDefinitionName(gvk)
-		if err == nil && (kinds[name] == nil || gvk.Group == "" && gvk.Version == "v1") {
+		if err == nil && gvk.Version != runtime.APIVersionInternal && (kinds[name] == nil || gvk.Group == "" && gvk.Version == "v1") {
 			kinds[name] = &groupVersionKind{gvk.Group, gvk.Version, gvk.Kind}
 		}
 	}
