@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,9 +22,10 @@ const (
 // lease is a connection that holds advisory locks, and that PostgreSQL ends after leasePeriod of silence.
 // So it is timed by one clock, and ends at once with a process that is killed.
 type lease struct {
-	link   *link
-	id     int64
-	wanted chan struct{} // wakes keep
+	link      *link
+	id        int64
+	wanted    chan struct{} // wakes keep
+	renewedAt atomic.Pointer[time.Time]
 
 	mu   sync.Mutex
 	jobs map[int64]*job // by lock
@@ -45,6 +47,9 @@ func newLease(database *datastore, id int64) *lease {
 		id:   id, wanted: make(chan struct{}, 1), jobs: map[int64]*job{},
 	}
 }
+
+// HasLease reports whether a shared store has renewed its lease within the time that one lasts.
+func (s *Store) HasLease() bool { return time.Since(*s.sharing.lease.renewedAt.Load()) < leasePeriod }
 
 // Lead runs work while this store leads those that share the database. The context of work ends when the lead is lost,
 // and work runs again when that is regained. Lead returns when ctx ends, or when work returns by itself.
@@ -117,6 +122,7 @@ func (l *lease) renew(ctx context.Context) error {
 	if _, err := db.exec(`SELECT 1`); err != nil {
 		return err
 	}
+	l.renewedAt.Store(new(time.Now()))
 	l.mu.Lock()
 	jobs := maps.Clone(l.jobs)
 	l.mu.Unlock()

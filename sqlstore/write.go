@@ -49,6 +49,7 @@ type pendingWrite struct {
 	encoding int64
 	revision int64
 	retagged bool
+	boards   []string // see AsKeeperOf
 	err      error
 	done     chan struct{}
 }
@@ -66,7 +67,7 @@ func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 	if s.sharing != nil && !fitsAnIndex(&write.Record) {
 		return 0, ErrKeyTooLong
 	}
-	pending := &pendingWrite{Write: write, done: make(chan struct{})}
+	pending := &pendingWrite{Write: write, boards: s.boardsOf(ctx), done: make(chan struct{})}
 	s.seal(pending)
 	select {
 	case s.queue <- pending:
@@ -178,12 +179,15 @@ func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingW
 			pending.err = s.checkGuard(ctx, tx, pending.Definition, ErrRedefined)
 		}
 		if pending.err == nil {
+			pending.err = s.checkKeeper(tx.db, pending.boards)
+		}
+		if pending.err == nil {
 			pending.err = s.admit(tx, &pending.Write)
 		}
 		if pending.revision = 0; pending.err == nil {
 			pending.revision, pending.err = tx.apply(pending)
 		}
-		if err := pending.err; err != nil &&
+		if err := pending.err; err != nil && !errors.Is(err, ErrNotKept) &&
 			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrRedefined) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
 			return err
 		}

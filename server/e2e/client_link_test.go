@@ -17,10 +17,12 @@ type poorLink struct {
 	open     sync.Map
 }
 
-func (c *cluster) behindPoorLink() *poorLink {
-	listener := must(new(net.ListenConfig).Listen(c.t.Context(), "tcp", "127.0.0.1:0"))
+func (c *cluster) behindPoorLink() *poorLink { return poorLinkTo(c.t, c.address()) }
+
+func poorLinkTo(t *testing.T, address string) *poorLink {
+	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	l := &poorLink{address: listener.Addr().String()}
-	c.t.Cleanup(func() {
+	t.Cleanup(func() {
 		listener.Close()
 		l.cut()
 	})
@@ -31,7 +33,7 @@ func (c *cluster) behindPoorLink() *poorLink {
 				return
 			}
 			l.open.Store(near, nil)
-			go l.relay(c.t, near, c.address())
+			go l.relay(t, near, address)
 		}
 	}()
 	return l

@@ -92,7 +92,7 @@ func (l *Link) leaveIfCutOff(ctx context.Context, server *url.URL) (hasLeft bool
 		_, err := l.exchange(ctx, server, Request{Path: "/readyz"})
 		return err
 	}
-	if Code(ask(server)) < http.StatusInternalServerError {
+	if err := ask(server); err == nil || IsPermanent(err) {
 		return false
 	}
 	for _, other := range l.fromCurrent() {

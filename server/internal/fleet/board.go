@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/resources"
 )
 
 // changesSavedUp is how many changes of a board are written as they come. Later ones take turns, and only the newest counts.
@@ -29,6 +31,10 @@ type board struct {
 	// stopWatching belongs to the board's turn at writing its Node.
 	stopWatching func()
 
+	// isKept is false while another server may be the one to write for the board.
+	isKept bool
+	// claim is the socket whose first report has yet to be recorded.
+	claim    *socket
 	presence presence
 	// isKnown is false until the board has been loaded or heard. Only a known one can be said to return.
 	isKnown bool
@@ -55,15 +61,12 @@ func (f *Fleet) boardOf(name string, uid types.UID) *board {
 	b := f.boards[uid]
 	if b == nil {
 		b = &board{
-			name: name, uid: uid,
+			name: name, uid: uid, isKept: !f.isShared,
 			messages: rate.NewLimiter(messagesPerSecond, messagesSavedUp), changes: rate.NewLimiter(rate.Every(f.changeEvery), changesSavedUp),
 		}
 		f.boards[uid] = b
 	}
-	select {
-	case f.somebodyCame <- struct{}{}:
-	default:
-	}
+	raise(f.somebodyCame)
 	return b
 }
 
@@ -108,6 +111,12 @@ func (f *Fleet) reviewEndpointsOf(b *board) {
 		for key := range f.watched {
 			f.dueEndpoints.Add(key)
 		}
+	}
+}
+
+func (f *Fleet) reviewAllowed(allowed *resources.TokenAgent) {
+	for _, name := range allowed.Advertise {
+		f.dueEndpoints.Add(types.NamespacedName{Namespace: allowed.Namespace, Name: name})
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 	"github.com/gorilla/websocket"
 )
 
+// agentsMoveWithin is the longest that an agent waits between tries, and then on a server that is silent, with time to spare.
+const agentsMoveWithin = 10 * time.Second
+
 // timing is all that follows from the grace period.
 type timing struct {
 	pingEvery, tick time.Duration
@@ -57,8 +60,11 @@ func (f *Fleet) advance(elapsed time.Duration) (isNeeded bool) {
 	defer f.mu.Unlock()
 	step := min(elapsed, 3*f.tick)
 	f.sinceReturn += step
+	isCutOff := f.isShared && !f.Store.HasLease()
 	for _, b := range f.boards {
-		if elapsed > f.longPause && b.presence == present {
+		if isCutOff {
+			f.standDown(b)
+		} else if elapsed > f.longPause && b.presence == present {
 			b.presence, b.silence = awaited, 0
 		}
 		f.takeWaiting(b)

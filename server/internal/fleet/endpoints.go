@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,7 +103,12 @@ func (f *Fleet) writeEndpoints(ctx context.Context, key types.NamespacedName) (c
 	}
 
 	others, stored, isIntact := separate(object.Subsets)
-	wanted := f.wantedEntries(key, stored, owner)
+	// A board is recorded before its entries are written, so the records are read after them.
+	records, err := f.readRecords(ctx)
+	if err != nil {
+		return 0, err
+	}
+	wanted, kept := f.wantedEntries(key, stored, owner, records)
 	var refusal error
 	if count = len(wanted); count > 0 && len(owner.Spec.Selector) > 0 && owner.Spec.Type != corev1.ServiceTypeExternalName {
 		wanted, refusal = nil, forbidden("the Service of that name has a selector, so its Endpoints are those of pods")
@@ -116,25 +122,60 @@ func (f *Fleet) writeEndpoints(ctx context.Context, key types.NamespacedName) (c
 	if delete(object.Labels, endpointsMark); len(wanted) > 0 {
 		metav1.SetMetaDataLabel(&object.ObjectMeta, endpointsMark, "true")
 	}
+	if f.isShared {
+		ctx = sqlstore.AsKeeperOf(ctx, boardsAmong(wanted.SymmetricDifference(stored), kept)...)
+	}
 	if _, err := write(ctx, request, object); err != nil {
 		return count, err
 	}
 	return count, refusal
 }
 
-// wantedEntries goes by the boards' reports, and by what is stored for a board that has made none since the start.
-func (f *Fleet) wantedEntries(key types.NamespacedName, stored sets.Set[entry], owner *corev1.Service) sets.Set[entry] {
-	wanted := sets.New[entry]()
+func boardsAmong(entries sets.Set[entry], among sets.Set[types.UID]) []string {
+	uids := sets.New[string]()
+	for e := range entries {
+		if among.Has(e.uid) {
+			uids.Insert(string(e.uid))
+		}
+	}
+	return uids.UnsortedList()
+}
+
+// records has the names of the boards by their UIDs. A lone server has none.
+type records struct{ own, others map[string]string }
+
+func (f *Fleet) readRecords(ctx context.Context) (r records, err error) {
+	if f.isShared {
+		r.own, r.others, err = f.Store.Agents(ctx)
+	}
+	return r, err
+}
+
+// wantedEntries goes by the boards' reports, and by what is stored for a board that has made none here.
+// It also returns the boards for which it has gone by this server's memory, if there are other servers.
+func (f *Fleet) wantedEntries(key types.NamespacedName, stored sets.Set[entry], owner *corev1.Service, r records) (wanted sets.Set[entry], kept sets.Set[types.UID]) {
+	wanted, kept = sets.New[entry](), sets.New[types.UID]()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	for uid := range r.own {
+		if b := f.boards[types.UID(uid)]; b != nil && b.isKept {
+			kept.Insert(b.uid)
+		}
+	}
+	isElsewhere := func(uid types.UID) bool { return f.isShared && !kept.Has(uid) }
 	for e := range stored {
-		if b := f.boards[e.uid]; b != nil && b.name == e.node && b.report == nil && !b.isLeaving {
-			e.isReady, e.portName = e.isReady && b.presence != lost, portName(owner, e.port)
+		e.portName = portName(owner, e.port)
+		if isElsewhere(e.uid) {
+			if cmp.Or(r.others[string(e.uid)], r.own[string(e.uid)]) == e.node {
+				wanted.Insert(e)
+			}
+		} else if b := f.boards[e.uid]; b != nil && b.name == e.node && b.report == nil && !b.isLeaving {
+			e.isReady = e.isReady && b.presence != lost
 			wanted.Insert(e)
 		}
 	}
 	for _, b := range f.boards {
-		if b.report == nil || b.isLeaving {
+		if b.report == nil || b.isLeaving || isElsewhere(b.uid) {
 			continue
 		}
 		for _, s := range b.report.services {
@@ -143,7 +184,7 @@ func (f *Fleet) wantedEntries(key types.NamespacedName, stored sets.Set[entry], 
 			}
 		}
 	}
-	return wanted
+	return wanted, kept
 }
 
 // portName is that of the Service's port which a board's port serves, since the two are matched by name.

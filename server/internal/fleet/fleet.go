@@ -3,9 +3,12 @@
 //
 // What the boards say is kept in memory under one lock, which is never held across the disk or the network.
 // So a stalled disk delays the writing, and has no say in who is alive. A Fleet is safe for concurrent use.
+//
+// Servers that share a database have a Fleet each, and each writes only for the boards that it keeps.
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -54,8 +57,10 @@ type Fleet struct {
 	dueNodes     *workqueue.Typed[*board]
 	dueEndpoints *workqueue.Typed[types.NamespacedName]
 	// somebodyCame wakes the clock, which stands still while every board is lost.
-	somebodyCame chan struct{}
-	open         sync.WaitGroup // the sockets
+	somebodyCame   chan struct{}
+	isShared       bool
+	somebodyClaims chan struct{}
+	open           sync.WaitGroup // the sockets
 
 	mu     sync.Mutex
 	boards map[types.UID]*board
@@ -69,10 +74,23 @@ type Fleet struct {
 
 // New returns a fleet, which writes nothing until Run runs.
 func New(options Options) *Fleet {
-	return &Fleet{
+	f := &Fleet{
 		Options: options, timing: timingFor(options.GracePeriod), somebodyCame: make(chan struct{}, 1),
+		isShared: options.Store != nil && options.Store.IsShared(), somebodyClaims: make(chan struct{}, 1),
 		dueNodes: workqueue.NewTyped[*board](), dueEndpoints: workqueue.NewTyped[types.NamespacedName](),
 		boards: map[types.UID]*board{}, watched: map[types.NamespacedName][]func(){},
+	}
+	if f.isShared {
+		f.timeToReturn = max(f.timeToReturn, agentsMoveWithin)
+	}
+	return f
+}
+
+// raise wakes the goroutine that waits on a channel, now or when it next looks.
+func raise(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }
 
@@ -94,6 +112,9 @@ func (f *Fleet) Run(ctx context.Context) error {
 		continue
 	}
 	var running sync.WaitGroup
+	if f.isShared {
+		running.Go(func() { f.keepRecords(ctx) })
+	}
 	running.Go(func() { f.keepTime(ctx) })
 	running.Go(func() { drain(ctx, f, f.dueNodes, nodesAtOnce, f.keepNode) })
 	drain(ctx, f, f.dueEndpoints, endpointsAtOnce, f.keepEndpoints)
@@ -103,25 +124,32 @@ func (f *Fleet) Run(ctx context.Context) error {
 
 // load finds the boards and their Endpoints both by the marks and by the tokens, since either can be deleted.
 func (f *Fleet) load(ctx context.Context) error {
-	return errors.Join(
+	names := map[types.UID]string{}
+	err := errors.Join(
 		f.each(ctx, storedNodes, nodeMark, "", func(obj resources.Object) {
 			if isManaged(obj.(*corev1.Node)) {
-				f.track(obj.GetName(), obj.GetUID())
+				names[obj.GetUID()] = obj.GetName()
 			}
 		}),
 		f.each(ctx, storedTokens, "", "", func(obj resources.Object) {
 			token := obj.(*resources.Token)
 			if agent := token.Spec.Agent; agent != nil {
-				f.track(access.NodeOf(token), agent.NodeUID)
-				for _, name := range agent.Advertise {
-					f.dueEndpoints.Add(types.NamespacedName{Namespace: agent.Namespace, Name: name})
-				}
+				names[agent.NodeUID] = cmp.Or(names[agent.NodeUID], access.NodeOf(token))
+				f.reviewAllowed(agent)
 			}
 		}),
 		f.each(ctx, storedEndpoints, endpointsMark, "", func(obj resources.Object) {
 			f.dueEndpoints.Add(types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()})
 		}),
 	)
+	if f.isShared && err == nil {
+		return f.keepUnrecorded(ctx, names)
+	} else if err == nil {
+		for uid, name := range names {
+			f.track(name, uid)
+		}
+	}
+	return err
 }
 
 func (f *Fleet) each(ctx context.Context, storedAs, labelSelector, fieldSelector string, visit func(resources.Object)) error {
@@ -155,7 +183,7 @@ func drain[K comparable](ctx context.Context, f *Fleet, due *workqueue.Typed[K],
 				if isFirst := held.tryLater(key); isFirst {
 					f.Logger.Warn("what an agent reports was not written; it will be tried again", "error", err)
 				}
-			case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), f.failed(ctx, "writing what an agent reports", err):
+			case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), errors.Is(err, sqlstore.ErrNotKept), f.failed(ctx, "writing what an agent reports", err):
 				due.Add(key)
 			}
 			time.AfterFunc(rest, func() { due.Done(key) })
@@ -188,7 +216,7 @@ func (f *Fleet) failed(ctx context.Context, what string, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
-	if !errors.Is(err, sqlstore.ErrNoRoom) { // the store has said so
+	if !sqlstore.IsLogged(err) {
 		f.Logger.Error(what+" failed; it will be tried again", "error", err)
 	}
 	select {

@@ -31,6 +31,9 @@ func isManaged(node *corev1.Node) bool { return node.Labels[nodeMark] == string(
 
 // keepNode makes a board's Node say what is known of the board.
 func (f *Fleet) keepNode(ctx context.Context, b *board) (time.Duration, error) {
+	if !f.keeps(b) {
+		return 0, nil
+	}
 	if b.stopWatching == nil {
 		b.stopWatching = f.Hub.Notify(sqlstore.Selection{Resource: storedNodes, Name: b.name}, func() { f.dueNodes.Add(b) })
 	}
@@ -38,6 +41,9 @@ func (f *Fleet) keepNode(ctx context.Context, b *board) (time.Duration, error) {
 	now, r := b.presence, b.report
 	f.mu.Unlock()
 	err := f.writeNode(ctx, b, now, r)
+	if errors.Is(err, sqlstore.ErrNotKept) {
+		return f.shortestRest, err
+	}
 	var ofWebhook error
 	if errors.Is(err, resources.ErrWebhook) {
 		ofWebhook = err
@@ -50,19 +56,47 @@ func (f *Fleet) keepNode(ctx context.Context, b *board) (time.Duration, error) {
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		b.stopWatching()
-		f.leave(b)
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.boards[b.uid] == b {
-			delete(f.boards, b.uid)
-		}
+		return 0, f.forget(ctx, b)
 	case isRefusal(err):
 		f.Logger.Warn("an agent's Node could not be written", "node", b.name, "error", err)
 	default:
 		return 0, cmp.Or(err, ofWebhook)
 	}
 	return 0, nil
+}
+
+// keeps reports whether the board is this server's to write for. One that is not, and has gone quiet here, is dropped.
+func (f *Fleet) keeps(b *board) bool {
+	f.mu.Lock()
+	isKept := b.isKept
+	isDropped := !isKept && b.presence == lost && b.socket == nil && b.claim == nil
+	if isDropped && f.boards[b.uid] == b {
+		delete(f.boards, b.uid)
+	}
+	f.mu.Unlock()
+	if isDropped && b.stopWatching != nil {
+		b.stopWatching()
+	}
+	return isKept
+}
+
+// forget is for a board whose Node has gone.
+func (f *Fleet) forget(ctx context.Context, b *board) error {
+	if f.leave(b); f.isShared {
+		if err := f.Store.ForgetAgent(ctx, string(b.uid)); err != nil {
+			return err
+		}
+	}
+	b.stopWatching()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.boards[b.uid] == b {
+		delete(f.boards, b.uid)
+	}
+	if f.isShared { // its entries have stood for as long as its record did
+		f.reviewEndpointsOf(b)
+	}
+	return nil
 }
 
 // leave takes a board out of its Endpoints for good.
@@ -80,7 +114,7 @@ func (f *Fleet) writeNode(ctx context.Context, b *board, now presence, r *report
 	unchanged := errors.New("the Node is as it should be")
 	request := f.request(storedNodes, "", b.name)
 	request.Subresource = "status" // which takes labels and annotations too
-	_, err := f.Registry.Edit(ctx, request, func(obj resources.Object) error {
+	_, err := f.Registry.Edit(sqlstore.AsKeeperOf(ctx, string(b.uid)), request, func(obj resources.Object) error {
 		node := obj.(*corev1.Node)
 		if node.UID != b.uid {
 			return apierrors.NewNotFound(corev1.Resource(storedNodes), b.name)

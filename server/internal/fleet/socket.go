@@ -14,6 +14,7 @@ import (
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 const (
@@ -39,6 +40,9 @@ type socket struct {
 	conn    *websocket.Conn
 	allowed *resources.TokenAgent
 	writing sync.Mutex
+	// ticket is higher than that of any earlier socket, on any server that shares the database.
+	ticket   int64
+	openedAt time.Time
 
 	// The Fleet's lock guards these.
 	hasReported bool
@@ -52,8 +56,13 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 	if allowed == nil {
 		return nil, forbidden("only a token that came from a join can connect as an agent")
 	}
+	ticket, err := f.nextTicket()
+	if err != nil {
+		return nil, err
+	}
+	openedAt := time.Now()
 	return func(conn *websocket.Conn) {
-		k := &socket{fleet: f, conn: conn, allowed: allowed}
+		k := &socket{fleet: f, conn: conn, allowed: allowed, ticket: ticket, openedAt: openedAt}
 		conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
 		// An agent that has its first notice is attached, so its next socket cannot be overtaken by this one.
 		k.writing.Lock()
@@ -72,6 +81,17 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 			k.read()
 		}()
 	}, nil
+}
+
+// nextTicket comes before the upgrade, and so before the agent can have given up on a socket that it has reported on.
+func (f *Fleet) nextTicket() (int64, error) {
+	switch {
+	case !f.isShared:
+		return 0, nil
+	case !f.Store.HasLease():
+		return 0, sqlstore.ErrUnavailable
+	}
+	return f.Store.NextTicket(context.Background()) // the store bounds the wait
 }
 
 func (f *Fleet) attach(k *socket, name string) bool {
@@ -96,6 +116,9 @@ func (f *Fleet) dismiss(b *board, code int, reason string) {
 		b.socket = nil
 		f.connected--
 		go k.close(code, reason)
+		if !b.isKept { // it may be time to forget it
+			f.dueNodes.Add(b)
+		}
 	}
 }
 
@@ -216,6 +239,9 @@ func (k *socket) take(message io.Reader) {
 			k.tell(problem)
 		}
 		if r != nil {
+			if !k.hasReported {
+				f.claim(k)
+			}
 			k.hasReported = true
 			f.receive(b, r)
 		}

@@ -1,0 +1,132 @@
+//go:build interop
+
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+// hub is one of the servers of a site. It reaches the database over a link of its own.
+type hub struct {
+	process
+	toDatabase *poorLink
+}
+
+// site starts three servers on one database.
+func (b binary) site(t *testing.T, database string, grace time.Duration) (hubs []hub) {
+	for range 3 {
+		via := must(url.Parse(database))
+		link := poorLinkTo(t, via.Host)
+		via.Host = link.address
+		command, log := b.command(t, nil, "serve", "--datastore", via.String(), "--data-dir", t.TempDir(), "--node-grace-period", grace.String()), new(transcript)
+		command.Stderr = log
+		lines := bufio.NewScanner(must(command.StdoutPipe()))
+		check(t, command.Start())
+		t.Cleanup(func() {
+			_ = command.Wait() // the end of the test has killed it
+			if t.Failed() || strings.Contains(log.String(), "will be tried again") {
+				t.Errorf("the test failed or the fleet complained, and a server logged:\n%s", log)
+			}
+		})
+		var path string
+		for path == "" && lines.Scan() {
+			_, path, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
+		}
+		path = strings.Trim(path, "'")
+		hubs = append(hubs, hub{process{connect(t, must(os.ReadFile(path))), command, path}, link})
+	}
+	return hubs
+}
+
+func (h hub) signal(signal syscall.Signal) { check(h.t, h.command.Process.Signal(signal)) }
+
+func (h hub) awaitAgents(count int) {
+	h.t.Helper()
+	eventually(h.t, "the server has its agents", func() bool { return int(h.scrape()["coracle_connected_agents"]) == count })
+}
+
+func (h hub) awaitDatabase() { h.awaitCode(http.StatusOK, "/readyz") }
+
+func urlsOf(hubs []hub) (urls []string) {
+	for _, h := range hubs {
+		urls = append(urls, h.config.Host)
+	}
+	return urls
+}
+
+func startingAt(hubs []hub, first int) []hub { return slices.Concat(hubs[first:], hubs[:first]) }
+
+// rover is a board that moves from server to server as the agent does, but can have any address.
+type rover struct {
+	name, report string
+	pings        atomic.Int64
+	die          context.CancelFunc
+}
+
+func rove(hubs []hub, name, report string) *rover {
+	ctx, die := context.WithCancel(hubs[0].t.Context())
+	r := &rover{name: name, report: report, die: die}
+	go func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			r.visit(ctx, hubs[i%len(hubs)])
+			time.Sleep(100 * time.Millisecond) // the agent's first delay
+		}
+	}()
+	return r
+}
+
+func (r *rover) visit(ctx context.Context, h hub) {
+	dialer := websocket.Dialer{TLSClientConfig: h.tls, HandshakeTimeout: 3 * time.Second}
+	conn, _, err := dialer.DialContext(ctx, "wss://"+h.address()+agentPath, http.Header{"Authorization": {"Bearer secret-of-" + r.name}}) //nolint:bodyclose // it is in memory
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var first struct{ PingSeconds float64 }
+	if conn.ReadJSON(&first) != nil || conn.WriteMessage(websocket.TextMessage, []byte(r.report)) != nil {
+		return
+	}
+	heard := func() error {
+		return conn.SetReadDeadline(time.Now().Add(time.Duration(1.5 * first.PingSeconds * float64(time.Second))))
+	}
+	answer := conn.PingHandler()
+	conn.SetPingHandler(func(data string) error {
+		r.pings.Add(1)
+		_ = heard() // a failure ends the reading too
+		return answer(data)
+	})
+	for err = heard(); err == nil; {
+		_, _, err = conn.ReadMessage()
+	}
+}
+
+// outlasts waits for pings, three of which make a grace period.
+func (r *rover) outlasts(t *testing.T, pings int64) {
+	t.Helper()
+	until := r.pings.Load() + pings
+	eventually(t, "the pings have come", func() bool { return r.pings.Load() >= until })
+}
+
+// changesSince names the objects of a collection that have been written after a revision, once for each write.
+func (c *cluster) changesSince(revision, collection string) string {
+	c.t.Helper()
+	stream := c.watchHTTP(collection + "?watch=true&timeoutSeconds=1&resourceVersion=" + revision)
+	var names []string
+	for e, err := stream.next(); err == nil; e, err = stream.next() {
+		names = append(names, e.Object.Metadata.Name)
+	}
+	return strings.Join(names, " ")
+}
