@@ -4,6 +4,7 @@ DATA_DIR ?= data
 TOOLS := $(CURDIR)/.tools/bin
 # `make vet` does more than the tests' own vetting, which would go through every dependency again.
 TEST := go test -vet=off
+WITH_POSTGRES := go run ./scripts/postgres/with
 
 .PHONY: build dist run test race vet vet-arm lint interop faults bench bench-scale bench-fleet generate
 
@@ -41,10 +42,13 @@ lint:
 	scripts/install-tools golangci-lint
 	'$(TOOLS)/golangci-lint' run
 
-# On Debian, scripts/install-packages installs the emulators and the other system programs that these two need.
+# The first line installs Debian's packages, such as PostgreSQL and the emulators, if any are missing.
 interop:
+	scripts/install-packages
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
-	PATH='$(TOOLS)':"$$PATH" $(TEST) -tags interop -count=1 -timeout 20m -run Interop ./server/e2e
+	$(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 ./sqlstore ./watchhub
+	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e -postgres
+	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -timeout 20m -run Interop ./server/e2e
 
 # These need root, for loop devices, network namespaces and cgroups.
 faults:

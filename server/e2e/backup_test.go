@@ -91,6 +91,7 @@ func (c *cluster) informOnConfigMaps() (awaitCache func(want string), stop func(
 }
 
 func TestAnInformerConvergesEachTimeThatOneBackupIsRestored(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config, file := server.Config{DataDir: t.TempDir()}, filepath.Join(t.TempDir(), "saved")
 	c := start(t, config)
@@ -126,6 +127,7 @@ func TestAnInformerConvergesEachTimeThatOneBackupIsRestored(t *testing.T) {
 }
 
 func TestARestoredServerHasTheSameSelectorsOwnersAndAddresses(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config, file := server.Config{DataDir: t.TempDir(), InMemoryResources: []string{"leases"}}, filepath.Join(t.TempDir(), "saved")
 	const leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
@@ -152,6 +154,7 @@ func TestARestoredServerHasTheSameSelectorsOwnersAndAddresses(t *testing.T) {
 }
 
 func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir, other := t.TempDir(), t.TempDir()
 	file, absent := filepath.Join(other, "saved"), filepath.Join(other, "absent")
@@ -193,6 +196,7 @@ func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
 }
 
 func TestRootLeavesNoFileOfItsOwnInAServiceUsersDirectory(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	if os.Geteuid() != 0 {
 		t.Skip("needs root")

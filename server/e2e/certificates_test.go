@@ -65,6 +65,7 @@ func TestBadTLSSettingsStopTheStartBeforeAnythingIsWritten(t *testing.T) {
 }
 
 func TestTheUsersPairIsServedAndOldKubeconfigsStillWork(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	// Other servers' authorities do as pairs.
 	newPair := func(link string) *x509.Certificate {
@@ -90,6 +91,7 @@ func TestTheUsersPairIsServedAndOldKubeconfigsStillWork(t *testing.T) {
 }
 
 func TestAKubeconfigThatCannotBeWrittenStopsNoRestart(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir := t.TempDir()
 	path := filepath.Join(dir, "admin.kubeconfig")

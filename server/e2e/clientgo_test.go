@@ -76,6 +76,7 @@ func TestTheMetadataClientListsAndWatches(t *testing.T) {
 }
 
 func TestAnInformerConvergesAcrossARestartAndTheLossOfTheDatabase(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir()}
 	c := start(t, config)

@@ -22,6 +22,7 @@ func directoryWith(t *testing.T, files map[string]string) string {
 }
 
 func TestADamagedDatabaseIsNamedAndLeftAloneUntilItIsRestored(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	const name = "coracle.db"
 	source, file := t.TempDir(), filepath.Join(t.TempDir(), "saved")
@@ -69,6 +70,7 @@ func TestADamagedDatabaseIsNamedAndLeftAloneUntilItIsRestored(t *testing.T) {
 }
 
 func TestAFirstStartThatWasCutShortStartsAgain(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	source := t.TempDir()
 	start(t, server.Config{DataDir: source}).stop()
@@ -82,6 +84,7 @@ func TestAFirstStartThatWasCutShortStartsAgain(t *testing.T) {
 }
 
 func TestABadPageThatIsFoundLateIsReportedWithTheWayBack(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	source := t.TempDir()
 	c := start(t, server.Config{DataDir: source})

@@ -32,6 +32,7 @@ func dropRelayDefinition(t *testing.T, dataDir string) {
 }
 
 func TestObjectsThatOutlivedTheirDefinitionHoldUpNobodyAndNeverComeBack(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir()}
 	c := start(t, config)

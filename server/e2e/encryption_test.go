@@ -52,6 +52,7 @@ func wantSaid(t *testing.T, output, says string) {
 }
 
 func TestSecretsAreEncryptedUnderAKeyThatBackupsHold(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir, shelf := t.TempDir(), t.TempDir()
 	c := start(t, server.Config{DataDir: dir, BackupDir: shelf, BackupInterval: 50 * time.Millisecond, BackupsKept: 1000})
@@ -81,6 +82,7 @@ func TestSecretsAreEncryptedUnderAKeyThatBackupsHold(t *testing.T) {
 }
 
 func TestABadEncryptionKeyIsNamedAndNothingChanges(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "saved")
 	c := start(t, server.Config{DataDir: dir})
@@ -106,6 +108,7 @@ func TestABadEncryptionKeyIsNamedAndNothingChanges(t *testing.T) {
 }
 
 func TestAKeyOutsideStaysOutOfTheDirectoryAndItsBackups(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	stick, file := filepath.Join(t.TempDir(), "stick"), filepath.Join(t.TempDir(), "saved")
 	config := server.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", EncryptionKeyFile: stick + "/key"}
@@ -137,6 +140,7 @@ func TestAKeyOutsideStaysOutOfTheDirectoryAndItsBackups(t *testing.T) {
 }
 
 func TestTheKeyMovesOffTheCardAndIsRotated(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir := t.TempDir()
 	c := start(t, server.Config{DataDir: dir})
@@ -176,6 +180,7 @@ func TestTheKeyMovesOffTheCardAndIsRotated(t *testing.T) {
 
 // testdata/unencrypted.backup has the Secret of createCanary, and is from a release without encryption.
 func TestSecretsFromBeforeEncryptionAreEncryptedAtTheFirstStart(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir := t.TempDir()
 	mustOperate(t, "restore", dir, "testdata/unencrypted.backup")
@@ -186,6 +191,7 @@ func TestSecretsFromBeforeEncryptionAreEncryptedAtTheFirstStart(t *testing.T) {
 }
 
 func TestADamagedSecretFailsCheckAndBackup(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir(), EncryptionKeyFile: writeFile(t, newKeyText())}
 	c := start(t, config)

@@ -159,6 +159,7 @@ func TestAnAccountTokenRestsOnItsAccountAndItsObject(t *testing.T) {
 }
 
 func TestClientCertificates(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	var clock wrongClock
 	dir, own := t.TempDir(), newSigner()

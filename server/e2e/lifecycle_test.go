@@ -46,6 +46,7 @@ func TestOnlyTheProbesAndTheVersionAreOpen(t *testing.T) {
 }
 
 func TestCredentialsArePrivateAndOutliveARestart(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	config := server.Config{DataDir: filepath.Join(t.TempDir(), "new", "data")}
 	first := start(t, config)
@@ -69,6 +70,7 @@ func TestCredentialsArePrivateAndOutliveARestart(t *testing.T) {
 }
 
 func TestAStartThatCannotWorkSaysWhyAndHoldsOnToNothing(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir, other := t.TempDir(), t.TempDir()
 	c := start(t, server.Config{DataDir: dir})

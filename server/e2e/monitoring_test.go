@@ -121,6 +121,7 @@ func openBeside(t *testing.T, dir string) *sqlx.DB {
 }
 
 func TestAStalledCommitIsShownAndLeavesTheServerReady(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir := t.TempDir()
 	c := start(t, server.Config{DataDir: dir})
@@ -137,6 +138,7 @@ func TestAStalledCommitIsShownAndLeavesTheServerReady(t *testing.T) {
 }
 
 func TestAFaultInEveryRequestFailsReadinessAndFloodsNoLog(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir, log := t.TempDir(), new(bytes.Buffer)
 	running := must(server.Start(t.Context(), server.Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(log, nil))}))

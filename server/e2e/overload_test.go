@@ -51,6 +51,7 @@ func (c *cluster) fillBeyondSocketBuffers() {
 }
 
 func TestWritesBehindAStalledDatabaseGet429WhileReadsGoOn(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	dir := t.TempDir()
 	c := start(t, server.Config{DataDir: dir, MaxRequestsInFlight: 1})

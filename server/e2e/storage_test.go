@@ -66,6 +66,7 @@ func TestAtItsSizeLimitTheDatabaseTakesOnlyDeletesAndRecoversByItself(t *testing
 }
 
 func TestEndlessRewritesLevelOffWhileListsAreStalled(t *testing.T) {
+	aboutSQLite(t)
 	t.Parallel()
 	const objectBytes, rewrites, history = 100 << 10, 600, 4 << 20
 	dir := t.TempDir()
