@@ -27,7 +27,7 @@ func measureFlash(binary string, duration time.Duration) error {
 	if !hasCard {
 		log.Print("without root there is no count at a device, and /proc leaves out the file system's journal and metadata")
 	}
-	plain, spared := coracle(binary), coracle(binary, "--in-memory", "events,leases")
+	plain, spared := coracle(binary), coracle(binary).with("--in-memory", "events,leases")
 	columns := []column{
 		{name: "idle", program: plain, suite: []workload{heartbeats(0, duration)}},
 		{name: "idle, --in-memory", program: spared, suite: []workload{heartbeats(0, duration)}},

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/coracle/coracle/scripts/postgres"
 )
 
 func main() {
@@ -28,14 +30,18 @@ func main() {
 	sockets := flag.Bool("sockets", false, "measure what compression and /watch cost instead")
 	fleet := flag.Bool("fleet", false, "measure what 1,000 simulated agents cost instead")
 	definitions := flag.Bool("definitions", false, "measure only what unused definitions cost")
+	onPostgres := flag.Bool("postgres", false, "measure only one and three servers on PostgreSQL")
 	flag.Parse()
 	var err error
 	confined := !limit.IsZero()
-	switch chosen := slices.DeleteFunc([]bool{*scale, *flash, *sockets, *fleet, *definitions, confined}, func(isOn bool) bool { return !isOn }); {
+	switch chosen := slices.DeleteFunc([]bool{*scale, *flash, *sockets, *fleet, *definitions, *onPostgres, confined}, func(isOn bool) bool { return !isOn }); {
 	case len(chosen) > 1:
-		err = errors.New("choose one of -scale, -memory-limit, -flash, -sockets, -fleet and -definitions")
+		err = errors.New("choose one of -scale, -memory-limit, -flash, -sockets, -fleet, -definitions and -postgres")
 	case *definitions:
 		err = measureDefinitions(coracle(*binary), *rounds)
+	case *onPostgres:
+		mentionMissingPeer()
+		err = measureOnPostgres(coracle(*binary), *rounds)
 	case *flash:
 		err = measureFlash(*binary, *duration)
 	case *sockets:
@@ -61,9 +67,9 @@ func run(ours program, rounds int, scale bool) error {
 			{name: "10k objects, 1k watchers", program: ours, suite: atScale(10_000, 1000)},
 		}
 	case isPeerInstalled():
-		columns = append(columns, column{name: "kube-apiserver on kine", program: peer, suite: comparison})
+		columns = append(columns, column{name: peerName, program: peer, suite: comparison})
 	default:
-		fmt.Println("To measure a peer too, run: scripts/install-tools kube-apiserver kine")
+		mentionMissingPeer()
 	}
 	if err := measureAndReport(columns, rounds); err != nil || scale {
 		return err
@@ -74,7 +80,21 @@ func run(ours program, rounds int, scale bool) error {
 	if err := measureAndReport(columns, rounds); err != nil {
 		return err
 	}
-	return measureDefinitions(ours, rounds)
+	if err := measureDefinitions(ours, rounds); err != nil {
+		return err
+	}
+	err := measureOnPostgres(ours, rounds)
+	if errors.Is(err, postgres.ErrNotInstalled) {
+		fmt.Println("Several servers were not measured.", err)
+		return nil
+	}
+	return err
+}
+
+func mentionMissingPeer() {
+	if !isPeerInstalled() {
+		fmt.Println("To measure a peer too, run: scripts/install-tools kube-apiserver kine")
+	}
 }
 
 func measureAndReport(columns []column, rounds int) error {
@@ -102,7 +122,12 @@ type column struct {
 	program program
 	suite   []workload
 	onCard  bool
-	figures figures
+	// datastore may be nil.
+	datastore    *datastore
+	extraServers int
+	// isBaseline marks the last column as the one that the others are compared with.
+	isBaseline bool
+	figures    figures
 }
 
 func (c *column) measure() (err error) {
@@ -111,7 +136,12 @@ func (c *column) measure() (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	s := &subject{program: c.program, dir: dir, figures: &c.figures}
+	s := &subject{program: c.program, dir: dir, figures: &c.figures, datastore: c.datastore}
+	if c.datastore != nil {
+		if err := c.datastore.renew(); err != nil {
+			return err
+		}
+	}
 	if c.onCard {
 		mounted, mountErr := mountCard(dir)
 		if mountErr != nil {
@@ -123,6 +153,11 @@ func (c *column) measure() (err error) {
 	defer s.kill()
 	if err := s.start(); err != nil {
 		return err
+	}
+	for range c.extraServers {
+		if err := s.addServer(); err != nil {
+			return err
+		}
 	}
 	for _, work := range c.suite {
 		if err := work(s); err != nil {

@@ -26,14 +26,21 @@ func (f *figures) add(name string, value float64) {
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
-// report prints a Markdown table. With two columns it adds how many times better the first is.
+// report prints a Markdown table. With a baseline, which the second of two columns is, it adds how many times better each other is.
 func report(out io.Writer, columns []column) error {
 	heading := []string{""}
 	for _, c := range columns {
 		heading = append(heading, c.name)
 	}
-	if len(columns) == 2 {
-		heading = append(heading, "ratio")
+	var compared []column
+	switch last := len(columns) - 1; {
+	case last == 1:
+		compared, heading = columns[:1], append(heading, "ratio")
+	case columns[last].isBaseline:
+		compared = columns[:last]
+		for _, c := range compared {
+			heading = append(heading, "ratio, "+c.name)
+		}
 	}
 	rows := [][]string{heading, append([]string{"---"}, slices.Repeat([]string{"--:"}, len(heading)-1)...)}
 	for _, name := range columns[0].figures.names {
@@ -43,11 +50,12 @@ func report(out io.Writer, columns []column) error {
 			values = append(values, median(c.figures.samples[name]))
 			row = append(row, fmt.Sprintf("%.1f", values[len(values)-1]))
 		}
-		if len(values) == 2 {
-			if !strings.HasSuffix(name, "/s") {
-				slices.Reverse(values)
+		for i := range compared {
+			if baseline := values[len(values)-1]; strings.HasSuffix(name, "/s") {
+				row = append(row, ratio(values[i], baseline))
+			} else {
+				row = append(row, ratio(baseline, values[i]))
 			}
-			row = append(row, ratio(values[0], values[1]))
 		}
 		rows = append(rows, row)
 	}

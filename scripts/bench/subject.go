@@ -17,11 +17,18 @@ import (
 // program returns the command line of a server that keeps its data in dir and listens on a loopback port.
 type program func(dir, port string) []string
 
-func coracle(binary string, flags ...string) program {
+func coracle(binary string) program {
 	return func(dir, port string) []string {
-		return append([]string{binary, "serve", "--data-dir", dir, "--listen", "127.0.0.1:" + port}, flags...)
+		return []string{binary, "serve", "--data-dir", dir, "--listen", "127.0.0.1:" + port}
 	}
 }
+
+// with returns the program with more arguments.
+func (p program) with(args ...string) program {
+	return func(dir, port string) []string { return append(p(dir, port), args...) }
+}
+
+const peerName = "kube-apiserver on kine"
 
 func peer(dir, port string) []string { return []string{"scripts/peer", dir, port} }
 
@@ -38,6 +45,9 @@ type subject struct {
 	dir     string
 	card    *card // that holds dir, or nil
 	figures *figures
+	// datastore holds the data in place of dir, and others are more servers on it. It may be nil.
+	datastore *datastore
+	others    []*subject
 
 	command *exec.Cmd
 	pids    []string
@@ -85,6 +95,9 @@ func (s *subject) start() error {
 
 // kill gives the server no chance to tidy up, as a power cut would not.
 func (s *subject) kill() {
+	for _, other := range s.others {
+		other.kill()
+	}
 	if s.command == nil || s.command.Process == nil {
 		return
 	}
@@ -100,13 +113,14 @@ func (s *subject) kill() {
 type usage struct {
 	at           time.Time
 	cpu          time.Duration
-	diskKiB      float64
+	datastoreCPU time.Duration
+	diskKiB      float64 // on a datastore, its WAL
 	residentMiB  float64
 	highWaterMiB float64
 }
 
-func (s *subject) usage() (usage, error) {
-	u := usage{at: time.Now()}
+func (s *subject) usage() (u usage, err error) {
+	u.at = time.Now()
 	for _, pid := range s.pids {
 		stat, statErr := os.ReadFile("/proc/" + pid + "/stat")
 		status, statusErr := os.ReadFile("/proc/" + pid + "/status")
@@ -124,7 +138,10 @@ func (s *subject) usage() (usage, error) {
 		u.residentMiB += labelled(status, "VmRSS:") / 1024
 		u.highWaterMiB += labelled(status, "VmHWM:") / 1024
 	}
-	return u, nil
+	if s.datastore != nil {
+		err = s.datastore.addUsage(&u)
+	}
+	return u, err
 }
 
 func number(text string) float64 {
@@ -156,5 +173,6 @@ func (s *subject) costOf(work func() error) (cost, error) {
 	}
 	after, err := s.usage()
 	after.cpu, after.diskKiB = after.cpu-before.cpu, after.diskKiB-before.diskKiB
+	after.datastoreCPU -= before.datastoreCPU
 	return cost{usage: after, elapsed: after.at.Sub(before.at)}, err
 }

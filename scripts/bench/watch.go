@@ -41,6 +41,7 @@ type broadcastResult struct {
 }
 
 // broadcast patches a node's status at a steady pace while websockets watch it. A missing or misplaced event is an error.
+// Of several servers, the first takes the patches, and a lone watcher is on the second.
 func (s *subject) broadcast(node string, watchers, changes int) (result broadcastResult, err error) {
 	created, err := s.call("POST", "/api/v1/nodes", "application/json", fmt.Sprintf(`{"metadata":{"name":%q},"status":%s}`, node, cmp.Or(s.style.status, "{}")))
 	if err != nil {
@@ -63,7 +64,7 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 	arrivals := make([][]time.Time, watchers)
 	received := make(chan error, watchers)
 	err = spread(watchers, 8, func(i int) (err error) {
-		if conns[i], err = s.watch("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion); err == nil {
+		if conns[i], err = s.at(i + 1).watch("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion); err == nil {
 			arrivals[i] = make([]time.Time, changes)
 			go func() { received <- receive(conns[i], arrivals[i]) }()
 		}

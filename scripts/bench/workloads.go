@@ -45,6 +45,9 @@ func idle(s *subject) error {
 		return nil
 	})
 	s.figures.add("CPU when idle, ms a minute", c.cpu.Seconds()*1000/c.elapsed.Minutes())
+	if s.datastore != nil {
+		s.figures.add("PostgreSQL's CPU when idle, ms a minute", c.datastoreCPU.Seconds()*1000/c.elapsed.Minutes())
+	}
 	s.figures.add("disk writes when idle, KiB a minute", c.diskKiB/c.elapsed.Minutes())
 	return err
 }
@@ -77,13 +80,31 @@ func create(by string, count, clients int) workload {
 	return func(s *subject) error {
 		c, err := s.costOf(func() error {
 			return spread(count, clients, func(i int) error {
-				_, err := s.call("POST", endpoints, "application/json", endpointsBody(s.objects+i))
+				_, err := s.at(i).call("POST", endpoints, "application/json", endpointsBody(s.objects+i))
 				return err
 			})
 		})
 		s.objects += count
 		s.figures.add("creates by "+by+", /s", float64(count)/c.elapsed.Seconds())
 		s.figures.add("disk per create by "+by+", KiB", c.diskKiB/float64(count))
+		if s.datastore != nil && clients > 1 {
+			s.figures.add("CPU per create, µs", float64(c.cpu.Microseconds())/float64(count))
+			s.figures.add("PostgreSQL's CPU per create, µs", float64(c.datastoreCPU.Microseconds())/float64(count))
+		}
+		return err
+	}
+}
+
+// update gives so many of the objects another port.
+func update(count int) workload {
+	return func(s *subject) error {
+		began := time.Now()
+		err := spread(count, 32, func(i int) error {
+			body := strings.Replace(endpointsBody(i), `"port":80`, `"port":81`, 1)
+			_, err := s.at(i).call("PUT", fmt.Sprint(endpoints, "/service-", i), "application/json", body)
+			return err
+		})
+		s.figures.add("updates by 32 clients, /s", float64(count)/time.Since(began).Seconds())
 		return err
 	}
 }
@@ -92,7 +113,7 @@ func get(s *subject) error {
 	const count, stride = 20_000, 7919 // a prime, which scatters the names
 	began := time.Now()
 	err := spread(count, 32, func(i int) error {
-		_, err := s.call("GET", fmt.Sprint(endpoints, "/service-", i*stride%s.objects), "", "")
+		_, err := s.at(i).call("GET", fmt.Sprint(endpoints, "/service-", i*stride%s.objects), "", "")
 		return err
 	})
 	s.figures.add("gets by 32 clients, /s", count/time.Since(began).Seconds())
@@ -103,8 +124,8 @@ func get(s *subject) error {
 func (s *subject) timeLists(query string, count, wantItems int) (float64, error) {
 	var reply []byte
 	began := time.Now()
-	err := spread(count, 1, func(int) (err error) {
-		reply, err = s.call("GET", endpoints+query, "", "")
+	err := spread(count, 1, func(i int) (err error) {
+		reply, err = s.at(i).call("GET", endpoints+query, "", "")
 		return err
 	})
 	rate := float64(count*s.objects) / time.Since(began).Seconds()

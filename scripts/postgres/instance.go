@@ -19,6 +19,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// ErrNotInstalled is Start's answer on a machine without PostgreSQL's programs.
+var ErrNotInstalled = errors.New("PostgreSQL is not installed: run scripts/install-packages, or put its initdb on the PATH")
+
 // Instance is one database server. Its settings are PostgreSQL's durable defaults, unless Start is given others.
 type Instance struct {
 	// URL leads to its first database, as its owner.
@@ -60,7 +63,7 @@ func findPrograms() (string, error) {
 	}
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is sound
 	if len(found) == 0 {
-		return "", errors.New("PostgreSQL is not installed: run scripts/install-packages, or put its initdb on the PATH")
+		return "", ErrNotInstalled
 	}
 	return filepath.Dir(found[len(found)-1]), nil
 }
