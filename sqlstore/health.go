@@ -15,11 +15,14 @@ type Health struct {
 	// CommittingFor is the age of the transaction in flight, if there is one.
 	CommittingFor time.Duration
 	QueuedWrites  int
+	// IsLeading is false only for a store that shares its database, while another leads.
+	IsLeading bool
 }
 
 // Health never waits for the disk: the kernel knows the size of a file that is open.
 func (s *Store) Health() Health {
 	h := Health{Shortage: s.shortage(), QueuedWrites: len(s.queue), CommittingFor: s.writer.busyFor()}
+	h.IsLeading = s.sharing == nil || s.sharing.lease.leads()
 	if s.options.Path != "" {
 		h.FileBytes, h.WALBytes = fileSize(s.options.Path), fileSize(s.options.Path+"-wal")
 	}

@@ -97,6 +97,11 @@ func (l *lease) want(name string) (term context.Context, began <-chan struct{}) 
 	return l.jobs[lock].term, l.jobs[lock].began
 }
 
+func (l *lease) leads() bool {
+	term, _ := l.want("")
+	return term != nil
+}
+
 func (l *lease) keep(ctx context.Context) {
 	for pause := beat; ; {
 		select {

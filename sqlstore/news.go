@@ -1,6 +1,9 @@
 package sqlstore
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // news sums up the log after a revision, which is all that a store needs to know of the commits of others.
 type news struct {
@@ -27,7 +30,8 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 		FROM state LEFT JOIN (
 			SELECT new.resource, min(new.revision) AS first, max(new.revision) AS last, max(new.garbage) AS garbage, max(new.uptime) AS uptime,
 				max(new.revision) FILTER (WHERE ` + changesTags + `) AS retagged
-			FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous WHERE new.revision > ?1 GROUP BY new.resource
+			FROM (SELECT * FROM log WHERE revision > ?1 ORDER BY revision DESC LIMIT ?2) AS new LEFT JOIN log AS old ON old.revision = new.previous
+			GROUP BY new.resource
 		) AS later ON TRUE`
 	s.mu.Lock()
 	n, knownUptime := news{after: s.head, head: s.head}, s.headUptime
@@ -43,7 +47,7 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 		}
 		n.lastTagChange, n.garbage = max(n.lastTagChange, retagged), max(n.garbage, garbage)
 		return err
-	}, query, n.after)
+	}, query, n.after, int64(maxRowsPerRead))
 	if err == nil {
 		err = s.sharing.common.catchUp(db, commonStamp)
 	}
@@ -68,20 +72,27 @@ func (n *news) add(resource string, changed revisions, uptime int64) {
 	}
 }
 
-// hasGap reports whether compaction has taken some of what there was to tell.
-func (n *news) hasGap() bool { return n.watermark > n.after }
+// unseenThrough is past n.after if the news has a gap: compaction has taken some of it, or there was too much for one read.
+func (n *news) unseenThrough() int64 {
+	first := n.head + 1
+	for _, changed := range n.spans {
+		first = min(first, changed.first)
+	}
+	return max(n.watermark, first-1)
+}
 
 // absorb tells the followers before it moves the head, as the writer does. News can come twice, or late.
 func (s *Store) absorb(n *news) {
 	s.sharing.absorbing.Lock()
 	defer s.sharing.absorbing.Unlock()
+	unseen := n.unseenThrough()
 	s.keepUpWith(max(n.savedUptime, n.headUptime))
 	raise(&s.garbage, max(n.garbage, n.collected))
 	raise(&s.collected, n.collected)
 	if followers := s.followers.Load(); followers != nil && !s.hasNoticed(n.head) {
 		for resource, those := range *followers {
 			changed, isChanged := n.spans[resource]
-			if n.hasGap() {
+			if unseen > n.after {
 				changed, isChanged = revisions{n.after + 1, n.head}, true
 			}
 			for i := 0; i < len(those) && isChanged; i++ {
@@ -104,7 +115,7 @@ func (s *Store) absorb(n *news) {
 		s.endTagLull()
 	}
 	s.headUptime = n.headUptime
-	s.advance(n.head, n.watermark)
+	s.advance(n.head, unseen)
 }
 
 // fence is for a database that has gone back, as after a failover to a standby that lagged. It would give out again
@@ -118,10 +129,7 @@ func (s *Store) fence(db session, seen int64) error {
 		if wasBehind = kept.watermark < seen; err != nil || !wasBehind {
 			return err
 		}
-		if err := db.skipTo(max(seen, kept.head) + leap); err != nil {
-			return err
-		}
-		return db.link.flush()
+		return errors.Join(db.skipTo(max(seen, kept.head)+leap), db.link.flush())
 	})
 	if err == nil && wasBehind {
 		s.options.Logger.Error("the database has lost commits, as in a failover to a standby that lagged; all watches start again",

@@ -96,10 +96,15 @@ func (s *Store) runShared(ctx context.Context) {
 	s.writeLoop(ctx)
 	close(s.stopped)
 	housekeeping.Wait()
-	// The database may be down, and the leader has saved all but the last second.
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), beat/4)
-	defer cancel()
-	_ = s.SaveUptime(parting)
+	if !s.isDown() {
+		_ = s.SaveUptime(context.WithoutCancel(ctx)) // the leader has saved all but the last second
+	}
+}
+
+func (s *Store) isDown() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sharing.isDown
 }
 
 // eachBeat leaves it to Sync to log an outage.

@@ -129,6 +129,25 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	wantError(t, others.CatchUp(ctx, nil), ErrCompacted)
 }
 
+func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
+	t.Parallel()
+	url, ctx := postgres.Needed(t), t.Context()
+	writer, _ := open(t, onPostgres(url))
+	reader := idle(t, url)
+	early := reader.Follow("early", func() {})
+	must(writer.Commit(ctx, put(Key{Resource: "early", Name: "a"}, 0, "0")))
+	var running sync.WaitGroup
+	for i := range maxRowsPerRead {
+		running.Go(func() { must(writer.Commit(ctx, put(thing(fmt.Sprint(i)), 0, "0"))) })
+	}
+	running.Wait()
+	check(t, reader.Sync(ctx))
+	seen := 0
+	if check(t, early.CatchUp(ctx, func(*Change) error { seen++; return nil })); seen != 1 {
+		t.Errorf("the follower saw %d changes", seen)
+	}
+}
+
 func TestInteropEitherANotificationOrTheTimerMovesTheHead(t *testing.T) {
 	t.Parallel()
 	url := postgres.Needed(t)

@@ -143,6 +143,9 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 			return s.applyAll(ctx, &tx, batch)
 		})
 	}
+	if errors.Is(err, ErrUnknownOutcome) || errors.Is(err, ErrUnavailable) && !s.isDown() { // reads may work, as when its disk is full
+		s.options.Logger.Error("a commit failed", "database", s.sharing.name, "error", err)
+	}
 	if err == nil {
 		if s.options.OnCommit != nil {
 			s.options.OnCommit(len(batch), time.Since(began))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,7 +18,6 @@ import (
 	"github.com/coracle/coracle/server"
 )
 
-// startThree returns the leader first.
 func startThree(t *testing.T, config server.Config) []*cluster {
 	config.Datastore = postgres.Needed(t)
 	return []*cluster{start(t, config), start(t, config), start(t, config)}
@@ -80,9 +80,8 @@ func TestInteropServersNeverGiveOutTheSameAddressOrPort(t *testing.T) {
 func TestInteropControllersCompactionAndExpiryGoOnWithoutTheirServer(t *testing.T) {
 	t.Parallel()
 	servers := startThree(t, server.Config{HistoryAge: time.Second, EventTTL: time.Second})
-	last := servers[2]
-	for round, leader := range servers {
-		name := fmt.Sprint("round", round)
+	for len(servers) > 0 {
+		name, last := fmt.Sprint("left", len(servers)), servers[len(servers)-1]
 		owner := last.create(configMaps, named(name))
 		last.create(ownSecrets, fmt.Sprintf(`{"metadata":{"name":%q,%s}}`, name, ownedBy(owner)))
 		last.create("/api/v1/namespaces/default/events", fmt.Sprintf(`{"metadata":{"name":%q},"involvedObject":{"namespace":"default"}}`, name))
@@ -90,8 +89,17 @@ func TestInteropControllersCompactionAndExpiryGoOnWithoutTheirServer(t *testing.
 		last.awaitCode(http.StatusNotFound, ownSecrets+"/"+name)
 		last.awaitCode(http.StatusNotFound, "/api/v1/namespaces/default/events/"+name)
 		last.awaitCompacted(owner.version())
+
+		leader := servers[slices.IndexFunc(servers, (*cluster).leads)]
+		others := slices.DeleteFunc(slices.Clone(servers), (*cluster).leads)
+		equal(t, "the servers that do not lead", len(others), len(servers)-1)
 		leader.stop()
+		servers = others
 	}
+}
+
+func (c *cluster) leads() bool {
+	return strings.Contains(string(c.expect(http.StatusOK, http.MethodGet, "/metrics", "").body), "\ncoracle_leading 1\n")
 }
 
 func TestInteropAWriteWithoutAnAnswerIsReportedAndMadeOnce(t *testing.T) {

@@ -19,8 +19,9 @@ type lastEvents struct {
 func (l *lastEvents) await(s *watchStream, ready func()) {
 	l.ready = ready
 	stop := context.AfterFunc(l.lifetime, func() {
+		_, committed, _ := s.handler.Store.Bounds(s.ctx) // the head may not have reached the definition's change yet
 		head, _ := s.handler.Store.Head()
-		l.through.Store(head)
+		l.through.Store(max(head, committed))
 		ready()
 	})
 	context.AfterFunc(s.ctx, func() { stop() })

@@ -24,14 +24,12 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("coracle_"+name, help, nil, nil), kind, value)
 	}
 	const gauge = prometheus.GaugeValue
-	state, full := read(), 0.0
-	if state.Store.Shortage != nil {
-		full = 1
-	}
+	state, number := read(), map[bool]float64{true: 1}
 	send(gauge, "database_size_bytes", float64(state.Store.FileBytes), "Size of the database file.")
 	send(gauge, "database_wal_size_bytes", float64(state.Store.WALBytes), "Size of the write-ahead log.")
 	send(gauge, "database_memory_size_bytes", float64(state.Store.MemoryBytes), "Size of the resources that are kept in memory alone.")
-	send(gauge, "database_full", full, "1 while writes are refused for lack of room.")
+	send(gauge, "database_full", number[state.Store.Shortage != nil], "1 while writes are refused for lack of room.")
+	send(gauge, "leading", number[state.Store.IsLeading], "1 while this server runs the controllers.")
 	send(gauge, "commit_running_seconds", state.Store.CommittingFor.Seconds(), "Age of the commit in progress, or 0.")
 	send(gauge, "queued_writes", float64(state.Store.QueuedWrites), "Writes that wait for a commit.")
 	send(gauge, "watchers_behind", float64(state.Watches.Behind), "Watchers that have events waiting for them.")
