@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/backup"
@@ -138,9 +139,12 @@ func (s *Server) followDatastore(ctx context.Context, p *parts) error {
 		return nil
 	}
 	p.rotated = make(chan struct{}, 1)
+	var leave sync.Once
 	return p.store.FollowCommon(ctx, func(common sqlstore.Common) error {
 		next, err := p.shared.member.Follow(common)
-		if s.fail(err); err == nil && !bytes.Equal(next.AdminToken(), s.identity.Load().AdminToken()) {
+		if err != nil {
+			leave.Do(func() { s.fail(err) })
+		} else if !bytes.Equal(next.AdminToken(), s.identity.Load().AdminToken()) {
 			p.api.Access.SetAdminToken(next.AdminToken())
 			s.identity.Store(next)
 			select {

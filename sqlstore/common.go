@@ -18,23 +18,35 @@ type Common struct {
 func (c *Common) IsEmpty() bool { return len(c.DataKey.Key) == 0 && len(c.Credentials) == 0 }
 
 func (db session) common() (c Common, stamp int64, err error) {
-	const query = `SELECT common_stamp, data_key, wrapped_by, origin, credentials, settings FROM state, common`
+	const query = `
+		SELECT common_stamp, ifnull(data_key, ''), ifnull(wrapped_by, ''), ifnull(origin, ''), ifnull(credentials, ''), ifnull(settings, '')
+		FROM state LEFT JOIN common ON TRUE`
 	err = db.row(query).Scan(&stamp, &c.DataKey.Key, &c.DataKey.WrappedBy, &c.DataKey.Origin, &c.Credentials, &c.Settings)
 	return c, stamp, err
 }
 
+// soundCommon tells keys that have gone from those that are yet to be made.
+func (db session) soundCommon() (Common, error) {
+	c, stamp, err := db.common()
+	if err == nil && c.IsEmpty() && stamp != 0 {
+		err = damage("the stored keys are gone")
+	}
+	return c, err
+}
+
 // setCommon stamps at random, since a counter could repeat itself in a database that has lost commits.
 func (db session) setCommon(c Common) error {
-	const update = `UPDATE common SET data_key = ?, wrapped_by = ?, origin = ?, credentials = ?, settings = ?`
+	const insert = `INSERT INTO common (data_key, wrapped_by, origin, credentials, settings) VALUES (?, ?, ?, ?, ?)`
 	return cmp.Or(
-		db.send(update, string(c.DataKey.Key), c.DataKey.WrappedBy, c.DataKey.Origin, string(c.Credentials), string(c.Settings)),
+		db.send(`DELETE FROM common`),
+		db.send(insert, string(c.DataKey.Key), c.DataKey.WrappedBy, c.DataKey.Origin, string(c.Credentials), string(c.Settings)),
 		db.send(`UPDATE state SET common_stamp = ?`, 1+rand.Int64N(math.MaxInt64)),
 	)
 }
 
 func (p *pool) common(ctx context.Context) (c Common, err error) {
 	err = p.use(ctx, func(db session) (err error) {
-		c, _, err = db.common()
+		c, err = db.soundCommon()
 		return err
 	})
 	return c, err

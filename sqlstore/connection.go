@@ -5,10 +5,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net"
+	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/coracle/coracle/migrations"
@@ -29,7 +32,7 @@ func Connect(ctx context.Context, url string) (*Connection, error) {
 	}
 	c := &Connection{ReadOnly{reader: database.pool(1, answerTimeout)}, database}
 	err = database.withConn(ctx, func(*sqlx.Conn) error { return nil })
-	if down, isDown := errors.AsType[outage](err); isDown && isMisnamed(down.cause) {
+	if down, isDown := errors.AsType[outage](err); isDown && !mayPass(down.cause) {
 		err = down.cause
 	}
 	if err != nil {
@@ -38,10 +41,17 @@ func Connect(ctx context.Context, url string) (*Connection, error) {
 	return c, nil
 }
 
-// isMisnamed leaves out a certificate's dates, since a board's clock may be about to be set.
-func isMisnamed(err error) bool {
-	lookUp, isLookUp := errors.AsType[*net.DNSError](err)
-	return isLookUp && lookUp.IsNotFound || errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.HostnameError))
+// mayPass tells a database that is down from a URL that leads to the wrong place, or asks for what the database does not offer.
+func mayPass(err error) bool {
+	if lookUp, isLookUp := errors.AsType[*net.DNSError](err); isLookUp && !errors.As(err, new(*net.OpError)) {
+		return !lookUp.IsNotFound
+	}
+	if invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err); isInvalid {
+		return invalid.Reason == x509.Expired // a board's clock may be about to be set
+	}
+	passing := []error{io.EOF, io.ErrUnexpectedEOF, context.DeadlineExceeded, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection}
+	return errors.As(err, new(*net.OpError)) || errors.As(err, new(*pgconn.PgError)) ||
+		slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // String names the database, without the password.
@@ -77,7 +87,7 @@ func (c *Connection) Amend(ctx context.Context, change func(common *Common, serv
 	}
 	return c.reader.transact(ctx, func(db session) error {
 		schema, servers, isCounted := c.database.schema.Load(), 0, false
-		common, _, err := db.common()
+		common, err := db.soundCommon()
 		if err == nil {
 			err = db.row(census, schema, int64(servingLock)).Scan(&servers)
 		}

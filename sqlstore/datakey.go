@@ -35,7 +35,9 @@ func (c *Cipher) Stored(wrapper *Cipher, origin string) DataKey {
 }
 
 // WrapperAmong returns the cipher that the key is wrapped under, or nil.
-func (k DataKey) WrapperAmong(ciphers []*Cipher) *Cipher { return Seal{KeyID: k.WrappedBy}.Among(ciphers) }
+func (k DataKey) WrapperAmong(ciphers []*Cipher) *Cipher {
+	return Seal{KeyID: k.WrappedBy}.Among(ciphers)
+}
 
 // Open returns the cipher, or ErrWrongKey.
 func (k DataKey) Open(wrappers []*Cipher) (c *Cipher, err error) {

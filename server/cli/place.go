@@ -87,10 +87,13 @@ func checkPlace(dataDir, datastore string) error {
 }
 
 func refuseArguments(c *cli.Context) error {
-	if c.Args().Present() {
-		return fmt.Errorf("%s takes only flags, not %s", c.Command.Name, quote(c.Args().First()))
+	switch {
+	case !c.Args().Present():
+		return nil
+	case c.IsSet(datastoreFlag): // the argument may be a part of the password
+		return fmt.Errorf("%s takes only flags; put quotes around the URL, and write a space in it as %%20", c.Command.Name)
 	}
-	return nil
+	return fmt.Errorf("%s takes only flags, not %s", c.Command.Name, quote(c.Args().First()))
 }
 
 // isURL knows a datastore that was given in the wrong place, from where its password would get into messages and file names.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/scripts/postgres"
@@ -117,9 +118,15 @@ func TestInteropABackupOfWrappedKeysNeedsTheKeyFile(t *testing.T) {
 	s.with(kubeconfig).create(configMaps, named("kept"))
 	wantSaid(t, string(must(b.command(t, nil, "backup", datastoreFlag, datastore, file).CombinedOutput())), "does not hold the encryption key")
 	s.stopQuietly()
-	b.succeeds(t, "restore", "--data-dir", t.TempDir(), file)
 
-	check(t, os.Remove(key))
+	// By way of a directory, the key comes back inside.
+	dir, inside, unwrapped := t.TempDir(), filepath.Join(t.TempDir(), "saved"), postgres.Needed(t)
+	b.succeeds(t, "restore", "--data-dir", dir, file)
+	check(t, os.Rename(key, filepath.Join(dir, keyName)))
+	b.succeeds(t, "backup", "--data-dir", dir, inside)
+	b.succeeds(t, "restore", datastoreFlag, unwrapped, inside)
+	b.launch(t, datastoreFlag, unwrapped).with(kubeconfig).wantCanary()
+
 	for _, place := range [][]string{{"--data-dir", t.TempDir()}, {datastoreFlag, postgres.Needed(t)}} {
 		restore := append([]string{"restore"}, place...)
 		b.refuses(t, "which this restore needs", append(restore, file)...)
@@ -174,6 +181,12 @@ func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
 	equal(t, "an older watch is gone", bytes.Contains(watch.body, []byte(`"code":410`)), true)
 
 	other := postgres.Needed(t)
+	restoring := must(pgx.Connect(t.Context(), other))
+	must(restoring.Exec(t.Context(), `SELECT pg_advisory_lock(current_schema()::regnamespace::integer, 1)`))
+	early := b.launch(t, datastoreFlag, other)
+	early.log.await(t, "waiting for the datastore.*a restore is under way")
+	early.stop()
+	check(t, restoring.Close(t.Context()))
 	b.succeeds(t, "restore", datastoreFlag, other, file)
 	service := b.launch(t, datastoreFlag, other).with(kubeconfig).expect(http.StatusCreated, http.MethodPost, services, webService)
 	wantSaid(t, service.at("spec.clusterIP"), "10.77.")
@@ -185,6 +198,7 @@ func TestInteropDamageInADatastoreIsFound(t *testing.T) {
 	for saying, damage := range map[string]string{
 		"does not decrypt":      `UPDATE log SET body = body || 'x' WHERE resource = 'secrets'`,
 		"credentials cannot be": `UPDATE common SET credentials = credentials || 'x'`,
+		"keys are gone":         `DELETE FROM common`,
 	} {
 		datastore := postgres.Needed(t)
 		s := b.launch(t, datastoreFlag, datastore)
@@ -194,12 +208,20 @@ func TestInteropDamageInADatastoreIsFound(t *testing.T) {
 		for _, route := range []string{"/coracle/check", "/coracle/export"} {
 			equal(t, route, c.outcomeOf(route), "ok")
 		}
+		file := filepath.Join(t.TempDir(), "saved")
+		b.succeeds(t, "backup", datastoreFlag, datastore, file)
 		check(t, postgres.Exec(datastore, damage))
 		b.refuses(t, saying, "check", datastoreFlag, datastore)
-		b.refuses(t, "coracle restore --datastore", "backup", datastoreFlag, datastore, "file")
+		b.refuses(t, "coracle restore --datastore", "backup", datastoreFlag, datastore, file)
 		if saying == "does not decrypt" {
 			wantSaid(t, c.outcomeOf("/coracle/check"), saying)
+		} else {
+			b.refuses(t, saying, "serve", datastoreFlag, datastore)
 		}
+		s.stop()
+		b.refuses(t, "add --force", "restore", datastoreFlag, datastore, file)
+		b.succeeds(t, "restore", datastoreFlag, datastore, "--force", file)
+		b.succeeds(t, "check", datastoreFlag, datastore)
 	}
 }
 

@@ -49,7 +49,7 @@ func mockDatabase(t *testing.T, answer func(net.Conn)) string {
 
 func TestADatastoreThatCannotWorkIsRefusedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
-	const password = "swordfish"
+	const password, requestForTLS = "swordfish", 8
 	b, address, used := build(t), mockDatabase(t, func(net.Conn) {}), t.TempDir()
 	url := fmt.Sprintf("postgres://ann:%s@%s/db", password, address)
 	p := b.serve(t, nil, "--data-dir", used)
@@ -62,13 +62,19 @@ func TestADatastoreThatCannotWorkIsRefusedWithoutItsPassword(t *testing.T) {
 	stranger.StartTLS()
 	t.Cleanup(stranger.Close)
 	impostor := mockDatabase(t, func(conn net.Conn) {
-		const requestForTLS = 8
 		_, _ = io.CopyN(io.Discard, conn, requestForTLS)
 		_, _ = io.WriteString(conn, "S")
 		_ = tls.Server(conn, stranger.TLS).HandshakeContext(t.Context()) // the client is to refuse
 	})
 
+	plain := mockDatabase(t, func(conn net.Conn) {
+		_, _ = io.CopyN(io.Discard, conn, requestForTLS)
+		_, _ = io.WriteString(conn, "N")
+	})
+
 	for _, c := range [][]string{
+		{"refused TLS", "serve", datastoreFlag, strings.Replace(url, address, plain, 1) + "?sslmode=require"},
+		{"put quotes around", "serve", datastoreFlag, "postgres://ann:the", password + "@" + address},
 		{"--in-memory and", "serve", datastoreFlag, url, "--in-memory", "events"},
 		{"--in-memory-size do not", "serve", datastoreFlag, url, "--in-memory-size", "1Mi"},
 		{"--max-db-size does not", "serve", "--config", writeFile(t, "max-db-size: 1Gi\ndatastore: "+url+"\n")},

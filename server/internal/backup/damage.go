@@ -32,9 +32,10 @@ func Prepare(ctx context.Context, dir *datadir.Dir) error {
 
 // RefuseCluster fails for a directory with a cluster of its own, which a server or a command on a datastore would pass over.
 func RefuseCluster(dir *datadir.Dir) error {
-	if dir.HasCluster() {
+	if files := dir.ClusterFiles(); len(files) > 0 {
 		return fmt.Errorf("data directory %s holds a cluster on SQLite, which --datastore would ignore. "+
-			"To move it, use `coracle backup` and `coracle restore --datastore`. Then move its files away, or name another directory or none", dir.Path(""))
+			"To move it, use `coracle backup` and `coracle restore --datastore`. Then name another directory or none, or move these away: %s",
+			dir.Path(""), strings.Join(files, ", "))
 	}
 	return nil
 }
@@ -58,7 +59,7 @@ func checkPresence(dir *datadir.Dir) error {
 		return err
 	case dir.Has(datadir.Database) || dir.Has(datadir.Database+"-wal"): // a link that leads nowhere, or the newest commits
 		return fmt.Errorf("database %s is missing. Put the file back, or %s", path, restoreAdvice(dir.Path("")))
-	case dir.Has(datadir.OnDatastore) && !dir.Has(datadir.Served):
+	case dir.Has(datadir.OnDatastore) && len(dir.ClusterFiles()) == 0:
 		return fmt.Errorf("data directory %s is that of a server on a datastore, and has no database: add --datastore URL, or name another directory", dir.Path(""))
 	case hasServed(dir):
 		return fmt.Errorf("database %s is missing, but this directory has served. Put the file back, or %s. To start empty with the same keys, remove %s and %s",

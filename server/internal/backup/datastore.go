@@ -72,7 +72,7 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
 	err = db.Replace(ctx, func(old sqlstore.Contents) (with sqlstore.Contents, err error) {
-		if !old.Common.IsEmpty() && !r.Force {
+		if (!old.Common.IsEmpty() || old.At.Revision > 0) && !r.Force {
 			return with, errors.New("it has a cluster: take a backup of that, and add --force to delete it")
 		}
 		if done.Revision, err = r.revisionAfter(&done.From, old.At.Revision); err != nil {

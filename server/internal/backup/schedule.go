@@ -38,8 +38,8 @@ func (s *Service) Run(ctx context.Context, schedule Schedule) error {
 	r := &scheduler{Service: s, Schedule: schedule, pause: min(schedule.Interval/4, 10*time.Minute)}
 	for failing := false; ; {
 		wait, err := r.look(ctx)
-		if errors.Is(err, sqlstore.ErrUnavailable) {
-			err = nil // the store has told of that
+		if errors.Is(err, sqlstore.ErrUnavailable) && s.store.Sync(ctx) != nil {
+			err = nil // the store tells of an outage
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.logger.Error("the scheduled backup failed; it will be tried again", "dir", schedule.Dir, "error", err)

@@ -27,9 +27,9 @@ func dataFiles() []string {
 // HasData reports whether there is a database or a key, or a part of one.
 func (d *Dir) HasData() bool { return slices.ContainsFunc(dataFiles(), d.Has) }
 
-// HasCluster reports whether there is, or has been, more of a cluster than its encryption key.
-func (d *Dir) HasCluster() bool {
-	return slices.ContainsFunc(append(dataFiles(), Served, decided), func(name string) bool { return name != EncryptionKey && d.Has(name) })
+// ClusterFiles names those that are there of a cluster's files, other than its encryption key.
+func (d *Dir) ClusterFiles() []string {
+	return slices.DeleteFunc(append(dataFiles(), Served, decided), func(name string) bool { return name == EncryptionKey || !d.Has(name) })
 }
 
 // IsHalfReplaced reports whether the files are a mixture, until Recover is called.
