@@ -81,7 +81,7 @@ func serveDiscovery(x *exchange, catalog *resources.Catalog, parts []string) err
 	if len(parts) == 1 {
 		offer.Views = []wire.View{wire.Discovery}
 	}
-	if err := x.negotiate(x.request.Header.Get("Accept"), offer); err != nil {
+	if err := x.negotiateReply(offer); err != nil {
 		return err
 	}
 	isCore := parts[0] == "api"

@@ -144,16 +144,16 @@ func (h *Handler) finish(x *exchange, began time.Duration) {
 }
 
 func (h *Handler) routeSafely(x *exchange) (err error) {
-	defer h.survive(&err)
+	defer h.survive(&err, slog.String("path", x.request.URL.Path))
 	return h.route(x)
 }
 
 // survive is deferred, and turns a panic into an error.
-func (h *Handler) survive(err *error) {
+func (h *Handler) survive(err *error, where slog.Attr) {
 	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, by which a proxy breaks off
 		*err = http.ErrAbortHandler
 	} else if cause != nil {
-		h.Logger.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+		h.Logger.Error("panic", where, "cause", cause, "stack", string(debug.Stack()))
 		*err = fmt.Errorf("panic: %v", cause)
 	}
 }
@@ -176,15 +176,19 @@ func (x *exchange) Return(ctx context.Context) (err error) {
 	return err
 }
 
-// negotiate settles the format of the reply, and of any error from here on.
+// negotiateReply is for a request that is answered with one body.
+func (x *exchange) negotiateReply(offer wire.Offer) error {
+	err := x.negotiate(x.request.Header.Get("Accept"), offer)
+	x.reply.ContentType = x.format.ContentType()
+	return err
+}
+
+// negotiate settles the format of what is sent, and of any error from here on.
 func (x *exchange) negotiate(accept string, offer wire.Offer) (err error) {
 	if x.format, err = wire.Negotiate(accept, offer); err != nil {
 		return err
 	}
 	x.format.Indent = x.wantsIndent()
-	if x.reply != nil { // a subscription has none
-		x.reply.ContentType = x.format.ContentType()
-	}
 	if x.format.View == wire.Table {
 		x.format.IncludeObject, err = parseIncludeObject(x.query)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -63,7 +64,7 @@ func (h *Handler) serveMultiplex(c *call) error {
 }
 
 func (m *multiplex) receive(message io.Reader) (err error) {
-	defer m.own.handler.survive(&err)
+	defer m.own.handler.survive(&err, slog.String("path", "/watch"))
 	text, err := io.ReadAll(message)
 	if err != nil {
 		return err

@@ -123,7 +123,7 @@ func (h *Handler) serveResource(c *call) error {
 	case c.Resource.Answers(c.Subresource):
 		gate, views, serve = h.reads, nil, h.serveQuestion
 	}
-	if err := x.negotiate(x.request.Header.Get("Accept"), wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
+	if err := x.negotiateReply(wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
 		return err
 	}
 	if err := x.enter(gate); err != nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/gorilla/websocket"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/coracle/coracle/server/internal/wire"
-	"github.com/coracle/coracle/watchhub"
 )
 
 // subscription is one watch on a multiplex.
@@ -120,14 +117,6 @@ func (s *subscription) freeID() {
 	if s.carrier.byID[s.id] == s {
 		delete(s.carrier.byID, s.id)
 	}
-}
-
-func (s *subscription) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
-	encoded, err := watchhub.Encoded(event, encoder, wire.EventEncoder.Event)
-	if err != nil {
-		return err
-	}
-	return s.send(encoded)
 }
 
 func (s *subscription) send(encoded []byte) error {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -19,8 +20,6 @@ import (
 
 // eventSink is a transport for watch events.
 type eventSink interface {
-	// sendShared sends an event in an encoding that it keeps with the event, for other watchers.
-	sendShared(encoder wire.EventEncoder, event *watchhub.Event) error
 	send(encoded []byte) error
 	// batch makes some sends, and sees them out to the client.
 	batch(count int, sends func() error) error
@@ -173,11 +172,23 @@ func (s *watchStream) sendLastBookmark(sink eventSink) error {
 	return nil
 }
 
+// sendShared sends an event in an encoding that it keeps with the event, for other watchers.
+func sendShared(sink eventSink, encoder wire.EventEncoder, event *watchhub.Event) error {
+	if socket, sharesFrames := sink.(*watchSocket); sharesFrames {
+		return socket.sendFrame(encoder, event)
+	}
+	encoded, err := watchhub.Encoded(event, encoder, wire.EventEncoder.Event)
+	if err != nil {
+		return err
+	}
+	return sink.send(encoded)
+}
+
 func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) (err error) {
-	defer s.handler.survive(&err) // on a socket, no request is there to catch it
+	defer s.handler.survive(&err, slog.String("watched", s.encoder.Form.Kind)) // on a socket, no request is there to catch it
 	for _, event := range events {
 		if s.encoder.View != wire.Table {
-			if err := sink.sendShared(s.encoder, event); err != nil {
+			if err := sendShared(sink, s.encoder, event); err != nil {
 				return err
 			}
 			continue

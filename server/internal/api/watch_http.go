@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/server/internal/wire"
-	"github.com/coracle/coracle/watchhub"
 )
 
 // overHTTP streams the watch as the body of the reply.
@@ -52,14 +51,6 @@ type httpSink struct {
 	writer      http.ResponseWriter
 	control     *http.ResponseController
 	lengthFirst bool
-}
-
-func (k *httpSink) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
-	encoded, err := watchhub.Encoded(event, encoder, wire.EventEncoder.Event)
-	if err != nil {
-		return err
-	}
-	return k.send(encoded)
 }
 
 func (k *httpSink) send(encoded []byte) error {

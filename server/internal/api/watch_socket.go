@@ -37,7 +37,7 @@ func (k *watchSocket) advance() (isOver bool, err error) { return k.watch.step(k
 
 func (k *watchSocket) release() { k.watch.close() }
 
-func (k *watchSocket) sendShared(encoder wire.EventEncoder, event *watchhub.Event) error {
+func (k *watchSocket) sendFrame(encoder wire.EventEncoder, event *watchhub.Event) error {
 	frame, err := watchhub.Encoded(event, encoder, prepareFrame)
 	if err != nil {
 		return err
