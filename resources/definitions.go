@@ -3,7 +3,6 @@ package resources
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -136,24 +135,18 @@ func (r *Registry) catchUp(ctx context.Context) error {
 		return nil
 	}
 	// Nobody may take the follower's word until the catalog has what it read.
-	isLoaded := d.isWhole.Swap(false)
-	for {
-		var err error
-		if !isLoaded {
-			d.known = map[string]*summary{}
-			err = d.follower.LoadAttributes(ctx, d.note)
-		}
-		if err == nil {
-			err = d.follower.CatchUp(ctx, func(change *sqlstore.Change) error { return d.note(&change.New) })
-		}
-		if isLoaded = false; err == nil {
-			r.remount()
-			d.isWhole.Store(true)
-		}
-		if !errors.Is(err, sqlstore.ErrCompacted) {
-			return err
-		}
+	d.isWhole.Store(false)
+	err := d.follower.Refresh(ctx, d.load, func(change *sqlstore.Change) error { return d.note(&change.New) })
+	if err == nil {
+		r.remount()
+		d.isWhole.Store(true)
 	}
+	return err
+}
+
+func (d *definitions) load(ctx context.Context) error {
+	d.known = map[string]*summary{}
+	return d.follower.LoadAttributes(ctx, d.note)
 }
 
 func (d *definitions) note(record *sqlstore.Record) error {

@@ -2,7 +2,6 @@ package resources
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -26,7 +25,7 @@ type configuredHooks struct {
 type configurations struct {
 	resource *Resource
 	follower *sqlstore.Follower
-	byName   map[string][]*webhook.Hook // nil until it is loaded
+	byName   map[string][]*webhook.Hook
 }
 
 func followHooks(store *sqlstore.Store, catalog *Catalog) *configuredHooks {
@@ -62,7 +61,7 @@ func (c *configuredHooks) refresh(ctx context.Context) (hooks []*webhook.Hook, e
 		return nil, ctx.Err()
 	}
 	for _, kind := range c.kinds {
-		if err := kind.catchUp(ctx); err != nil {
+		if err := kind.follower.Refresh(ctx, kind.load, kind.apply); err != nil {
 			return nil, err
 		}
 		for _, name := range slices.Sorted(maps.Keys(kind.byName)) {
@@ -77,29 +76,17 @@ func (c *configuredHooks) refresh(ctx context.Context) (hooks []*webhook.Hook, e
 	return hooks, nil
 }
 
-func (k *configurations) catchUp(ctx context.Context) error {
-	for {
-		var err error
-		if k.byName == nil {
-			k.byName = map[string][]*webhook.Hook{}
-			err = k.follower.Load(ctx, k.put)
-		}
-		if err == nil {
-			err = k.follower.CatchUp(ctx, func(change *sqlstore.Change) error {
-				if change.Operation == sqlstore.Delete {
-					delete(k.byName, change.New.Name)
-					return nil
-				}
-				return k.put(&change.New)
-			})
-		}
-		if err != nil {
-			k.byName = nil
-		}
-		if !errors.Is(err, sqlstore.ErrCompacted) {
-			return err
-		}
+func (k *configurations) load(ctx context.Context) error {
+	k.byName = map[string][]*webhook.Hook{}
+	return k.follower.Load(ctx, k.put)
+}
+
+func (k *configurations) apply(change *sqlstore.Change) error {
+	if change.Operation == sqlstore.Delete {
+		delete(k.byName, change.New.Name)
+		return nil
 	}
+	return k.put(&change.New)
 }
 
 func (k *configurations) put(record *sqlstore.Record) error {

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,12 +19,13 @@ type Follower struct {
 	resource string
 	changed  func()
 	isBehind atomic.Bool
+	isLoaded bool // whether the copy can go on from after
 
 	mu             sync.Mutex
 	after, through int64 // the span of the log that has yet to be read
 }
 
-// Follow returns a follower, which lasts as long as the store. It starts with Load.
+// Follow returns a follower, which lasts as long as the store. The first Refresh loads the copy.
 // The writer calls changed for each change, so that must only take note.
 func (s *Store) Follow(resource string, changed func()) *Follower {
 	s = s.For(resource)
@@ -75,11 +77,30 @@ func (f *Follower) reached(revision int64) {
 	f.isBehind.Store(f.after < f.through)
 }
 
-// IsBehind reports whether CatchUp has something to read.
+// IsBehind reports whether Refresh has changes to read.
 func (f *Follower) IsBehind() bool { return f.isBehind.Load() }
 
-// Load visits every object as of one revision, from which CatchUp then goes on.
-// One goroutine at a time may call the two.
+// Refresh shows apply the changes that had been committed when it was called. One goroutine at a time may call it.
+// Before that it calls reload, which makes the copy anew with Load: the first time, after apply has failed, and
+// whenever the log no longer reaches back far enough.
+func (f *Follower) Refresh(ctx context.Context, reload func(context.Context) error, apply func(*Change) error) error {
+	for {
+		var err error
+		if !f.isLoaded {
+			err = reload(ctx)
+			f.isLoaded = err == nil
+		}
+		if err == nil {
+			err = f.catchUp(ctx, apply)
+		}
+		if !errors.Is(err, ErrCompacted) {
+			return err
+		}
+		f.isLoaded = false
+	}
+}
+
+// Load visits every object as of one revision, from which Refresh then goes on.
 func (f *Follower) Load(ctx context.Context, visit func(*Record) error) error {
 	return f.load(ctx, ListQuery{}, visit)
 }
@@ -106,20 +127,23 @@ func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record
 	}
 }
 
-// CatchUp shows apply the changes that had been committed when it was called. After ErrCompacted, Load again.
-func (f *Follower) CatchUp(ctx context.Context, apply func(*Change) error) error {
+func (f *Follower) catchUp(ctx context.Context, apply func(*Change) error) error {
 	f.mu.Lock()
 	query := ChangeQuery{After: f.after, Through: f.through, Resources: []string{f.resource}, MaxBytes: exportPageBytes}
 	f.mu.Unlock()
 	for query.After < query.Through {
 		changes, through, err := f.store.Changes(ctx, query)
-		for i := 0; i < len(changes) && err == nil; i++ {
-			if changes[i].New.Resource == f.resource {
-				err = apply(&changes[i])
-			}
-		}
 		if err != nil {
 			return err
+		}
+		for i := range changes {
+			if changes[i].New.Resource != f.resource {
+				continue
+			}
+			if err := apply(&changes[i]); err != nil {
+				f.isLoaded = false // or this change would stand in the way even once its object is mended
+				return err
+			}
 		}
 		query.After = through
 		f.reached(through)

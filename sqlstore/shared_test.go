@@ -114,7 +114,7 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	if !things.IsBehind() || others.IsBehind() || reader.SavedUptime() < time.Hour || reader.Uptime() < time.Hour {
 		t.Fatalf("behind: %v and %v; uptime %v", things.IsBehind(), others.IsBehind(), reader.Uptime())
 	}
-	check(t, things.CatchUp(ctx, func(*Change) error { return nil }))
+	check(t, things.catchUp(ctx, func(*Change) error { return nil }))
 
 	// A read must not show what the followers have not been told of.
 	revision = must(writer.Commit(ctx, put(thing("a"), revision, "1")))
@@ -126,7 +126,7 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	revision = must(writer.Commit(ctx, drop(thing("a"), revision)))
 	check(t, writer.transact(ctx, func(db session) error { return db.skipTo(revision) }))
 	check(t, reader.Sync(ctx))
-	wantError(t, others.CatchUp(ctx, nil), ErrCompacted)
+	wantError(t, others.catchUp(ctx, nil), ErrCompacted)
 }
 
 func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
@@ -143,7 +143,7 @@ func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
 	running.Wait()
 	check(t, reader.Sync(ctx))
 	seen := 0
-	if check(t, early.CatchUp(ctx, func(*Change) error { seen++; return nil })); seen != 1 {
+	if check(t, early.catchUp(ctx, func(*Change) error { seen++; return nil })); seen != 1 {
 		t.Errorf("the follower saw %d changes", seen)
 	}
 }

@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"sync"
@@ -97,22 +96,11 @@ func (m *mirror[T]) refresh(ctx context.Context) error {
 	if !m.isInUse() {
 		m.follower.Store(m.control.Store.Follow(m.resource.StoredAs(), m.control.logChanged.send))
 	}
-	for {
-		var err error
-		if !m.isWhole.Load() {
-			err = m.load(ctx)
-		}
-		if err == nil {
-			err = m.follower.Load().CatchUp(ctx, m.apply)
-		}
-		if !errors.Is(err, sqlstore.ErrCompacted) {
-			return err
-		}
-		m.isWhole.Store(false)
-	}
+	return m.follower.Load().Refresh(ctx, m.load, m.apply)
 }
 
 func (m *mirror[T]) load(ctx context.Context) error {
+	m.isWhole.Store(false) // Load says that the follower has caught up before the content is in place
 	fresh := content[T]{byName: map[types.NamespacedName]*T{}, byLookup: map[lookup][]*T{}}
 	err := m.follower.Load().Load(ctx, func(record *sqlstore.Record) error {
 		value, err := m.read(m.resource, record)
