@@ -176,8 +176,8 @@ func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
 	return c.firstStored(func(r *Resource) bool { return r.groupVersionKind().GroupKind() == kind })
 }
 
-// Equivalents returns the listed resources that serve the same objects as a resource, which may be among them.
-func (c *Catalog) Equivalents(resource *Resource) []*Resource {
+// equivalents returns the listed resources that serve the same objects as a resource, which may be among them.
+func (c *Catalog) equivalents(resource *Resource) []*Resource {
 	if resource.mounted != nil { // a rule for a version that is no longer served still holds
 		return slices.Clone(resource.mounted.versions)
 	}

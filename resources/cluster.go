@@ -102,8 +102,6 @@ func (c cluster) Claimed(prefix string) (names []string, err error) {
 
 func (c cluster) Uptime() time.Duration { return c.registry.store.Uptime() }
 
-func (c cluster) IsDryRun() bool { return c.cause.DryRun }
-
 func (c cluster) MakeDryRun() { c.cause.DryRun = true }
 
 func (c cluster) Warn(texts ...string) { c.cause.warn(texts...) }

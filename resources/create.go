@@ -22,7 +22,7 @@ func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result
 		return Result{}, apierrors.NewBadRequest("an object to be created must not have a resourceVersion")
 	}
 	clearServerMetadata(obj)
-	if err := req.track(req.Resource.New(), obj); err != nil {
+	if err := req.track(req.Resource.empty(), obj); err != nil {
 		return Result{}, err
 	}
 	req, err := r.withWebhooks(ctx, req)

@@ -52,7 +52,7 @@ func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
 		return nil, err
 	}
 	for _, form := range forms {
-		if converter.samples[form.groupVersionKind()], err = converter.TypeConverter.ObjectToTyped(untyped(form.New())); err != nil {
+		if converter.samples[form.groupVersionKind()], err = converter.TypeConverter.ObjectToTyped(untyped(form.empty())); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +124,7 @@ func (s classScheme) newFieldManager(
 	return managedfields.NewDefaultFieldManager(converter, s, s, s, s.own.groupVersionKind(), s.own.GroupVersion, sub.Name, ignored)
 }
 
-func (s classScheme) New(schema.GroupVersionKind) (runtime.Object, error) { return s.own.New(), nil }
+func (s classScheme) New(schema.GroupVersionKind) (runtime.Object, error) { return s.own.empty(), nil }
 
 func (s classScheme) Default(obj runtime.Object) { s.own.setDefaults(obj.(Object)) }
 
@@ -149,7 +149,7 @@ func (s classScheme) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 	}
 	obj := in.(Object)
 	if fields, ok := in.(*unstructured.Unstructured); ok {
-		obj = from.New()
+		obj = from.empty()
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields.Object, obj); err != nil {
 			return nil, err
 		}

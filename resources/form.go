@@ -60,8 +60,7 @@ func (f *Form) withKind(obj Object) Object {
 // IsCustom reports whether the kind is that of a CustomResourceDefinition.
 func (f *Form) IsCustom() bool { return f.custom != nil }
 
-// New returns an empty object of the kind.
-func (f *Form) New() Object { return f.withKind(f.newObject()) }
+func (f *Form) empty() Object { return f.withKind(f.newObject()) }
 
 // present returns a stored object in this form. The two may share parts.
 func (f *Form) present(stored Object) Object {
@@ -80,7 +79,7 @@ func (f *Form) Decode(record *sqlstore.Record) (Object, error) {
 		}
 		return f.present(stored), nil
 	}
-	obj := f.New()
+	obj := f.empty()
 	var err error
 	switch {
 	case record.Body == nil:

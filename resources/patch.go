@@ -28,7 +28,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 	if req.Resource.custom != nil && patchType != types.MergePatchType && patchType != types.JSONPatchType {
 		return Result{}, document.Unsupported(body.MediaType, string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType))
 	}
-	parsed, err := patch.Parse(patchType, body.Data, req.Form().New())
+	parsed, err := patch.Parse(patchType, body.Data, req.Form().empty())
 	if err != nil {
 		return Result{}, err
 	}
@@ -54,7 +54,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	touched := old
 	if req.Form().custom == nil {
-		touched = req.Form().New()
+		touched = req.Form().empty()
 		req.Form().copyFields(touched, old, p.Touches)
 	}
 	original, err := json.Marshal(touched)
@@ -115,7 +115,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	if err := document.CheckQuantities(text, req.Form().New()); err != nil {
+	if err := document.CheckQuantities(text, req.Form().empty()); err != nil {
 		return Result{}, err
 	}
 	var wanted unstructured.Unstructured

@@ -118,9 +118,6 @@ func (r *Resource) renamed(e *define.ErasedEquivalent) *Resource {
 	return &other
 }
 
-// Canonical returns the resource whose data this one serves, which may be itself. Access is checked under its plural.
-func (r *Resource) Canonical() *Resource { return r.stored }
-
 // StoredAs returns the store's name for the resource's objects, such as "deployments.apps".
 func (r *Resource) StoredAs() string { return r.storedAs }
 

@@ -84,7 +84,7 @@ func (r *Registry) namesFor(req *Request) []*Resource {
 	if made.unlisted {
 		made = made.stored
 	}
-	return append([]*Resource{made}, slices.DeleteFunc(r.catalog.Equivalents(made), func(other *Resource) bool {
+	return append([]*Resource{made}, slices.DeleteFunc(r.catalog.equivalents(made), func(other *Resource) bool {
 		return other.name() == made.name() || other.facets[req.Subresource] == nil
 	})...)
 }

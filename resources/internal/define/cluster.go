@@ -28,9 +28,7 @@ type Cluster interface {
 	// Uptime is the server's running time over all its runs, by which things expire.
 	Uptime() time.Duration
 
-	// IsDryRun reports whether the request stores nothing.
-	IsDryRun() bool
-	// MakeDryRun has it store nothing from here on.
+	// MakeDryRun has the request store nothing from here on.
 	MakeDryRun()
 	// Audit notes something about an object in the server's log.
 	Audit(obj Object, finding string)
