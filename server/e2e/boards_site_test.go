@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -70,18 +71,22 @@ func startingAt(hubs []hub, first int) []hub { return slices.Concat(hubs[first:]
 
 // rover is a board that moves from server to server as the agent does, but can have any address.
 type rover struct {
-	name, report string
-	pings        atomic.Int64
-	die          context.CancelFunc
+	name, report   string
+	sockets, pings atomic.Int64
+	die            context.CancelFunc
 }
 
 func rove(hubs []hub, name, report string) *rover {
 	ctx, die := context.WithCancel(hubs[0].t.Context())
 	r := &rover{name: name, report: report, die: die}
 	go func() {
-		for i := 0; ctx.Err() == nil; i++ {
-			r.visit(ctx, hubs[i%len(hubs)])
-			time.Sleep(100 * time.Millisecond) // the agent's first delay
+		for i, delay := 0, time.Duration(0); ctx.Err() == nil; i++ {
+			pings := r.pings.Load()
+			if r.visit(ctx, hubs[i%len(hubs)]); r.pings.Load() > pings {
+				delay = 0
+			}
+			delay = min(max(2*delay, 100*time.Millisecond), 2*time.Second)
+			time.Sleep(delay/2 + rand.N(delay/2))
 		}
 	}()
 	return r
@@ -99,6 +104,7 @@ func (r *rover) visit(ctx context.Context, h hub) {
 	if conn.ReadJSON(&first) != nil || conn.WriteMessage(websocket.TextMessage, []byte(r.report)) != nil {
 		return
 	}
+	r.sockets.Add(1)
 	heard := func() error {
 		return conn.SetReadDeadline(time.Now().Add(time.Duration(1.5 * first.PingSeconds * float64(time.Second))))
 	}

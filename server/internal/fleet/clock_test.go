@@ -91,3 +91,23 @@ func TestBoardsThatJoinDoNotProlongTheWaitForADeadOne(t *testing.T) {
 	}
 	wantLost(t, boards[0], "while new boards keep joining")
 }
+
+func TestBoardsThatReturnToOtherServersProlongTheWaitAndAreForgotten(t *testing.T) {
+	f, boards := awaiting(11)
+	for _, b := range boards[1:] {
+		f.pass(3 * time.Second)
+		f.release(b)
+		if f.keeps(b) || f.boards[b.uid] == nil {
+			t.Fatal("a board that has just moved is still kept, or has lost its limits")
+		}
+	}
+	wantKept(t, boards[0], "while others still arrive elsewhere")
+	f.pass(grace)
+	wantLost(t, boards[0], "once the arrivals have ceased")
+	for _, b := range boards {
+		f.keeps(b)
+	}
+	if len(f.boards) != 1 {
+		t.Fatalf("%d boards are remembered, want only the one that is kept", len(f.boards))
+	}
+}

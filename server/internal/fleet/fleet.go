@@ -80,8 +80,8 @@ func New(options Options) *Fleet {
 		dueNodes: workqueue.NewTyped[*board](), dueEndpoints: workqueue.NewTyped[types.NamespacedName](),
 		boards: map[types.UID]*board{}, watched: map[types.NamespacedName][]func(){},
 	}
-	if f.isShared {
-		f.timeToReturn = max(f.timeToReturn, agentsMoveWithin)
+	if f.isShared { // an agent that has one URL for all servers bears a frozen one for the whole period
+		f.timeToReturn = max(f.GracePeriod, agentsMoveWithin)
 	}
 	return f
 }

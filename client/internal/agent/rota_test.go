@@ -1,0 +1,32 @@
+package agent
+
+import (
+	"context"
+	"syscall"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+func TestServersGetLongerOnlyWhileNoneAnswersInTime(t *testing.T) {
+	r, err := newRota([]string{"https://a", "https://b", "https://a:443/"})
+	if err != nil || len(r.all) != 2 {
+		t.Fatalf("got %v and %v", r, err)
+	}
+	silent, dead, unavailable := context.DeadlineExceeded, syscall.ECONNREFUSED, apierrors.NewServiceUnavailable("")
+	for i, round := range []struct {
+		failures []error
+		want     time.Duration
+	}{
+		{[]error{dead, dead}, hurriedTimeout},
+		{[]error{silent, dead}, 2 * hurriedTimeout},
+		{[]error{silent, silent}, 4 * hurriedTimeout},
+		{[]error{silent, silent}, exchangeTimeout},
+		{[]error{silent, unavailable}, hurriedTimeout},
+	} {
+		if r.learnFrom(round.failures); r.patience != round.want {
+			t.Fatalf("after round %d a server gets %v, want %v", i, r.patience, round.want)
+		}
+	}
+}
