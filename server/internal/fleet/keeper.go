@@ -85,11 +85,12 @@ func (f *Fleet) takeCensus(ctx context.Context, absences map[int64]int) error {
 	}
 	recorded := 0
 	for _, keeper := range keepers {
-		if keeper.IsUs {
+		switch {
+		case keeper.IsUs:
 			recorded = keeper.Boards
-		} else if keeper.HasLease {
+		case keeper.HasLease:
 			absences[keeper.ID] = 0
-		} else {
+		default:
 			absences[keeper.ID] = max(absences[keeper.ID], 1)
 		}
 	}
