@@ -226,7 +226,8 @@ func TestInteropDamageInADatastoreIsFound(t *testing.T) {
 }
 
 func (c *cluster) outcomeOf(route string) string {
-	response := must(c.open(http.MethodGet, route, nil))
+	response, err := c.open(http.MethodGet, route, nil)
+	check(c.t, err)
 	defer response.Body.Close()
 	must(new(bytes.Buffer).ReadFrom(response.Body))
 	return response.Trailer.Get("Coracle-Outcome")
