@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gorilla/websocket"
 
@@ -56,5 +57,17 @@ func TestProblemsDoNotPileUpForAnAgentThatDoesNotRead(t *testing.T) {
 	}
 	if waiting := runtime.NumGoroutine() - before; waiting > 2*mostUnsent {
 		t.Errorf("%d problems are waiting", waiting)
+	}
+}
+
+// The fleet has no store, so the test cannot pass if it tries to record the board.
+func TestAFirstReportFromBeforeAFreezeIsNotRecorded(t *testing.T) {
+	k, agent := attached(t)
+	k.openedAt, k.board.claim = time.Now().Add(-grace), k
+	if err := k.fleet.recordClaims(t.Context()); err != nil || k.board.isKept {
+		t.Fatalf("got %v, and kept is %v", err, k.board.isKept)
+	}
+	if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseTryAgainLater) {
+		t.Errorf("the socket ended with %v", err)
 	}
 }
