@@ -31,6 +31,9 @@ func CheckPostgres(ctx context.Context, db *sqlx.Conn) error {
 
 // ApplyPostgres runs the migrations that the current schema lacks, in one transaction. Callers that come together take turns.
 func ApplyPostgres(ctx context.Context, db *sqlx.Conn) error {
+	if _, lacking, err := postgresFormat(ctx, db); err != nil || len(lacking) == 0 {
+		return err
+	}
 	tx, err := db.BeginTxx(ctx, nil)
 	if err != nil {
 		return err

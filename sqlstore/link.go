@@ -125,6 +125,8 @@ func (l *link) exchange(statements []queued) error {
 	case isLost(l.conn) || ctx.Err() != nil:
 		l.lose()
 		return unanswered{outage{err}}
+	case isOfClass(err, lockTimedOut):
+		return outage{err}
 	case isOfClass(err, readOnly, outOfResources, interrupted, systemFault):
 		l.hangUp() // the next may reach another host
 		return outage{err}

@@ -4,7 +4,9 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -138,5 +140,58 @@ func TestInteropRevisionsThatTheDatabaseHasLostAreNotGivenOutAgain(t *testing.T)
 		wantError(t, things.catchUp(ctx, nil), ErrCompacted)
 		must(witness.Get(ctx, thing("kept")))
 		check(t, witness.Check(ctx))
+	}
+}
+
+func TestInteropAStoreThatFreezesInTheMiddleOfABatchLosesTheWriteLock(t *testing.T) {
+	t.Parallel()
+	url := postgres.Needed(t)
+	relay := postgres.NewRelay(t, url)
+	frozen := idle(t, relay.URL)
+	other, _ := open(t, onPostgres(url))
+	write := func(marker string) error {
+		return frozen.writer.transact(t.Context(), func(db session) error {
+			defer db.takeTime()()
+			check(t, db.link.flush())
+			return errors.Join(db.send(`SELECT ?`, "first"), db.send(`SELECT ?`, marker), db.link.flush())
+		})
+	}
+	check(t, write("to prepare the statements"))
+	relay.Ignore("the-marker")
+	ended := make(chan error, 1)
+	go func() { ended <- write("the-marker") }()
+	for i := 0; len(ended) == 0; i++ {
+		if _, err := other.Commit(t.Context(), put(thing(fmt.Sprint(i)), 0, "0")); err != nil {
+			wantError(t, err, ErrUnavailable)
+			must(other.Commit(t.Context(), put(thing(fmt.Sprint(i)), 0, "0")))
+		}
+	}
+	wantError(t, <-ended, ErrUnavailable)
+}
+
+func TestInteropAnOrdinaryUserWithFewConnectionsOnAnOldCluster(t *testing.T) {
+	t.Parallel()
+	database := postgres.Own(t)
+	check(t, errors.Join(database.Stop(), database.Run("pg_resetwal", "--next-oid=3000000000"), database.Resume()))
+	check(t, postgres.Exec(database.URL, `CREATE USER plain PASSWORD 'p'; CREATE SCHEMA AUTHORIZATION plain`))
+	url := "postgres://plain:p" + database.URL[strings.Index(database.URL, "@"):]
+	s, _ := open(t, onPostgres(url))
+	must(s.Commit(t.Context(), put(thing("a"), 0, "0")))
+	eventually(t, "it listens", func() bool {
+		return scalar(t, s.readers, `SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'LISTEN %'`) == "1"
+	})
+	check(t, errors.Join(s.Sync(t.Context()), postgres.Exec(database.URL, `ALTER USER plain CONNECTION LIMIT 1`)))
+	var reading sync.WaitGroup
+	for range 2 * postgresConnections {
+		reading.Go(func() {
+			for range 20 {
+				if _, err := s.Get(t.Context(), thing("a")); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	if reading.Wait(); s.sharing.losses.Load() != 0 {
+		t.Error("connections were given up")
 	}
 }

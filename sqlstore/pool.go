@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,8 @@ type pool struct {
 	turns  chan struct{} // one for each idle connection
 	size   int
 	closed chan struct{}
+	// onFailure may be nil.
+	onFailure func(error)
 
 	mu   sync.Mutex
 	idle []session // a stack: the connection used last has the warmest page cache
@@ -66,24 +69,51 @@ func (p *pool) close() error {
 }
 
 func (p *pool) use(ctx context.Context, work func(session) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	db, err := p.borrow(ctx)
+	if err == nil {
+		defer p.put(db)
+		err = work(db)
 	}
-	select {
-	case <-p.turns:
-	case <-p.closed:
-		return ErrStopped
-	case <-ctx.Done():
-		return ctx.Err()
+	if err != nil && p.onFailure != nil {
+		p.onFailure(err)
 	}
-	db := p.take()
-	defer p.put(db)
-	if db.link != nil {
-		if err := db.link.ready(ctx); err != nil {
-			return err
+	return err
+}
+
+// borrow makes do with the connections that there are, while PostgreSQL has no more to give.
+func (p *pool) borrow(ctx context.Context) (db session, err error) {
+	for refusals := 1; ; refusals++ {
+		if err := ctx.Err(); err != nil {
+			return db, err
 		}
+		select {
+		case <-p.turns:
+		case <-p.closed:
+			return db, ErrStopped
+		case <-ctx.Done():
+			return db, ctx.Err()
+		}
+		if db = p.take(); db.link != nil {
+			err = db.link.ready(ctx)
+		}
+		if err == nil {
+			return db, nil
+		}
+		if !isOfClass(err, tooManyConnections) || refusals == p.size {
+			p.putBack(db)
+			return db, err
+		}
+		refused := db
+		time.AfterFunc(beat, func() { p.putBack(refused) })
 	}
-	return work(db)
+}
+
+// putBack is put for a session without a connection, which goes to the bottom of the stack.
+func (p *pool) putBack(db session) {
+	p.mu.Lock()
+	p.idle = slices.Insert(p.idle, 0, db)
+	p.mu.Unlock()
+	p.turns <- struct{}{}
 }
 
 func (p *pool) take() session {

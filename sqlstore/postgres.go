@@ -35,16 +35,19 @@ const (
 	firstServerID = 1 << 8
 )
 
+// SQLSTATE codes.
+const lockTimedOut, tooManyConnections = "55P03", "53300"
+
 // sessionSettings override whatever the database or its user has. A commit is durable when it returns. A server that freezes
 // or vanishes loses its locks. Every query has one good plan, so it is made once, and does not rest on statistics.
 func sessionSettings() string {
 	return fmt.Sprintf(`
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
-		SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;
+		SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = %[2]d;
 		SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = %[1]d;
 		SET tcp_user_timeout = %[1]d; SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
 		SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
-		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`, leasePeriod.Milliseconds())
+		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`, leasePeriod.Milliseconds(), (leasePeriod + beat).Milliseconds())
 }
 
 // datastore is the way to one PostgreSQL database.
@@ -90,8 +93,9 @@ func parseURL(address string) (*pgx.ConnConfig, error) {
 		return nil, errors.New("the database URL must have the form " + form)
 	}
 	at := strings.LastIndex(rest, "@")
-	if _, err := url.Parse(address); err != nil || at >= 0 && strings.ContainsAny(rest[:at], "@/?#") {
-		return nil, errors.New("the database URL does not have the form " + form + "; in a password or a parameter, write @ / ? # % and a space as %40 %2F %3F %23 %25 and %20")
+	parsed, err := url.Parse(address)
+	if err != nil || at >= 0 && strings.ContainsAny(rest[:at], "@/?#") || strings.ContainsAny(parsed.Path, "=&") || strings.Contains(parsed.User.Username(), ":") {
+		return nil, errors.New("the database URL does not have the form " + form + "?NAME=VALUE&...; in a password or a value, write @ / ? # & % and a space as %40 %2F %3F %23 %26 %25 and %20")
 	}
 	config, err := pgx.ParseConfig(address)
 	if failure, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
@@ -142,7 +146,7 @@ func (p *datastore) withConn(ctx context.Context, work func(*sqlx.Conn) error) e
 	conn, err := p.connect(ctx)
 	if err == nil {
 		err = work(conn)
-		if isLost(conn) && err != nil {
+		if isLost(conn) && err != nil || isOfClass(err, lockTimedOut) {
 			err = outage{err}
 		}
 		_ = conn.Close() // nothing is left to send

@@ -48,9 +48,23 @@ func (db session) transact(work func(session) error) error {
 		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
 		return work(db)
 	})
+	if isOfClass(err, lockTimedOut) {
+		return errors.Join(err, db.evictFrozenWriter())
+	}
 	if lost, isLost := errors.AsType[unanswered](err); isLost && triedCommit {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, lost.cause)
 	}
+	return err
+}
+
+// evictFrozenWriter ends the session of a server that has the write lock, and has stopped in the middle of sending its batch.
+// PostgreSQL's own time limits apply only before and after that.
+func (db session) evictFrozenWriter() error {
+	_, err := db.exec(`
+		SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE locktype = 'advisory' AND granted AND datname = current_database() AND (classid::integer, objid::integer, objsubid) = (?::integer, ?::integer, 2)
+			AND state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - ? * interval '1 millisecond'`,
+		db.link.schema.Load(), int64(writeLock), leasePeriod.Milliseconds())
 	return err
 }
 

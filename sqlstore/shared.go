@@ -50,6 +50,7 @@ func (s *Store) openShared(ctx context.Context) (*Store, error) {
 	if err := s.join(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", database.name, errors.Join(err, s.Close()))
 	}
+	s.readers.onFailure, s.writer.onFailure = s.logPartialOutage, s.logPartialOutage
 	return s, nil
 }
 
@@ -98,6 +99,13 @@ func (s *Store) runShared(ctx context.Context) {
 	housekeeping.Wait()
 	if !s.isDown() {
 		_ = s.SaveUptime(context.WithoutCancel(ctx)) // the leader has saved all but the last second
+	}
+}
+
+// logPartialOutage is for what Sync does not meet, such as a full disk or a lack of connections.
+func (s *Store) logPartialOutage(err error) {
+	if errors.Is(err, ErrUnavailable) && !s.isDown() {
+		s.options.Logger.Error("a query failed", "database", s.sharing.name, "error", err)
 	}
 }
 

@@ -88,11 +88,11 @@ func (s *Store) runRound(ctx context.Context, r *round) {
 	}
 }
 
-func (sh *sharing) channel() string { return fmt.Sprint("coracle_", sh.schema.Load()) }
+func (sh *sharing) channel() string { return fmt.Sprint("coracle_", uint32(sh.schema.Load())) }
 
 // announce has the commit wake the other stores.
 func (s *Store) announce(db session, head int64) error {
-	return db.send(`SELECT pg_notify('coracle_' || ?, concat(?, ' ', ?))`, s.sharing.schema.Load(), s.sharing.id, head)
+	return db.send(`SELECT pg_notify(convert_from(?, 'UTF8'), concat(?, ' ', ?))`, s.sharing.channel(), s.sharing.id, head)
 }
 
 // listen syncs whenever another store announces a commit, until ctx ends.
@@ -101,8 +101,10 @@ func (s *Store) listen(ctx context.Context) {
 	for l := (&link{datastore: s.sharing.datastore}); ; {
 		if l.dial(ctx) == nil {
 			_ = withDriver(l.conn, func(driver *pgx.Conn) error { return s.hear(ctx, driver) }) // Sync logs an outage
-			// This connection is the first to learn that the database has gone.
-			l.lose()
+			if isLost(l.conn) {                                                                 // this connection is the first to learn that the database has gone
+				l.lose()
+			}
+			l.hangUp()
 		}
 		if !rest(ctx, retry) {
 			return

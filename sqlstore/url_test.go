@@ -16,6 +16,8 @@ func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"postgres://u:x@hunter2@127.0.0.1:1/db":                  "%40",
 		"postgres://u:1?hunter2@127.0.0.1:1/db":                  "%3F",
 		"postgres://u:1#hunter2@127.0.0.1:1/db":                  "%23",
+		"postgres://u@127.0.0.1:1/db&password=hunter2":           "does not have the form",
+		"postgres://u%3Ahunter2@127.0.0.1:1/db":                  "does not have the form",
 		"postgres://u:%hunter2@127.0.0.1:1/db":                   "%25",
 		"postgres://u:hunter2@127.0.0.1:1/db?sslmode=maybe":      "sslmode",
 		"postgres://u@127.0.0.1:1/db?password=hunter2%zz":        "the database URL",

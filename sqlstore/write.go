@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 )
 
@@ -87,7 +88,23 @@ func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 			return 0, ErrStopped
 		}
 	}
+	if note, isNoted := ctx.Value(writesKey{}).(*atomic.Bool); isNoted && pending.err == nil {
+		note.Store(true)
+	}
 	return pending.revision, pending.err
+}
+
+type writesKey struct{}
+
+// AllOrUnknown is for work that may make several commits. If the database goes after one of them, the error is
+// ErrUnknownOutcome, since ErrUnavailable would say that the work can be sent again.
+func AllOrUnknown(ctx context.Context, work func(context.Context) error) error {
+	var hasWritten atomic.Bool
+	err := work(context.WithValue(ctx, writesKey{}, &hasWritten))
+	if hasWritten.Load() && (errors.Is(err, ErrUnavailable) || errors.Is(err, ErrStopped)) {
+		return ErrUnknownOutcome
+	}
+	return err
 }
 
 func (s *Store) writeLoop(ctx context.Context) {
@@ -143,8 +160,8 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 			return s.applyAll(ctx, &tx, batch)
 		})
 	}
-	if errors.Is(err, ErrUnknownOutcome) || errors.Is(err, ErrUnavailable) && !s.isDown() { // reads may work, as when its disk is full
-		s.options.Logger.Error("a commit failed", "database", s.sharing.name, "error", err)
+	if errors.Is(err, ErrUnknownOutcome) {
+		s.options.Logger.Error("the outcome of some writes is unknown", "database", s.sharing.name, "error", err)
 	}
 	if err == nil {
 		if s.options.OnCommit != nil {

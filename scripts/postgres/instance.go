@@ -1,4 +1,5 @@
 // Package postgres runs private instances of PostgreSQL on loopback, for Coracle's own tests and benchmarks.
+// It is not part of the product, and may change in any release.
 package postgres
 
 import (
@@ -59,7 +60,8 @@ func Start(settings ...string) (_ *Instance, err error) {
 // findPrograms prefers those on the PATH, where Debian does not put them.
 func findPrograms() (string, error) {
 	if path, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(path), nil
+		path, err = filepath.EvalSymlinks(path) // the others are beside the real file
+		return filepath.Dir(path), err
 	}
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is sound
 	if len(found) == 0 {
@@ -73,7 +75,7 @@ func (i *Instance) pickPort() error {
 	const first, count = 20000, 10000
 	for range count {
 		i.port = first + mathrand.IntN(count)
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", i.port)); err == nil {
+		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", i.port)); err == nil {
 			return listener.Close()
 		}
 	}
@@ -96,7 +98,7 @@ func (i *Instance) leaveRoot() error {
 }
 
 func (i *Instance) command(name string, args ...string) *exec.Cmd {
-	command := exec.Command(filepath.Join(i.programs, name), append([]string{"-D", i.DataDir()}, args...)...)
+	command := exec.CommandContext(context.Background(), filepath.Join(i.programs, name), append([]string{"-D", i.DataDir()}, args...)...)
 	command.Dir, command.SysProcAttr = i.dir, &syscall.SysProcAttr{Credential: i.as}
 	return command
 }
@@ -110,9 +112,13 @@ func (i *Instance) create() error {
 		return err
 	}
 	i.URL = fmt.Sprintf("postgres://coracle:%s@127.0.0.1:%d/postgres?sslmode=disable", password, i.port)
-	out, err := i.command("initdb", "--username=coracle", "--pwfile="+file, "--auth=scram-sha-256", "--no-sync", "--encoding=UTF8", "--no-locale").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("initdb: %w: %s", err, out)
+	return i.Run("initdb", "--username=coracle", "--pwfile="+file, "--auth=scram-sha-256", "--no-sync", "--encoding=UTF8", "--no-locale")
+}
+
+// Run runs one of PostgreSQL's programs on the data directory.
+func (i *Instance) Run(program string, args ...string) error {
+	if out, err := i.command(program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", program, err, out)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"net/url"
@@ -32,7 +33,7 @@ func NewRelay(t testing.TB, to string) *Relay {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,7 +43,7 @@ func NewRelay(t testing.TB, to string) *Relay {
 	r := &Relay{URL: address.String()}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go r.carry(client, database)
+			go r.carry(t.Context(), client, database)
 		}
 	}()
 	return r
@@ -56,7 +57,7 @@ func (r *Relay) LoseAnswer(marker string) {
 	r.trap.Store(&trap{marker: []byte(marker), delivers: true})
 }
 
-// Ignore holds up for good every connection that sends some text.
+// Ignore holds up for good every connection that sends some text, from where that begins.
 func (r *Relay) Ignore(marker string) { r.ignored.Store(new([]byte(marker))) }
 
 // Silence holds all that is sent, and closes nothing, until resume is called.
@@ -65,8 +66,8 @@ func (r *Relay) Silence() (resume func()) {
 	return sync.OnceFunc(r.silence.Unlock)
 }
 
-func (r *Relay) carry(client net.Conn, database string) {
-	server, err := net.Dial("tcp", database)
+func (r *Relay) carry(ctx context.Context, client net.Conn, database string) {
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", database)
 	if err != nil {
 		_ = client.Close()
 		return
@@ -75,6 +76,7 @@ func (r *Relay) carry(client net.Conn, database string) {
 	go r.copy(client, server, func([]byte) bool { return !isDeaf.Load() })
 	r.copy(server, client, func(sent []byte) bool {
 		if marker := r.ignored.Load(); marker != nil && bytes.Contains(sent, *marker) {
+			_, _ = server.Write(sent[:bytes.Index(sent, *marker)])
 			_, _ = io.Copy(io.Discard, client)
 			return false
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// Variable, if it is set, has the URL of a database that tests use in place of SQLite.
+// Variable has the URL of a database that tests use in place of SQLite, if it is set.
 const Variable = "CORACLE_TEST_POSTGRES"
 
 // ForTest returns the URL of a new, empty schema in that database, or "" if there is none.

@@ -140,3 +140,25 @@ func TestInteropAServerCutOffFromTheDatabaseRefusesAndThenCatchesUp(t *testing.T
 	ending.expectFailure(http.StatusUnauthorized)
 	cutOff.awaitCode(http.StatusOK, "/readyz")
 }
+
+func TestInteropARequestThatHasWrittenIsNeverToldThatItHasNot(t *testing.T) {
+	t.Parallel()
+	relayed := postgres.NewRelay(t, postgres.Needed(t))
+	c := startNoisy(t, server.Config{Datastore: relayed.URL, DisabledControllers: []string{"endpoints", "endpoint-slices"}})
+	c.create(services, `{"metadata":{"name":"marked"},"spec":{"ports":[{"port":80}]}}`)
+	relayed.LoseRequest("endpoints\x00\x00\x00\x0edefault/marked") // the read of what goes along with the Service
+	c.expect(http.StatusGatewayTimeout, http.MethodDelete, services+"/marked", "")
+	c.awaitCode(http.StatusNotFound, services+"/marked")
+}
+
+func TestInteropAnOutageIsNotTakenForAWebhooksFailure(t *testing.T) {
+	t.Parallel()
+	relayed := postgres.NewRelay(t, postgres.Needed(t))
+	c := startNoisy(t, server.Config{Datastore: relayed.URL})
+	c.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", `{"metadata":{"name":"lenient"},"webhooks":[{
+		"name":"lenient.fleet.example","failurePolicy":"Ignore","sideEffects":"None","admissionReviewVersions":["v1"],
+		"clientConfig":{"service":{"namespace":"default","name":"the-marker"}},
+		"rules":[{"operations":["CREATE"],"apiGroups":[""],"apiVersions":["v1"],"resources":["configmaps"]}]}]}`)
+	relayed.LoseRequest("default/the-marker")
+	c.expect(http.StatusServiceUnavailable, http.MethodPost, configMaps, named("unjudged"))
+}

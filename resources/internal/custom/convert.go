@@ -19,6 +19,7 @@ import (
 
 	"github.com/coracle/coracle/resources/internal/document"
 	"github.com/coracle/coracle/resources/internal/webhook"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 const (
@@ -46,7 +47,9 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 		case <-time.After(turnPatience):
 			return nil, apierrors.NewTooManyRequests("too many requests are waiting for the conversion webhook of "+v.Definition.Summary.Name, 1)
 		}
-		if converted, err = v.askWebhook(obj, to); err != nil {
+		if converted, err = v.askWebhook(obj, to); errors.Is(err, sqlstore.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
 			return nil, apierrors.NewInternalError(fmt.Errorf("the conversion webhook of %s failed: %w", v.Definition.Summary.Name, err))
 		}
 	default:

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/resources/internal/patch"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // Admission is one operation on its way through the webhooks. One goroutine uses it.
@@ -185,7 +186,9 @@ func (a *Admission) send(ctx context.Context, reviews ...*review) error {
 }
 
 func (a *Admission) judge(r *review) error {
-	if r.failure != nil {
+	if errors.Is(r.failure, sqlstore.ErrUnavailable) { // its Service could not be read, which is no failure of the webhook's
+		return r.failure
+	} else if r.failure != nil {
 		return a.failed(r.hook, r.failure)
 	}
 	isHushed := a.Confidential && a.Unattended

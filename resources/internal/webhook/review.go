@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/resources/internal/document"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // IsReviewVersion reports whether a version of AdmissionReview can be sent. The two have the same fields.
@@ -51,7 +52,9 @@ func (a *Admission) reviewFor(ctx context.Context, h *Hook) (*review, error) {
 	if err != nil {
 		return nil, err
 	}
-	if holds, err := a.meetsConditions(ctx, h, request); err != nil {
+	if holds, err := a.meetsConditions(ctx, h, request); errors.Is(err, sqlstore.ErrUnavailable) {
+		return nil, err
+	} else if err != nil {
 		cause := a.discreetly("a match condition cannot be evaluated", err)
 		if h.failsOpen() {
 			return nil, a.failed(h, cause)

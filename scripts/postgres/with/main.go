@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log"
 	"os"
@@ -22,7 +23,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	command := exec.Command(os.Args[1], os.Args[2:]...)
+	command := exec.CommandContext(context.Background(), os.Args[1], os.Args[2:]...)
 	command.Env = append(os.Environ(), postgres.Variable+"="+instance.URL)
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := errors.Join(command.Run(), instance.Close()); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // route lets nothing but the probes, the version, the dashboard's files and a browser's preflight past the authorization in its middle.
@@ -129,8 +130,13 @@ func (h *Handler) serveResource(c *call) error {
 	if err := x.enter(gate); err != nil {
 		return err
 	}
-	c.Place = x
-	return serve(c)
+	if c.Place = x; gate == h.reads || !h.Store.IsShared() {
+		return serve(c)
+	}
+	return sqlstore.AllOrUnknown(x.context(), func(ctx context.Context) error {
+		x.request = x.request.WithContext(ctx)
+		return serve(c)
+	})
 }
 
 func noSuchRoute() error {

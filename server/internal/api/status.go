@@ -50,7 +50,7 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 		known = newStatusError(http.StatusInsufficientStorage, "InsufficientStorage", err.Error()+"; reads and deletes still work")
 	case errors.Is(err, sqlstore.ErrUnknownOutcome): // with no Retry-After, on which client-go would send it again
 		known = newStatusError(http.StatusGatewayTimeout, metav1.StatusReasonTimeout,
-			"the outcome of the write is unknown: the database did not answer the commit; read the object before trying again")
+			"the outcome of the write is unknown: the database stopped answering in the middle of it; read the object before trying again")
 	case errors.Is(err, sqlstore.ErrUnavailable): // the cause names the database, and the caller may be anybody
 		known = apierrors.NewServiceUnavailable("the database is unavailable; try again shortly")
 	case errors.Is(err, sqlstore.ErrKeyTooLong):

@@ -36,7 +36,10 @@ func awaitsDependents(m *metav1.ObjectMeta) bool {
 // review does what is due for one object, as an owner or as a dependent.
 func (c *collector) review(ctx context.Context, owners *ownerStates, key sqlstore.Key) error {
 	if !c.serves(key.Resource) {
-		return nil // what is switched off keeps its data
+		// The catalog may be behind another server's. What is switched off keeps its data.
+		if _, err := c.Registry.Definitions(ctx); err != nil || !c.serves(key.Resource) {
+			return err
+		}
 	}
 	m, err := c.metadata(ctx, key)
 	switch {

@@ -132,8 +132,13 @@ func definitionGone(name string) error {
 	return apierrors.NewNotFound(apiextensionsv1.Resource("customresourcedefinitions"), name)
 }
 
+// discardAll looks again after each page, because a server that has lost the lead learns of it a moment later.
 func (s *Set) discardAll(ctx context.Context, storedAs string) error {
 	return s.eachPage(ctx, sqlstore.Selection{Resource: storedAs, AllNamespaces: true}, func(records []sqlstore.Record) error {
+		all, err := s.Registry.Definitions(ctx)
+		if err != nil || slices.ContainsFunc(all, func(d *definition) bool { return d.Name == storedAs && isEstablished(d) }) {
+			return err
+		}
 		return s.discard(ctx, records)
 	})
 }

@@ -92,6 +92,9 @@ func (r *removal) deleteContent(ctx context.Context) (held []leftovers, err erro
 	if err := r.discardUnmounted(ctx); err != nil {
 		return nil, err
 	}
+	if _, err := r.Registry.Definitions(ctx); err != nil { // another server may have been first to serve a kind
+		return nil, err
+	}
 	for _, resource := range r.Catalog.Canonical() {
 		if !resource.Namespaced {
 			continue
