@@ -14,7 +14,7 @@ import (
 func main() {
 	app := &cli.App{
 		Name:   "coracle",
-		Usage:  "serve the Kubernetes API from a SQLite file",
+		Usage:  "serve the Kubernetes API from a SQLite file, or from PostgreSQL",
 		Before: servercli.ShedStartupCode,
 		Commands: []*cli.Command{
 			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Admin(),

@@ -34,15 +34,15 @@ func (c *Cipher) Stored(wrapper *Cipher, origin string) DataKey {
 	return DataKey{Key: wrapper.Wrap(dataKeyPurpose, c.key[:]), WrappedBy: wrapper.id, Origin: origin}
 }
 
-// WrapperAmong returns the cipher that the key is wrapped under, or nil.
-func (k DataKey) WrapperAmong(ciphers []*Cipher) *Cipher {
+// wrapperAmong returns the cipher that the key is wrapped under, or nil.
+func (k DataKey) wrapperAmong(ciphers []*Cipher) *Cipher {
 	return Seal{KeyID: k.WrappedBy}.Among(ciphers)
 }
 
 // Open returns the cipher, or ErrWrongKey.
 func (k DataKey) Open(wrappers []*Cipher) (c *Cipher, err error) {
 	key := k.Key
-	if wrapper := k.WrapperAmong(wrappers); wrapper != nil {
+	if wrapper := k.wrapperAmong(wrappers); wrapper != nil {
 		key, err = wrapper.Unwrap(dataKeyPurpose, key)
 	} else if k.WrappedBy != "" {
 		return nil, ErrWrongKey

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-	"time"
 )
 
 // maxRowsPerRead keeps each read short, so that it neither hogs a connection nor pins the WAL.
@@ -216,38 +215,6 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 		err = s.unsealAll(records)
 	}
 	return records, err
-}
-
-// WrittenBy returns a page, without attributes or bodies, of the objects last written at or before an uptime.
-func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
-	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key LIMIT ?`
-	err = s.For(resource).readers.use(ctx, func(db session) error {
-		return db.each(func(row scanner) error {
-			var path string
-			var revision int64
-			if err := row.Scan(&path, &revision); err != nil {
-				return err
-			}
-			if len(page.Records) == maxBatchWrites {
-				page.Next = path
-				return errEnough
-			}
-			page.Records = append(page.Records, Record{Key: keyAt(resource, path), Revision: revision})
-			return nil
-		}, query, resource, from, uptime.Milliseconds(), int64(maxBatchWrites+1))
-	})
-	return page, err
-}
-
-// OldestWrite returns the uptime at which a resource's longest unchanged object was written,
-// or the present uptime if it has no objects.
-func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration, error) {
-	const query = `SELECT ifnull(min(uptime), ?) FROM latest WHERE resource = ? AND live`
-	var milliseconds int64
-	err := s.For(resource).readers.use(ctx, func(db session) error {
-		return db.row(query, s.Uptime().Milliseconds(), resource).Scan(&milliseconds)
-	})
-	return time.Duration(milliseconds) * time.Millisecond, err
 }
 
 // readAt runs reads in a snapshot whose history includes revision.

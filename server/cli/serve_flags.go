@@ -37,7 +37,7 @@ func serveFlags(config *server.Config) []cli.Flag {
 		setting("max-requests-inflight", "serve at most `N` reads and N writes at once", count{&config.MaxRequestsInFlight}),
 		setting("max-watches", "keep at most `N` watches open", count{&config.MaxWatches}),
 		setting("node-grace-period", "mark an agent's Node as Unknown within this `DURATION` of its last sign of life", duration{&config.NodeGracePeriod}),
-		setting("runtime-config", "switch versions and resources on or off, as in `batch/v1/jobs=false`", &list{config: config, apply: setSwitches}),
+		setting("runtime-config", "turn versions and resources on or off with a `SWITCH` such as batch/v1/jobs=false", &list{config: config, apply: setSwitches}),
 		setting("disable-controllers", "turn off the controllers with these `NAMES`: "+strings.Join(controller.Optional(), ", "),
 			plainList(&config.DisabledControllers)),
 		setting("service-cluster-ip-range", "give Services addresses from this `CIDR`, or from one of each family",
