@@ -174,7 +174,8 @@ func TestInteropAnOrdinaryUserWithFewConnectionsOnAnOldCluster(t *testing.T) {
 	database := postgres.Own(t)
 	check(t, errors.Join(database.Stop(), database.Run("pg_resetwal", "--next-oid=3000000000"), database.Resume()))
 	check(t, postgres.Exec(database.URL, `CREATE USER plain PASSWORD 'p'; CREATE SCHEMA AUTHORIZATION plain`))
-	url := "postgres://plain:p" + database.URL[strings.Index(database.URL, "@"):]
+	_, place, _ := strings.Cut(database.URL, "@")
+	url := "postgres://plain:p@" + place
 	s, _ := open(t, onPostgres(url))
 	must(s.Commit(t.Context(), put(thing("a"), 0, "0")))
 	eventually(t, "it listens", func() bool {

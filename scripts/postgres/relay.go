@@ -43,7 +43,7 @@ func NewRelay(t testing.TB, to string) *Relay {
 	r := &Relay{URL: address.String()}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go r.carry(t.Context(), client, database)
+			go r.carry(context.WithoutCancel(t.Context()), client, database) // a store outlasts that context
 		}
 	}()
 	return r
@@ -76,7 +76,8 @@ func (r *Relay) carry(ctx context.Context, client net.Conn, database string) {
 	go r.copy(client, server, func([]byte) bool { return !isDeaf.Load() })
 	r.copy(server, client, func(sent []byte) bool {
 		if marker := r.ignored.Load(); marker != nil && bytes.Contains(sent, *marker) {
-			_, _ = server.Write(sent[:bytes.Index(sent, *marker)])
+			before, _, _ := bytes.Cut(sent, *marker)
+			_, _ = server.Write(before)
 			_, _ = io.Copy(io.Discard, client)
 			return false
 		}

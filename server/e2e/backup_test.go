@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -16,8 +15,6 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/informers"
 
 	"github.com/coracle/coracle/server"
 	servercli "github.com/coracle/coracle/server/cli"
@@ -65,29 +62,6 @@ func wantUnchanged(t *testing.T, dir string, before map[string]string) {
 	if after := filesUnder(t, dir); !maps.Equal(after, before) {
 		t.Fatalf("the files %v changed; now there are %v", slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after)))
 	}
-}
-
-func (c *cluster) informOnConfigMaps() (awaitCache func(want string), stop func()) {
-	t := c.t
-	ctx, cancel := context.WithCancel(t.Context())
-	factory := informers.NewSharedInformerFactory(c.typed, 0)
-	lister := factory.Core().V1().ConfigMaps().Lister().ConfigMaps("default")
-	factory.Start(ctx.Done())
-	stop = func() {
-		cancel()
-		factory.Shutdown()
-	}
-	t.Cleanup(stop)
-	return func(want string) {
-		eventually(t, "the cache holds "+want, func() bool {
-			var found []string
-			for _, m := range must(lister.List(labels.Everything())) {
-				found = append(found, m.Name+"="+m.Data["v"])
-			}
-			slices.Sort(found)
-			return strings.Join(found, " ") == want
-		})
-	}, stop
 }
 
 func TestAnInformerConvergesEachTimeThatOneBackupIsRestored(t *testing.T) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,11 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/openapi3"
@@ -83,22 +81,7 @@ func TestAnInformerConvergesAcrossARestartAndTheLossOfTheDatabase(t *testing.T) 
 	config.Listen = c.address()
 	c.create(nodes, named("a"))
 
-	ctx, cancel := context.WithCancel(t.Context())
-	factory := informers.NewSharedInformerFactory(c.typed, 0)
-	lister := factory.Core().V1().Nodes().Lister()
-	factory.Start(ctx.Done())
-	defer factory.Shutdown()
-	defer cancel()
-	awaitCache := func(want string) {
-		eventually(t, "the cache holds "+want, func() bool {
-			var names []string
-			for _, node := range must(lister.List(labels.Everything())) {
-				names = append(names, node.Name)
-			}
-			slices.Sort(names)
-			return strings.Join(names, " ") == want
-		})
-	}
+	awaitCache, _ := inform(t, coreinformers.NewNodeInformer(c.typed, 0, nil), (*corev1.Node).GetName)
 	awaitCache("a")
 
 	c.stop()

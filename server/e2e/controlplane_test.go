@@ -75,6 +75,7 @@ func startControlPlane(t *testing.T, controllers string) stockProgram {
 }
 
 func TestInteropDeploymentToBoundPods(t *testing.T) {
+	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset,daemonset,statefulset,job,cronjob,disruption")
 	k.run(0, "create deployment web --image app:1 --replicas 2", "", "created")
 	k.awaitValue(pods, "items[1].spec.nodeName", "a")
@@ -116,6 +117,7 @@ func TestInteropDeploymentToBoundPods(t *testing.T) {
 }
 
 func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
+	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset,endpoint,endpointslice,garbagecollector,serviceaccount,pvc-protection,pv-protection")
 	k.actAsKubelet()
 	k.run(0, "create deployment web --image app:1 --replicas 4", "", "created")
@@ -148,6 +150,7 @@ func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
 }
 
 func TestInteropHelm(t *testing.T) {
+	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset")
 	k.actAsKubelet()
 	helm, chart := k.as("helm"), filepath.Join(t.TempDir(), "web")

@@ -154,7 +154,7 @@ func (c *cluster) useEveryVerb(name string) {
 	c.awaitCode(http.StatusOK, "/api/v1/namespaces/default/endpoints/"+name)
 }
 
-// It installs for arm64 because that, with -trimpath, needs no dependency compiled again.
+// It installs for arm64 with the flags of a release, so that no dependency is compiled again.
 func TestInteropGoInstall(t *testing.T) {
 	const version = "v1.2.3"
 	proxy, home := t.TempDir(), t.TempDir()
@@ -172,9 +172,9 @@ func TestInteropGoInstall(t *testing.T) {
 	outputOf(t, checkout, nil, "go", "mod", "download")
 	downloads := filepath.Join(outputOf(t, checkout, nil, "go", "env", "GOMODCACHE"), "cache", "download")
 	outputOf(t, home, []string{
-		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=none", "GOFLAGS=-modcacherw",
+		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=none", "GOFLAGS=-modcacherw -gcflags=all=-dwarf=false",
 		"GOPATH=" + home, "GOMODCACHE=" + home + "/modules", "GOBIN=", "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0",
-	}, "go", "install", "-trimpath", "-ldflags=-s -w", modulePath+"@"+version)
+	}, must(filepath.Abs(checkout+"/scripts/lean-go")), "install", "-trimpath", modulePath+"@"+version)
 
 	installed := append(must(filepath.Glob(home+"/bin/*/coracle")), home+"/bin/coracle")[0] // the second on an arm64 host
 	b := emulated(t, "qemu-aarch64-static", "cortex-a53", installed)

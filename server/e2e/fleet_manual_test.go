@@ -47,6 +47,7 @@ func (d *desk) open(commands string) *agentRun {
 }
 
 func TestInteropFleetWalkThrough(t *testing.T) {
+	t.Parallel()
 	manual := string(must(os.ReadFile(checkout + "/docs/fleet.md")))
 	blocks := regexp.MustCompile("(?s)```(?:sh|ini)\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	next := func() (block string) {
@@ -75,7 +76,10 @@ func TestInteropFleetWalkThrough(t *testing.T) {
 	// The unit's command, with the manual's settings and then with each that the package's file suggests.
 	start := regexp.MustCompile(`ExecStart=/usr/bin/(.*) /var/lib/(.*)`).FindStringSubmatch(string(must(os.ReadFile(checkout + "/scripts/dist/deb/coracle-agent.service"))))
 	suggested := regexp.MustCompile(`(?m)^#CORACLE`).ReplaceAllString(string(must(os.ReadFile(checkout+"/scripts/dist/deb/agent.env"))), "CORACLE")
-	for i, settings := range []string{next(), suggested} {
+	usual, severalServers := next(), next()
+	// Only the last of the servers exists here.
+	severalServers = usual + strings.NewReplacer("hub-1:6443", "localhost:1", "hub-2:6443", "localhost:2", "hub-3", "hub.local").Replace(severalServers) + "CORACLE_NAME=third\n"
+	for i, settings := range []string{usual, suggested, severalServers} {
 		settings = regexp.MustCompile(`(?m)^CORACLE_TOKEN=.*`).ReplaceAllLiteralString(settings, "CORACLE_TOKEN=$(coracle token create --join --advertise mqtt,web)")
 		d.open(fmt.Sprint("set -a\n", strings.ReplaceAll(settings, "hub.local", "localhost"), start[1], " ", start[2], i)).connects()
 	}

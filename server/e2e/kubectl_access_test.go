@@ -8,6 +8,7 @@ import (
 )
 
 func TestInteropKubectlAsAnOrdinaryUser(t *testing.T) {
+	t.Parallel()
 	b := build(t)
 	admin := stockProgram{b.serve(t, nil, "--data-dir", t.TempDir()), "kubectl", t.TempDir()}
 	admin.run(0, "auth whoami", "", `Username +admin.*system:masters`)

@@ -36,6 +36,7 @@ spec:
 `
 
 func TestInteropKubectlOnCustomResources(t *testing.T) {
+	t.Parallel()
 	const sensor = `{apiVersion: fleet.example/v1, kind: Sensor, metadata: {name: damp}, spec: {room: cellar}}`
 	k := stockProgram{build(t).serve(t, nil, "--data-dir", t.TempDir()), "kubectl", t.TempDir()}
 	k.run(0, "apply -f -", sensorDefinition, `sensors.fleet.example created\n$`)

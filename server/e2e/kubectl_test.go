@@ -49,6 +49,7 @@ subsets: [{addresses: [{ip: 192.0.2.1, nodeName: board}], ports: [{port: 1883, p
 `
 
 func TestInteropKubectl(t *testing.T) {
+	t.Parallel()
 	k := stockProgram{build(t).serve(t, nil, "--data-dir", t.TempDir()), "kubectl", t.TempDir()}
 	k.run(0, "version", "", `Server Version: v1\.34\.0\+coracle[^\n]*\n$`)
 	k.run(0, "api-resources", "", `leases +coordination.k8s.io/v1 +true +Lease`)

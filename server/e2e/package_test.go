@@ -20,6 +20,7 @@ func packaged(t *testing.T, binary string) string {
 }
 
 func TestInteropPackage(t *testing.T) {
+	t.Parallel()
 	program := released(t, "arm64")
 	executable := must(elf.Open(program))
 	defer executable.Close()

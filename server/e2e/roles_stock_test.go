@@ -11,6 +11,7 @@ import (
 )
 
 func TestInteropAggregationAgreesWithTheStockController(t *testing.T) {
+	t.Parallel()
 	ring := []string{"x", "y", "z"}
 	populate := func(c *cluster) {
 		c.addPart("a", "second", "a", "shared")

@@ -81,9 +81,9 @@ func (c *cluster) socket(path string, headers ...string) *websocket.Conn {
 	return conn
 }
 
-func (c *cluster) watchSocket(path string, headers ...string) *stream {
+func (c *cluster) watchSocket(path string) *stream {
 	c.t.Helper()
-	return transport{try: (*cluster).trySocket}.open(c, path, headers...)
+	return transport{try: (*cluster).trySocket}.open(c, path)
 }
 
 func (c *cluster) trySocket(path string, headers ...string) (*stream, error) {
