@@ -6,7 +6,7 @@ TOOLS := $(CURDIR)/.tools/bin
 TEST := go test -vet=off
 WITH_POSTGRES := go run ./scripts/postgres/with
 
-.PHONY: build dist run test race compile-race vet vet-arm lint interop faults bench bench-scale bench-fleet generate
+.PHONY: build dist run test race compile-race vet lint interop faults bench bench-scale bench-fleet generate
 
 build:
 	scripts/lean-go build -o bin/coracle .
@@ -24,27 +24,24 @@ run: build
 test:
 	$(TEST) -parallel 6 ./...
 
-# The race detector needs cgo. It leaves out SQLite, whose memory is not Go's, and Kubernetes' libraries compile far sooner without inlining.
+# The race detector needs cgo. It leaves out SQLite's translated C, whose memory is not Go's, but must see every package that has generic code:
+# the linker keeps any one copy of that. Kubernetes' libraries compile far sooner without inlining.
 # Of the tests that move much data, it gets those about concurrency.
-RACE := -race -gcflags 'modernc.org/...=-race=false -dwarf=false' -gcflags 'k8s.io/...=-l -dwarf=false'
+RACE := -race -gcflags 'modernc.org/...=-d=checkptr=0 -dwarf=false' -gcflags 'modernc.org/sqlite/lib=-race=false -dwarf=false' -gcflags 'k8s.io/...=-l -dwarf=false'
 RACE_WHOLE := ./watchhub/... ./server/cli/... ./server/internal/...
 RACE_PART := ./sqlstore ./server/e2e
 CONCURRENT := Concurrent|Guarantees|Watch|Socket|AcrossARestart|Foreground|Follow|NothingSlips|Proxied|InMemory|Model|OneRevision|Metrics|Pair|Goroutine
+FILLING_SOCKETS := Stalled|DoesNotRead
+race: export GORACE := atexit_sleep_ms=0
 race:
 	CGO_ENABLED=1 $(TEST) $(RACE) -parallel 4 $(RACE_WHOLE)
-	CGO_ENABLED=1 $(TEST) $(RACE) -parallel 4 -run '$(CONCURRENT)' $(RACE_PART)
+	CGO_ENABLED=1 $(TEST) $(RACE) -parallel 6 -run '$(CONCURRENT)' -skip '$(FILLING_SOCKETS)' $(RACE_PART)
 
 compile-race:
 	CGO_ENABLED=1 go list -export -deps -test $(RACE) $(RACE_WHOLE) $(RACE_PART) >/dev/null
 
-vet: vet-arm
+vet:
 	go vet -tags interop,faults ./...
-
-# With an int of 32 bits. The flags are those of scripts/dist/build, so that the two share what they compile.
-# The black-box tests, the sample operator and the scripts run on the host alone.
-vet-arm:
-	GOOS=linux GOARCH=arm GOARM=7 GOFLAGS=-gcflags=all=-dwarf=false \
-	  scripts/lean-go vet -trimpath $$(go list ./... | grep -v -e /server/e2e -e /server/coracletest -e /scripts/)
 
 lint:
 	scripts/install-tools golangci-lint

@@ -76,7 +76,7 @@ func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
 		tally[<-codes]++
 	}
 	equal(t, "codes", fmt.Sprint(tally), "map[201:3 429:27]")
-	for _, pod := range must(c.typed.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})).Items {
+	for _, pod := range must(c.typed.core.Pods("default").List(t.Context(), metav1.ListOptions{})).Items {
 		equal(t, pod.Name+" is marked as disrupted if it is going", len(pod.Status.Conditions) == 2, pod.DeletionTimestamp != nil)
 	}
 }

@@ -38,7 +38,7 @@ func firstSamples(t *testing.T) map[string]any {
 func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 	t.Parallel()
 	c, samples := start(t, server.Config{DisabledControllers: []string{"garbage-collector", "cluster-role-aggregation"}}), firstSamples(t)
-	_, served, err := c.typed.Discovery().ServerGroupsAndResources()
+	_, served, err := c.typed.discovery.ServerGroupsAndResources()
 	check(t, err)
 	for i, version := range served {
 		for _, resource := range version.APIResources {

@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
@@ -36,7 +35,7 @@ func (c *cluster) withToken(token string) *cluster {
 	other := *c
 	other.config = rest.CopyConfig(c.config)
 	other.config.BearerToken = token
-	other.typed = must(kubernetes.NewForConfig(other.config))
+	other.typed = typedClientsFor(other.config)
 	return &other
 }
 

@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/openapi3"
 	"k8s.io/client-go/rest"
@@ -30,7 +28,7 @@ func TestTheTypedClientWorksInEachEncoding(t *testing.T) {
 			t.Parallel()
 			ctx, config := t.Context(), rest.CopyConfig(start(t, server.Config{}).config)
 			config.ContentType, config.AcceptContentTypes = encoding, encoding
-			client := kubernetes.NewForConfigOrDie(config).CoreV1().Nodes()
+			client := typedClientsFor(config).core.Nodes()
 			watcher := must(client.Watch(ctx, metav1.ListOptions{AllowWatchBookmarks: true}))
 			defer watcher.Stop()
 
@@ -81,7 +79,7 @@ func TestAnInformerConvergesAcrossARestartAndTheLossOfTheDatabase(t *testing.T) 
 	config.Listen = c.address()
 	c.create(nodes, named("a"))
 
-	awaitCache, _ := inform(t, coreinformers.NewNodeInformer(c.typed, 0, nil), (*corev1.Node).GetName)
+	awaitCache, _ := inform(c, "", "nodes", &corev1.Node{}, (*corev1.Node).GetName)
 	awaitCache("a")
 
 	c.stop()
@@ -124,7 +122,7 @@ func TestPlainAndAggregatedDiscoveryAgree(t *testing.T) {
 
 func TestOpenAPIDescribesEveryDiscoveredKind(t *testing.T) {
 	t.Parallel()
-	client := start(t, server.Config{}).typed.Discovery()
+	client := start(t, server.Config{}).typed.discovery
 	v2 := must(client.OpenAPISchema())
 	models := must(proto.NewOpenAPIData(v2)) // fails on a reference that leads nowhere
 	subsets := models.LookupModel("io.k8s.api.core.v1.Endpoints").(*proto.Kind).Fields["subsets"]

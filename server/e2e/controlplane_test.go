@@ -41,7 +41,7 @@ func (p stockProgram) keepRunning(args string) {
 // actAsKubelet reports each bound pod as running, and lets each deleted one go, until the test ends.
 func (c *cluster) actAsKubelet() {
 	ctx, stop := context.WithCancel(c.t.Context())
-	changes := must(c.typed.CoreV1().Pods("default").Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="}))
+	changes := must(c.typed.core.Pods("default").Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="}))
 	done := make(chan struct{})
 	c.t.Cleanup(func() { stop(); <-done })
 	go func() {
@@ -50,11 +50,11 @@ func (c *cluster) actAsKubelet() {
 		for change := range changes.ResultChan() {
 			// A pod may have gone already, so the answers do not matter.
 			if pod, ok := change.Object.(*corev1.Pod); ok && pod.DeletionTimestamp != nil {
-				_ = c.typed.CoreV1().Pods("default").Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+				_ = c.typed.core.Pods("default").Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
 			} else if ok && pod.Status.Phase == corev1.PodPending {
 				started++
 				status := fmt.Sprintf(`{"status":{"phase":"Running","podIP":"192.0.2.%d","conditions":[{"type":"Ready","status":"True"}]}}`, started)
-				_, _ = c.typed.CoreV1().Pods("default").Patch(ctx, pod.Name, "application/strategic-merge-patch+json", []byte(status), metav1.PatchOptions{}, "status")
+				_, _ = c.typed.core.Pods("default").Patch(ctx, pod.Name, "application/strategic-merge-patch+json", []byte(status), metav1.PatchOptions{}, "status")
 			}
 		}
 	}()

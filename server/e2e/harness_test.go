@@ -16,7 +16,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -39,7 +38,7 @@ type cluster struct {
 	config *rest.Config
 	tls    *tls.Config
 	http   *http.Client
-	typed  kubernetes.Interface
+	typed  typedClients
 }
 
 // start runs a server, in memory unless the config has a directory or a datastore. Without a logger of its own, anything that it logs fails the test.
@@ -74,7 +73,7 @@ func connect(t *testing.T, kubeconfig []byte) *cluster {
 	t.Helper()
 	config := must(clientcmd.RESTConfigFromKubeConfig(kubeconfig))
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	c := &cluster{t: t, config: config, tls: must(rest.TLSConfigFor(config)), typed: must(kubernetes.NewForConfig(config))}
+	c := &cluster{t: t, config: config, tls: must(rest.TLSConfigFor(config)), typed: typedClientsFor(config)}
 	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: c.tls.Clone(), MaxIdleConnsPerHost: 64, DisableCompression: true}}
 	return c
 }

@@ -5,15 +5,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1" // the factory would take a minute to compile those of every group
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 )
 
 // inform runs an informer. awaitCache waits until the descriptions of what it holds, sorted, are as wanted.
-func inform[T any](t *testing.T, informer cache.SharedIndexInformer, describe func(T) string) (awaitCache func(want string), stop func()) {
+func inform[T runtime.Object](c *cluster, namespace, resource string, kind T, describe func(T) string) (awaitCache func(want string), stop func()) {
+	t := c.t
+	informer := cache.NewSharedInformer(cache.NewListWatchFromClient(c.typed.core.RESTClient(), resource, namespace, fields.Everything()), kind, 0)
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { informer.RunWithContext(ctx) })
@@ -35,5 +37,5 @@ func inform[T any](t *testing.T, informer cache.SharedIndexInformer, describe fu
 }
 
 func (c *cluster) informOnConfigMaps() (awaitCache func(want string), stop func()) {
-	return inform(c.t, coreinformers.NewConfigMapInformer(c.typed, "default", 0, nil), func(m *corev1.ConfigMap) string { return m.Name + "=" + m.Data["v"] })
+	return inform(c, "default", "configmaps", &corev1.ConfigMap{}, func(m *corev1.ConfigMap) string { return m.Name + "=" + m.Data["v"] })
 }

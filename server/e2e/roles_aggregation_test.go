@@ -20,7 +20,7 @@ func (c *cluster) addPart(name, label string, resources ...string) {
 	for _, resource := range resources {
 		role.Rules = append(role.Rules, rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{"example.com"}, Resources: []string{resource}})
 	}
-	must(c.typed.RbacV1().ClusterRoles().Create(c.t.Context(), role, metav1.CreateOptions{}))
+	must(c.typed.rbac.ClusterRoles().Create(c.t.Context(), role, metav1.CreateOptions{}))
 }
 
 // addWhole creates a role that is labelled with its name, and has a selector for each of some labels.
@@ -29,7 +29,7 @@ func (c *cluster) addWhole(name string, labels ...string) {
 	for _, label := range labels {
 		role.AggregationRule.ClusterRoleSelectors = append(role.AggregationRule.ClusterRoleSelectors, metav1.LabelSelector{MatchLabels: map[string]string{label: "true"}})
 	}
-	must(c.typed.RbacV1().ClusterRoles().Create(c.t.Context(), role, metav1.CreateOptions{}))
+	must(c.typed.rbac.ClusterRoles().Create(c.t.Context(), role, metav1.CreateOptions{}))
 }
 
 func (c *cluster) partsIn(role string) (resources []string) {
@@ -98,7 +98,7 @@ func TestACycleOfRolesLosesTheRulesOfAPartAndComesToRest(t *testing.T) {
 
 	reordered := c.readClusterRole("y")
 	slices.Reverse(reordered.Rules)
-	reordered = must(c.typed.RbacV1().ClusterRoles().Update(t.Context(), reordered, metav1.UpdateOptions{}))
+	reordered = must(c.typed.rbac.ClusterRoles().Update(t.Context(), reordered, metav1.UpdateOptions{}))
 	c.awaitAggregation()
 	for _, role := range c.get(clusterRoles).Items {
 		if role.revision() > must(strconv.ParseInt(reordered.ResourceVersion, 10, 64)) {

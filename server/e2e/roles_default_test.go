@@ -18,7 +18,7 @@ import (
 )
 
 func (c *cluster) readClusterRole(name string) *rbacv1.ClusterRole {
-	return must(c.typed.RbacV1().ClusterRoles().Get(c.t.Context(), name, metav1.GetOptions{}))
+	return must(c.typed.rbac.ClusterRoles().Get(c.t.Context(), name, metav1.GetOptions{}))
 }
 
 // gatherRules stands in for the controller manager, which the recorded kube-apiserver does not have.
@@ -27,7 +27,7 @@ func (c *cluster) gatherRules(role *rbacv1.ClusterRole) (rules []rbacv1.PolicyRu
 		return role.Rules
 	}
 	for _, selector := range role.AggregationRule.ClusterRoleSelectors {
-		for _, part := range must(c.typed.RbacV1().ClusterRoles().List(c.t.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&selector)})).Items {
+		for _, part := range must(c.typed.rbac.ClusterRoles().List(c.t.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&selector)})).Items {
 			rules = append(rules, c.gatherRules(&part)...)
 		}
 	}
@@ -36,7 +36,7 @@ func (c *cluster) gatherRules(role *rbacv1.ClusterRole) (rules []rbacv1.PolicyRu
 
 // describeRoles says what roles allow and to whom, in lines that do not depend on how the rules are grouped.
 func (c *cluster) describeRoles(names ...string) (lines []string) {
-	bindings := must(c.typed.RbacV1().ClusterRoleBindings().List(c.t.Context(), metav1.ListOptions{})).Items
+	bindings := must(c.typed.rbac.ClusterRoleBindings().List(c.t.Context(), metav1.ListOptions{})).Items
 	for _, name := range names {
 		role := c.readClusterRole(name)
 		if *record != "" {

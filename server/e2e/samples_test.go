@@ -138,7 +138,7 @@ func (s *sampler) collection() string {
 	if s.kind.Group == "" {
 		root = "/api/v1"
 	}
-	served := must(s.typed.Discovery().ServerResourcesForGroupVersion(s.kind.GroupVersion().String())).APIResources
+	served := must(s.typed.discovery.ServerResourcesForGroupVersion(s.kind.GroupVersion().String())).APIResources
 	resource := served[slices.IndexFunc(served, func(r metav1.APIResource) bool { return r.Kind == s.kind.Kind && !strings.Contains(r.Name, "/") })]
 	if resource.Namespaced {
 		root += "/namespaces/" + s.namespace

@@ -43,7 +43,7 @@ func TestNoAddressOrPortIsGivenOutTwiceEvenAcrossARestart(t *testing.T) {
 	c = start(t, config)
 	c.has(services+"/kubernetes", "spec.clusterIP", "10.1.0.1")
 	ips, ports := sets.New[string](), sets.New[int32]()
-	all := must(c.typed.CoreV1().Services("default").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.type=NodePort"})).Items
+	all := must(c.typed.core.Services("default").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.type=NodePort"})).Items
 	for _, service := range all {
 		ips.Insert(service.Spec.ClusterIP)
 		ports.Insert(service.Spec.Ports[0].NodePort)
@@ -85,14 +85,14 @@ func (c *cluster) runPod(name, ip string, port int) {
 func (c *cluster) awaitBackends(want ...string) {
 	c.t.Helper()
 	eventually(c.t, fmt.Sprint("the backends are ", want), func() bool {
-		endpoints, err := c.typed.CoreV1().Endpoints("default").Get(c.t.Context(), "web", metav1.GetOptions{})
+		endpoints, err := c.typed.core.Endpoints("default").Get(c.t.Context(), "web", metav1.GetOptions{})
 		var inEndpoints, inSlices []string
 		for _, subset := range endpoints.Subsets {
 			for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
 				inEndpoints = append(inEndpoints, fmt.Sprintf("%s:%d ready=%t", address.IP, subset.Ports[0].Port, i < len(subset.Addresses)))
 			}
 		}
-		found := must(c.typed.DiscoveryV1().EndpointSlices("default").List(c.t.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=web"}))
+		found := must(c.typed.slices.EndpointSlices("default").List(c.t.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=web"}))
 		for _, slice := range found.Items {
 			for _, endpoint := range slice.Endpoints {
 				line := fmt.Sprintf("%s:%d ready=%t", endpoint.Addresses[0], *slice.Ports[0].Port, *endpoint.Conditions.Ready)
