@@ -1,7 +1,7 @@
 package sqlstore
 
-// readAhead is all that a batch needs to know, read under the write lock in one round trip and kept up to date in memory.
-// So the batch's writes and its commit take only one more.
+// readAhead is all that a batch needs to know, read under the write lock and kept up to date in memory.
+// So the batch's writes and its commit take one round trip.
 type readAhead struct {
 	head       int64
 	rows       map[Key]*latestRow
@@ -9,9 +9,21 @@ type readAhead struct {
 	hasWritten bool
 }
 
-func (s *Store) readAhead(tx *transaction, batch []*pendingWrite) error {
-	a, link := &readAhead{rows: map[Key]*latestRow{}, taken: map[Tag]bool{}}, tx.db.link
-	for _, w := range batch {
+func (s *Store) readAhead(tx *transaction, b *batch) (err error) {
+	a := &readAhead{rows: map[Key]*latestRow{}, taken: map[Tag]bool{}}
+	tx.ahead = a
+	a.ask(tx.db.link, b.writes)
+	if a.head, err = s.catchUp(tx.db); err != nil {
+		return err
+	}
+	// Writes that came during the wait for the lock are worth another round trip, or they would have to wait for it all over again.
+	a.ask(tx.db.link, s.gather(b, false))
+	return tx.db.link.flush()
+}
+
+// ask queues the reads for some writes.
+func (a *readAhead) ask(link *link, writes []*pendingWrite) {
+	for _, w := range writes {
 		for _, key := range []Key{w.Record.Key, w.Guard.Key, w.Definition.Key} {
 			if a.rows[key] != nil {
 				continue
@@ -31,10 +43,6 @@ func (s *Store) readAhead(tx *transaction, batch []*pendingWrite) error {
 			}
 		}
 	}
-	var err error
-	a.head, err = s.catchUp(tx.db)
-	tx.ahead = a
-	return err
 }
 
 func (a *readAhead) retag(added, removed []Tag) {

@@ -102,6 +102,41 @@ func TestInteropAnExclusiveTagGoesToOneWriteOfAllStores(t *testing.T) {
 	}
 }
 
+func TestInteropWritesThatComeDuringTheWaitForTheLockShareTheCommit(t *testing.T) {
+	t.Parallel()
+	url, ctx := postgres.Needed(t), t.Context()
+	s, holder := idle(t, url), idle(t, url)
+	commits := make(chan int, 4)
+	s.options.OnCommit = func(writes int, _ time.Duration) { commits <- writes }
+	go s.writeLoop(ctx) // alone, so that nothing else asks for the lock
+	must(s.Commit(ctx, put(thing("old"), 0, "0")))
+	<-commits
+
+	var writing sync.WaitGroup
+	write := func(name string, want error) {
+		writing.Go(func() {
+			if _, err := s.Commit(ctx, put(thing(name), 0, "1")); !errors.Is(err, want) {
+				t.Errorf("the create of %s got %v, want %v", name, err, want)
+			}
+		})
+	}
+	check(t, holder.writer.transact(ctx, func(db session) error {
+		defer db.takeTime()()
+		check(t, db.link.flush())
+		write("first", nil)
+		waiters := fmt.Sprint(`SELECT count(*) FROM pg_locks WHERE NOT granted AND classid::integer = `, s.sharing.schema.Load())
+		eventually(t, "a write waits for the lock", func() bool { return scalar(t, s.readers, waiters) == "1" })
+		write("late", nil)
+		write("old", ErrConflict)
+		eventually(t, "two more are queued", func() bool { return len(s.queue) == 2 })
+		return nil
+	}))
+	writing.Wait()
+	if got := <-commits; got != 3 {
+		t.Errorf("the commit had %d writes, want 3", got)
+	}
+}
+
 func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	t.Parallel()
 	url, ctx := postgres.Needed(t), t.Context()

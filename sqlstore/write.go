@@ -109,32 +109,44 @@ func AllOrUnknown(ctx context.Context, work func(context.Context) error) error {
 
 func (s *Store) writeLoop(ctx context.Context) {
 	const commitOverhead = 8 * pageSize
-	var batch []*pendingWrite
+	var b batch
 	sinceWALCheck := 0
 	for commits := 0; ; commits++ {
 		// Yielding costs a lone writer time, so while it finds nobody it is tried only now and then.
-		expectCompany := len(batch) > 1 || commits%8 == 0
+		expectCompany := len(b.writes) > 1 || commits%8 == 0
 		select {
 		case <-ctx.Done():
 			return
 		case first := <-s.queue:
-			batch = append(batch[:0], first)
+			b = batch{append(b.writes[:0], first), first.Record.size()}
 		}
-		size := batch[0].Record.size()
-		for len(batch) < maxBatchWrites && size < maxBatchBytes && (len(s.queue) > 0 || expectCompany && s.yieldForMore()) {
-			next := <-s.queue
-			batch, size = append(batch, next), size+next.Record.size()
-		}
-		s.commitBatch(context.WithoutCancel(ctx), batch)
-		clear(batch)
+		s.gather(&b, expectCompany)
+		s.commitBatch(context.WithoutCancel(ctx), &b)
+		clear(b.writes)
 
-		if sinceWALCheck += size + commitOverhead; sinceWALCheck > checkpointBytes {
+		if sinceWALCheck += b.size + commitOverhead; sinceWALCheck > checkpointBytes {
 			sinceWALCheck = 0
 			if err := s.boundWAL(ctx); err != nil && ctx.Err() == nil {
 				s.options.Logger.Error("checkpoint failed", "error", err)
 			}
 		}
 	}
+}
+
+// batch is the writes that share a transaction.
+type batch struct {
+	writes []*pendingWrite
+	size   int
+}
+
+// gather adds the writes that are waiting, as far as they fit, and returns those.
+func (s *Store) gather(b *batch, expectCompany bool) []*pendingWrite {
+	had := len(b.writes)
+	for len(b.writes) < maxBatchWrites && b.size < maxBatchBytes && (len(s.queue) > 0 || expectCompany && s.yieldForMore()) {
+		next := <-s.queue
+		b.writes, b.size = append(b.writes, next), b.size+next.Record.size()
+	}
+	return b.writes[had:]
 }
 
 // yieldForMore never waits, but lets the goroutines that are ready run first: the scheduler favours
@@ -144,20 +156,20 @@ func (s *Store) yieldForMore() bool {
 	return len(s.queue) > 0
 }
 
-func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
+func (s *Store) commitBatch(ctx context.Context, b *batch) {
 	s.recheckDisk()
 	began := time.Now()
 	var tx transaction
-	err := s.reserveRevisions(ctx, len(batch))
+	err := s.reserveRevisions(ctx, len(b.writes))
 	if err == nil {
 		err = s.transact(ctx, func(db session) error {
 			if tx = (transaction{db: db}); s.sharing != nil {
-				if err := s.readAhead(&tx, batch); err != nil {
+				if err := s.readAhead(&tx, b); err != nil {
 					return err
 				}
 			}
 			tx.uptime, tx.garbage = s.Uptime().Milliseconds(), s.garbage.Load()
-			return s.applyAll(ctx, &tx, batch)
+			return s.applyAll(ctx, &tx, b.writes)
 		})
 	}
 	if errors.Is(err, ErrUnknownOutcome) {
@@ -165,16 +177,16 @@ func (s *Store) commitBatch(ctx context.Context, batch []*pendingWrite) {
 	}
 	if err == nil {
 		if s.options.OnCommit != nil {
-			s.options.OnCommit(len(batch), time.Since(began))
+			s.options.OnCommit(len(b.writes), time.Since(began))
 		}
 		s.lastUsedBytes.Store(tx.usedBytes)
 		raise(&s.garbage, tx.garbage)
-		s.tellFollowers(batch, tx.uptime)
+		s.tellFollowers(b.writes, tx.uptime)
 		s.compactIfOvergrown()
 		// The goroutine woken last runs first, so the poller is not held up by the replies.
-		defer s.noteCommitted(batch, tx.uptime)
+		defer s.noteCommitted(b.writes, tx.uptime)
 	}
-	for _, pending := range batch {
+	for _, pending := range b.writes {
 		switch {
 		case errors.Is(err, ErrUnknownOutcome) && pending.err != nil: // its refusal may rest on a write that was lost
 			pending.err = ErrUnavailable
