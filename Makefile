@@ -6,7 +6,7 @@ TOOLS := $(CURDIR)/.tools/bin
 TEST := go test -vet=off
 WITH_POSTGRES := go run ./scripts/postgres/with
 
-.PHONY: build dist run test race compile-race vet lint interop faults bench bench-scale bench-fleet generate
+.PHONY: build dist run test race race-core vet lint interop faults bench bench-scale bench-fleet generate
 
 build:
 	scripts/lean-go build -o bin/coracle .
@@ -28,17 +28,18 @@ test:
 # the linker keeps any one copy of that. Kubernetes' libraries compile far sooner without inlining.
 # Of the tests that move much data, it gets those about concurrency.
 RACE := -race -gcflags 'modernc.org/...=-d=checkptr=0 -dwarf=false' -gcflags 'modernc.org/sqlite/lib=-race=false -dwarf=false' -gcflags 'k8s.io/...=-l -dwarf=false'
-RACE_WHOLE := ./watchhub/... ./server/cli/... ./server/internal/...
-RACE_PART := ./sqlstore ./server/e2e
 CONCURRENT := Concurrent|Guarantees|Watch|Socket|AcrossARestart|Foreground|Follow|NothingSlips|Proxied|InMemory|Model|OneRevision|Metrics|Pair|Goroutine
 FILLING_SOCKETS := Stalled|DoesNotRead
-race: export GORACE := atexit_sleep_ms=0
-race:
-	CGO_ENABLED=1 $(TEST) $(RACE) -parallel 4 $(RACE_WHOLE)
-	CGO_ENABLED=1 $(TEST) $(RACE) -parallel 6 -run '$(CONCURRENT)' -skip '$(FILLING_SOCKETS)' $(RACE_PART)
+RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -parallel 6
 
-compile-race:
-	CGO_ENABLED=1 go list -export -deps -test $(RACE) $(RACE_WHOLE) $(RACE_PART) >/dev/null
+race: race-core
+	$(RACE_TEST) ./server/cli/... ./server/internal/...
+	$(RACE_TEST) -run '$(CONCURRENT)' -skip '$(FILLING_SOCKETS)' ./server/e2e
+
+# The parts that need few of Kubernetes' libraries, which take minutes to compile once more.
+race-core:
+	$(RACE_TEST) ./watchhub/... ./server/internal/dispatch ./server/internal/limit
+	$(RACE_TEST) -run '$(CONCURRENT)' ./sqlstore
 
 vet:
 	go vet -tags interop,faults ./...

@@ -15,7 +15,7 @@ import (
 
 func packaged(t *testing.T, binary string) string {
 	dir := t.TempDir()
-	outputOf(t, checkout, nil, "scripts/dist/package", dir, binary)
+	outputOf(t, checkout, []string{"DPKG_DEB_COMPRESSOR_LEVEL=1"}, "scripts/dist/package", dir, binary)
 	return must(filepath.Glob(dir + "/coracle_*_arm64.deb"))[0]
 }
 
