@@ -78,7 +78,7 @@ func TestInteropFleetWalkThrough(t *testing.T) {
 	suggested := regexp.MustCompile(`(?m)^#CORACLE`).ReplaceAllString(string(must(os.ReadFile(checkout+"/scripts/dist/deb/agent.env"))), "CORACLE")
 	usual, severalServers := next(), next()
 	// Only the last of the servers exists here.
-	severalServers = usual + strings.NewReplacer("hub-1:6443", "localhost:1", "hub-2:6443", "localhost:2", "hub-3", "hub.local").Replace(severalServers) + "CORACLE_NAME=third\n"
+	severalServers = usual + strings.NewReplacer("https://hub-1:6443", deadURL, "https://hub-2:6443", deadURL, "hub-3", "hub.local").Replace(severalServers) + "CORACLE_NAME=third\n"
 	for i, settings := range []string{usual, suggested, severalServers} {
 		settings = regexp.MustCompile(`(?m)^CORACLE_TOKEN=.*`).ReplaceAllLiteralString(settings, "CORACLE_TOKEN=$(coracle token create --join --advertise mqtt,web)")
 		d.open(fmt.Sprint("set -a\n", strings.ReplaceAll(settings, "hub.local", "localhost"), start[1], " ", start[2], i)).connects()
