@@ -101,11 +101,10 @@ func (b binary) newFullBoard(t *testing.T, mebibytes int) *fullBoard {
 	return f
 }
 
-// freeAddress returns a port below those that the kernel hands out, so that it stays free across a restart.
 func freeAddress(t *testing.T) string {
 	var address string
 	eventually(t, "a port is free", func() bool {
-		address = fmt.Sprint("127.0.0.1:", 20000+time.Now().Nanosecond()%9973)
+		address = lastingAddress()
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
 		return err == nil && listener.Close() == nil
 	})

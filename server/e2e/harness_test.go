@@ -6,12 +6,16 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,14 +49,30 @@ type cluster struct {
 func start(t *testing.T, config server.Config) *cluster {
 	t.Helper()
 	config = placed(t, config)
-	config.Listen = cmp.Or(config.Listen, "127.0.0.1:0")
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(failOnLog{t}, nil)))
-	running, err := server.Start(context.WithoutCancel(t.Context()), config)
+	running, err := startAtAnyPort(context.WithoutCancel(t.Context()), config)
 	check(t, err)
 	c := connect(t, running.Kubeconfig())
 	c.server = running
 	t.Cleanup(c.stop)
 	return c
+}
+
+func startAtAnyPort(ctx context.Context, config server.Config) (*server.Server, error) {
+	for asked := config.Listen; ; {
+		config.Listen = cmp.Or(asked, lastingAddress())
+		if running, err := server.Start(ctx, config); asked != "" || !errors.Is(err, syscall.EADDRINUSE) {
+			return running, err
+		}
+	}
+}
+
+var portsTried atomic.Int64
+
+// lastingAddress has a new port below those that the kernel hands out, so no other test takes it while its server restarts.
+func lastingAddress() string {
+	const first, count = 10000, 10000
+	return fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*997+portsTried.Add(1))%count)
 }
 
 func (c *cluster) stop() {
