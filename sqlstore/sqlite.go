@@ -28,9 +28,11 @@ func layoutPragmas() string {
 	return fmt.Sprintf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;", pageSize)
 }
 
+// writerPragmas sets the timeout before any that reads the file. The lock of a store that has just closed
+// lasts until a child that the program was starting has dropped its copy of the file.
 func writerPragmas() string {
 	return fmt.Sprintf(`
-		PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA busy_timeout = 5000;
+		PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
 		PRAGMA cache_size = -1536; PRAGMA temp_store = MEMORY;
 		PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d;`, checkpointBytes/pageSize, maxWALBytes/2)
 }

@@ -8,10 +8,14 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/coracle/coracle/server"
 )
@@ -86,6 +90,46 @@ func TestAStartThatCannotWorkSaysWhyAndHoldsOnToNothing(t *testing.T) {
 	wantStartError(t, server.Config{DataDir: other}, key)
 	check(t, os.Remove(key))
 	wantStartError(t, server.Config{DataDir: other}, key)
+}
+
+// A child has copies of all its parent's files and sockets until it runs its program.
+// This test is not parallel, so the descriptors that appear while it runs are its own.
+func TestAStoppedServerStartsAgainInAProgramThatIsStartingAChild(t *testing.T) {
+	aboutSQLite(t)
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lets a parent take back a port")
+	}
+	config := server.Config{DataDir: t.TempDir()}
+	before := openDescriptors()
+	c := start(t, config)
+	config.Listen = c.address()
+	var ofFiles []*os.File
+	for _, fd := range slices.DeleteFunc(openDescriptors(), func(fd int) bool { return slices.Contains(before, fd) }) {
+		if number, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			copied := os.NewFile(uintptr(number), "copy")
+			defer copied.Close()
+			if must(copied.Stat()).Mode().IsRegular() {
+				ofFiles = append(ofFiles, copied)
+			}
+		}
+	}
+	c.stop()
+	// SQLite's lock cannot be taken from the child, only waited for. This one is very slow.
+	time.AfterFunc(200*time.Millisecond, func() {
+		for _, copied := range ofFiles {
+			copied.Close()
+		}
+	})
+	start(t, config).stop()
+}
+
+func openDescriptors() (open []int) {
+	for fd := range 4096 {
+		if _, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil {
+			open = append(open, fd)
+		}
+	}
+	return open
 }
 
 // This test is not parallel, so the goroutines that appear while it runs are its own.

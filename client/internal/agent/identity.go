@@ -68,7 +68,10 @@ func openDirectory(path string) (*directory, error) {
 	return d, nil
 }
 
-func (d *directory) close() { _ = d.handle.Close() }
+// close unlocks first, because a child that the program is just starting shares the lock.
+func (d *directory) close() {
+	_ = errors.Join(syscall.Flock(int(d.handle.Fd()), syscall.LOCK_UN), d.handle.Close())
+}
 
 func (d *directory) path(name string) string { return filepath.Join(d.handle.Name(), name) }
 

@@ -98,8 +98,8 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Unlock closes the directory, and gives up any claim.
-func (d *Dir) Unlock() error { return d.handle.Close() }
+// Unlock gives up any claim, and closes the directory. To close it is not enough: a child that the program is just starting shares the claim.
+func (d *Dir) Unlock() error { return errors.Join(d.claim(syscall.LOCK_UN), d.handle.Close()) }
 
 // Path returns the path of one of the files.
 func (d *Dir) Path(name string) string { return filepath.Join(d.handle.Name(), name) }
