@@ -84,27 +84,6 @@ func newDatastore(address string) (*datastore, error) {
 	return p, nil
 }
 
-// parseURL quotes nothing of a malformed URL, in which any part could be the password.
-func parseURL(address string) (*pgx.ConnConfig, error) {
-	const form = "postgres://USER:PASSWORD@HOST:PORT/DATABASE"
-	address = strings.TrimSpace(address)
-	scheme, rest, _ := strings.Cut(address, "://")
-	if scheme != "postgres" && scheme != "postgresql" {
-		return nil, errors.New("the database URL must have the form " + form)
-	}
-	at := strings.LastIndex(rest, "@")
-	parsed, err := url.Parse(address)
-	if err != nil || at >= 0 && strings.ContainsAny(rest[:at], "@/?#") || strings.ContainsAny(parsed.Path, "=&") || strings.Contains(parsed.User.Username(), ":") {
-		return nil, errors.New("the database URL does not have the form " + form + "?NAME=VALUE&...; in a password or a value, write @ / ? # & % and a space as %40 %2F %3F %23 %26 %25 and %20")
-	}
-	config, err := pgx.ParseConfig(address)
-	if failure, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		failure.ConnString = "the database URL"
-		return nil, errors.New(strings.ReplaceAll(failure.Error(), "`", ""))
-	}
-	return config, err
-}
-
 // unsuitable is a database that answers, and cannot be used.
 type unsuitable string
 
