@@ -72,14 +72,14 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 		return nil, err
 	}
 	obj := req.Form().newObject()
-	if err := document.CheckQuantities(patched, obj); err != nil {
+	if err := document.CheckQuantities(patched, obj, req.undecodablePatch); err != nil {
 		return nil, err
 	}
 	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
-	if err != nil && req.isConfidential() {
-		err = errors.New(document.Describe(err))
+	if err != nil {
+		return nil, req.undecodablePatch(err)
 	}
-	if err == nil && req.Form().custom != nil {
+	if req.Form().custom != nil {
 		if err := req.otherKind(obj); err != nil {
 			return nil, err
 		}
@@ -87,19 +87,28 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 			return nil, err
 		}
 	}
-	if err == nil {
-		err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
-	}
+	err = req.judgeSloppyFields(slices.Concat(p.Duplicates, unknown))
 	if err == nil {
 		err = req.checkKind(obj)
 	}
 	if err != nil {
-		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+		return nil, invalidPatch(err.Error())
 	}
 	if touched != old {
 		req.Form().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
 	}
 	return obj, req.adopt(obj)
+}
+
+func (req *Request) undecodablePatch(err error) error {
+	if req.isConfidential() {
+		return invalidPatch(document.Describe(err))
+	}
+	return invalidPatch(err.Error())
+}
+
+func invalidPatch(cause string) error {
+	return invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, cause)})
 }
 
 func (f *Form) copyFields(to, from Object, wanted func(name string) bool) {
@@ -115,7 +124,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	if err := document.CheckQuantities(text, req.Form().empty()); err != nil {
+	if err := document.CheckQuantities(text, req.Form().empty(), document.Malformed); err != nil {
 		return Result{}, err
 	}
 	var wanted unstructured.Unstructured

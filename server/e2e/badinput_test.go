@@ -81,6 +81,7 @@ func TestInputPastALimitIsRefusedWithItsCauseAndStoresNothing(t *testing.T) {
 		"protobuf quantity": {"POST", nodes, "protobuf", inProtobuf(hugeQuantity), 400, "quantity"},
 		"unreadable time":   {"POST", nodes, "plain", `{"metadata":{"name":"n"},"status":{"conditions":[{"type":"A","lastHeartbeatTime":"9999-12-31T23:59:59-10:00"}]}}`, 400, "time"},
 		"year before zero":  {"POST", nodes, "plain", `{"metadata":{"name":"n"},"spec":{"taints":[{"key":"a","effect":"NoExecute","timeAdded":"0000-01-01T00:00:00+10:00"}]}}`, 400, "time"},
+		"quantity's double": {"PATCH", target, "merge", `{"metadata":{"annotations":{"a":"1e1234"},"creationTimestamp":"never"}}`, 422, "patch"},
 		"bare exponent":     {"POST", nodes, "plain", capacity(`"e-999999999"`), 400, "quantity"},
 		"long selector":     {"GET", nodes + "?labelSelector=" + numbered("k%d", 4000), "plain", "", 400, "selectors"},
 		"many requirements": {"GET", nodes + "?labelSelector=" + numbered("k%d", 129), "plain", "", 400, "requirements"},

@@ -29,7 +29,7 @@ func Decode(mediaType string, body []byte, into runtime.Object) (sloppy []error,
 		err = Unsupported(mediaType, runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf)
 	}
 	if err == nil {
-		err = CheckQuantities(body, into)
+		err = CheckQuantities(body, into, Malformed)
 	}
 	if err != nil {
 		return nil, err

@@ -26,7 +26,8 @@ func costlyQuantity() error {
 
 // CheckQuantities refuses JSON that has a costly number where objects like example have a quantity.
 // Elsewhere such text is harmless. To tell which, it spoils each such number in a copy and decodes that.
-func CheckQuantities(text []byte, example runtime.Object) error {
+// If something else stops the decoding, the JSON is refused with what undecodable makes of the error.
+func CheckQuantities(text []byte, example runtime.Object, undecodable func(error) error) error {
 	positions := costlyNumbers(text)
 	if len(positions) == 0 || !json.Valid(text) {
 		return nil
@@ -39,7 +40,7 @@ func CheckQuantities(text []byte, example runtime.Object) error {
 	if wasBare, _ := kjson.SyntaxErrorOffset(err); wasBare || errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
 		return costlyQuantity()
 	} else if err != nil {
-		return Malformed(err)
+		return undecodable(err)
 	}
 	return nil
 }
