@@ -14,7 +14,7 @@ func (s *Server) mountFleet(_ context.Context, p *parts) error {
 		Logger: p.config.Logger, Now: p.config.Now, GracePeriod: p.config.NodeGracePeriod,
 	})
 	p.api.Routes[access.JoinPath[1:]] = api.Route{Action: p.fleet.Join}
-	p.api.Routes[access.AgentPath[1:]] = api.Route{Socket: p.fleet.Admit}
+	p.api.Routes[access.AgentPath[1:]] = api.Route{Socket: p.fleet.Admit, Readmit: p.fleet.Readmit}
 	p.api.Metrics.CountAgents(p.fleet.Connected)
 	return nil
 }

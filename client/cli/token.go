@@ -41,8 +41,8 @@ type tokenSpec struct {
 func Token() *cli.Command {
 	return group(&cli.Command{
 		Name:        "token",
-		Usage:       "create, list and revoke named tokens",
-		Subcommands: []*cli.Command{createToken(), listTokens(), revokeTokens()},
+		Usage:       "create, list and revoke named tokens, and readmit boards",
+		Subcommands: []*cli.Command{createToken(), listTokens(), revokeTokens(), readmitBoards()},
 	})
 }
 

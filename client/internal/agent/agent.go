@@ -102,9 +102,8 @@ func (a *agent) stayConnected(ctx context.Context) error {
 	for {
 		socket, err := a.enterAny(ctx)
 		if err == nil {
-			if err = a.attend(ctx, socket); websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
-				err = a.notJoined()
-			} else if ctx.Err() == nil {
+			// A server closes the socket alike whether it has revoked the board or has lost it. The next attempt tells which.
+			if err = a.attend(ctx, socket); ctx.Err() == nil && !websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
 				a.giveUpOnServer(err)
 			}
 		} else if os.IsTimeout(err) {

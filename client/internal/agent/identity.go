@@ -29,6 +29,8 @@ type identity struct {
 	Spent []string `json:"spent"`
 	// Checksum keeps a damaged token from passing for a revoked one.
 	Checksum string `json:"checksum"`
+	// Receipt proves the join to a server that has forgotten it. The server checks it, and replaces one that is damaged.
+	Receipt string `json:"receipt,omitempty"`
 
 	authority *x509.Certificate
 }
@@ -94,12 +96,33 @@ func (d *directory) read(name string) (*identity, error) {
 
 // propose saves an identity before the server hears of it.
 func (d *directory) propose(id *identity) error {
+	if err := d.write(joiningFile, id); err != nil {
+		return err
+	}
+	d.joining = id
+	return d.syncWithParents()
+}
+
+// saveReceipt replaces the receipt of the board's identity.
+func (d *directory) saveReceipt(receipt string) error {
+	if d.joined.Receipt == receipt {
+		return nil
+	}
+	d.joined.Receipt = receipt
+	if err := d.write(joinedFile, d.joined); err != nil {
+		return err
+	}
+	return d.handle.Sync()
+}
+
+// write leaves it to the caller to sync the directory.
+func (d *directory) write(name string, id *identity) error {
 	id.Checksum = id.sum()
 	content, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err
 	}
-	draft, err := os.OpenFile(d.path(joiningFile+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
+	draft, err := os.OpenFile(d.path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return err
 	}
@@ -107,11 +130,7 @@ func (d *directory) propose(id *identity) error {
 	if err := errors.Join(err, d.handOver(draft), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), d.path(joiningFile)); err != nil {
-		return err
-	}
-	d.joining = id
-	return d.syncWithParents()
+	return os.Rename(draft.Name(), d.path(name))
 }
 
 // handOver lets the service read an identity that root has made by hand.

@@ -65,7 +65,7 @@ func (a *agent) enter(ctx context.Context) (*websocket.Conn, error) {
 		if id == nil {
 			continue
 		}
-		socket, err := a.servers.current().open(ctx, id)
+		socket, err := a.servers.current().open(ctx, id, id == a.dir.joined)
 		if err == nil {
 			return a.keep(id, socket)
 		} else if refusal = err; link.Code(err) != http.StatusUnauthorized && !isStranger(err) {
@@ -77,8 +77,19 @@ func (a *agent) enter(ctx context.Context) (*websocket.Conn, error) {
 		return a.join(ctx)
 	case isStranger(refusal):
 		return nil, fmt.Errorf("this is not the server that the board joined (%w); correct --server, or give a --token from the new one", refusal)
+	case isForgotten(refusal):
+		return nil, refusal
+	case a.dir.joined != nil:
+		a.keepReceipt("") // or a restore from before the revocation could let the board back in
 	}
 	return nil, a.notJoined()
+}
+
+// keepReceipt does not end the run if the disk refuses: only a return after a restore needs the receipt.
+func (a *agent) keepReceipt(receipt string) {
+	if err := a.dir.saveReceipt(receipt); err != nil {
+		a.Logger.Warn("the receipt for the join could not be saved", "error", err)
+	}
 }
 
 func (a *agent) pinsAnotherServer() bool {
@@ -129,6 +140,9 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 		return nil, needsChange{fmt.Errorf("the server refuses the join: %w", err)}
 	case err != nil:
 		return nil, err
+	}
+	if err := a.dir.write(joiningFile, id); err != nil { // now with its receipt
+		return nil, wrapSaving(err)
 	}
 	if err := a.confirm(); err != nil {
 		return nil, err

@@ -7,12 +7,17 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/gorilla/websocket"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
@@ -101,7 +106,7 @@ type joinRequest struct {
 	Advertise []string          `json:"advertise,omitempty"`
 }
 
-// join asks the server to accept an identity. It may be repeated.
+// join asks the server to accept an identity, and gives that its receipt. It may be repeated.
 func (s server) join(ctx context.Context, id *identity, joinToken string, wanted joinRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
@@ -127,11 +132,17 @@ func (s server) join(ctx context.Context, id *identity, joinToken string, wanted
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		return link.Refusal(response)
 	}
-	return nil
+	var reply struct{ Receipt string }
+	err = json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&reply)
+	id.Receipt = reply.Receipt
+	return err
 }
 
-// open returns the board's socket.
-func (s server) open(ctx context.Context, id *identity) (*websocket.Conn, error) {
+// isForgotten tells a server that has never heard of the board, as after a restore, from one that has revoked it.
+func isForgotten(refusal error) bool { return apierrors.ReasonForError(refusal) == "UnknownBoard" }
+
+// open returns the board's socket. An identity is confirmed once a server has accepted it.
+func (s server) open(ctx context.Context, id *identity, isConfirmed bool) (*websocket.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	conn, err := s.dial(ctx, id)
@@ -141,7 +152,10 @@ func (s server) open(ctx context.Context, id *identity) (*websocket.Conn, error)
 	// The dialer does not notice a cancellation while it waits for the reply.
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	dialer := websocket.Dialer{NetDialTLSContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
-	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}}
+	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}, "Coracle-Joined": {strconv.FormatBool(isConfirmed)}}
+	if !strings.ContainsFunc(id.Receipt, unicode.IsControl) { // a damaged one must not spoil the request
+		header.Set("Coracle-Receipt", id.Receipt)
+	}
 	socket, response, err := dialer.DialContext(ctx, "wss://"+link.InternalName+"/coracle/agent", header) //nolint:bodyclose // it is in memory
 	if err != nil && response != nil {
 		err = link.Refusal(response)

@@ -31,6 +31,7 @@ const (
 type message struct {
 	PingSeconds float64 `json:"pingSeconds"`
 	Problem     string  `json:"problem"`
+	Receipt     string  `json:"receipt"`
 }
 
 // session is one connection.
@@ -80,6 +81,9 @@ func (a *agent) attend(ctx context.Context, socket *websocket.Conn) error {
 func (a *agent) hear(m message) {
 	if m.PingSeconds > 0 {
 		a.greeted()
+	}
+	if m.Receipt != "" {
+		a.keepReceipt(m.Receipt)
 	}
 	if m.Problem != "" && a.problems.isNew(m.Problem) {
 		a.Logger.Warn("the server refuses a part of the report", "problem", m.Problem)

@@ -72,7 +72,12 @@ func (c *Control) byAccountToken(token string) (*credential, error) {
 			Username: accountUsername(bound.Namespace, bound.Account.Name), UID: string(bound.Account.UID), Groups: accountGroups(bound.Namespace), Extra: extra,
 		}),
 		expiresAt: time.Duration(claims.ExpiresAtUptime) * time.Second, audiences: claims.Audience,
-		stands: func(ctx context.Context) (bool, error) { return c.allStand(ctx, &bound) },
+		stands: func(ctx context.Context) (bool, error) {
+			if isRevoked, err := c.wasRevokedBeforeRestore(ctx, &claims); isRevoked || err != nil {
+				return false, err
+			}
+			return c.allStand(ctx, &bound)
+		},
 	}
 	c.expiries.expect(found.expiresAt)
 	return found, nil

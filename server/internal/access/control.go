@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/ledger"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -42,6 +43,7 @@ type Control struct {
 	Options
 	oldNames map[schema.GroupResource]schema.GroupResource
 	admin    atomic.Pointer[adminCredential]
+	restores atomic.Pointer[ledger.Restores]
 
 	roles, clusterRoles       *mirror[[]rbacv1.PolicyRule]
 	bindings, clusterBindings *mirror[*binding]

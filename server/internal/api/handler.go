@@ -60,6 +60,8 @@ type Route struct {
 	// One of these takes the Handler's place in a route that must know who calls.
 	Action Action
 	Socket Socket
+	// Readmit, if set, is asked about a caller whose credential is not valid. It returns the refusal, or nil if it has made that valid.
+	Readmit func(*http.Request) error
 }
 
 // Handler answers every route.

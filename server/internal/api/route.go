@@ -39,14 +39,14 @@ func (h *Handler) route(x *exchange) error {
 	if err := h.Store.Sync(x.context()); err != nil {
 		return err
 	}
-	if err := h.identify(x); err != nil {
+	route, isRoute := h.Routes[path]
+	if err := h.identifyFor(x, route); err != nil {
 		return err
 	}
 	c, parts := &call{exchange: x}, strings.Split(path, "/")
 	if raw := x.request.URL.RawQuery; raw != "" {
 		x.query, c.badQuery = url.ParseQuery(raw)
 	}
-	route, isRoute := h.Routes[path]
 	if isResource := c.parse(parts); route.ReadsEverything {
 		c.right = access.Everything()
 	} else if !isResource {

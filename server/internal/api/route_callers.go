@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/gorilla/websocket"
@@ -13,7 +14,20 @@ import (
 type Action func(ctx context.Context, caller access.Caller, body []byte) (code int, reply []byte, err error)
 
 // Socket refuses a caller, or returns what takes over the websocket once the request has been left behind.
-type Socket func(caller access.Caller) (adopt func(*websocket.Conn), err error)
+type Socket func(caller access.Caller, r *http.Request) (adopt func(*websocket.Conn), err error)
+
+// identifyFor gives a route the chance to readmit a caller whose credential is not valid.
+func (h *Handler) identifyFor(x *exchange, route Route) error {
+	err := h.identify(x)
+	if route.Readmit == nil || !errors.Is(err, access.ErrUnknown) {
+		return err
+	}
+	if err := route.Readmit(x.request); err != nil {
+		return err
+	}
+	x.writer.Header().Del("WWW-Authenticate")
+	return h.identify(x)
+}
 
 func (h *Handler) serveAction(x *exchange, act Action) error {
 	if x.request.Method != http.MethodPost {
@@ -34,7 +48,7 @@ func (h *Handler) serveAction(x *exchange, act Action) error {
 }
 
 func (h *Handler) serveSocket(x *exchange, admit Socket) error {
-	adopt, err := admit(x.caller)
+	adopt, err := admit(x.caller, x.request)
 	if err != nil {
 		return err
 	}

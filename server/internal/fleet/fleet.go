@@ -20,6 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
@@ -61,6 +62,8 @@ type Fleet struct {
 	isShared       bool
 	somebodyClaims chan struct{}
 	open           sync.WaitGroup // the sockets
+	// These are by the hash of a board's token: whether it has asked to join, and what the log last said of an unknown one.
+	joinsTried, adviceLogged *lru.Cache
 
 	mu     sync.Mutex
 	boards map[types.UID]*board
@@ -79,6 +82,7 @@ func New(options Options) *Fleet {
 		isShared: options.Store != nil && options.Store.IsShared(), somebodyClaims: make(chan struct{}, 1),
 		dueNodes: workqueue.NewTyped[*board](), dueEndpoints: workqueue.NewTyped[types.NamespacedName](),
 		boards: map[types.UID]*board{}, watched: map[types.NamespacedName][]func(){},
+		joinsTried: lru.New(rememberedBoards), adviceLogged: lru.New(rememberedBoards),
 	}
 	if f.isShared { // an agent that has one URL for all servers bears a frozen one for the whole period
 		f.timeToReturn = max(f.GracePeriod, agentsMoveWithin)

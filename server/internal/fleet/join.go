@@ -22,6 +22,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/ledger"
 )
 
 // joiningPrefix starts the mark of a Node whose agent has yet to report. The rest says which join made it.
@@ -49,10 +50,18 @@ func (f *Fleet) Join(ctx context.Context, caller access.Caller, body []byte) (co
 	if err != nil {
 		return 0, nil, err
 	}
-	// An agent that hangs up must not leave half a join.
-	code, err = f.join(context.WithoutCancel(ctx), j, allowed)
+	f.joinsTried.Add(j.SHA256, nil)
+	used, err := f.Access.TokenHash(ctx, caller.User)
+	if err != nil {
+		return 0, nil, err
+	}
+	ctx = context.WithoutCancel(ctx) // an agent that hangs up must not leave half a join
+	if code, err = f.join(ctx, j, allowed); err != nil {
+		return 0, nil, err
+	}
+	signed, err := f.issueReceipt(ctx, j.SHA256, receipt{ledger.Board{Name: j.Name, JoinToken: used}, *allowed})
 	if err == nil {
-		reply, err = json.Marshal(map[string]string{"name": j.Name, "namespace": allowed.Namespace})
+		reply, err = json.Marshal(map[string]string{"name": j.Name, "namespace": allowed.Namespace, "receipt": signed})
 	}
 	return code, reply, err
 }

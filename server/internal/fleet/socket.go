@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ const (
 type notice struct {
 	PingSeconds float64 `json:"pingSeconds,omitempty"`
 	Problem     string  `json:"problem,omitempty"`
+	Receipt     string  `json:"receipt,omitempty"`
 }
 
 // socket is an agent's connection. One goroutine reads, and a timer pings.
@@ -51,7 +53,7 @@ type socket struct {
 }
 
 // Admit returns what takes over the websocket of an agent.
-func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
+func (f *Fleet) Admit(caller access.Caller, r *http.Request) (func(*websocket.Conn), error) {
 	name, allowed := caller.User.Agent()
 	if allowed == nil {
 		return nil, forbidden("only a token that came from a join can connect as an agent")
@@ -60,7 +62,7 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 	if err != nil {
 		return nil, err
 	}
-	openedAt := time.Now()
+	openedAt, greeted := time.Now(), greetingOf(r)
 	return func(conn *websocket.Conn) {
 		k := &socket{fleet: f, conn: conn, allowed: allowed, ticket: ticket, openedAt: openedAt}
 		conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
@@ -75,6 +77,7 @@ func (f *Fleet) Admit(caller access.Caller) (func(*websocket.Conn), error) {
 		right := access.Attributes{Verb: "get", IsPath: true, Path: access.AgentPath}
 		grant := f.Access.Hold(context.Background(), caller, right, k.loseRight)
 		time.AfterFunc(f.pingEvery, k.ping)
+		f.open.Go(func() { k.renewReceipt(greeted, name) })
 		go func() {
 			defer f.open.Done()
 			defer grant.Release()
