@@ -9,7 +9,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/coracle/coracle/server/internal/access"
-	"github.com/coracle/coracle/server/internal/proxy"
 )
 
 // identify settles who the request acts as.
@@ -43,15 +42,4 @@ func bearerToken(r *http.Request) string {
 		}
 	}
 	return ""
-}
-
-func subprotocols(r *http.Request) (encodedTokens, others []string) {
-	for _, protocol := range websocket.Subprotocols(r) {
-		if encoded, ok := strings.CutPrefix(protocol, proxy.TokenProtocolPrefix); ok {
-			encodedTokens = append(encodedTokens, encoded)
-		} else {
-			others = append(others, protocol)
-		}
-	}
-	return encodedTokens, others
 }

@@ -57,7 +57,7 @@ func (h *Handler) serveMultiplex(c *call) error {
 	if err := m.socket.open(c, &m.own, m); err != nil {
 		return err
 	}
-	wire.CorkOf(m.conn.NetConn()).LimitUnsent(turnBytes)
+	wire.CorkOf(m.tlsConn()).LimitUnsent(turnBytes)
 	context.AfterFunc(m.own.ctx, m.task.Schedule)
 	go m.read(maxCommandBytes)
 	return nil

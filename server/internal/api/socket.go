@@ -5,15 +5,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"os"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
@@ -22,32 +20,6 @@ import (
 
 // maxCompressors bounds the messages being compressed, each of which takes over a megabyte meanwhile.
 const maxCompressors = 2
-
-func newUpgrader() websocket.Upgrader {
-	return websocket.Upgrader{
-		// A socket keeps a tiny read buffer and no write buffer, since events go out as ready-made frames.
-		ReadBufferSize:    128,
-		WriteBufferPool:   new(sync.Pool),
-		EnableCompression: true,
-		HandshakeTimeout:  10 * time.Second,
-		// The origin has been judged along with the credential.
-		CheckOrigin: func(*http.Request) bool { return true },
-	}
-}
-
-func (h *Handler) upgrade(x *exchange) (*websocket.Conn, error) {
-	upgrader := h.upgrader
-	if _, upgrader.Subprotocols = subprotocols(x.request); len(upgrader.Subprotocols) > 1 {
-		return nil, apierrors.NewBadRequest("a watch takes at most one subprotocol beside the token")
-	}
-	x.streamed = true
-	upgrader.Error = func(http.ResponseWriter, *http.Request, int, error) { x.streamed = false }
-	conn, err := upgrader.Upgrade(x.writer, x.request, nil)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	return conn, nil
-}
 
 // socket is a websocket for watches. A goroutine of its own reads, the dispatcher writes, and a timer pings.
 type socket struct {
@@ -80,7 +52,7 @@ func (k *socket) open(c *call, s *stream, carried cargo) (err error) {
 		return err
 	}
 	k.stream, k.cargo, k.task, k.closedByPeer = s, carried, h.senders.NewTask(k.step), make(chan struct{})
-	k.compresses = strings.Contains(strings.Join(c.request.Header.Values("Sec-WebSocket-Extensions"), ","), "permessage-deflate")
+	k.compresses = acceptsCompression(c.request)
 	k.keepOpen = context.AfterFunc(h.watches.grace, k.sever)
 	k.pinger.Store(time.AfterFunc(h.PingInterval, k.ping))
 	s.hold(c, k.sever)
@@ -122,7 +94,16 @@ func (k *socket) ping() {
 	}
 }
 
-func (k *socket) sever() { limit.Sever(k.conn.NetConn()) }
+// tlsConn returns the connection under the socket. The library wraps it if the client sent frames along with its handshake.
+func (k *socket) tlsConn() *tls.Conn {
+	conn := k.conn.NetConn()
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure
+	}
+	return conn.(interface{ NetConn() net.Conn }).NetConn().(*tls.Conn)
+}
+
+func (k *socket) sever() { limit.Sever(k.tlsConn()) }
 
 func (k *socket) step() {
 	if k.isOver {
@@ -158,11 +139,11 @@ func (k *socket) close(failure error) {
 	}
 	k.stream.cancel()
 	<-k.closedByPeer
-	_ = k.conn.NetConn().(*tls.Conn).CloseWrite()
+	_ = k.tlsConn().CloseWrite()
 	k.cargo.release()
 
 	// Closing on a peer that still sends would reset the connection, and lose what it has yet to read.
-	raw := wire.CorkOf(k.conn.NetConn())
+	raw := wire.CorkOf(k.tlsConn())
 	if raw.CloseWrite() == nil && raw.SetReadDeadline(time.Time{}) == nil {
 		_, _ = io.Copy(io.Discard, raw.TCPConn)
 	}
@@ -181,7 +162,7 @@ func (k *socket) write(messageType int, message []byte) error {
 // compress runs a write within a batch. It goes to memory, so that no compressor waits for a slow peer.
 func (k *socket) compress(write func() error) error {
 	compressors := k.stream.handler.compressors
-	return wire.CorkOf(k.conn.NetConn()).Whole(func() error {
+	return wire.CorkOf(k.tlsConn()).Whole(func() error {
 		compressors <- struct{}{}
 		defer func() { <-compressors }()
 		return write()
@@ -193,7 +174,7 @@ func (k *socket) allowTimeFor(size int) error {
 	k.sending.Store(int64(size))
 	h := k.stream.handler
 	if allowed := h.sendTimeout(size); allowed > h.StallTimeout {
-		return k.conn.NetConn().SetReadDeadline(time.Now().Add(allowed + 3*h.PingInterval))
+		return k.tlsConn().SetReadDeadline(time.Now().Add(allowed + 3*h.PingInterval))
 	}
 	return nil
 }
@@ -202,5 +183,5 @@ func (k *socket) batch(count int, sends func() error) error {
 	if count == 1 && !k.compresses {
 		return sends()
 	}
-	return wire.CorkOf(k.conn.NetConn()).Gather(sends)
+	return wire.CorkOf(k.tlsConn()).Gather(sends)
 }
