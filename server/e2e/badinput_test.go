@@ -85,7 +85,7 @@ func TestInputPastALimitIsRefusedWithItsCauseAndStoresNothing(t *testing.T) {
 		"bare exponent":     {"POST", nodes, "plain", capacity(`"e-999999999"`), 400, "quantity"},
 		"long selector":     {"GET", nodes + "?labelSelector=" + numbered("k%d", 4000), "plain", "", 400, "selectors"},
 		"many requirements": {"GET", nodes + "?labelSelector=" + numbered("k%d", 129), "plain", "", 400, "requirements"},
-		"name not in UTF-8": {"POST", namespaces + "/default/events", "protobuf", inProtobuf([]byte("\x0a\x03\x0a\x01\xff")), 422, "UTF-8"},
+		"name not in UTF-8": {"POST", namespaces + "/default/events", "protobuf", inProtobuf([]byte("\x0a\x03\x0a\x01\xff")), 400, "UTF-8"},
 		"broken query":      {"DELETE", nodes + "?labelSelector=a;b", "plain", "", 400, "query"},
 	} {
 		got := c.expect(bad.code, bad.method, bad.path, bad.body, forms[bad.form]).object()

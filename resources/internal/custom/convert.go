@@ -95,7 +95,7 @@ func (v *Version) askWebhook(obj *Object, to *Version) (*Object, error) {
 // readConverted takes of the webhook's metadata only the labels and annotations.
 func readConverted(text []byte, original *Object, to *Version) (*Object, error) {
 	converted := new(Object)
-	if err := errors.Join(document.CheckShape(text), json.Unmarshal(text, converted)); err != nil {
+	if err := errors.Join(document.CheckText(text), document.CheckShape(text), json.Unmarshal(text, converted)); err != nil {
 		return nil, err
 	}
 	switch {

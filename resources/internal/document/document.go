@@ -3,13 +3,9 @@
 package document
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,18 +43,14 @@ func FromJSON(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return text, CheckShape(text)
+	return text, checkJSON(text)
 }
 
-func toUTF8(body []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
-	switch {
-	case err != nil || !utf8.Valid(text):
-		return nil, malformed("it is not UTF-8 text")
-	case len(bytes.TrimSpace(text)) == 0:
-		return nil, malformed("it is empty")
+func checkJSON(text []byte) error {
+	if hasLoneSurrogate(text) {
+		return loneSurrogate()
 	}
-	return text, nil
+	return CheckShape(text)
 }
 
 // Unsupported is the error for a body of the wrong media type.

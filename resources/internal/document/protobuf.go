@@ -2,6 +2,7 @@ package document
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -32,6 +33,9 @@ func decodeProtobuf(body []byte, into runtime.Object) error {
 		return Malformed(err)
 	}
 	into.GetObjectKind().SetGroupVersionKind(envelope.GroupVersionKind())
+	if path, found := findNonText(reflect.ValueOf(into)); found {
+		return malformed(fmt.Sprintf("field %q is not UTF-8 text", strings.TrimPrefix(path, ".")))
+	}
 	return nil
 }
 

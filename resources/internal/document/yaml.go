@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
@@ -16,7 +17,7 @@ func FromYAML(body []byte) (text []byte, duplicates []error, err error) {
 		return nil, nil, err
 	}
 	if json.Valid(body) { // as most applies are, and the YAML parser takes a hundred times the memory
-		return body, nil, CheckShape(body)
+		return body, nil, checkJSON(body)
 	}
 	if err := checkYAML(body); err != nil {
 		return nil, nil, err
@@ -75,6 +76,8 @@ func (e *expansion) add(node *yamlv3.Node, depth int) error {
 		return TooLarge("with its aliases expanded, the YAML exceeds the limit of %d values or %d bytes", maxValues, MaxBytes)
 	case len(node.Content) > 2*maxEntries:
 		return tooManyEntries()
+	case node.Tag == "!!binary" && !isBinaryText(node):
+		return malformed("a !!binary value is not UTF-8 text; bytes go in base64, without the tag")
 	}
 	for _, child := range node.Content {
 		if err := e.add(child, depth+1); err != nil {
@@ -82,4 +85,10 @@ func (e *expansion) add(node *yamlv3.Node, depth int) error {
 		}
 	}
 	return nil
+}
+
+// isBinaryText reports whether a !!binary value survives as the string that the converter makes of it.
+func isBinaryText(node *yamlv3.Node) bool {
+	var decoded string
+	return node.Decode(&decoded) == nil && utf8.ValidString(decoded)
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +64,9 @@ func (h *Handler) write(c *call, body resources.Body) (resources.Result, error) 
 func (c *call) parseWriteOptions(mediaType string) (err error) {
 	options := metav1.PatchOptions{
 		DryRun: c.query["dryRun"], FieldManager: c.query.Get("fieldManager"), FieldValidation: c.query.Get("fieldValidation"),
+	}
+	if !utf8.ValidString(options.FieldManager) {
+		return apierrors.NewBadRequest("fieldManager is not UTF-8 text")
 	}
 	kind, patchType := "CreateOptions", types.MergePatchType // whose rules are those of a create or an update
 	switch c.request.Method {
