@@ -15,10 +15,11 @@ import (
 )
 
 // timeless returns a template that is valid whatever a board's clock says. The end date is RFC 5280's "no expiry".
+// The start cannot be earlier: rustls refuses a year before 1970 as malformed.
 func timeless(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
-		NotBefore:             time.Date(1969, time.January, 1, 0, 0, 0, 0, time.UTC),
+		NotBefore:             time.Unix(0, 0),
 		NotAfter:              time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
 		BasicConstraintsValid: true,
 	}

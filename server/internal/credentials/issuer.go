@@ -91,6 +91,10 @@ func (i *Issuer) survey() {
 
 func (i *Issuer) issue(hosts []string) (*tls.Certificate, error) {
 	template := timeless("coracle")
+	// An agent verifies the chain as of this certificate's start, when a CA of the user's own must have begun too.
+	if start := i.authority.Leaf.NotBefore; start.After(template.NotBefore) {
+		template.NotBefore = start
+	}
 	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
