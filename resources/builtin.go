@@ -32,6 +32,9 @@ type Token = own.Token
 // TokenSpec says who the bearer of a Token is.
 type TokenSpec = own.TokenSpec
 
+// TokenStatus says when a Token expires.
+type TokenStatus = own.TokenStatus
+
 // TokenJoin makes a Token one that boards join with.
 type TokenJoin = own.TokenJoin
 

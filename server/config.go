@@ -89,7 +89,7 @@ type Config struct {
 	// Dial opens their connections, to an IP address that has been allowed, and those to webhooks. The default is a net.Dialer's.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	// Now is the wall clock, for timestamps. Nothing expires by it. The default is time.Now.
+	// Now is the wall clock, for timestamps and the dates of tokens and certificates. The default is time.Now.
 	Now func() time.Time
 	// Logger hears of faults, and of what pod security audits. The default is slog.Default.
 	Logger *slog.Logger

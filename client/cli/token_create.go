@@ -37,9 +37,10 @@ func createToken() *cli.Command {
 			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise"},
 			&cli.BoolFlag{Name: "join", Usage: "make a token with which boards join, for their agents", DisableDefaultText: true},
 			&cli.StringSliceFlag{Name: "advertise", Usage: "with --join, the `NAME` of a service that those boards may advertise"},
+			&cli.StringSliceFlag{Name: "node", Usage: "with --join, a `NAME` that one board may take, with the Pods and bindings that refer to it"},
 			&cli.StringFlag{
 				Name: "lifetime", Aliases: []string{"ttl", "duration"},
-				Usage: "expire after this much of the server's running `TIME`, such as 24h or 30d (default: never, or 24h with --join)",
+				Usage: "expire after this much `TIME`, such as 24h or 30d (default: never, or 24h with --join)",
 			},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "print `WHAT`: token or kubeconfig (default: token)"},
 		},
@@ -119,7 +120,7 @@ func withdraw(ctx context.Context, l *link.Link, token namedToken) error {
 }
 
 func describeToken(in *invocation) (token namedToken, err error) {
-	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime", "advertise"); err != nil {
+	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime", "advertise", "node"); err != nil {
 		return token, err
 	}
 	token.APIVersion, token.Kind = ownVersion, "Token"
@@ -150,6 +151,8 @@ func describeUser(in *invocation) (tokenSpec, error) {
 	switch {
 	case in.flag("advertise") != "":
 		return spec, errors.New("--advertise is for boards, so it needs --join")
+	case in.flag("node") != "":
+		return spec, errors.New("--node names a board that is to join, so it needs --join")
 	case spec.User == "":
 		return spec, errors.New("say with --user whom the token is for, or with --join that it is for boards")
 	case in.flag("namespace") != "" && in.flag("role") == "":

@@ -21,18 +21,22 @@ const (
 type tokenJoin struct {
 	Advertise []string `json:"advertise,omitempty"`
 	Namespace string   `json:"namespace,omitempty"`
+	Nodes     []string `json:"nodes,omitempty"`
 }
 
 func describeJoin(in *invocation) (tokenSpec, error) {
 	join := &tokenJoin{Advertise: listed(in.values["advertise"]), Namespace: in.flag("namespace")}
 	slices.Sort(join.Advertise)
 	join.Advertise = slices.Compact(join.Advertise)
+	join.Nodes = slices.Compact(slices.Sorted(slices.Values(listed(in.values["node"]))))
 	spec := tokenSpec{User: joinUser, Join: join, LifetimeSeconds: int64(defaultJoinLifetime.Seconds())}
 	switch {
 	case in.flag("user")+in.flag("group")+in.flag("role") != "":
 		return spec, errors.New("a join token is good only for joining, so it takes no --user, --group or --role")
 	case in.flag("output") == "kubeconfig":
 		return spec, errors.New("a join token is of no use in a kubeconfig")
+	case len(join.Nodes) == 0 && len(in.values["node"]) > 0:
+		return spec, errors.New("--node needs a name; leave it out for a token that is good for any new name")
 	case strings.Contains(in.flag("advertise"), "="):
 		return spec, errors.New("--advertise takes only a service's name here; each agent says on which port it is")
 	}

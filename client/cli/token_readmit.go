@@ -27,7 +27,7 @@ func readmitBoards() *cli.Command {
 			&cli.StringFlag{Name: "id", Usage: "readmit as NAME the board with this `ID` from the server's log, which has no such proof"},
 			&cli.StringSliceFlag{Name: "advertise", Usage: "with --id, the `NAME` of a service that the board may advertise"},
 			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "with --id, the `NAMESPACE` where it advertises"},
-			&cli.StringFlag{Name: "lifetime", Usage: "for how much of the server's running `TIME` boards can come back (default: 24h)"},
+			&cli.StringFlag{Name: "lifetime", Usage: "for how much `TIME` boards can come back (default: 24h)"},
 		},
 	}, runReadmitBoards)
 }
@@ -89,6 +89,8 @@ func describeReadmissions(in *invocation) (tokens []namedToken, err error) {
 		if !isName("readmit." + name) {
 			return nil, fmt.Errorf("%q is not the name of a board", name)
 		}
+		// To name the board is to hand it what refers to that name.
+		spec.Join = &tokenJoin{Advertise: spec.Join.Advertise, Namespace: spec.Join.Namespace, Nodes: []string{name}}
 		tokens = append(tokens, readmission("readmit."+name, subject, spec))
 	}
 	return tokens, nil

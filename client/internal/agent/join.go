@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/gorilla/websocket"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
@@ -132,6 +133,10 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 		wanted.Advertise = append(wanted.Advertise, service.Name)
 	}
 	switch err := a.servers.current().join(ctx, id, a.Token, wanted); {
+	case apierrors.HasStatusCause(err, "ExpiredByClock"): // to stop would let a wrong clock cost a visit
+		return nil, fmt.Errorf("the join token has expired by the server's clock; correct that clock if it is wrong, or else %s", howToJoin)
+	case apierrors.HasStatusCause(err, "NameReferredTo"):
+		return nil, final{fmt.Errorf("%w; or choose another name with --name", err)}
 	case link.Code(err) == http.StatusUnauthorized:
 		return nil, needsChange{fmt.Errorf("the join token has expired, has been revoked or is mistyped; %s", howToJoin)}
 	case link.Code(err) == http.StatusConflict:

@@ -3,6 +3,7 @@ package own
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -38,12 +40,8 @@ func Tokens() *define.Erased {
 			return errs.List()
 		}},
 		Subresources: []define.Subresource[T]{{Name: "status", Update: define.Update[T]{
-			Keeps: []string{"spec"},
-			Prepare: func(token, old T) { // a life can be cut short, but never made longer
-				isExpired := token.Status.Expired || old.Status.Expired
-				token.Status = old.Status
-				token.Status.Expired = isExpired
-			},
+			Keeps:   []string{"spec"},
+			Prepare: prepareTokenStatus,
 		}}},
 		Claims: func(token T) []string { return []string{hashClaim(token)} },
 		Fields: func(token T) map[string]string { return map[string]string{"spec.user": token.Spec.User} },
@@ -52,7 +50,7 @@ func Tokens() *define.Erased {
 			define.NewColumn("User", "Who the bearer is.", func(t T) string { return t.Spec.User }),
 			define.NewColumn("Role", "The role that the token itself has.", roleCell),
 			define.NewColumn("Namespace", "Where that role holds.", namespaceCell),
-			define.NewColumn("Lifetime", "The running time that the token was given.", lifetimeCell),
+			define.NewColumn("Lifetime", "The lifetime that the token was given.", lifetimeCell),
 			define.AgeColumn[T](),
 			define.NewColumn("Groups", "The bearer's groups.", func(t T) string { return strings.Join(t.Spec.Groups, ",") }).Wide(),
 		},
@@ -67,7 +65,10 @@ func admitToken(c define.Cluster, token, old *Token) error {
 		return nil
 	}
 	if token.Status = (TokenStatus{}); token.Spec.LifetimeSeconds > 0 {
-		token.Status.ExpiresAtUptime = int64((c.Uptime()+time.Second-1)/time.Second) + token.Spec.LifetimeSeconds
+		uptime, lifetime := c.Uptime(), time.Duration(token.Spec.LifetimeSeconds)*time.Second
+		token.Status.ExpiresAtUptime = int64((uptime + lifetime + time.Second - 1) / time.Second)
+		token.Status.ExpirationTimestamp = new(metav1.NewTime(token.CreationTimestamp.Add(lifetime)))
+		token.Status.DatedAtUptimeMilliseconds = uptime.Milliseconds()
 	}
 	if isTaken, err := c.IsClaimed(hashClaim(token)); err != nil {
 		return err
@@ -86,6 +87,22 @@ func admitToken(c define.Cluster, token, old *Token) error {
 	token.OwnerReferences = append(slices.DeleteFunc(token.OwnerReferences, isNamespace),
 		metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: role.Namespace, UID: namespace.GetUID()})
 	return nil
+}
+
+// prepareTokenStatus lets a token's date move. Its running time can only be cut short, and a name that has been used stays used.
+func prepareTokenStatus(token, old *Token) {
+	status := &token.Status
+	status.ExpiresAtUptime, status.NamespaceUID = old.Status.ExpiresAtUptime, old.Status.NamespaceUID
+	status.Expired = status.Expired || old.Status.Expired
+	if status.ExpirationTimestamp == nil {
+		status.ExpirationTimestamp, status.DatedAtUptimeMilliseconds = old.Status.ExpirationTimestamp, old.Status.DatedAtUptimeMilliseconds
+	}
+	joined := map[string]types.UID{}
+	maps.Copy(joined, status.JoinedNodes)
+	maps.Copy(joined, old.Status.JoinedNodes)
+	if len(joined) > 0 {
+		status.JoinedNodes = joined
+	}
 }
 
 func isNamespace(owner metav1.OwnerReference) bool {
@@ -157,7 +174,7 @@ func namespaceCell(token *Token) string {
 
 func lifetimeCell(token *Token) string {
 	switch {
-	case token.Status.Expired:
+	case token.Status.Expired || token.Status.ExpiredByClock:
 		return "expired"
 	case token.Spec.LifetimeSeconds == 0:
 		return "unlimited"

@@ -14,6 +14,7 @@ import (
 const (
 	joinUser      = "coracle:join"
 	maxAdvertised = 64
+	maxJoinNodes  = 1000
 )
 
 func defaultToken(token *Token) {
@@ -36,6 +37,13 @@ func checkJoin(errs *check.Errors, path *field.Path, spec *TokenSpec) {
 		errs.Add(field.Forbidden(path.Child("join"), "a join token can only join, so it has no groups, role or agent"))
 	}
 	checkAdvertised(errs, path.Child("join"), spec.Join.Namespace, spec.Join.Advertise)
+	if path = path.Child("join", "nodes"); len(spec.Join.Nodes) > maxJoinNodes {
+		errs.Add(field.TooMany(path, len(spec.Join.Nodes), maxJoinNodes))
+		return
+	}
+	for i, name := range spec.Join.Nodes {
+		errs.DNSSubdomain(path.Index(i), name)
+	}
 }
 
 func checkAgent(errs *check.Errors, path *field.Path, spec *TokenSpec) {

@@ -1,6 +1,7 @@
 package own
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +31,7 @@ type TokenSpec struct {
 	Groups []string `json:"groups,omitempty"`
 	// A role that this token has, and other tokens of its user do not.
 	Role *TokenRole `json:"role,omitempty"`
-	// For how many seconds of the server's running time the token is good. Zero sets no limit.
+	// For how many seconds the token is good, by the clock or in the server's running time, whichever ends first. Zero sets no limit.
 	LifetimeSeconds int64 `json:"lifetimeSeconds,omitempty"`
 	// Makes this a join token, which boards trade for identities of their own. Its user is coracle:join, and it needs a lifetime.
 	Join *TokenJoin `json:"join,omitempty"`
@@ -45,6 +46,10 @@ type TokenJoin struct {
 	Advertise []string `json:"advertise,omitempty"`
 	// Where those Endpoints are. The default is "default".
 	Namespace string `json:"namespace,omitempty"`
+	// If any are given, the only names that boards may join under, each once. Such a board gets the Pods, volumes and role bindings
+	// that refer to its name. Without this list a board may take any free name that nothing refers to.
+	// +listType=atomic
+	Nodes []string `json:"nodes,omitempty"`
 }
 
 // TokenAgent binds a token to a Node.
@@ -72,8 +77,16 @@ type TokenRole struct {
 type TokenStatus struct {
 	// The server's total running time, in seconds, at which the token expires.
 	ExpiresAtUptime int64 `json:"expiresAtUptime,omitempty"`
-	// Whether that time has passed.
+	// Whether that time has passed. This is final.
 	Expired bool `json:"expired,omitempty"`
+	// The date at which the token expires. The server moves it when it sees that its clock was wrong.
+	ExpirationTimestamp *metav1.Time `json:"expirationTimestamp,omitempty"`
+	// The server's total running time, in milliseconds, at which that date was set.
+	DatedAtUptimeMilliseconds int64 `json:"datedAtUptimeMilliseconds,omitempty"`
+	// Whether that date had passed when the clock was last plausible. It is taken back if the clock turns out to have been ahead.
+	ExpiredByClock bool `json:"expiredByClock,omitempty"`
+	// The UID of the Node that was made for each name in spec.join.nodes that has been used.
+	JoinedNodes map[string]types.UID `json:"joinedNodes,omitempty"`
 	// The UID of the role's namespace. The role does not hold in a later one of that name.
 	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
 }
@@ -95,11 +108,13 @@ func (t *Token) DeepCopyObject() runtime.Object {
 		other.Spec.Role = new(*t.Spec.Role)
 	}
 	if join := t.Spec.Join; join != nil {
-		other.Spec.Join = &TokenJoin{Advertise: slices.Clone(join.Advertise), Namespace: join.Namespace}
+		other.Spec.Join = &TokenJoin{Advertise: slices.Clone(join.Advertise), Namespace: join.Namespace, Nodes: slices.Clone(join.Nodes)}
 	}
 	if agent := t.Spec.Agent; agent != nil {
 		other.Spec.Agent = &TokenAgent{NodeUID: agent.NodeUID, Advertise: slices.Clone(agent.Advertise), Namespace: agent.Namespace}
 	}
+	other.Status.ExpirationTimestamp = t.Status.ExpirationTimestamp.DeepCopy()
+	other.Status.JoinedNodes = maps.Clone(t.Status.JoinedNodes)
 	return &other
 }
 

@@ -23,11 +23,13 @@ import (
 // ownAudience is the issuer of every token, and the audience of those for this server. It never changes with its address.
 const ownAudience = "https://kubernetes.default.svc"
 
-// accountClaims are those of Kubernetes, and one more. The dates are for other readers of the token.
+// accountClaims are those of Kubernetes, and two more.
 type accountClaims struct {
 	jwt.RegisteredClaims
 	Subjects        boundObjects `json:"kubernetes.io"`
 	ExpiresAtUptime int64        `json:"coracle.internal/expires-at-uptime"`
+	// Run identifies the run of the server that issued the token. The uptime cannot, because a crash takes it back.
+	Run string `json:"coracle.internal/run,omitempty"`
 }
 
 type boundObjects struct {
@@ -67,19 +69,26 @@ func (c *Control) byAccountToken(token string) (*credential, error) {
 			extra[extraPrefix+kind+"-uid"] = []string{string(object.UID)}
 		}
 	}
+	ends := deadline{uptime: time.Duration(claims.ExpiresAtUptime) * time.Second, isOfThisRun: claims.Run == c.thisRun.id}
+	if claims.ExpiresAt != nil {
+		ends.date = claims.ExpiresAt.Time
+	}
 	found := &credential{
 		user: authenticatedUser(authenticationv1.UserInfo{
 			Username: accountUsername(bound.Namespace, bound.Account.Name), UID: string(bound.Account.UID), Groups: accountGroups(bound.Namespace), Extra: extra,
 		}),
-		expiresAt: time.Duration(claims.ExpiresAtUptime) * time.Second, audiences: claims.Audience,
+		deadline: ends, audiences: claims.Audience,
 		stands: func(ctx context.Context) (bool, error) {
 			if isRevoked, err := c.wasRevokedBeforeRestore(ctx, &claims); isRevoked || err != nil {
 				return false, err
 			}
-			return c.allStand(ctx, &bound)
+			if ok, err := c.allStand(ctx, &bound); !ok || err != nil {
+				return false, err
+			}
+			return true, c.checkDate(ends)
 		},
 	}
-	c.expiries.expect(found.expiresAt)
+	c.expiries.expect(ends.uptime)
 	return found, nil
 }
 
@@ -117,7 +126,7 @@ func (c *Control) issueAccountToken(ctx context.Context, req *resources.Request,
 	case request.UID != "" && request.UID != account.GetUID():
 		return apierrors.NewConflict(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, req.Name, errors.New("the account has another uid"))
 	}
-	claims := accountClaims{Subjects: boundObjects{Namespace: req.Namespace, Account: *referenceTo(account)}}
+	claims := accountClaims{Subjects: boundObjects{Namespace: req.Namespace, Account: *referenceTo(account)}, Run: c.thisRun.id}
 	if wanted := request.Spec.BoundObjectRef; wanted != nil {
 		if err := c.bind(ctx, &claims.Subjects, wanted); err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 )
 
 // ErrUnknown is the error for a credential that is missing, wrong, expired or revoked. It does not say which.
@@ -25,17 +24,17 @@ type Caller struct {
 }
 
 // ShowedCertificate reports whether the credential is one that a browser sends by itself.
-func (c Caller) ShowedCertificate() bool { return !c.credential.notAfter.IsZero() }
+func (c Caller) ShowedCertificate() bool { return c.credential.periods != nil }
 
 // credential is a token or a certificate whose proof has been checked. It may since have lapsed.
 type credential struct {
 	user *User
-	// A token may expire at an uptime, and a certificate does at a date.
-	expiresAt time.Duration
-	notAfter  time.Time
+	// A token may have a deadline. A certificate has a period for each way by which it leads to an authority.
+	deadline deadline
+	periods  []period
 	// audiences is nil for a credential that is meant for this server alone.
 	audiences []string
-	// stands reports whether that which the credential rests on is still there.
+	// stands reports whether that which the credential rests on is still there. After a token's date it fails with ErrExpiredByClock.
 	stands func(context.Context) (bool, error)
 }
 
@@ -80,7 +79,7 @@ func (c *Control) byToken(ctx context.Context, token string) (found *credential,
 
 // check fails with ErrUnknown for a credential that has lapsed.
 func (c *Control) check(ctx context.Context, found *credential) error {
-	if found.expiresAt != 0 && c.hasPassed(ctx, found.expiresAt) || !found.notAfter.IsZero() && c.Now().After(found.notAfter) {
+	if found.deadline.uptime != 0 && c.hasPassed(ctx, found.deadline.uptime) || found.periods != nil && !c.isInDate(found) {
 		return ErrUnknown
 	}
 	stands, err := found.stands(ctx)

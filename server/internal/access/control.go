@@ -28,7 +28,7 @@ type Options struct {
 	Registry *resources.Registry
 	Store    *sqlstore.Store
 	Logger   *slog.Logger
-	// Now is for the dates in tokens and certificates.
+	// Now is the wall clock, which may be wrong.
 	Now func() time.Time
 	// AdminToken is the first one. See SetAdminToken.
 	AdminToken []byte
@@ -44,6 +44,7 @@ type Control struct {
 	oldNames map[schema.GroupResource]schema.GroupResource
 	admin    atomic.Pointer[adminCredential]
 	restores atomic.Pointer[ledger.Restores]
+	thisRun  run
 
 	roles, clusterRoles       *mirror[[]rbacv1.PolicyRule]
 	bindings, clusterBindings *mirror[*binding]
@@ -64,6 +65,7 @@ type Control struct {
 // New returns a control. Streams are ended, and expiries saved, only while Run runs.
 func New(options Options) *Control {
 	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
+	c.thisRun = newRun(options.Store.Uptime())
 	c.SetAdminToken(options.AdminToken)
 	c.expiries.due, c.held.judging = newSignal(), map[string]bool{}
 	c.roles = newMirror(c, "roles."+rbacv1.GroupName, decoded(rulesOfRole), nil)
@@ -88,7 +90,7 @@ func (c *Control) Run(ctx context.Context) error {
 	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.saveDueUptime) })
 	running.Go(func() {
 		_ = c.Store.Lead(ctx, func(ctx context.Context) error {
-			c.repeat(ctx, "marking an expired token", c.mortalsChanged, c.markDueTokens)
+			c.repeat(ctx, "updating the status of a token", c.mortalsChanged, c.updateTokenStatuses)
 			return nil
 		})
 	})

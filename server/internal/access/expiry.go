@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Tokens expire by the store's uptime, since a board's clock may say anything. A crash takes the uptime
-// back to the last commit. So it is saved when a token expires, and now and then while one is used.
+// Tokens expire by the store's uptime whatever the clock says. A crash takes the uptime back to the
+// last commit. So it is saved when a token expires, and now and then while one is used.
 
 // mostUnsaved is how much of a token's life a power cut can give back to somebody who keeps using it.
 const mostUnsaved = 10 * time.Minute
@@ -54,9 +54,9 @@ func (e *expiries) expect(expiresAt time.Duration) {
 func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
 	now, saved := c.Store.Uptime(), c.Store.SavedUptime()
 	switch {
-	case now < expiresAt && now-saved > mostUnsaved:
-		c.expiries.saveUptimeAt(saved + mostUnsaved)
-	case now >= expiresAt && saved < expiresAt:
+	case now < expiresAt:
+		c.saveUptimeWithin(now, mostUnsaved)
+	case saved < expiresAt:
 		done := c.expiries.nextSave()
 		c.expiries.saveUptimeAt(expiresAt)
 		select {
@@ -67,9 +67,14 @@ func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
 	return now >= expiresAt
 }
 
-func (c *Control) markDueTokens(ctx context.Context) (time.Duration, error) {
-	next, err := c.markExpired(ctx)
-	return c.until(next), err
+// saveUptimeWithin has the uptime saved once more than most of it is unsaved. Early in a run it is saved each time
+// that the run has doubled in length, so a server that keeps crashing still counts half of its time.
+func (c *Control) saveUptimeWithin(now, most time.Duration) {
+	const least = 2 * time.Second
+	saved := c.Store.SavedUptime()
+	if due := saved + min(max(saved-c.thisRun.startUptime, least), most); now > due {
+		c.expiries.saveUptimeAt(due)
+	}
 }
 
 func (c *Control) saveDueUptime(ctx context.Context) (time.Duration, error) {

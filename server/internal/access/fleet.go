@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coracle/coracle/resources"
 )
@@ -34,6 +35,9 @@ const (
 // Join returns what the user's token lets a board have, or nil if it is no join token.
 func (u *User) Join() *resources.TokenJoin { return u.join }
 
+// TokenName returns the name of the user's Token, or "".
+func (u *User) TokenName() string { return u.token }
+
 // Agent returns the user's Node and what binds the token to it, or nil if it is no agent's token.
 func (u *User) Agent() (node string, binding *resources.TokenAgent) { return u.node, u.agent }
 
@@ -52,6 +56,12 @@ func NodeOf(token *resources.Token) string {
 
 // MayLabel reports whether a node may put a label on itself.
 func MayLabel(key string) bool { return !isReservedLabel(key) }
+
+// HostnameLabel returns the one value that a board may give its label kubernetes.io/hostname.
+// Pods and volumes pick a node by that label, so another value would draw those of another name.
+func HostnameLabel(node string) string {
+	return strings.TrimRight(node[:min(len(node), validation.LabelValueMaxLength)], ".-")
+}
 
 // readFleetToken completes a join token or an agent's token, and leaves any other as it is.
 func (c *Control) readFleetToken(t *namedToken, spec *resources.TokenSpec) {
@@ -104,6 +114,8 @@ func (w *warden) confineAgent(obj, old resources.Object) error {
 			err = errors.New("has been deleted")
 		} else if !slices.Equal(node.Finalizers, old.GetFinalizers()) {
 			err = errors.New("may not change its finalizers")
+		} else if host := node.Labels[corev1.LabelHostname]; host != old.GetLabels()[corev1.LabelHostname] && host != HostnameLabel(node.Name) {
+			err = errors.New("may set the label " + corev1.LabelHostname + " only to its own name")
 		}
 		if err != nil {
 			return apierrors.NewForbidden(w.request.groupResource(), node.Name, fmt.Errorf("node %q %w", node.Name, err))

@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
@@ -37,10 +35,13 @@ func (c *Control) readToken(token *resources.Token) *namedToken {
 		user: authenticatedUser(authenticationv1.UserInfo{
 			Username: spec.User, Groups: spec.Groups, Extra: map[string]authenticationv1.ExtraValue{credentialID: {namedTokenID + token.Name}},
 		}),
-		expiresAt: time.Duration(token.Status.ExpiresAtUptime) * time.Second,
+		deadline: c.deadlineOf(token),
 		stands: func(ctx context.Context) (bool, error) {
 			now, err := c.tokens.get(ctx, "", t.name)
-			return now != nil && now.uid == t.uid && !now.isSpent, err
+			if now == nil || now.uid != t.uid || now.isSpent || err != nil {
+				return false, err
+			}
+			return true, c.checkDateOf(now)
 		},
 	}
 	t.namespace = instance(token.Status.NamespaceUID)
@@ -59,7 +60,7 @@ func roleOfToken(token *resources.Token) *binding {
 	return &binding{kind: "Token", name: token.Name, namespace: role.Namespace, role: rbacv1.RoleRef{Kind: role.Kind, Name: role.Name}}
 }
 
-func (t *namedToken) isMortal() bool { return t.expiresAt != 0 && !t.isSpent }
+func (t *namedToken) isMortal() bool { return t.deadline.uptime != 0 && !t.isSpent }
 
 func (t *namedToken) lookups() []lookup {
 	if t.isMortal() {
@@ -76,27 +77,6 @@ func (c *Control) byName(ctx context.Context, hash [sha256.Size]byte) (*credenti
 		return nil, ErrUnknown
 	}
 	return &(*found[0]).credential, nil
-}
-
-// markExpired marks the tokens whose time has passed, and returns the uptime at which the next is due, or zero.
-func (c *Control) markExpired(ctx context.Context) (next time.Duration, err error) {
-	mortal, err := c.tokens.find(ctx, lookup{kind: "mortal"})
-	for _, each := range mortal {
-		t := *each
-		if t.expiresAt > c.Store.Uptime() {
-			next = earlier(next, t.expiresAt)
-			continue
-		}
-		req := &resources.Request{Resource: c.tokens.resource, Name: t.name, Subresource: "status", FieldManager: "coracle"}
-		_, err := c.Registry.Edit(ctx, req, func(obj resources.Object) error {
-			obj.(*resources.Token).Status.Expired = obj.GetUID() == t.uid
-			return nil
-		})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return 0, err
-		}
-	}
-	return next, err
 }
 
 // ownRole returns the role that a user has in a namespace by their token, or nil.

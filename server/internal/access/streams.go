@@ -73,12 +73,25 @@ func (g *Grant) Release() (wasHeld bool) {
 
 // expiry returns the uptime at which to look at the credential again, or zero.
 func (g *Grant) expiry() time.Duration {
-	const farOff, clockMayJump = 100 * 365 * 24 * time.Hour, time.Hour
-	credential := g.caller.credential
-	if left := credential.notAfter.Sub(g.control.Now()); !credential.notAfter.IsZero() && left < farOff {
-		return g.control.Store.Uptime() + min(max(left, time.Millisecond), clockMayJump)
+	const farOff, clockMayJump = 100 * 365 * 24 * time.Hour, time.Minute
+	credential, now := g.caller.credential, g.control.readClock()
+	next := credential.deadline.uptime
+	lookAt := func(date time.Time) {
+		switch left := date.Sub(now.wall); {
+		case left > farOff:
+		case left < -time.Second: // it has passed without ending the stream, so it does not count for now
+			next = earlier(next, now.uptime+clockMayJump)
+		default:
+			next = earlier(next, now.uptime+min(max(left, time.Millisecond), clockMayJump))
+		}
 	}
-	return credential.expiresAt
+	if next != 0 {
+		lookAt(credential.deadline.date)
+	}
+	for _, p := range credential.periods {
+		lookAt(p.end)
+	}
+	return next
 }
 
 func (g *Grant) checkRights(ctx context.Context) error {

@@ -55,11 +55,17 @@ func (w *warden) MayWrite(ctx context.Context, obj, old resources.Object) error 
 	case *rbacv1.ClusterRoleBinding:
 		return w.checkBinding(ctx, obj, old, readClusterRoleBinding(obj))
 	case *resources.Token:
-		if old == nil { // what it grants cannot change
+		// What it grants cannot change, but to move its date is as good as to make it anew.
+		if former, _ := old.(*resources.Token); former == nil || changesDate(&obj.Status, &former.Status) {
 			return w.checkToken(ctx, obj)
 		}
 	}
 	return nil
+}
+
+func changesDate(status, old *resources.TokenStatus) bool {
+	return !status.ExpirationTimestamp.Equal(old.ExpirationTimestamp) || status.DatedAtUptimeMilliseconds != old.DatedAtUptimeMilliseconds ||
+		old.ExpiredByClock && !status.ExpiredByClock
 }
 
 // checkToken asks for the rights to be the bearer, and to give out the role.

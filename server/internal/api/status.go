@@ -40,6 +40,9 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 	known, isStatus := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case isStatus:
+	case errors.Is(err, access.ErrExpiredByClock): // an agent keeps trying, since the clock may be wrong
+		known = apierrors.NewUnauthorized("the token has expired by the server's clock")
+		known.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: "ExpiredByClock"}}}
 	case errors.Is(err, access.ErrUnknown):
 		known = apierrors.NewUnauthorized("Unauthorized")
 	case errors.Is(err, sqlstore.ErrCompacted):

@@ -34,6 +34,8 @@ type joinRequest struct {
 	SHA256    string            `json:"sha256"`
 	Labels    map[string]string `json:"labels"`
 	Advertise []string          `json:"advertise"`
+
+	invitation invitation
 }
 
 // Join gives a board a Node, and then a Token that is bound to it. Creating the Node is what takes the name.
@@ -50,6 +52,7 @@ func (f *Fleet) Join(ctx context.Context, caller access.Caller, body []byte) (co
 	if err != nil {
 		return 0, nil, err
 	}
+	j.invitation = invitation{caller.User.TokenName(), allowed.Nodes, "give it a token from `coracle token create --join --node " + j.Name + "`"}
 	f.joinsTried.Add(j.SHA256, nil)
 	used, err := f.Access.TokenHash(ctx, caller.User)
 	if err != nil {
@@ -59,7 +62,8 @@ func (f *Fleet) Join(ctx context.Context, caller access.Caller, body []byte) (co
 	if code, err = f.join(ctx, j, allowed); err != nil {
 		return 0, nil, err
 	}
-	signed, err := f.issueReceipt(ctx, j.SHA256, receipt{ledger.Board{Name: j.Name, JoinToken: used}, *allowed})
+	terms := resources.TokenJoin{Advertise: allowed.Advertise, Namespace: allowed.Namespace}
+	signed, err := f.issueReceipt(ctx, j.SHA256, receipt{ledger.Board{Name: j.Name, JoinToken: used}, terms})
 	if err == nil {
 		reply, err = json.Marshal(map[string]string{"name": j.Name, "namespace": allowed.Namespace, "receipt": signed})
 	}
@@ -106,6 +110,9 @@ func parseJoin(body []byte, allowed *resources.TokenJoin) (*joinRequest, error) 
 			return nil, forbidden("a node may not set the label %q", key)
 		}
 	}
+	if host, isGiven := j.Labels[corev1.LabelHostname]; isGiven && host != access.HostnameLabel(j.Name) {
+		return nil, forbidden("a board may set the label %s only to its own name", corev1.LabelHostname)
+	}
 	for _, name := range j.Advertise {
 		if !slices.Contains(allowed.Advertise, name) {
 			return nil, forbidden("the join token does not allow advertising %.63q; it allows %q", name, allowed.Advertise)
@@ -124,10 +131,16 @@ func (j *joinRequest) taken(why string) error {
 }
 
 func (f *Fleet) join(ctx context.Context, j *joinRequest, allowed *resources.TokenJoin) (code int, err error) {
+	if err := j.checkIsInvited(); err != nil {
+		return 0, err
+	}
 	if isJoined, err := f.checkTokens(ctx, j); err != nil || isJoined {
 		return http.StatusOK, err
 	}
 	node, err := f.claimName(ctx, j)
+	if err == nil {
+		err = f.useUpName(ctx, j, node.GetUID())
+	}
 	if err == nil {
 		_, err = f.Registry.Create(ctx, f.request(storedTokens, "", ""), j.tokenFor(node, allowed))
 	}
@@ -139,7 +152,7 @@ func (f *Fleet) join(ctx context.Context, j *joinRequest, allowed *resources.Tok
 	if isJoined {
 		return http.StatusOK, nil
 	}
-	if node != nil && checkErr == nil && isRefusal(err) { // as for a hash that is another token's
+	if node != nil && checkErr == nil && (isRefusal(err) || errors.Is(err, access.ErrUnknown)) { // as for a hash that is another token's
 		err = errors.Join(err, f.remove(ctx, storedNodes, node))
 	}
 	return 0, err
@@ -187,14 +200,20 @@ func (f *Fleet) remove(ctx context.Context, storedAs string, obj resources.Objec
 
 // claimName returns the Node that this join has made, now or at an earlier try.
 func (f *Fleet) claimName(ctx context.Context, j *joinRequest) (resources.Object, error) {
-	fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: map[string]string{nodeMark: j.mark()}}}
-	setOwnLabels(fresh, j.Labels)
-	f.setReady(fresh, awaited)
 	request := f.request(storedNodes, "", j.Name)
-	if _, err := f.Registry.Create(ctx, request, fresh); err != nil && !apierrors.IsAlreadyExists(err) {
-		return nil, err
-	}
 	node, err := f.Registry.Read(ctx, request)
+	if apierrors.IsNotFound(err) {
+		if err := f.checkFreeName(ctx, j); err != nil {
+			return nil, err
+		}
+		fresh := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: map[string]string{nodeMark: j.mark()}}}
+		setOwnLabels(fresh, j.Labels)
+		f.setReady(fresh, awaited)
+		if _, err := f.Registry.Create(ctx, request, fresh); err != nil && !apierrors.IsAlreadyExists(err) {
+			return nil, err
+		}
+		node, err = f.Registry.Read(ctx, request)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, apierrors.NewTooManyRequests("the Node has just been deleted; try again", 1)

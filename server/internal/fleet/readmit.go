@@ -55,12 +55,12 @@ func (f *Fleet) Readmit(r *http.Request) error {
 		return err
 	}
 	shown := f.readReceipt(g)
-	terms, err := f.findTerms(ctx, g, shown)
+	terms, invited, err := f.findTerms(ctx, g, shown)
 	var advice string
 	switch {
 	case err == nil:
 		// An agent that hangs up must not leave half a join.
-		if err = f.rejoin(context.WithoutCancel(ctx), g.hash, terms); !apierrors.IsConflict(err) && !isRefusal(err) {
+		if err = f.rejoin(context.WithoutCancel(ctx), g.hash, terms, invited); !apierrors.IsConflict(err) && !isRefusal(err) {
 			return err
 		}
 		advice = fmt.Sprintf("it may come back as %s, but %s", terms.Name, err)
@@ -92,37 +92,40 @@ func (f *Fleet) Readmit(r *http.Request) error {
 	return refusal
 }
 
-// findTerms returns what a board may come back as. It fails with access.ErrUnknown unless the join token that the board
-// used is still valid, or an administrator has readmitted the board.
-func (f *Fleet) findTerms(ctx context.Context, g greeting, shown *receipt) (receipt, error) {
+// findTerms returns what a board may come back as, and by which token. It fails with access.ErrUnknown unless the join token
+// that the board used is still valid, or an administrator has readmitted the board.
+func (f *Fleet) findTerms(ctx context.Context, g greeting, shown *receipt) (receipt, invitation, error) {
 	if shown != nil {
-		hashes := [][sha256.Size]byte{readmissionHash("name " + shown.Name), readmissionHash("all")}
+		hashes := [][sha256.Size]byte{readmissionHash("name " + shown.Name)}
 		if used, _ := hex.DecodeString(shown.JoinToken); len(used) == sha256.Size {
 			hashes = append(hashes, [sha256.Size]byte(used))
 		}
-		for _, hash := range hashes {
-			if _, _, err := f.Access.JoinToken(ctx, hash); !errors.Is(err, access.ErrUnknown) {
-				return *shown, err
+		for _, hash := range append(hashes, readmissionHash("all")) {
+			if token, allowed, err := f.Access.JoinToken(ctx, hash); err == nil {
+				return *shown, invitation{token, allowed.Nodes, "run `coracle token readmit " + shown.Name + "`"}, nil
+			} else if !errors.Is(err, access.ErrUnknown) {
+				return receipt{}, invitation{}, err
 			}
 		}
 	}
 	token, allowed, err := f.Access.JoinToken(ctx, readmissionHash("id "+g.hash[:idDigits]))
 	if err != nil {
-		return receipt{}, err
+		return receipt{}, invitation{}, err
 	}
 	name, isNamed := strings.CutPrefix(token, readmissionPrefix)
 	if !isNamed || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return receipt{}, access.ErrUnknown
+		return receipt{}, invitation{}, access.ErrUnknown
 	}
-	return receipt{ledger.Board{Name: name}, *allowed}, nil
+	invited := invitation{token, allowed.Nodes, fmt.Sprintf("run `coracle token readmit %s --id %s`", name, g.hash[:idDigits])}
+	return receipt{ledger.Board{Name: name}, *allowed}, invited, nil
 }
 
 // rejoin is a join with the token that the board already has, so it passes the same checks of the name.
-func (f *Fleet) rejoin(ctx context.Context, hash string, terms receipt) error {
+func (f *Fleet) rejoin(ctx context.Context, hash string, terms receipt, invited invitation) error {
 	if err := f.checkStorage(); err != nil {
 		return err
 	}
-	if _, err := f.join(ctx, &joinRequest{Name: terms.Name, SHA256: hash}, &terms.Allowed); err != nil {
+	if _, err := f.join(ctx, &joinRequest{Name: terms.Name, SHA256: hash, invitation: invited}, &terms.Allowed); err != nil {
 		return err
 	}
 	_, err := ledger.AddBoard(ctx, f.Store, hash, terms.Board)

@@ -69,7 +69,7 @@ func firstOf[T any](p *parser, what string, all []T) []T {
 }
 
 // parseReport returns no report for a message that cannot be read at all.
-func parseReport(text []byte, allowed *resources.TokenAgent) (*report, []string) {
+func parseReport(text []byte, node string, allowed *resources.TokenAgent) (*report, []string) {
 	var m *message
 	if err := json.Unmarshal(text, &m); err != nil {
 		return nil, []string{fmt.Sprintf("the report cannot be read: %.200s", err)}
@@ -77,7 +77,7 @@ func parseReport(text []byte, allowed *resources.TokenAgent) (*report, []string)
 		return nil, []string{"the report is null"}
 	}
 	var p parser
-	r := &report{info: m.NodeInfo, capacity: p.capacity(m.Capacity), addresses: p.addresses(m.Addresses), labels: p.labels(m.Labels)}
+	r := &report{info: m.NodeInfo, capacity: p.capacity(m.Capacity), addresses: p.addresses(m.Addresses), labels: p.labels(m.Labels, node)}
 	if swap := r.info.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity <= 0 {
 		p.refuse("the capacity of the swap must be positive")
 		r.info.Swap = nil
@@ -144,13 +144,15 @@ func (p *parser) addresses(given []corev1.NodeAddress) (addresses []corev1.NodeA
 	return addresses
 }
 
-func (p *parser) labels(given map[string]string) map[string]string {
+func (p *parser) labels(given map[string]string, node string) map[string]string {
 	labels := map[string]string{}
 	for _, key := range firstOf(p, "labels", slices.Sorted(maps.Keys(given))) {
 		if faults := append(content.IsLabelKey(key), content.IsLabelValue(given[key])...); len(faults) > 0 {
 			p.refuse("label %.317q: %s", key, faults[0])
 		} else if !access.MayLabel(key) {
 			p.refuse("label %q: a node may not set it", key)
+		} else if key == corev1.LabelHostname && given[key] != access.HostnameLabel(node) {
+			p.refuse("label %q: a board may set it only to its own name", key)
 		} else {
 			labels[key] = given[key]
 		}

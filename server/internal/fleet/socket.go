@@ -235,7 +235,7 @@ func (k *socket) take(message io.Reader) {
 	if err != nil || len(text) > maxMessageBytes {
 		return
 	}
-	r, problems := parseReport(text, k.allowed)
+	r, problems := parseReport(text, k.board.name, k.allowed)
 	k.ifCurrent(func(f *Fleet, b *board) {
 		k.told = nil
 		for _, problem := range problems {

@@ -1,0 +1,95 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/access"
+)
+
+// causeNameReferredTo, in a 409, tells an agent that there is no Node to delete.
+const causeNameReferredTo metav1.CauseType = "NameReferredTo"
+
+// invitation is the join token that lets a board in.
+type invitation struct {
+	token string
+	// nodes has the only names that it is for, or is empty. By listing a name, an administrator hands over what refers to it.
+	nodes []string
+	// howToRenew tells how this board gets an invitation that lists its name.
+	howToRenew string
+}
+
+func (j *joinRequest) checkIsInvited() error {
+	if len(j.invitation.nodes) > 0 && !slices.Contains(j.invitation.nodes, j.Name) {
+		return forbidden("the join token is for other names than %s; start the agent with the --name that it was made for", j.Name)
+	}
+	return nil
+}
+
+// checkFreeName says whether the board may have a name that no Node has.
+func (f *Fleet) checkFreeName(ctx context.Context, j *joinRequest) error {
+	if len(j.invitation.nodes) > 0 {
+		token, err := f.Registry.Read(ctx, f.request(storedTokens, "", j.invitation.token))
+		if err == nil && token.(*resources.Token).Status.JoinedNodes[j.Name] != "" {
+			return j.usedUp()
+		}
+		return orRevoked(err)
+	}
+	found, err := f.inheritanceOf(ctx, j.Name)
+	if err != nil || len(found.resources) == 0 {
+		return err
+	}
+	// The objects' names are for the administrator, and not for whoever has a join token.
+	key, examples := "name "+j.Name, strings.Join(found.examples, ", ")
+	if logged, _ := f.adviceLogged.Get(key); logged != examples {
+		f.adviceLogged.Add(key, examples)
+		f.Logger.Warn("a board was refused a name that objects refer to", "node", j.Name, "objects", examples)
+	}
+	refusal := apierrors.NewConflict(corev1.Resource(storedNodes), j.Name, nil)
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: causeNameReferredTo}}
+	refusal.ErrStatus.Message = fmt.Sprintf("there are %s that refer to the name %s, which the server's log lists; to hand them to this board, %s",
+		strings.Join(found.resources, " and "), j.Name, j.invitation.howToRenew)
+	return refusal
+}
+
+// useUpName binds a listed name to its Node before the board gets an identity, so the token cannot take the name a second time.
+// Otherwise the copy on a stolen board would undo the deletion of its Node.
+func (f *Fleet) useUpName(ctx context.Context, j *joinRequest, node types.UID) error {
+	if len(j.invitation.nodes) == 0 {
+		return nil
+	}
+	request := f.request(storedTokens, "", j.invitation.token)
+	request.Subresource = "status"
+	_, err := f.Registry.Edit(ctx, request, func(obj resources.Object) error {
+		status := &obj.(*resources.Token).Status
+		if earlier := status.JoinedNodes[j.Name]; earlier != "" && earlier != node {
+			return j.usedUp()
+		}
+		if status.JoinedNodes == nil {
+			status.JoinedNodes = map[string]types.UID{}
+		}
+		status.JoinedNodes[j.Name] = node
+		return nil
+	})
+	return orRevoked(err)
+}
+
+func (j *joinRequest) usedUp() error {
+	return forbidden("the token has been used for %s already; to let this board in, %s", j.Name, j.invitation.howToRenew)
+}
+
+// orRevoked takes the error from reading or writing the join token.
+func orRevoked(err error) error {
+	if apierrors.IsNotFound(err) {
+		return access.ErrUnknown
+	}
+	return err
+}
