@@ -2,19 +2,15 @@ package sqlstore
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
-	"net"
-	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/coracle/coracle/migrations"
+	"github.com/coracle/coracle/sqlstore/internal/postgres"
 )
 
 // Connection is to a PostgreSQL database, for a command or for a server that has yet to open its Store.
@@ -32,26 +28,13 @@ func Connect(ctx context.Context, url string) (*Connection, error) {
 	}
 	c := &Connection{ReadOnly{reader: database.pool(1, answerTimeout)}, database}
 	err = database.withConn(ctx, func(*sqlx.Conn) error { return nil })
-	if down, isDown := errors.AsType[outage](err); isDown && !mayPass(down.cause) {
+	if down, isDown := errors.AsType[outage](err); isDown && !postgres.MayPass(down.cause) {
 		err = down.cause
 	}
 	if err != nil {
 		return nil, fmt.Errorf("datastore %s: %w", c, errors.Join(err, c.Close()))
 	}
 	return c, nil
-}
-
-// mayPass tells a database that is down from a URL that leads to the wrong place, or asks for what the database does not offer.
-func mayPass(err error) bool {
-	if lookUp, isLookUp := errors.AsType[*net.DNSError](err); isLookUp && !errors.As(err, new(*net.OpError)) {
-		return !lookUp.IsNotFound
-	}
-	if invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err); isInvalid {
-		return invalid.Reason == x509.Expired // a board's clock may be about to be set
-	}
-	passing := []error{io.EOF, io.ErrUnexpectedEOF, context.DeadlineExceeded, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection}
-	return errors.As(err, new(*net.OpError)) || errors.As(err, new(*pgconn.PgError)) ||
-		slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // String names the database, without the password.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jmoiron/sqlx"
+
+	"github.com/coracle/coracle/sqlstore/internal/postgres"
 )
 
 // link is a session's connection to PostgreSQL. Statements queue until an answer is needed, and then share a round trip.
@@ -125,9 +127,9 @@ func (l *link) exchange(statements []queued) error {
 	case isLost(l.conn) || ctx.Err() != nil:
 		l.lose()
 		return unanswered{outage{err}}
-	case isOfClass(err, lockTimedOut):
+	case postgres.IsOfClass(err, lockTimedOut):
 		return outage{err}
-	case isOfClass(err, readOnly, outOfResources, interrupted, systemFault):
+	case postgres.IsOfClass(err, readOnly, outOfResources, interrupted, systemFault):
 		l.hangUp() // the next may reach another host
 		return outage{err}
 	}

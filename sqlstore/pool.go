@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/coracle/coracle/sqlstore/internal/postgres"
 )
 
 // pool lends out a fixed set of connections, first come first served. Each keeps its prepared statements.
@@ -99,7 +101,7 @@ func (p *pool) borrow(ctx context.Context) (db session, err error) {
 		if err == nil {
 			return db, nil
 		}
-		if !isOfClass(err, tooManyConnections) || refusals == p.size {
+		if !postgres.IsOfClass(err, tooManyConnections) || refusals == p.size {
 			p.putBack(db)
 			return db, err
 		}

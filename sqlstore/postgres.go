@@ -2,12 +2,9 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,12 +12,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
+
+	"github.com/coracle/coracle/sqlstore/internal/postgres"
 )
 
 const (
 	oldestPostgres      = 14
 	postgresConnections = 6 // for reads
-	connectTimeout      = 3 * time.Second
 	// answerTimeout outlasts a wait for the write lock behind a server that has frozen.
 	answerTimeout = 3 * leasePeriod
 )
@@ -63,23 +61,12 @@ type datastore struct {
 
 // newDatastore makes no connection.
 func newDatastore(address string) (*datastore, error) {
-	config, err := parseURL(address)
+	p := new(datastore)
+	connector, err := postgres.NewConnector(address, p.setUp)
 	if err != nil {
 		return nil, err
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	if config.ValidateConnect == nil { // of several hosts, the primary
-		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
-	}
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "coracle"
-	}
-	config.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
-	name := url.URL{Scheme: "postgres", User: url.User(config.User), Host: net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))), Path: "/" + config.Database}
-	p := &datastore{name: name.String()}
-	p.db = sqlx.NewDb(stdlib.OpenDB(*config, stdlib.OptionAfterConnect(p.setUp)), "pgx")
+	p.name, p.db = connector.String(), sqlx.NewDb(sql.OpenDB(connector), "pgx")
 	p.db.SetMaxIdleConns(0) // the pools keep their own
 	return p, nil
 }
@@ -125,14 +112,13 @@ func (p *datastore) withConn(ctx context.Context, work func(*sqlx.Conn) error) e
 	conn, err := p.connect(ctx)
 	if err == nil {
 		err = work(conn)
-		if isLost(conn) && err != nil || isOfClass(err, lockTimedOut) {
+		if isLost(conn) && err != nil || postgres.IsOfClass(err, lockTimedOut) {
 			err = outage{err}
 		}
 		_ = conn.Close() // nothing is left to send
 		return err
 	}
-	const badCredentials, noSuchDatabase, badSetting, badValue = "28", "3D", "42", "22"
-	if isOfClass(err, badCredentials, noSuchDatabase, badSetting, badValue) || errors.As(err, new(unsuitable)) {
+	if postgres.IsRefusal(err) || errors.As(err, new(unsuitable)) {
 		return err
 	}
 	return outage{err}
@@ -156,16 +142,6 @@ func isLost(conn *sqlx.Conn) bool {
 		}
 		return nil
 	}) != nil
-}
-
-func isOfClass(err error, classes ...string) bool {
-	failure, ok := errors.AsType[*pgconn.PgError](err)
-	for i := 0; ok && i < len(classes); i++ {
-		if strings.HasPrefix(failure.Code, classes[i]) {
-			return true
-		}
-	}
-	return false
 }
 
 // outage is ErrUnavailable with its cause.

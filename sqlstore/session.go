@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/coracle/coracle/sqlstore/internal/postgres"
 )
 
 // session is one connection: a conn to SQLite, or a link to PostgreSQL. Its statements are all short and cannot
@@ -48,7 +50,7 @@ func (db session) transact(work func(session) error) error {
 		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
 		return work(db)
 	})
-	if isOfClass(err, lockTimedOut) {
+	if postgres.IsOfClass(err, lockTimedOut) {
 		return errors.Join(err, db.evictFrozenWriter())
 	}
 	if lost, isLost := errors.AsType[unanswered](err); isLost && triedCommit {

@@ -14,6 +14,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -37,7 +38,10 @@ type Instance struct {
 }
 
 // Start makes an instance in a temporary directory, and returns once it takes connections. Settings are as in "work_mem=1MB".
-func Start(settings ...string) (_ *Instance, err error) {
+func Start(settings ...string) (*Instance, error) { return start((*Instance).create, settings) }
+
+// start has fill make the data directory.
+func start(fill func(*Instance) error, settings []string) (_ *Instance, err error) {
 	i := &Instance{settings: settings}
 	if i.programs, err = findPrograms(); err != nil {
 		return nil, err
@@ -48,7 +52,7 @@ func Start(settings ...string) (_ *Instance, err error) {
 	if err := errors.Join(i.pickPort(), i.leaveRoot()); err != nil {
 		return nil, errors.Join(err, i.Close())
 	}
-	if err = i.create(); err == nil {
+	if err = fill(i); err == nil {
 		err = i.Resume()
 	}
 	if err != nil {
@@ -115,6 +119,18 @@ func (i *Instance) create() error {
 	return i.Run("initdb", "--username=coracle", "--pwfile="+file, "--auth=scram-sha-256", "--no-sync", "--encoding=UTF8", "--no-locale")
 }
 
+// WriteFile puts a file in the data directory that only the instance can read, as it demands of a key.
+func (i *Instance) WriteFile(name string, content []byte) error {
+	path := filepath.Join(i.DataDir(), name)
+	if err := os.WriteFile(path, content, 0o600); err != nil || i.as == nil {
+		return err
+	}
+	return os.Chown(path, int(i.as.Uid), int(i.as.Gid))
+}
+
+// Port is the one that it listens on.
+func (i *Instance) Port() int { return i.port }
+
 // Run runs one of PostgreSQL's programs on the data directory.
 func (i *Instance) Run(program string, args ...string) error {
 	if out, err := i.command(program, args...).CombinedOutput(); err != nil {
@@ -180,6 +196,18 @@ func (i *Instance) Pid() int { return i.running.Process.Pid }
 
 // Close ends the instance and removes its files.
 func (i *Instance) Close() error { return errors.Join(i.Crash(), os.RemoveAll(i.dir)) }
+
+// Client runs one of PostgreSQL's clients, such as psql or pg_dump, on its database, and returns the output.
+func (i *Instance) Client(program string, args ...string) ([]byte, error) {
+	command := exec.CommandContext(context.Background(), filepath.Join(i.programs, program), append([]string{"-d", i.URL}, args...)...)
+	var complaints strings.Builder
+	command.Stderr = &complaints
+	out, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %s", program, err, complaints.String())
+	}
+	return out, nil
+}
 
 // Exec runs statements on a connection of their own.
 func Exec(url, statements string) error {

@@ -45,7 +45,12 @@ func Needed(t testing.TB) string {
 // Own returns an instance for a test that stops or changes it.
 func Own(t testing.TB, settings ...string) *Instance {
 	t.Helper()
-	instance, err := Start(settings...)
+	return startForTest(t, (*Instance).create, settings)
+}
+
+func startForTest(t testing.TB, fill func(*Instance) error, settings []string) *Instance {
+	t.Helper()
+	instance, err := start(fill, settings)
 	if err != nil {
 		t.Fatal(err)
 	}
