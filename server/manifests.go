@@ -22,6 +22,9 @@ func (s *Server) startManifests(ctx context.Context, p *parts) error {
 		Dir: dir, Tick: time.Second, Catalog: p.catalog.Snapshot,
 		Registry: p.registry, Store: p.store, Logger: p.config.Logger,
 	}
+	if p.store.IsShared() {
+		options.Server = manifest.ServerName()
+	}
 	// Two servers would undo each other's work whenever their files differed.
 	s.run(ctx, func(ctx context.Context) error {
 		return p.store.LeadIn(ctx, "manifests", func(ctx context.Context) error { return manifest.New(options).Run(ctx) })

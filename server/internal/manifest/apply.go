@@ -27,13 +27,23 @@ type target struct {
 	// isWaiting is set if the last try failed for something that may be about to change.
 	isWaiting bool
 	refusal   metav1.StatusReason // of the last try
+	// absentOwners names the owner references that the last try left out.
+	absentOwners string
+
+	// checkedHead is the store's head at the last look for drift, and hasDrifted is set from such a find until the next apply.
+	checkedHead int64
+	hasDrifted  bool
+	fight       fight
 }
 
 // applied is an object as the last apply left it.
 type applied struct {
-	uid      types.UID
-	revision int64
-	origin   origin
+	uid         types.UID
+	revision    int64
+	origin      origin
+	directories []directoryID
+	// from is where the file was. The mark may name another source, whose disk is missing.
+	from source
 }
 
 var (
@@ -44,6 +54,12 @@ var (
 
 func (k *Keeper) applyDue(ctx context.Context) (worked bool) {
 	for _, t := range k.ordered {
+		if !k.dir.isSettled(t.file) {
+			continue
+		}
+		if t.done && t.applied.from != k.sourceOf(t.file) {
+			t.attempt = attempt{}
+		}
 		if t.isDue(k.round) && ctx.Err() == nil {
 			err := k.apply(ctx, t)
 			problem, refusal := t.explain(err), apierrors.ReasonForError(err)
@@ -96,14 +112,18 @@ func (k *Keeper) apply(ctx context.Context, t *target) error {
 		return err
 	}
 	metadata, err := resources.MetadataOf(&result.Record)
-	if err == nil {
-		t.applied = applied{metadata.UID, result.Record.Revision, m.origin}
+	if err != nil {
+		return err
 	}
-	return err
+	if t.hasDrifted && (live == nil || live.ResourceVersion != fmt.Sprint(result.Record.Revision)) {
+		t.fight.recordRepair(k.round, describeDrift(live, metadata))
+	}
+	t.applied, t.hasDrifted = applied{metadata.UID, result.Record.Revision, m.origin, m.directories, k.sourceOf(t.file)}, false
+	return nil
 }
 
 func (k *Keeper) markFor(t *target, live *metav1.ObjectMeta) (mark, error) {
-	m := mark{origin: created, file: t.file, folders: k.dir.inodesAbove(t.file)}
+	m := mark{origin: created, file: t.file, source: k.sourceOf(t.file), directories: k.dir.idsAbove(t.file)}
 	if live == nil {
 		return m, nil
 	}
@@ -122,8 +142,15 @@ func (k *Keeper) markFor(t *target, live *metav1.ObjectMeta) (mark, error) {
 	if _, isDoubtful := k.dir.doubtful(old.file); isMarked && isDoubtful && old.file > t.file {
 		return m, errOutranked
 	}
-	if isMarked && old.file == t.file {
-		m.folders = old.folders // some file systems number anew at each mount, which must not cause writes
+	if isMarked && k.standsInFor(m.source, old.source) {
+		m.source = old.source // or deleting a stray copy of a file would remove objects that the disk still has
+	}
+	if isMarked && old.file == t.file && (old.source == m.source || old.source == source{}) {
+		for depth, id := range m.directories {
+			if was := old.directoryAt(depth); was != "" && !was.is(id) {
+				m.directories[depth] = was
+			}
+		}
 	}
 	return m, nil
 }
@@ -140,6 +167,9 @@ func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result,
 		"uid", "resourceVersion", "generation", "selfLink", "managedFields", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
 	} {
 		delete(metadata, name)
+	}
+	if err := k.dropAbsentOwners(ctx, t, metadata); err != nil {
+		return resources.Result{}, err
 	}
 	m.putOn(t.key, metadata)
 	if t.isSecret() {
@@ -172,27 +202,5 @@ func foldStringData(secret map[string]any) {
 	}
 	if plain != nil && len(plain) == 0 {
 		delete(secret, "stringData")
-	}
-}
-
-// findDrift makes each object due that has been written since its apply. An apply that changes nothing writes nothing.
-func (k *Keeper) findDrift(ctx context.Context) {
-	var head int64 // of all destinations together
-	for _, store := range k.Store.Destinations() {
-		newest, _ := store.Head()
-		head += newest
-	}
-	if head == k.checkedHead {
-		return
-	}
-	k.checkedHead = head
-	for key, t := range k.wanted {
-		if !t.done {
-			continue
-		}
-		page, err := k.Store.List(ctx, sqlstore.ListQuery{
-			Selection: sqlstore.Selection{Resource: key.Resource, Namespace: key.Namespace, Name: key.Name}, OmitBodies: true,
-		})
-		t.done = err == nil && len(page.Records) == 1 && page.Records[0].Revision == t.applied.revision
 	}
 }

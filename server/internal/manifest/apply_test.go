@@ -34,6 +34,7 @@ func TestARestartWritesNothingForAnyKind(t *testing.T) {
 			var obj unstructured.Unstructured
 			check(obj.UnmarshalJSON(d.json))
 			delete(obj.Object, "spoil")
+			obj.SetOwnerReferences(nil) // absent owners would be reported
 			obj.SetNamespace(fmt.Sprint("n", i))
 			documents = append(documents, string(must(encode(&obj))))
 		}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,6 +26,8 @@ type board struct {
 	*Keeper
 	t     *testing.T
 	lines bytes.Buffer
+	// mounted are the disks beside the one at the root.
+	mounted []*procfs.MountInfo
 }
 
 func must[T any](value T, err error) T {
@@ -55,15 +58,21 @@ func newBoard(t *testing.T) *board {
 	})
 	b, catalog := &board{t: t}, catalogWith(map[string]bool{"extensions/v1beta1": true})
 	b.Keeper = New(Options{
-		Dir: filepath.Join(t.TempDir(), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
+		Dir: filepath.Join(must(filepath.EvalSymlinks(t.TempDir())), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
 		Registry: resources.NewRegistry(store, catalog(), slog.Default(), time.Now), Logger: slog.New(slog.NewTextHandler(&b.lines, nil)),
 	})
+	b.restart()
 	check(os.Mkdir(b.Dir, 0o700))
 	b.create("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 	return b
 }
 
-func (b *board) restart() { b.Keeper = New(b.Options) }
+func (b *board) restart() {
+	b.Keeper = New(b.Options)
+	b.dir.listMounts = func() ([]*procfs.MountInfo, error) {
+		return append([]*procfs.MountInfo{{MountPoint: "/", Root: "/", FSType: "ext4", MajorMinorVer: "179:2"}}, b.mounted...), nil
+	}
+}
 
 func (b *board) run(rounds int) {
 	for range rounds {

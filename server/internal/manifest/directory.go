@@ -9,6 +9,8 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+
+	"github.com/prometheus/procfs"
 )
 
 // rereadScans is how often files are read whatever their metadata says, since on FAT it can miss an edit.
@@ -16,8 +18,9 @@ const rereadScans = 30
 
 // version tells one state of a file from another.
 type version struct {
-	sum uint64
-	err string
+	sum        uint64
+	err        string
+	isTemplate bool
 }
 
 // file is a manifest as it was when it last held still, or a path that cannot be read.
@@ -25,7 +28,7 @@ type file struct {
 	content
 	// empty is what a power cut makes of a file that was being written, and opaque is one that may hold anything.
 	empty, opaque bool
-	// words has the hashes of all that could be a name in a flawed file, in order.
+	// words has the hashes of all that could be a name in a flawed file or a template, in order.
 	words []uint64
 
 	accepted   bool
@@ -45,12 +48,25 @@ type directory struct {
 	bytes   int
 	files   map[string]*file
 	folders map[string]folder
-	// filled has each folder as it was when it last had manifests.
-	filled map[string]inode
+	// templates and takeovers are those of the last listing.
+	templates map[string]string
+	takeovers map[string]bool
+
+	listMounts func() ([]*procfs.MountInfo, error)
+	mounts     mountTable
+	locations  map[string]location
+	// isRelocating is set until two scans in a row agree on the folders, since a disk may have gone in the middle of one.
+	isRelocating bool
 }
 
 func newDirectory(root string) *directory {
-	return &directory{root: root, seed: maphash.MakeSeed(), files: map[string]*file{}, filled: map[string]inode{}}
+	return &directory{root: root, seed: maphash.MakeSeed(), files: map[string]*file{}, listMounts: procfs.GetMounts}
+}
+
+// isSettled reports whether what is known of a file and of its location belongs together.
+func (d *directory) isSettled(name string) bool {
+	f := d.files[name]
+	return f != nil && !f.isMissing && !f.isChanging && !d.isRelocating
 }
 
 // scan takes on each change that two scans in a row have seen. It reports whether there was one,
@@ -60,14 +76,14 @@ func (d *directory) scan() (changed, moved bool) {
 	d.scans++
 	d.walked, moved = l.walked, !maps.Equal(d.folders, l.folders)
 	d.folders = l.folders
-	if len(d.filled) > maxEntries {
-		clear(d.filled)
+	if moved || d.scans%rereadScans == 0 {
+		locations := d.locate()
+		moved = moved || !maps.Equal(d.locations, locations)
+		d.locations = locations
 	}
-	for name, f := range d.folders {
-		if !f.bare {
-			d.filled[name] = f.inode
-		}
-	}
+	d.isRelocating = moved
+	changed = !maps.Equal(d.templates, l.templates) || !maps.Equal(d.takeovers, l.takeovers)
+	d.templates, d.takeovers = l.templates, l.takeovers
 	for name, f := range d.files {
 		if _, found := l.entries[name]; found {
 			continue
@@ -91,7 +107,8 @@ func (d *directory) scan() (changed, moved bool) {
 
 func (d *directory) follow(name string, f *file, e entry) (changed bool) {
 	f.isMissing = false
-	if f.accepted && !f.isChanging && e.err == nil && e.stamp == f.seenStamp && d.scans%rereadScans != 0 {
+	looksSame := e.err == nil && e.stamp == f.seenStamp && e.isTemplate == f.version.isTemplate
+	if f.accepted && !f.isChanging && looksSame && d.scans%rereadScans != 0 {
 		return false
 	}
 	now, _ := d.read(name, e, io.Discard)
@@ -120,13 +137,19 @@ func (d *directory) read(name string, e entry, to io.Writer) (version, error) {
 		e.err = copyFile(io.MultiWriter(&sum, to), filepath.Join(d.root, name), e.stamp.size)
 	}
 	if e.err != nil {
-		return version{err: e.err.Error()}, e.err
+		return version{err: e.err.Error(), isTemplate: e.isTemplate}, e.err
 	}
-	return version{sum: sum.Sum64()}, nil
+	return version{sum: sum.Sum64(), isTemplate: e.isTemplate}, nil
 }
 
 func (d *directory) load(name string, f *file, data []byte, err error) {
 	d.bytes -= f.bytes
+	if f.version.isTemplate {
+		f.content, f.words = content{}, nil
+		d.noteWords(f, data)
+		f.empty, f.opaque = false, false // a large chart must not stop all removals
+		return
+	}
 	f.words, f.empty = nil, err == nil && len(bytes.TrimSpace(data)) == 0
 	f.opaque = err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotAFile)
 	if err != nil {
@@ -156,12 +179,12 @@ func endsWord(r rune) bool {
 	return r != '-' && r != '.' && (r < 'a' || r > 'z') && (r < '0' || r > '9')
 }
 
-// mayName reports whether a flawed file may have a document for an object of some name.
-func (d *directory) mayName(f *file, name string) bool {
-	if f.flaw == nil || f.opaque {
+// mayName reports whether a flawed file or a template may have a document with all the words of some text.
+func (d *directory) mayName(f *file, text string) bool {
+	if len(f.words) == 0 || f.opaque {
 		return f.opaque
 	}
-	for word := range bytes.FieldsFuncSeq([]byte(name), endsWord) {
+	for word := range bytes.FieldsFuncSeq([]byte(text), endsWord) {
 		if _, found := slices.BinarySearch(f.words, maphash.Bytes(d.seed, word)); !found {
 			return false
 		}

@@ -30,6 +30,8 @@ const (
 // Options are what a Keeper works with.
 type Options struct {
 	Dir string
+	// Server names this machine among those that share the store. It is empty if none does.
+	Server string
 	// Tick is the time between rounds.
 	Tick time.Duration
 	// Catalog returns the present catalog. Documents of unknown kinds are looked at again when it is another.
@@ -47,7 +49,8 @@ type Keeper struct {
 	catalog *resources.Catalog
 
 	round, movedAt int
-	checkedHead    int64
+	// successors are the directories that have been seen to name an object from one that they replaced.
+	successors map[directoryID]bool
 
 	wanted  map[sqlstore.Key]*target
 	ordered []*target // with those of unknown kinds
@@ -84,7 +87,7 @@ func (a *attempt) hasLasted() bool { return a.pause >= 4 }
 // New returns a Keeper that has not yet looked at the directory.
 func New(options Options) *Keeper {
 	dir := newDirectory(options.Dir)
-	return &Keeper{Options: options, dir: dir, scan: dir.scan}
+	return &Keeper{Options: options, dir: dir, scan: dir.scan, successors: map[directoryID]bool{}}
 }
 
 // Run works until ctx ends. No fault in the directory ends it.
@@ -120,6 +123,9 @@ func (k *Keeper) step(ctx context.Context) {
 		k.findDrift(ctx)
 	}
 	worked := k.applyDue(ctx)
+	if k.round <= k.movedAt+quietRounds {
+		k.noteSuccessors()
+	}
 	if k.round >= k.movedAt+quietRounds {
 		worked = k.pruneDue(ctx) || worked
 	}
@@ -162,8 +168,11 @@ func (k *Keeper) plan() {
 			}
 			if old := before[t.key]; old != nil {
 				t.applied = old.applied
-				if t.resource == old.resource && d.file == old.file && bytes.Equal(d.json, old.json) {
-					t.attempt, t.due, t.refusal = old.attempt, 0, old.refusal
+				if d.file == old.file && bytes.Equal(d.json, old.json) {
+					t.fight, t.hasDrifted, t.absentOwners = old.fight, old.hasDrifted, old.absentOwners
+					if t.resource == old.resource {
+						t.attempt, t.due, t.refusal = old.attempt, 0, old.refusal
+					}
 				}
 			}
 			if k.ordered = append(k.ordered, t); t.key.Resource != "" {

@@ -1,10 +1,10 @@
 package manifest
 
 import (
+	"encoding/json"
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +19,7 @@ const (
 	fileAnnotation    = "coracle/manifest-file"
 	objectAnnotation  = "coracle/manifest-object"
 	foldersAnnotation = "coracle/manifest-inodes"
+	sourceAnnotation  = "coracle/manifest-source"
 )
 
 // origin says whether the manifests made an object, or found it.
@@ -33,8 +34,22 @@ const (
 type mark struct {
 	origin origin
 	file   string
-	// folders has the inode number of each directory above the file, from the root down.
-	folders []string
+	source source
+	// directories has each directory above the file, from the root down, as it was when the file was first applied.
+	// They are not brought up to date: a checkout or a file system that numbers anew at each mount must not cause writes.
+	directories []directoryID
+}
+
+func (m mark) directoryAt(depth int) directoryID {
+	if depth >= len(m.directories) {
+		return ""
+	}
+	return m.directories[depth]
+}
+
+func (s source) text() string {
+	text, _ := json.Marshal(s) // it holds only strings
+	return string(text)
 }
 
 func identify(key sqlstore.Key) string { return path.Join(key.Resource, key.Namespace, key.Name) }
@@ -42,7 +57,13 @@ func identify(key sqlstore.Key) string { return path.Join(key.Resource, key.Name
 // markOf finds none on a copy, which has another name or was written by another manager.
 func markOf(key sqlstore.Key, metadata *metav1.ObjectMeta) (m mark, found bool) {
 	file, err := url.PathUnescape(metadata.Annotations[fileAnnotation])
-	m = mark{origin(metadata.Labels[originLabel]), file, strings.Fields(metadata.Annotations[foldersAnnotation])}
+	m = mark{origin: origin(metadata.Labels[originLabel]), file: file}
+	for id := range strings.FieldsSeq(metadata.Annotations[foldersAnnotation]) {
+		m.directories = append(m.directories, directoryID(id))
+	}
+	if text, isRecorded := metadata.Annotations[sourceAnnotation]; isRecorded && err == nil {
+		err = json.Unmarshal([]byte(text), &m.source)
+	}
 	isApplied := slices.ContainsFunc(metadata.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == managerName && entry.Operation == metav1.ManagedFieldsOperationApply
 	})
@@ -62,12 +83,17 @@ func (m mark) putOn(key sqlstore.Key, metadata map[string]any) {
 	put("labels", originLabel, string(m.origin))
 	put("annotations", fileAnnotation, (&url.URL{Path: m.file}).EscapedPath())
 	put("annotations", objectAnnotation, identify(key))
-	put("annotations", foldersAnnotation, strings.Join(m.folders, " "))
+	put("annotations", sourceAnnotation, m.source.text())
+	ids := make([]string, len(m.directories))
+	for i, id := range m.directories {
+		ids[i] = string(id)
+	}
+	put("annotations", foldersAnnotation, strings.Join(ids, " "))
 }
 
 func unmark(obj metav1.Object) {
 	delete(obj.GetLabels(), originLabel)
-	for _, name := range []string{fileAnnotation, objectAnnotation, foldersAnnotation} {
+	for _, name := range []string{fileAnnotation, objectAnnotation, foldersAnnotation, sourceAnnotation} {
 		delete(obj.GetAnnotations(), name)
 	}
 }
@@ -83,26 +109,11 @@ func above(file string) []string {
 	return folders
 }
 
-func (i inode) text() string { return strconv.FormatUint(i.number, 10) }
-
-func (d *directory) inodesAbove(file string) (numbers []string) {
+func (d *directory) idsAbove(file string) (ids []directoryID) {
 	for _, name := range above(file) {
-		numbers = append(numbers, d.filled[name].text())
+		ids = append(ids, d.locations[name].id)
 	}
-	return numbers
-}
-
-// unmounted returns a directory above a marked file that is bare, and is not the one that the file was in.
-func (d *directory) unmounted(m mark) (name string, found bool) {
-	for depth, name := range above(m.file) {
-		now := d.folders[name]
-		before, wasFilled := d.filled[name]
-		isSame := before == now.inode || !wasFilled && depth < len(m.folders) && m.folders[depth] == now.text()
-		if now.bare && !isSame {
-			return name, true
-		}
-	}
-	return "", false
+	return ids
 }
 
 // doubtful returns the path that keeps a file's content from being known in full: its own, or one above it.

@@ -43,6 +43,8 @@ type content struct {
 	bytes     int   // of the documents
 	// roomLacked, if set, is one more than the room that was too little for them.
 	roomLacked int
+	// renamedKeyLine is that of the first key that YAML takes for a number or a boolean, and so spells another way.
+	renamedKeyLine int
 }
 
 // parser collects a file's content, in at most room bytes.
@@ -120,15 +122,20 @@ func jsonFlaw(text []byte, firstLine, offset int) *flaw {
 	return &flaw{firstLine + countLines(text[:offset]), "the JSON is malformed or cut short"}
 }
 
-func (p *parser) addJSON(text []byte, line int) *flaw {
-	var value any
+func decodeJSON(text []byte, line int) (value any, fatal *flaw) {
 	switch repeated, err := kjson.UnmarshalStrict(text, &value, kjson.DisallowDuplicateFields); {
 	case err != nil:
-		return &flaw{line, "a number in the document is out of range"}
+		return nil, &flaw{line, "a number in the document is out of range"}
 	case len(repeated) > 0:
-		return &flaw{line, "a key appears twice in one map of the document"}
-	case value == nil:
-		return nil
+		return nil, &flaw{line, "a key appears twice in one map of the document"}
+	}
+	return value, nil
+}
+
+func (p *parser) addJSON(text []byte, line int) *flaw {
+	value, fatal := decodeJSON(text, line)
+	if fatal != nil || value == nil {
+		return fatal
 	}
 	return p.add(value, line, schema.GroupVersionKind{})
 }

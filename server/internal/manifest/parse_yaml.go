@@ -3,8 +3,8 @@ package manifest
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"iter"
-	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -12,9 +12,12 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/resources"
 )
+
+const repeatedKey = "a key appears twice in one map; is a --- missing, or do keys such as 1.1 and 1.10 need quotes?"
 
 // section is the text of one YAML document.
 type section struct {
@@ -24,11 +27,7 @@ type section struct {
 
 func (p *parser) readYAML(text []byte) *flaw {
 	for s := range sections(text) {
-		converted, fatal := s.toJSON()
-		if fatal == nil {
-			fatal = p.addJSON(converted, s.line)
-		}
-		if fatal != nil {
+		if fatal := p.addSection(s); fatal != nil {
 			return fatal
 		}
 	}
@@ -77,49 +76,54 @@ func convert(text []byte) (converted []byte, repeated []error, err error) {
 	return resources.Body{MediaType: runtime.ContentTypeYAML, Data: text}.JSON()
 }
 
-func (s section) toJSON() ([]byte, *flaw) {
+func (p *parser) addSection(s section) *flaw {
 	converted, repeated, err := convert(s.text)
 	if err != nil {
-		return nil, s.explain(err)
+		return s.explain(err)
 	}
-	if len(repeated) == 0 {
-		return converted, nil
+	if json.Valid(s.text) {
+		return p.addJSON(converted, s.line)
 	}
 	var root yamlv3.Node
-	if err = yamlv3.Unmarshal(s.text, &root); err == nil {
-		if key := mergeFirst(&root); key != nil {
-			return nil, &flaw{s.line + key.Line - 1, "a key appears twice in one map; is a --- missing?"}
+	if err := yamlv3.Unmarshal(s.text, &root); err != nil {
+		return s.explain(err)
+	}
+	keys := keySurvey{names: map[string]string{}}
+	keys.visit(&root)
+	if keys.repeated == nil && len(repeated) > 0 {
+		keys.repeated = keys.repeatedMerge
+	}
+	if keys.repeated != nil {
+		return &flaw{s.lineOf(keys.repeated), repeatedKey}
+	}
+	if keys.renamed != nil && p.renamedKeyLine == 0 {
+		p.renamedKeyLine = s.lineOf(keys.renamed)
+	}
+	var marker string
+	if len(keys.merges) > 0 {
+		var hidden []byte
+		var ok bool
+		if hidden, marker, ok = hideMerges(s.text, keys.merges); !ok {
+			return &flaw{s.line, "a merge key is not written as a plain <<"}
 		}
-		if converted, err = yamlv3.Marshal(&root); err == nil {
-			converted, _, err = convert(converted)
+		if converted, repeated, err = convert(hidden); err != nil {
+			return s.explain(err)
 		}
 	}
-	if err != nil {
-		return nil, &flaw{s.line, "the merge keys of the document cannot be resolved"}
+	if len(repeated) > 0 {
+		return &flaw{s.line, repeatedKey}
 	}
-	return converted, nil
+	value, fatal := decodeJSON(converted, s.line)
+	if fatal != nil || value == nil {
+		return fatal
+	}
+	if marker != "" {
+		resolveMerges(value, marker)
+	}
+	return p.add(value, s.line, schema.GroupVersionKind{})
 }
 
-// mergeFirst moves each << to the front of its map, since the converter lets it override the keys before it.
-// It stops at a key that is truly repeated, and returns that.
-func mergeFirst(node *yamlv3.Node) (repeated *yamlv3.Node) {
-	seen := map[string]bool{}
-	for i := 0; node.Kind == yamlv3.MappingNode && i < len(node.Content); i += 2 {
-		key := node.Content[i]
-		if seen[key.Value] {
-			return key
-		}
-		if seen[key.Value] = true; key.ShortTag() == "!!merge" {
-			node.Content = slices.Concat(node.Content[i:i+2], node.Content[:i], node.Content[i+2:])
-		}
-	}
-	for _, child := range node.Content {
-		if repeated = mergeFirst(child); repeated != nil {
-			return repeated
-		}
-	}
-	return nil
-}
+func (s section) lineOf(node *yamlv3.Node) int { return s.line + node.Line - 1 }
 
 // explain keeps the parser's fixed wording and drops whatever it quotes.
 func (s section) explain(err error) *flaw {

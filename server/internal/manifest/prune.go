@@ -162,8 +162,13 @@ func (k *Keeper) doubt(kind, name string, m mark) hold {
 	} else if found {
 		return hold{reason: "its file has a fault", isExplained: true}
 	}
-	if path, found := k.dir.unmounted(m); found {
-		return hold{reason: fmt.Sprintf("%q has no manifests and may not be mounted; if that is meant, put an empty .yaml file in it", k.pathOf(path))}
+	for _, dir := range above(m.file) {
+		if k.dir.templates[dir] != "" {
+			return hold{reason: "its file is a part of a kustomization or a chart", isExplained: true}
+		}
+	}
+	if reason := k.foreignSource(m); reason != "" {
+		return hold{reason: reason}
 	}
 	for _, t := range k.ordered {
 		if !t.done && t.mayReplace(kind, name, m.file) {
@@ -171,7 +176,10 @@ func (k *Keeper) doubt(kind, name string, m mark) hold {
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(k.dir.files)) {
-		if k.dir.mayName(k.dir.files[path], name) {
+		switch f := k.dir.files[path]; {
+		case f.version.isTemplate && k.dir.mayName(f, kind+" "+name):
+			return hold{reason: fmt.Sprintf("it may have moved to %q, which is a part of a kustomization or a chart", k.pathOf(path))}
+		case !f.version.isTemplate && k.dir.mayName(f, name):
 			return hold{reason: fmt.Sprintf("it may have moved to %q, which has a fault", k.pathOf(path))}
 		}
 	}

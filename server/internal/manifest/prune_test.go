@@ -183,8 +183,9 @@ func TestAMissingOrUnmountedDirectoryPrunesNothing(t *testing.T) {
 			}
 			check(os.Mkdir(b.pathOf(mountPoint), 0o700))
 			b.writesNothing(next)
+			takeover := b.takeoverFile()
 			b.logged("may not be mounted")
-			b.write(mountPoint + "/none.yaml")
+			b.write(takeover)
 			next()
 			b.has()
 		})

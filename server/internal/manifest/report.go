@@ -45,7 +45,19 @@ func (k *Keeper) log(n notice) {
 
 func (k *Keeper) notices() []notice {
 	all := slices.Clone(k.shadowed)
+	for _, name := range slices.Sorted(maps.Keys(k.dir.templates)) {
+		all = append(all, notice{
+			message: "a directory holds patches or templates; none of it is applied, and its objects are kept",
+			file:    name, cause: k.dir.templates[name],
+		})
+	}
 	for _, name := range slices.Sorted(maps.Keys(k.dir.files)) {
+		if line := k.dir.files[name].renamedKeyLine; line != 0 {
+			all = append(all, notice{
+				message: "a key in a manifest is read as a number or a boolean, as kubectl reads it", file: name, line: line,
+				cause: "1.10 becomes 1.1, and on becomes true; put the key in quotes to keep its spelling",
+			})
+		}
 		if f := k.dir.files[name].flaw; f != nil {
 			all = append(all, notice{message: "a manifest has a fault; its objects are kept", file: name, line: f.line, cause: f.text})
 		}
@@ -53,6 +65,14 @@ func (k *Keeper) notices() []notice {
 	for _, t := range k.ordered {
 		if t.problem != "" && (!t.isWaiting || t.hasLasted()) {
 			all = append(all, notice{"a manifest's object is not applied; it will be tried again", t.file, t.line, t.title(), t.problem})
+		}
+		if t.absentOwners != "" {
+			cause := "there is no " + t.absentOwners
+			all = append(all, notice{"a manifest's reference to an owner is left out", t.file, t.line, t.title(), cause})
+		}
+		if t.fight.cause != "" {
+			const message = "another writer keeps undoing a manifest; it is put back ever less often"
+			all = append(all, notice{message, t.file, t.line, t.title(), t.fight.cause})
 		}
 	}
 	for _, o := range k.orphans {

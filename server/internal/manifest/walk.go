@@ -39,6 +39,8 @@ type folder struct {
 type entry struct {
 	stamp stamp
 	err   error
+	// isTemplate is set within a kustomization or a chart.
+	isTemplate bool
 }
 
 // listing is one walk of the directory. Paths are relative to it, and it is ".".
@@ -48,12 +50,17 @@ type listing struct {
 	folders map[string]folder
 	visited map[inode]bool
 	walked  int
+	// templates has the advice for each outermost kustomization or chart.
+	templates map[string]string
+	// takeovers are the files in the root that start with takeoverPrefix.
+	takeovers map[string]bool
 }
 
 var errNotAFile = errors.New("it is not a regular file")
 
 func list(root string) *listing {
 	l := &listing{root: root, entries: map[string]entry{}, folders: map[string]folder{}, visited: map[inode]bool{}}
+	l.templates, l.takeovers = map[string]string{}, map[string]bool{}
 	if l.visit("."); l.walked > maxEntries {
 		l.entries = map[string]entry{".": {err: fmt.Errorf("it has more than the limit of %d files and directories", maxEntries)}}
 	}
@@ -82,11 +89,15 @@ func (l *listing) visit(name string) {
 	case kind != unix.S_IFREG:
 		err = errNotAFile
 	default:
-		l.entries[name] = entry{stamp: stamp{id, stat.Size, stat.Mtim, stat.Ctim}}
+		l.entries[name] = entry{stamp: stamp{id, stat.Size, stat.Mtim, stat.Ctim}, isTemplate: l.isTemplate(name)}
 	}
 	if err != nil {
-		l.entries[name] = entry{err: withoutPath(err)}
+		l.entries[name] = entry{err: withoutPath(err), isTemplate: l.isTemplate(name)}
 	}
+}
+
+func (l *listing) isTemplate(name string) bool {
+	return len(l.templates) > 0 && slices.ContainsFunc(above(name), func(dir string) bool { return l.templates[dir] != "" })
 }
 
 func (l *listing) enter(name string, id inode) error {
@@ -104,7 +115,13 @@ func (l *listing) enter(name string, id inode) error {
 	}
 	l.walked += len(children)
 	before := len(l.entries)
+	if advice := templateAdvice(children); advice != "" && !l.isTemplate(name) {
+		l.templates[name] = advice
+	}
 	for _, child := range children {
+		if name == "." && strings.HasPrefix(child.Name(), takeoverPrefix) {
+			l.takeovers[child.Name()] = true
+		}
 		if l.walked <= maxEntries && !isIgnored(child.Name()) && (isManifest(child.Name()) || !child.Type().IsRegular()) {
 			l.visit(path.Join(name, child.Name()))
 		}
