@@ -53,7 +53,7 @@ lint:
 interop:
 	scripts/install-packages
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
-	$(WITH_POSTGRES) $(TEST) -tags interop,nopgxregisterdefaulttypes -count=1 -parallel 6 ./sqlstore ./watchhub
+	$(WITH_POSTGRES) $(TEST) -tags interop,nopgxregisterdefaulttypes -count=1 -parallel 6 ./sqlstore/... ./watchhub
 	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e -postgres
 	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 -timeout 20m -run Interop ./server/e2e
 
