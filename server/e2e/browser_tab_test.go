@@ -18,6 +18,8 @@ type tab struct {
 	browser *browser
 	session string
 	origin  string
+	// elsewhere has the other sites that the test has led the tab to.
+	elsewhere []string
 
 	lock     sync.Mutex
 	faults   []string
@@ -47,7 +49,8 @@ func (b *browser) openTab(t *testing.T, address string) *tab {
 			}
 		}
 		for _, url := range p.recorded(&p.requests) {
-			if !strings.HasPrefix(url, p.origin+"/") && url != "wss://"+address+"/watch" {
+			isElsewhere := slices.ContainsFunc(p.elsewhere, func(site string) bool { return strings.HasPrefix(url, site+"/") })
+			if !isElsewhere && !strings.HasPrefix(url, p.origin+"/") && url != "wss://"+address+"/watch" {
 				t.Errorf("the page asked for %s", url)
 			}
 		}

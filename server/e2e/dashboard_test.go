@@ -22,6 +22,8 @@ func TestInteropDashboard(t *testing.T) {
 	b := startBrowser(t)
 	for name, test := range map[string]func(*testing.T){
 		"sign-in": b.testSignIn, "revocation": b.testRevocation, "rights": b.testRights,
+		"back after signing out": b.testBackAfterSignOut, "back while signed in": b.testBackWhileSignedIn,
+		"back to the form": b.testBackToTheForm, "duplicated tab": b.testSignOutInADuplicatedTab,
 		"fleet": b.testFleet, "navigation": b.testNavigation, "ages": b.testAges, "crowd": b.testCrowd, "screens": b.testScreens,
 		"hostile text": b.testHostileText, "yaml": b.testYAML, "secrets": b.testSecrets,
 		"resume": b.testResume, "compaction": b.testCompaction, "silence": b.testSilence, "definition": b.testDefinition,

@@ -1,34 +1,42 @@
-// Signing in and out. The token is kept in the tab's session storage and nowhere else.
+// Signing in and out.
 
 import { Refusal, whoami } from './api.js';
 import { tickAges } from './clock.js';
 import { byId } from './dom.js';
 import { Link } from './link.js';
+import { endAllSessions, forgetToken, keepToken, keptToken, onSessionsEnded } from './session.js';
 import { Workspace } from './workspace.js';
 
-const storageKey = 'coracle-token';
 const notAccepted = 'The server does not accept this token. It is wrong, has expired or has been revoked.';
 const noLongerAccepted = 'You have been signed out: your token has expired or has been revoked.';
 
 let lifetime;
 
-function signOut(reason) {
+/** Ends the session or the attempt to sign in that is under way, and returns the signal for the next. */
+function renewLifetime() {
   lifetime?.abort();
-  sessionStorage.removeItem(storageKey);
-  document.title = 'Sign in · Coracle';
+  lifetime = new AbortController();
+  return lifetime.signal;
+}
+
+function closeWorkspace() {
+  lifetime?.abort();
   byId('user').textContent = '';
   byId('workspace').hidden = true;
+}
+
+function signOut(reason) {
+  closeWorkspace();
+  forgetToken();
+  document.title = 'Sign in · Coracle';
   byId('sign-in').hidden = false;
   byId('refusal').textContent = reason;
   byId('token').focus();
   byId('token').select();
 }
 
-function enter(token, user) {
-  lifetime?.abort();
-  lifetime = new AbortController();
-  const { signal } = lifetime;
-  sessionStorage.setItem(storageKey, token);
+function enter(token, user, signal) {
+  keepToken(token);
   byId('token').value = '';
   byId('user').textContent = user;
   byId('sign-in').hidden = true;
@@ -43,15 +51,23 @@ function enter(token, user) {
 
 async function signIn(token, ifRefused) {
   if (!/^[!-~]+$/.test(token)) return signOut('That is not a token. A token is one word, in ASCII.');
+  const signal = renewLifetime();
   let user;
   try {
     user = await whoami(token);
   } catch (error) {
+    if (signal.aborted) return;
     if (error.code === 401) return signOut(ifRefused);
     byId('token').value = token;
     return signOut(`${error instanceof Refusal ? error.message : 'The server cannot be reached.'} Try again.`);
   }
-  enter(token, user);
+  if (!signal.aborted) enter(token, user, signal);
+}
+
+function resume() {
+  const kept = keptToken();
+  if (kept) signIn(kept, noLongerAccepted);
+  else signOut('');
 }
 
 document.querySelector('form').addEventListener('submit', (event) => {
@@ -59,10 +75,19 @@ document.querySelector('form').addEventListener('submit', (event) => {
   byId('refusal').textContent = '';
   signIn(byId('token').value.trim(), notAccepted);
 });
-byId('sign-out').addEventListener('click', () => signOut(''));
+byId('sign-out').addEventListener('click', () => {
+  signOut('');
+  endAllSessions();
+});
+onSessionsEnded(() => signOut(''));
 setInterval(tickAges, 1000);
 document.addEventListener('visibilitychange', tickAges);
 
-const kept = sessionStorage.getItem(storageKey);
-if (kept) signIn(kept, noLongerAccepted);
-else signOut('');
+// A browser may keep a page that the user leaves, and show it again on Back. By then they may have signed out on another
+// page. So the page that is kept holds no token and no data, and starts again from the storage.
+addEventListener('pagehide', () => {
+  closeWorkspace();
+  byId('token').value = '';
+});
+addEventListener('pageshow', ({ persisted }) => persisted && resume());
+resume();
