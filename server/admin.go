@@ -65,7 +65,7 @@ func (f *adminFiles) followToken() (changed bool) {
 		return false
 	}
 	f.identity = next
-	f.api.Access.SetAdminToken(next.AdminToken())
+	f.takeAdminToken(next.AdminToken())
 	f.server.identity.Store(next)
 	return true
 }

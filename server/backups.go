@@ -50,11 +50,21 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 		p.api.Routes[path] = api.Route{Handler: handler, ReadsEverything: true}
 	}
 	if config.BackupDir != "" {
+		p.backUpKeys = make(chan struct{}, 1)
 		schedule := backup.Schedule{
 			Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now,
-			FirstAt: min(config.BackupInterval, 10*time.Minute),
+			FirstAt: min(config.BackupInterval, 10*time.Minute), DataDir: p.dir, Rotated: p.backUpKeys,
 		}
 		s.run(ctx, func(ctx context.Context) error { return service.Run(ctx, schedule) })
 	}
 	return nil
+}
+
+// takeAdminToken has the server refuse the administrator's old token, and a backup record that.
+func (p *parts) takeAdminToken(token []byte) {
+	p.api.Access.SetAdminToken(token)
+	select {
+	case p.backUpKeys <- struct{}{}:
+	default:
+	}
 }

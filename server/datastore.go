@@ -145,7 +145,7 @@ func (s *Server) followDatastore(ctx context.Context, p *parts) error {
 		if err != nil {
 			leave.Do(func() { s.fail(err) })
 		} else if !bytes.Equal(next.AdminToken(), s.identity.Load().AdminToken()) {
-			p.api.Access.SetAdminToken(next.AdminToken())
+			p.takeAdminToken(next.AdminToken())
 			s.identity.Store(next)
 			select {
 			case p.rotated <- struct{}{}:

@@ -39,6 +39,8 @@ type parts struct {
 	clientAuthorities []*x509.Certificate
 	// rotated tells of a new token in the datastore.
 	rotated chan struct{}
+	// backUpKeys tells the schedule of a new token, wherever that is kept. It is nil without a schedule.
+	backUpKeys chan struct{}
 }
 
 func (s *Server) start(ctx context.Context, p *parts) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -52,7 +53,9 @@ func save(c *cli.Context, at place) error {
 func Restore() *cli.Command {
 	command := placeCommand("restore", "put a backup into a data directory or a datastore, while no server runs there", restore)
 	command.ArgsUsage = "FILE"
-	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "force", Usage: "replace the data that is there; that of a directory is kept aside"},
+	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "force", Usage: "replace the data that is there, and keep that aside"},
+		&cli.StringFlag{Name: "save-old", Usage: "save the cluster that --force replaces in a datastore to `FILE`", DefaultText: "beside the backup"},
+		&cli.BoolFlag{Name: "revive-revoked", Usage: "also restore the credentials and boards that are known to have been revoked since"},
 		&cli.BoolFlag{Name: "without-secrets", Usage: "leave the Secrets out, for when their key is lost"})
 	return command
 }
@@ -64,6 +67,10 @@ func restore(c *cli.Context, at place) error {
 	job := backup.Restore{
 		DataDir: at.dataDir, Datastore: at.datastore, KeyFile: at.keyFile,
 		Force: c.Bool("force"), WithoutSecrets: c.Bool("without-secrets"), Now: time.Now(),
+		ReviveRevoked: c.Bool("revive-revoked"), SaveOld: c.String("save-old"),
+	}
+	if job.SaveOld != "" && (at.datastore == "" || isURL(job.SaveOld)) {
+		return errors.New("--save-old takes a file, and is for a datastore: a directory keeps its old files in before-restore-N")
 	}
 	args := c.Args().Slice()
 	// People add it to the end of a restore that was refused, where the library takes no flags.
@@ -81,7 +88,12 @@ func restore(c *cli.Context, at place) error {
 	}
 	report := fmt.Sprintf("Restored %d objects, saved at %s, to %s. Revisions go on from %d.\n",
 		done.From.Records, time.UnixMicro(done.From.TakenAt).UTC().Format(time.RFC3339), at, done.Revision)
-	if done.Aside != "" {
+	switch {
+	case done.NotSaved > 0:
+		report += fmt.Sprintf("The cluster that was there is saved in %s, but for %d damaged objects.\n", done.Aside, done.NotSaved)
+	case done.Aside != "" && at.datastore != "":
+		report += fmt.Sprintf("The cluster that was there is saved in %s. It holds the server's keys: keep it private.\n", done.Aside)
+	case done.Aside != "":
 		report += fmt.Sprintf("The files that were there are in %s.\n", done.Aside)
 	}
 	if job.WithoutSecrets {
@@ -93,9 +105,30 @@ func restore(c *cli.Context, at place) error {
 	case done.NeedsKey:
 		report += fmt.Sprintf("The backup does not hold %s. The server starts only if --%s names a copy of it.\n", key, keyFileFlag)
 	}
-	_, err = fmt.Fprint(c.App.Writer, report)
-	_, _ = fmt.Fprintln(c.App.ErrWriter, "Warning: credentials that were revoked or changed since the backup are valid again. Revoke them once more.")
+	_, err = fmt.Fprint(c.App.Writer, report+describeCredentials(&done.Credentials))
 	return err
+}
+
+func describeCredentials(found *backup.Credentials) string {
+	var text strings.Builder
+	list := func(heading string, items []string) {
+		if len(items) > 0 {
+			text.WriteString("\n" + heading + ":\n  " + strings.Join(items, "\n  ") + "\n")
+		}
+	}
+	list("These have been revoked since the backup, and stay so", found.StayRevoked)
+	list("These boards have joined since the backup, and are kept", found.NewBoards)
+	list("These were changed or deleted since the backup, and now grant what they did then", found.Bindings)
+	list("These could not be read in full, and may know of more that has been revoked", found.Unread)
+	list("These are now valid. If you have revoked any of them since the backup, revoke it again", found.MadeValid)
+	if found.HasNewAdminToken {
+		text.WriteString("\nThe backup and the replaced data have different tokens for the administrator, and either may be the revoked one. " +
+			"So there is a new one, which `coracle admin kubeconfig` prints.\n")
+	}
+	if len(found.MadeValid) == 0 {
+		text.WriteString("\nNo revoked credential has been made valid again.\n")
+	}
+	return text.String()
 }
 
 // Check returns the `coracle check` command.

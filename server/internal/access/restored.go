@@ -38,11 +38,11 @@ func (c *Control) wasRevokedBeforeRestore(ctx context.Context, claims *accountCl
 		bound.Node = nil // it only says where the Pod runs
 	}
 	for _, object := range []*reference{&bound.Account, bound.Pod, bound.Secret, bound.Node} {
-		if object != nil && issuedAtUptime < restores.Deleted[object.UID] {
+		if object != nil && issuedAtUptime < restores.Deleted[string(object.UID)] {
 			return true, nil
 		}
 	}
-	return false, nil
+	return bound.Secret != nil && issuedAtUptime < restores.Deleted[ledger.SecretReference(bound.Namespace, bound.Secret.Name)], nil
 }
 
 // TokenHash returns the SHA-256 of the named token that a user has shown, in hex, or "" if that has just been revoked.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/coracle/coracle/server/internal/datadir"
@@ -14,11 +15,7 @@ import (
 )
 
 // Saved is the outcome of a backup.
-type Saved struct {
-	Header
-	// HasNewCredentials is set if the cluster's own were lost with its encryption key.
-	HasNewCredentials bool
-}
+type Saved struct{ Header }
 
 // SaveDatastore is Save for a datastore. It asks no server.
 func SaveDatastore(ctx context.Context, url string, key KeyChoice, file string, now time.Time, progress Progress) (saved Saved, err error) {
@@ -28,7 +25,7 @@ func SaveDatastore(ctx context.Context, url string, key KeyChoice, file string, 
 	}
 	err = datastore.Use(ctx, url, key.File, func(cluster datastore.Cluster) error {
 		keys, err := cluster.Keys(ctx)
-		if saved.HasNewCredentials = key.LeaveOut && key.File == "" && errors.Is(err, sqlstore.ErrWrongKey); err != nil && !saved.HasNewCredentials {
+		if isLost := key.LeaveOut && key.File == "" && errors.Is(err, sqlstore.ErrWrongKey); err != nil && !isLost {
 			return err
 		}
 		from := source{db: cluster, keys: sharedKeys{read: cluster.Common, data: keys.Data, leaveOut: key.LeaveOut}}
@@ -65,32 +62,44 @@ func CheckDatastore(ctx context.Context, url, keyFile string) (checked Checked, 
 }
 
 // intoDatastore puts the cluster under a new data key, which is how a server that slept through the restore learns of it.
-func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, done *Restored) error {
+func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, c *carrier, done *Restored) error {
 	db, err := sqlstore.Connect(ctx, r.Datastore)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
 	err = db.Replace(ctx, func(old sqlstore.Contents) (with sqlstore.Contents, err error) {
-		if (!old.Common.IsEmpty() || old.At.Revision > 0) && !r.Force {
-			return with, errors.New("it has a cluster: take a backup of that, and add --force to delete it")
+		if !old.Common.IsEmpty() || old.At.Revision > 0 {
+			if !r.Force {
+				return with, errors.New("it has a cluster: add --force to replace that, and keep a backup of it")
+			}
+			if err := r.saveOld(ctx, old.Common, ring, c, done); err != nil {
+				return with, fmt.Errorf("saving the cluster that is there: %w; --save-old FILE names another place for it", err)
+			}
 		}
-		if done.Revision, err = r.revisionAfter(&done.From, old.At.Revision); err != nil {
+		c.hearBackups(ctx)
+		at, err := r.settle(ctx, c, old.At.Revision, done)
+		if err != nil {
 			return with, err
 		}
-		return r.replacement(file, ring, old.Common.Settings, done.Revision)
+		return r.replacement(file, ring, old.Common.Settings, c, at)
 	})
 	switch {
 	case errors.Is(err, sqlstore.ErrUnknownOutcome):
 		return fmt.Errorf("datastore %s: %w; it has either all the old data or all the new, so run the restore again with --force", db, err)
 	case err != nil:
+		if done.Aside != "" {
+			_ = os.Remove(done.Aside) // the datastore still has it all
+		}
 		return fmt.Errorf("datastore %s: %w; nothing was changed", db, err)
 	}
 	return nil
 }
 
-func (r Restore) replacement(file io.ReadSeeker, ring keyfile.Ring, settings []byte, revision int64) (with sqlstore.Contents, err error) {
-	h, records, err := r.reread(file)
+func (r Restore) replacement(
+	file io.ReadSeeker, ring keyfile.Ring, settings []byte, c *carrier, at sqlstore.Position,
+) (with sqlstore.Contents, err error) {
+	h, records, err := r.reread(file, c, at)
 	if err != nil {
 		return with, err
 	}
@@ -109,7 +118,8 @@ func (r Restore) replacement(file io.ReadSeeker, ring keyfile.Ring, settings []b
 	if err != nil {
 		return with, err
 	}
-	with.At = sqlstore.Position{Revision: revision, Uptime: h.position().Uptime, Seal: keys.Data.Seal(datastore.Encrypted(), "")}
+	with.At = at
+	with.At.Seal = keys.Data.Seal(datastore.Encrypted(), "")
 	with.Records = moved(records, with.At.Seal, keys.Data, from)
 	return with, nil
 }

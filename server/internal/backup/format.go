@@ -12,6 +12,8 @@ import (
 	"io"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -39,6 +41,16 @@ type Header struct {
 	// WrappedKey opens the Seal of a datastore that has a key file. Settings are those that its servers share.
 	WrappedKey sqlstore.DataKey `json:"wrappedKey,omitzero"`
 	Settings   json.RawMessage  `json:"settings,omitempty"`
+	// Database is the UID of the namespace kube-system. Only the schedule writes it, to find its own backups quickly.
+	Database types.UID `json:"database,omitempty"`
+	// IsExtra marks a backup that the schedule took out of turn, because of a revocation.
+	IsExtra bool `json:"extra,omitempty"`
+	// HasNewCredentials is set if the CA and the token in Keys are new, because the cluster's own could not be read.
+	// SealedCredentials may then have those as the datastore did, under the Seal's key.
+	HasNewCredentials bool   `json:"newCredentials,omitempty"`
+	SealedCredentials []byte `json:"sealedCredentials,omitempty"`
+	// Incomplete names the resources of which damaged objects were left out.
+	Incomplete []string `json:"incomplete,omitempty"`
 }
 
 func (h *Header) position() sqlstore.Position {

@@ -66,6 +66,7 @@ func (k sharedKeys) header(ctx context.Context) (h Header, err error) {
 		return h, err
 	}
 	if h.Settings = common.Settings; k.data == nil {
+		h.HasNewCredentials = true
 		h.Keys, err = credentials.NewFiles()
 		return h, err
 	}

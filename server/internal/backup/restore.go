@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"os"
 	"time"
 
@@ -26,8 +27,12 @@ type Restore struct {
 	KeyFile string
 	// WithoutSecrets leaves them out, and so needs no key.
 	WithoutSecrets bool
-	Now            time.Time
-	Progress       Progress
+	// ReviveRevoked restores the credentials as they were saved, even those that are known to have been revoked since.
+	ReviveRevoked bool
+	// SaveOld, if set, is the file for the backup of a datastore that is replaced. That is otherwise beside File.
+	SaveOld  string
+	Now      time.Time
+	Progress Progress
 }
 
 // Restored is the outcome of a Restore.
@@ -35,8 +40,11 @@ type Restored struct {
 	From Header
 	// Revision is where the new database starts.
 	Revision int64
-	// Aside is the directory that has the files which were replaced, if there were any.
-	Aside string
+	// Aside has what was replaced, if anything was: a directory with the files, or the backup of a datastore.
+	// NotSaved counts the objects that are missing from that backup because they were damaged.
+	Aside       string
+	NotSaved    int64
+	Credentials Credentials
 	// NeedsKey is set if a server starts only with a key file. That is KeyFile, if it is known.
 	NeedsKey bool
 	KeyFile  string
@@ -52,35 +60,38 @@ func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 		return done, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	ring, err := r.verify(ctx, file, &done)
+	ring, saved, err := r.verify(ctx, file, &done)
 	if err != nil {
 		return done, fmt.Errorf("%s: %w; nothing was changed", r.File, err)
 	}
+	c := newCarrier(saved, done.From.Keys, r.Now)
+	c.revives = r.ReviveRevoked
 	if r.Datastore != "" {
 		done.NeedsKey, done.KeyFile = ring.Outside != "", ring.Outside
-		return done, r.intoDatastore(ctx, file, ring, &done)
+		return done, r.intoDatastore(ctx, file, ring, c, &done)
 	}
 	done.NeedsKey, done.KeyFile = done.From.LacksKey() && !r.WithoutSecrets, cmp.Or(ring.Outside, done.From.OutsideKey())
-	return done, r.intoDirectory(ctx, file, ring, &done)
+	return done, r.intoDirectory(ctx, file, ring, c, &done)
 }
 
-// verify also returns the keys that the restore needs from outside the backup.
-func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored) (ring keyfile.Ring, err error) {
+// verify also returns the keys that the restore needs from outside the backup, and a survey of the backup.
+func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored) (ring keyfile.Ring, saved *survey, err error) {
 	d, err := newDecoder(file)
 	if err != nil {
-		return ring, err
+		return ring, nil, err
 	}
 	h := &d.header
 	lacksKey, toDatastore := h.LacksKey() && !r.WithoutSecrets, r.Datastore != ""
 	if lacksKey || toDatastore {
 		if ring, err = keyfile.Read(r.KeyFile); err != nil {
-			return ring, err
+			return ring, nil, err
 		}
 	}
 	// Only from one directory to another do the Secrets stay under the same key.
 	if lacksKey && (toDatastore || h.isWrapped()) {
 		if ring = ring.OrLastAt(h.OutsideKey(), cmp.Or(h.WrappedKey.WrappedBy, h.Seal.KeyID)); ring.Outside == "" {
-			return ring, fmt.Errorf("it does not hold %s, which this restore needs: name a copy with --encryption-key-file, or add --without-secrets",
+			return ring, nil, fmt.Errorf(
+				"it does not hold %s, which this restore needs: name a copy with --encryption-key-file, or add --without-secrets",
 				DescribeKey(h.OutsideKey()))
 		}
 	}
@@ -88,13 +99,21 @@ func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored)
 	if r.WithoutSecrets {
 		opening = keyfile.Ring{}
 	}
-	if _, err = file.Seek(0, io.SeekStart); err == nil {
-		done.From, err = verify(ctx, file, opening, r.Progress)
+	cipher, err := h.cipher(opening)
+	if err != nil {
+		return ring, nil, err
 	}
-	return ring, err
+	h.unsealCredentials(cipher)
+	// The survey can do without the key to the Secrets, but is more exact with it.
+	ciphers := ring.OrLastAt(h.OutsideKey(), h.Seal.KeyID).Ciphers
+	if cipher != nil {
+		ciphers = []*sqlstore.Cipher{cipher}
+	}
+	saved, done.From = surveyOfHeader(r.File, h, ciphers), *h
+	return ring, saved, saved.read(ctx, h, d.verified(cipher, r.Progress))
 }
 
-func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, done *Restored) (err error) {
+func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, c *carrier, done *Restored) (err error) {
 	dir, err := datadir.Lock(r.DataDir)
 	if err != nil {
 		return err
@@ -106,10 +125,16 @@ func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring key
 	if err := dir.Recover(); err != nil {
 		return err
 	}
-	if done.Revision, err = r.revisionAfter(&done.From, highestRevisionIn(ctx, dir)); err != nil {
+	if dir.HasData() {
+		c.replaced = c.hearDirectory(ctx, dir)
+	}
+	c.hearAsides(ctx, dir)
+	c.hearBackups(ctx, diskNotedIn(dir).Dir)
+	at, err := r.settle(ctx, c, highestRevisionIn(ctx, dir), done)
+	if err != nil {
 		return err
 	}
-	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, ring, fresh, done.Revision) })
+	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, ring, fresh, c, at) })
 	return err
 }
 
@@ -122,22 +147,33 @@ func verify(ctx context.Context, from io.Reader, ring keyfile.Ring, progress Pro
 	if err != nil {
 		return Header{}, err
 	}
-	for record, err := range d.records("Verifying", progress) {
-		if err == nil && cipher != nil {
-			err = cipher.Verify(record)
-		}
+	for _, err := range d.verified(cipher, progress) {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return Header{}, err
 		}
 	}
-	if len(d.header.Keys) == 0 {
-		return Header{}, errors.New("it holds no keys: take backups with `coracle backup`")
-	}
 	return d.header, nil
 }
 
+// verified is records that ends without an error only if the backup can be restored. The cipher may be nil.
+func (d *decoder) verified(cipher *sqlstore.Cipher, progress Progress) iter.Seq2[*sqlstore.Stored, error] {
+	return func(yield func(*sqlstore.Stored, error) bool) {
+		for record, err := range d.records("Verifying", progress) {
+			if err == nil && cipher != nil {
+				err = cipher.Verify(record)
+			}
+			if !yield(record, err) || err != nil {
+				return
+			}
+		}
+		if len(d.header.Keys) == 0 {
+			yield(nil, errors.New("it holds no keys: take backups with `coracle backup`"))
+		}
+	}
+}
+
 // reread returns what is to be restored of a backup that has been verified.
-func (r Restore) reread(file io.ReadSeeker) (*Header, iter.Seq2[*sqlstore.Stored, error], error) {
+func (r Restore) reread(file io.ReadSeeker, c *carrier, at sqlstore.Position) (*Header, iter.Seq2[*sqlstore.Stored, error], error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return nil, nil, err
 	}
@@ -145,7 +181,8 @@ func (r Restore) reread(file io.ReadSeeker) (*Header, iter.Seq2[*sqlstore.Stored
 	if err != nil {
 		return nil, nil, err
 	}
-	records := d.records("Restoring", r.Progress)
+	records := c.apply(d.records("Restoring", r.Progress), at.Revision)
+	maps.Copy(d.header.Keys, c.keys)
 	if r.WithoutSecrets {
 		records, d.header.Seal, d.header.WrappedKey = withoutSecrets(records), sqlstore.Seal{}, sqlstore.DataKey{}
 		delete(d.header.Keys, datadir.EncryptionKey)
@@ -153,12 +190,12 @@ func (r Restore) reread(file io.ReadSeeker) (*Header, iter.Seq2[*sqlstore.Stored
 	return &d.header, records, nil
 }
 
-func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, revision int64) error {
-	h, records, err := r.reread(file)
+func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, c *carrier, at sqlstore.Position) error {
+	h, records, err := r.reread(file, c, at)
 	if err != nil {
 		return err
 	}
-	at := sqlstore.Position{Revision: revision, Uptime: h.position().Uptime, Seal: h.Seal}
+	at.Seal = h.Seal
 	if h.isWrapped() { // a directory has no data key: its Secrets are under the key file's own
 		from, err := ring.Unwrap(h.WrappedKey)
 		if err != nil {
@@ -182,6 +219,19 @@ func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ri
 	return MarkServed(into)
 }
 
-func (r Restore) revisionAfter(backup *Header, replaced int64) (int64, error) {
-	return revisionAfter(max(backup.Revision, backup.Reserved, replaced), time.UnixMicro(backup.TakenAt), r.Now)
+// settle returns the position of the new database. The revision of the one that it replaces is given, and the witnesses have been heard.
+func (r Restore) settle(ctx context.Context, c *carrier, replaced int64, done *Restored) (at sqlstore.Position, err error) {
+	given := max(done.From.Revision, done.From.Reserved, replaced)
+	for _, w := range c.witnesses {
+		if w.moment.Revision < maxRevision/2 { // more than that is damage
+			given = max(given, w.moment.Revision)
+		}
+	}
+	first, err := revisionAfter(given, time.UnixMicro(done.From.TakenAt), r.Now)
+	if err != nil {
+		return at, err
+	}
+	at = c.settle(first)
+	done.Revision, done.Credentials = at.Revision, c.report
+	return at, ctx.Err() // an interrupt may have cut a witness short
 }

@@ -72,6 +72,11 @@ func (from source) save(ctx context.Context, path string, now time.Time, progres
 	if err != nil {
 		return Header{}, err
 	}
+	return from.write(ctx, path, header, now, progress)
+}
+
+// write is save with a header that has the keys already.
+func (from source) write(ctx context.Context, path string, header Header, now time.Time, progress Progress) (Header, error) {
 	header.TakenAt = now.UnixMicro()
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+draftMark)
 	if err != nil {

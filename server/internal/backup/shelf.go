@@ -2,71 +2,100 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
-	"github.com/coracle/coracle/server/internal/datadir"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// shelf is one server's scheduled backups, in a directory that may hold other files too.
+// shelf is one database's scheduled backups, in a directory that may hold other files too.
 // Each is named coracle-SERVER-NUMBER-TIME.backup. The number orders them; the time is for people.
 type shelf struct {
 	dir, prefix string
-	backups     []shelved // oldest first
-	drafts      []string
+	own         []*shelved // oldest first
+	// highest is the highest number under the prefix, whichever database it is of.
+	highest int64
+	drafts  []string
 }
 
 type shelved struct {
-	number int64
-	path   string
+	Header
+	path string
 }
 
-func openShelf(dir string, authority []byte) (*shelf, error) {
-	// A missing parent is taken for a disk that is not mounted.
-	err := os.Mkdir(dir, 0o700)
-	if err == nil {
-		err = datadir.Sync(filepath.Dir(filepath.Clean(dir)))
+func shelfPrefix(authority []byte) string {
+	server := sha256.Sum256(authority)
+	return fmt.Sprintf("coracle-%x-", server[:4])
+}
+
+// parseShelfName returns zero for a name that is not a scheduled backup's, or its draft's.
+func parseShelfName(name string) (number int64, isDraft bool) {
+	pattern := regexp.MustCompile(`^coracle-[0-9a-f]{8}-(\d{6,18})-\d+T\d{6}Z\.backup(` + regexp.QuoteMeta(draftMark) + `\d+)?$`)
+	parts := pattern.FindStringSubmatch(name)
+	if parts == nil {
+		return 0, false
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
+	number, _ = strconv.ParseInt(parts[1], 10, 64) // 18 digits fit
+	return number, parts[2] != ""
+}
+
+func numberOf(path string) int64 {
+	number, _ := parseShelfName(filepath.Base(path))
+	return number
+}
+
+// openShelf takes a backup that cannot be read for another's, since nothing says whose it is.
+func openShelf(dir string, authority []byte, isOwn func(*shelved) bool) (*shelf, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	server := sha256.Sum256(authority)
-	s := &shelf{dir: dir, prefix: fmt.Sprintf("coracle-%x-", server[:4])}
-	own := regexp.MustCompile(`^` + s.prefix + `(\d{6,18})-\d+T\d{6}Z\.backup(` + regexp.QuoteMeta(draftMark) + `\d+)?$`)
+	s := &shelf{dir: dir, prefix: shelfPrefix(authority)}
 	for _, entry := range entries {
-		switch parts, path := own.FindStringSubmatch(entry.Name()), filepath.Join(dir, entry.Name()); {
-		case parts == nil || !entry.Type().IsRegular():
-		case parts[2] != "":
+		if !strings.HasPrefix(entry.Name(), s.prefix) || !entry.Type().IsRegular() {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		switch number, isDraft := parseShelfName(entry.Name()); {
+		case isDraft:
 			s.drafts = append(s.drafts, path)
-		default:
-			number, _ := strconv.ParseInt(parts[1], 10, 64) // 18 digits fit
-			s.backups = append(s.backups, shelved{number, path})
+		case number > 0:
+			s.highest = max(s.highest, number)
+			if header, found := headerOf(path); found && isOwn(&shelved{header, path}) {
+				s.own = append(s.own, &shelved{header, path})
+			}
 		}
 	}
-	slices.SortStableFunc(s.backups, func(a, b shelved) int { return cmp.Compare(a.number, b.number) })
+	slices.SortStableFunc(s.own, func(a, b *shelved) int { return cmp.Compare(numberOf(a.path), numberOf(b.path)) })
 	return s, nil
 }
 
-func (s *shelf) last() shelved {
-	if len(s.backups) == 0 {
-		return shelved{}
+// newest returns nil if there is none.
+func (s *shelf) newest() *shelved {
+	if len(s.own) == 0 {
+		return nil
 	}
-	return s.backups[len(s.backups)-1]
+	return s.own[len(s.own)-1]
 }
 
-func (s *shelf) newest() string { return s.last().path }
+// newestRegular is newest, but for the extra backups.
+func (s *shelf) newestRegular() *shelved {
+	for _, b := range slices.Backward(s.own) {
+		if !b.IsExtra {
+			return b
+		}
+	}
+	return nil
+}
 
 // headerOf finds none in a backup that cannot be read.
 func headerOf(path string) (header Header, found bool) {
@@ -82,12 +111,32 @@ func headerOf(path string) (header Header, found bool) {
 	return d.header, true
 }
 
-// add returns the path for the next backup.
-func (s *shelf) add(now time.Time) string {
-	number := s.last().number + 1
-	name := fmt.Sprintf("%s%06d-%s.backup", s.prefix, number, now.UTC().Format("20060102T150405Z"))
-	s.backups = append(s.backups, shelved{number, filepath.Join(s.dir, name)})
-	return s.newest()
+// databaseIn reads a backup as far as the object that identifies its database. It returns "" if it does not get there.
+func databaseIn(ctx context.Context, path string) types.UID {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	d, err := newDecoder(file)
+	if err != nil {
+		return ""
+	}
+	s := newSurvey(path, nil)
+	for r, err := range d.records("", silent) {
+		if err != nil || ctx.Err() != nil {
+			break
+		}
+		if r.Key == databaseKey() {
+			s.add(r)
+			break
+		}
+	}
+	return s.moment.Database
+}
+
+func (s *shelf) nextPath(now time.Time) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s%06d-%s.backup", s.prefix, s.highest+1, now.UTC().Format("20060102T150405Z")))
 }
 
 // removeDrafts clears away what power cuts have left.
@@ -98,11 +147,15 @@ func (s *shelf) removeDrafts() (err error) {
 	return err
 }
 
-// prune spares a backup from beyond the newest revision: it is all that is left of a database that was lost.
-func (s *shelf) prune(keep int, revision int64) (err error) {
-	for _, old := range s.backups[:max(0, len(s.backups)-keep)] {
-		if header, _ := headerOf(old.path); header.Revision <= revision {
-			err = errors.Join(err, os.Remove(old.path))
+// prune keeps some regular backups, and an extra one for as long as it is the newest.
+// If extra ones counted, a few revocations would push out every backup of the days before.
+func (s *shelf) prune(keep int) (err error) {
+	for _, b := range slices.Backward(s.own) {
+		switch {
+		case !b.IsExtra && keep > 0:
+			keep--
+		case b != s.newest():
+			err = errors.Join(err, os.Remove(b.path))
 		}
 	}
 	return err

@@ -23,6 +23,8 @@ const (
 	Served = "served"
 	// OnDatastore is an empty file that says that the kubeconfig is that of a server on a datastore.
 	OnDatastore = "on-datastore"
+	// BackupDisk says which disk the scheduled backups have been going to.
+	BackupDisk = "backup-disk"
 )
 
 // KeyFiles names the files that make a server the same server to its clients. A backup holds them.

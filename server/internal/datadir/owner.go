@@ -45,7 +45,7 @@ func IsKeyName(name string) bool {
 
 func isReserved(name string) bool {
 	return strings.HasPrefix(name, Database+"-") || strings.HasSuffix(name, ".new") || strings.HasPrefix(name, asidePrefix) ||
-		slices.Contains([]string{Database, Kubeconfig, Served, OnDatastore, decided}, name)
+		slices.Contains([]string{Database, Kubeconfig, Served, OnDatastore, BackupDisk, decided}, name)
 }
 
 // IsSameFile reports whether two paths lead to one file that exists.

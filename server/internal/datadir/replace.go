@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A replacement is put together in drafted. Renaming that to decided is its commit: before, a power cut leaves
@@ -45,6 +46,17 @@ func (d *Dir) Replace(fill func(*Dir) error) (aside string, err error) {
 		return "", err
 	}
 	return d.finish()
+}
+
+// Asides returns the paths of the directories to which Replace has moved old files.
+func (d *Dir) Asides() (paths []string) {
+	entries, _ := os.ReadDir(d.Path("")) // it is open
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), asidePrefix) {
+			paths = append(paths, d.Path(entry.Name()))
+		}
+	}
+	return paths
 }
 
 // Recover finishes or drops a Replace that was interrupted. It needs no free space to speak of.

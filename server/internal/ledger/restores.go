@@ -23,9 +23,9 @@ type Restores struct {
 	Gaps []Gap `json:"gaps"`
 	// UptimeSeconds is the uptime that the last restore started the database at.
 	UptimeSeconds int64 `json:"uptimeSeconds"`
-	// Deleted has objects that were deleted and then restored, each with an uptime in seconds.
+	// Deleted has the objects that were deleted and then restored, by UID or SecretReference, each with an uptime in seconds.
 	// A ServiceAccount token that rests on one of them, and was issued before that uptime, is revoked.
-	Deleted map[types.UID]int64 `json:"deleted,omitempty"`
+	Deleted map[string]int64 `json:"deleted,omitempty"`
 	// RevivedAt is the revision of the last restore that was told to make revoked credentials valid again.
 	RevivedAt int64 `json:"revivedAt,omitempty"`
 	// KeysHash identifies the CA and the administrator's token that the last restore put in place.
@@ -33,6 +33,9 @@ type Restores struct {
 	KeysHash string `json:"keysHash"`
 	KeysAsOf Moment `json:"keysAsOf"`
 }
+
+// SecretReference names a Secret whose UID a restore could not read, for lack of the encryption key.
+func SecretReference(namespace, name string) string { return namespace + "/" + name }
 
 // Gap is the revisions between a backup and the restore of it, neither included. This database knows nothing of them.
 type Gap struct {

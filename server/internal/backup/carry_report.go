@@ -1,0 +1,97 @@
+package backup
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+// Credentials is what a restore has done about who may get in. Its lists have phrases for the user.
+type Credentials struct {
+	// StayRevoked were valid in the backup, and are known to have been revoked since.
+	StayRevoked []string
+	// MadeValid are valid now, and were not known to be valid in what the restore has replaced.
+	MadeValid []string
+	// NewBoards have joined since the backup, and are kept.
+	NewBoards []string
+	// Bindings were deleted or changed since the backup, and are now as they were then.
+	Bindings []string
+	// Unread may know of a revocation, but could not be read to the end.
+	Unread []string
+	// HasNewAdminToken is set if there were two tokens, and no way to tell which had replaced the other.
+	HasNewAdminToken bool
+}
+
+func (o *object) describe() string {
+	name := o.key.Name
+	if o.key.Namespace != "" {
+		name = o.key.Namespace + "/" + name
+	}
+	switch token := o.token; {
+	case o.key.Resource == storedAccounts:
+		return fmt.Sprintf("ServiceAccount %q", name)
+	case o.key.Resource == storedBindings:
+		return fmt.Sprintf("RoleBinding %q", name)
+	case o.key.Resource == storedClusterBindings:
+		return fmt.Sprintf("ClusterRoleBinding %q", name)
+	case token.Agent != nil:
+		return fmt.Sprintf("board %q", nodeKeyOf(token).Name)
+	case token.Join != nil:
+		return fmt.Sprintf("join token %q", name)
+	default:
+		return fmt.Sprintf("token %q of the user %q", name, token.User)
+	}
+}
+
+func describeRevocation(r *resources.CertificateRevocation) string {
+	switch spec := r.Spec; {
+	case spec.Serial == "":
+		return fmt.Sprintf("the certificates of the user %q", spec.User)
+	case spec.User == "":
+		return fmt.Sprintf("the certificate with the serial number %q", spec.Serial)
+	default:
+		return fmt.Sprintf("the certificate of the user %q with the serial number %q", spec.User, spec.Serial)
+	}
+}
+
+// completeReport lists what the restored database accepts, and the replaced one did not, or is not known to have.
+func (c *carrier) completeReport() {
+	report, before := &c.report, c.replaced
+	if before == nil {
+		before = newSurvey("", nil)
+	}
+	valid := func(format string, args ...any) {
+		report.MadeValid = append(report.MadeValid, fmt.Sprintf(format, args...))
+	}
+	if !report.HasNewAdminToken && !bytes.Equal(adminTokenIn(c.keys), adminTokenIn(before.keys)) {
+		valid("the administrator's token")
+	}
+	knowsRevocations := !c.revives && !before.incomplete.Has(storedRevocations) && before.hasSeen(c.backup, c.backup.moment.Revision)
+	if !knowsRevocations || !hasSame(c.keys, before.keys, datadir.CAKey) {
+		valid("every client certificate that `kubectl get certificaterevocations` does not list")
+	}
+	for _, o := range c.backup.all(storedTokens) {
+		if o.token != nil && c.backup.accepts(o) && !c.dropped.Has(o.key) && !before.accepts(o) {
+			valid("the %s", o.describe())
+		}
+	}
+	for _, name := range report.NewBoards {
+		if before.objects[sqlstore.Key{Resource: storedNodes, Name: name}] == nil {
+			valid("the board %q", name)
+		}
+	}
+	for _, o := range c.backup.all(storedAccounts) {
+		own := before.objects[o.key]
+		if isKept := own != nil && own.uid == o.uid && !own.isSpent; !isKept && !o.isSpent && c.restores.Deleted[o.reference()] == 0 {
+			valid("the tokens of the %s", o.describe())
+		}
+	}
+	for _, list := range []*[]string{&report.Bindings, &report.Unread} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
+	}
+}
