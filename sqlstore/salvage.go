@@ -65,10 +65,7 @@ func openLeniently(ctx context.Context, path string) (*ReadOnly, error) {
 		if err := db.conn.Raw(keepWAL); err != nil {
 			return err
 		}
-		_, err := db.prepared(`SELECT 1 FROM latest, log LIMIT 0`)
-		if err == nil {
-			_, err = db.exec(`SELECT 1 FROM latest, log LIMIT 0`)
-		}
+		_, err := db.exec(`SELECT 1 FROM latest, log, state LIMIT 0`)
 		return err
 	})
 	if err != nil {
@@ -77,10 +74,20 @@ func openLeniently(ctx context.Context, path string) (*ReadOnly, error) {
 	return &ReadOnly{reader: reader}, nil
 }
 
-// copyWithNewFirstPage replaces the header and the schema with those of an empty database, whose tables start at the same pages.
+// copyWithNewFirstPage replaces the header and the schema. The new schema fits in one page,
+// and makes its tables in the order of the first migration, so they start at the same pages.
 func copyWithNewFirstPage(ctx context.Context, from, to string) error {
 	const pageCountAt = 28 // zeros there make SQLite go by the size of the file
-	if err := Import(ctx, to, Position{}, func(func(*Stored, error) bool) {}); err != nil {
+	const schema = `
+		CREATE TABLE log (revision INTEGER PRIMARY KEY AUTOINCREMENT,
+			resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body, checksum DEFAULT 0);
+		CREATE TABLE latest (resource, key, revision, live, PRIMARY KEY (resource, key)) WITHOUT ROWID;
+		CREATE TABLE state (watermark, garbage, uptime);`
+	blank, err := openPool(ctx, fileURI(to, "mode=rwc"), layoutPragmas()+schema, 1)
+	if err != nil {
+		return err
+	}
+	if err := blank.close(); err != nil {
 		return err
 	}
 	empty, err := os.ReadFile(to)

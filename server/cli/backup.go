@@ -118,6 +118,7 @@ func describeCredentials(found *backup.Credentials) string {
 	}
 	list("These have been revoked since the backup, and stay so", found.StayRevoked)
 	list("These boards have joined since the backup, and are kept", found.NewBoards)
+	list("These boards have joined since the backup, which has their names in use. They may need `coracle token readmit NAME`", found.BoardsLeftOut)
 	list("These were changed or deleted since the backup, and now grant what they did then", found.Bindings)
 	list("These could not be read in full, and may know of more that has been revoked", found.Unread)
 	list("These are now valid. If you have revoked any of them since the backup, revoke it again", found.MadeValid)

@@ -164,3 +164,20 @@ func TestAnIdentityWithoutASoundReceiptGetsOne(t *testing.T) {
 		a.stop()
 	}
 }
+
+func TestARestoreHandsNoBoardWhatWasMeantForAnother(t *testing.T) {
+	s := newSite(t)
+	inviter, once := s.inviter(), s.tokenFor("once", joinSpec(`{"nodes":["stolen"]}`))
+	inviter.enrol("a")
+	s.create(roleBindings, bindingOf("for-a", "edit", "system:node:a"))
+	s.backUp()
+	s.remove(nodes + "/a")
+	s.remove(roleBindings + "/for-a")
+	inviter.expect(http.StatusCreated, http.MethodPost, joinPath, joinBody("a", "successor"))
+	once.enrol("stolen")
+	s.remove(nodes + "/stolen")
+
+	wantListed(t, s.restoreTo(s.settings.DataDir), "names in use", "  a")
+	s.withToken("successor").isRefused(http.StatusUnauthorized, configMaps)
+	s.withToken(once.config.BearerToken).expect(http.StatusForbidden, http.MethodPost, joinPath, joinBody("stolen", "another secret"))
+}

@@ -14,8 +14,6 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-const certificateRevocations = "/apis/coracle.internal/v1/certificaterevocations"
-
 // holders have one credential of each kind that is kept, and one that is revoked.
 type holders struct {
 	authority     signer
@@ -47,7 +45,7 @@ func (h *holders) revoke(c *cluster) {
 	c.create(ownSecrets, named("revoked")) // another of the same name
 	c.patch(ownSecrets+"/kept", `{"data":{"v":"eA=="}}`)
 	c.remove(roleBindings + "/lent")
-	c.create(certificateRevocations, `{"metadata":{"name":"revoked"},"spec":{"user":"revoked"}}`)
+	c.create(revocations, `{"metadata":{"name":"revoked"},"spec":{"user":"revoked"}}`)
 }
 
 // expect checks that the kept credentials work, and that the revoked ones get a code.
@@ -113,7 +111,7 @@ func TestARestoreRevivesNothingThatIsKnownToBeRevoked(t *testing.T) {
 			check(t, os.WriteFile(path, change(must(os.ReadFile(path))), 0o600))
 		}
 	}
-	const page = 4096
+	const page = 1024
 	for name, prepare := range map[string]func(*testing.T, string){
 		"that is sound":          func(*testing.T, string) {},
 		"without its first page": spoil("coracle.db", func(db []byte) []byte { clear(db[:page]); return db }),
@@ -191,9 +189,9 @@ func TestARestoreTakesNothingForRevokedThatWasOnlyUnknown(t *testing.T) {
 	t.Parallel()
 	dir, first, second := t.TempDir(), filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "second")
 	c := start(t, server.Config{DataDir: dir})
-	c.create(certificateRevocations, `{"metadata":{"name":"lifted"},"spec":{"user":"ann"}}`)
+	c.create(revocations, `{"metadata":{"name":"lifted"},"spec":{"user":"ann"}}`)
 	mustOperate(t, "backup", dir, first)
-	c.remove(certificateRevocations + "/lifted")
+	c.remove(revocations + "/lifted")
 	tokens := []string{c.user("ann").config.BearerToken, c.inviter().enrol("board").config.BearerToken, c.accountToken("default", "")}
 	stolen := c.user("stolen").config.BearerToken
 	mustOperate(t, "backup", dir, second)
@@ -207,7 +205,7 @@ func TestARestoreTakesNothingForRevokedThatWasOnlyUnknown(t *testing.T) {
 			c.withToken(token).read("/api")
 		}
 		c.withToken(stolen).isRefused(http.StatusUnauthorized, "/api") // only the first directory that was set aside knows
-		equal(t, "revocations", len(c.get(certificateRevocations).Items), 0)
+		equal(t, "revocations", len(c.get(revocations).Items), 0)
 		c.stop()
 	}
 	mustOperate(t, "restore", dir, "--force", first) // the wrong one
@@ -262,7 +260,7 @@ func TestARevocationIsBackedUpAtOnce(t *testing.T) {
 		c.remove(path)
 		awaitBackup(path)
 	}
-	c.create(certificateRevocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
+	c.create(revocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
 	awaitBackup("a certificate's revocation")
 	c.remove(nodes + "/board")
 	c.stop()

@@ -89,7 +89,7 @@ func (c *carrier) keepDeleted(from *survey) {
 }
 
 // settle decides, once all witnesses have been heard. It returns the position of a database whose new revisions start at first.
-func (c *carrier) settle(first int64) sqlstore.Position {
+func (c *carrier) settle(first int64, records iter.Seq2[*sqlstore.Stored, error]) (sqlstore.Position, error) {
 	if c.revives {
 		c.restores.RevivedAt = first
 	}
@@ -98,8 +98,8 @@ func (c *carrier) settle(first int64) sqlstore.Position {
 		c.carryRevocations(w)
 		c.carryRemovedBoards(w)
 	}
-	for _, w := range c.witnesses {
-		c.carryNewBoards(w)
+	if err := c.carryNewBoards(records); err != nil {
+		return sqlstore.Position{}, err
 	}
 	c.chooseKeys()
 	c.settleUptime()
@@ -107,7 +107,7 @@ func (c *carrier) settle(first int64) sqlstore.Position {
 	c.dropped.Insert(ledger.RestoresKey())
 	c.add(c.restores.Record())
 	c.completeReport()
-	return sqlstore.Position{Revision: first + int64(len(c.added)) - 1, Uptime: c.uptime}
+	return sqlstore.Position{Revision: first + int64(len(c.added)) - 1, Uptime: c.uptime}, nil
 }
 
 // settleUptime puts every ServiceAccount token of the past before the restore, and every later one after it.
@@ -136,15 +136,6 @@ func (c *carrier) has(key sqlstore.Key) bool {
 	return isAdded || c.backup.objects[key] != nil && !c.dropped.Has(key)
 }
 
-// revokedBoard asks every witness about the token of a board in some state.
-func (c *carrier) revokedBoard(in *survey, token *object) (isRevoked, isRemoved bool) {
-	for _, w := range c.witnesses {
-		revoked, removed := w.hasRevokedBoard(in, token)
-		isRevoked, isRemoved = isRevoked || revoked, isRemoved || removed
-	}
-	return isRevoked, isRemoved
-}
-
 func (c *carrier) dropRevokedTokens() {
 	for _, o := range c.backup.all(storedTokens) {
 		if o.token == nil || !c.backup.accepts(o) {
@@ -162,55 +153,9 @@ func (c *carrier) dropRevokedTokens() {
 		if isRevoked {
 			c.dropped.Insert(o.key)
 			c.report.StayRevoked = append(c.report.StayRevoked, "the "+o.describe())
+		} else if o.token.Join != nil {
+			c.carryUsedNames(o)
 		}
-	}
-}
-
-// addBoard puts a board in the ledger. Without a valid token beside it, that tells its agent that it is revoked.
-func (c *carrier) addBoard(hash, name string) {
-	if !c.has(boardKey(hash)) {
-		c.add(ledger.Board{Name: name}.Record(hash))
-	}
-}
-
-// carryRemovedBoards is for those that joined after the backup. Unless the ledger has them, their join token would let them back in.
-func (c *carrier) carryRemovedBoards(w *survey) {
-	hasAllTokens := !w.incomplete.Has(storedTokens) && !slices.ContainsFunc(w.all(storedTokens), func(o *object) bool { return o.token == nil })
-	for _, o := range w.all(ledger.Boards) {
-		token := w.boardTokens[o.key.Name]
-		if isRevoked := token == nil && hasAllTokens || token != nil && !w.accepts(token); isRevoked && !c.has(o.key) {
-			var board ledger.Board
-			if o.record != nil {
-				_ = json.Unmarshal(o.record.Body, &board) // the key is what counts
-			}
-			c.add(board.Record(o.key.Name))
-		}
-	}
-}
-
-// carryNewBoards keeps the boards that have joined since the backup, and have not been removed.
-// One whose name means another board in the backup is left out, or it would inherit what was meant for that.
-func (c *carrier) carryNewBoards(w *survey) {
-	if !w.hasSeen(c.backup, c.backup.moment.Revision) {
-		return
-	}
-	for _, o := range w.all(storedTokens) {
-		if o.token == nil || o.token.Agent == nil || !w.accepts(o) {
-			continue
-		}
-		hash, node := o.token.SHA256, w.objects[nodeKeyOf(o.token)]
-		isRevoked, _ := c.revokedBoard(w, o)
-		isKnown := c.backup.boardTokens[hash] != nil || c.has(boardKey(hash)) || c.has(o.key)
-		if isRevoked || isKnown || node == nil || node.record == nil || c.has(node.key) || c.backup.usersInUse.Has(o.token.User) {
-			continue
-		}
-		c.add(node.record.Record)
-		c.add(o.record.Record)
-		if entry := w.objects[boardKey(hash)]; entry != nil && entry.record != nil {
-			c.add(entry.record.Record)
-		}
-		c.addBoard(hash, node.key.Name)
-		c.report.NewBoards = append(c.report.NewBoards, node.key.Name)
 	}
 }
 

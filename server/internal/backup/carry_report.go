@@ -16,8 +16,8 @@ type Credentials struct {
 	StayRevoked []string
 	// MadeValid are valid now, and were not known to be valid in what the restore has replaced.
 	MadeValid []string
-	// NewBoards have joined since the backup, and are kept.
-	NewBoards []string
+	// NewBoards have joined since the backup, and are kept. So have BoardsLeftOut, but the backup has another use for their names.
+	NewBoards, BoardsLeftOut []string
 	// Bindings were deleted or changed since the backup, and are now as they were then.
 	Bindings []string
 	// Unread may know of a revocation, but could not be read to the end.
@@ -75,7 +75,7 @@ func (c *carrier) completeReport() {
 		valid("every client certificate that `kubectl get certificaterevocations` does not list")
 	}
 	for _, o := range c.backup.all(storedTokens) {
-		if o.token != nil && c.backup.accepts(o) && !c.dropped.Has(o.key) && !before.accepts(o) {
+		if o.token != nil && c.backup.accepts(o) && c.has(o.key) && !before.accepts(o) {
 			valid("the %s", o.describe())
 		}
 	}

@@ -78,7 +78,7 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 			}
 		}
 		c.hearBackups(ctx)
-		at, err := r.settle(ctx, c, old.At.Revision, done)
+		at, err := r.settle(ctx, file, c, old.At.Revision, done)
 		if err != nil {
 			return with, err
 		}

@@ -130,7 +130,7 @@ func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring key
 	}
 	c.hearAsides(ctx, dir)
 	c.hearBackups(ctx, diskNotedIn(dir).Dir)
-	at, err := r.settle(ctx, c, highestRevisionIn(ctx, dir), done)
+	at, err := r.settle(ctx, file, c, highestRevisionIn(ctx, dir), done)
 	if err != nil {
 		return err
 	}
@@ -172,12 +172,16 @@ func (d *decoder) verified(cipher *sqlstore.Cipher, progress Progress) iter.Seq2
 	}
 }
 
+func rewind(file io.ReadSeeker) (*decoder, error) {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	return newDecoder(file)
+}
+
 // reread returns what is to be restored of a backup that has been verified.
 func (r Restore) reread(file io.ReadSeeker, c *carrier, at sqlstore.Position) (*Header, iter.Seq2[*sqlstore.Stored, error], error) {
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return nil, nil, err
-	}
-	d, err := newDecoder(file)
+	d, err := rewind(file)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -220,7 +224,9 @@ func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ri
 }
 
 // settle returns the position of the new database. The revision of the one that it replaces is given, and the witnesses have been heard.
-func (r Restore) settle(ctx context.Context, c *carrier, replaced int64, done *Restored) (at sqlstore.Position, err error) {
+func (r Restore) settle(
+	ctx context.Context, file io.ReadSeeker, c *carrier, replaced int64, done *Restored,
+) (at sqlstore.Position, err error) {
 	given := max(done.From.Revision, done.From.Reserved, replaced)
 	for _, w := range c.witnesses {
 		if w.moment.Revision < maxRevision/2 { // more than that is damage
@@ -231,7 +237,10 @@ func (r Restore) settle(ctx context.Context, c *carrier, replaced int64, done *R
 	if err != nil {
 		return at, err
 	}
-	at = c.settle(first)
+	d, err := rewind(file)
+	if err == nil {
+		at, err = c.settle(first, d.records("", silent))
+	}
 	done.Revision, done.Credentials = at.Revision, c.report
-	return at, ctx.Err() // an interrupt may have cut a witness short
+	return at, cmp.Or(err, ctx.Err()) // an interrupt may have cut a witness short
 }

@@ -59,8 +59,6 @@ type survey struct {
 	isDamaged bool
 	// boardTokens has the agents' tokens by their hashes.
 	boardTokens map[string]*object
-	// usersInUse are those that a Pod, a binding or a token other than an agent's is meant for.
-	usersInUse sets.Set[string]
 	// ciphers open the Secrets, whose UIDs are encrypted too.
 	ciphers []*sqlstore.Cipher
 }
@@ -80,7 +78,7 @@ type object struct {
 func newSurvey(source string, ciphers []*sqlstore.Cipher) *survey {
 	return &survey{
 		source: source, ciphers: ciphers, objects: map[sqlstore.Key]*object{}, boardTokens: map[string]*object{},
-		incomplete: sets.New[string](), usersInUse: sets.New[string](),
+		incomplete: sets.New[string](),
 	}
 }
 
@@ -97,21 +95,13 @@ func (s *survey) add(r *sqlstore.Stored) {
 			UID               types.UID
 			DeletionTimestamp *metav1.Time
 		}
-		Spec     struct{ NodeName string }
-		Subjects []rbacv1.Subject
 	}
 	if json.Unmarshal(body, &common) != nil {
 		return
 	}
 	// A Pod needs its token while it shuts down.
 	o.uid, o.isSpent = common.Metadata.UID, common.Metadata.DeletionTimestamp != nil && r.Resource != storedPods
-	for _, subject := range common.Subjects {
-		s.usersInUse.Insert(subject.Name)
-	}
 	switch r.Resource {
-	case storedPods:
-		user, _ := access.NodeSubject(common.Spec.NodeName)
-		s.usersInUse.Insert(user)
 	case storedNamespaces:
 		if r.Key == databaseKey() {
 			s.moment.Database = o.uid
@@ -130,11 +120,9 @@ func (s *survey) addToken(o *object, r *sqlstore.Stored) {
 	if json.Unmarshal(r.Body, &token) != nil {
 		return
 	}
-	o.token, o.isSpent = &token.Spec, o.isSpent || token.Status.Expired
-	if token.Spec.Agent == nil {
-		s.usersInUse.Insert(token.Spec.User)
-	} else {
-		o.record, s.boardTokens[token.Spec.SHA256] = r, o
+	o.token, o.record, o.isSpent = &token.Spec, r, o.isSpent || token.Status.Expired
+	if token.Spec.Agent != nil {
+		s.boardTokens[token.Spec.SHA256] = o
 	}
 }
 

@@ -90,17 +90,17 @@ func (c *carrier) hearDirectory(ctx context.Context, dir *datadir.Dir) *survey {
 		s.incomplete.Insert(surveyedResources()...)
 	}
 	s.moment.Revision, s.moment.Clock, s.uptime = found.At.Revision, c.now.UnixMicro(), found.At.Uptime
-	for key, o := range s.objects {
-		// If the object that identifies the database is among the damage, any other that both states have will do.
-		if same := c.backup.objects[key]; s.moment.Database == "" && same != nil && o.uid != "" && o.uid == same.uid {
-			s.moment.Database = c.backup.moment.Database
-		}
-	}
 	files := credentials.Files{}
 	for _, name := range append(datadir.KeyFiles(), datadir.Kubeconfig) {
 		files[name], _ = dir.Read(name) // what is missing counts as damaged
 	}
-	if !c.isOfCluster(s, files) && !hasSame(files, c.backup.keys, datadir.CACertificate) {
+	hasSameCA := hasSame(files, c.backup.keys, datadir.CAKey) || hasSame(files, c.backup.keys, datadir.CACertificate)
+	if s.moment.Database == "" { // the object that identifies it is among the damage
+		if isSame, isOther := s.compareUIDs(c.backup); isSame || hasSameCA && !isOther {
+			s.moment.Database = c.backup.moment.Database
+		}
+	}
+	if !hasSameCA && !c.isOfCluster(s, files) {
 		return nil
 	}
 	if s.keys, s.isDamaged = mendKeys(files, c.backup.keys), s.incomplete.Len() > 0; s.isDamaged {
@@ -108,6 +108,16 @@ func (c *carrier) hearDirectory(ctx context.Context, dir *datadir.Dir) *survey {
 	}
 	c.hear(s)
 	return s
+}
+
+// compareUIDs reports whether two states have an object with the same UID, and one with the same name and another UID.
+func (s *survey) compareUIDs(other *survey) (isSame, isOther bool) {
+	for key, o := range s.objects {
+		if namesake := other.objects[key]; namesake != nil && o.uid != "" && namesake.uid != "" {
+			isSame, isOther = isSame || o.uid == namesake.uid, isOther || o.uid != namesake.uid
+		}
+	}
+	return isSame, isOther
 }
 
 func hasSame(a, b credentials.Files, name string) bool {
