@@ -13,27 +13,27 @@ import (
 	"github.com/coracle/coracle/server"
 )
 
-// site is a server that keeps its address when it is restored.
-type site struct {
+// restorable is a server that keeps its address when it is restored.
+type restorable struct {
 	*cluster
 	settings server.Config
 	log      *transcript
 	file     string
 }
 
-func newSite(t *testing.T) *site {
+func newRestorable(t *testing.T) *restorable {
 	aboutSQLite(t)
 	t.Parallel()
-	s := &site{log: new(transcript), file: filepath.Join(t.TempDir(), "saved")}
+	s := &restorable{log: new(transcript), file: filepath.Join(t.TempDir(), "saved")}
 	s.settings = server.Config{DataDir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(s.log, nil))}
 	s.cluster = start(t, s.settings)
 	s.settings.Listen = s.address()
 	return s
 }
 
-func (s *site) backUp() { mustOperate(s.t, "backup", s.settings.DataDir, s.file) }
+func (s *restorable) backUp() { mustOperate(s.t, "backup", s.settings.DataDir, s.file) }
 
-func (s *site) restoreTo(dir string) (out string) {
+func (s *restorable) restoreTo(dir string) (out string) {
 	s.stop()
 	s.settings.DataDir, out = dir, mustOperate(s.t, "restore", dir, "--force", s.file)
 	s.cluster = start(s.t, s.settings)
@@ -41,14 +41,14 @@ func (s *site) restoreTo(dir string) (out string) {
 }
 
 // board returns the settings of a new board, which has joined and stopped.
-func (s *site) board(b binary, name, token string) []string {
+func (s *restorable) board(b binary, name, token string) []string {
 	env, _ := agentSettings(s.t, s.config.Host)
 	b.agent(s.t, env[:2], "--name", name, "--token", token).connects().stop()
 	return env[:2]
 }
 
 func TestABoardThatJoinedAfterTheBackupComesBackToABlankCard(t *testing.T) {
-	s, b := newSite(t), build(t)
+	s, b := newRestorable(t), build(t)
 	early := s.operator().joinToken("--advertise mqtt")
 	s.backUp()
 	late := s.operator().joinToken("--advertise web")
@@ -78,7 +78,7 @@ func TestABoardThatJoinedAfterTheBackupComesBackToABlankCard(t *testing.T) {
 }
 
 func TestARestoreInPlaceKeepsNewBoardsAndKeepsRemovedOnesOut(t *testing.T) {
-	s, b := newSite(t), build(t)
+	s, b := newRestorable(t), build(t)
 	token := s.operator().joinToken("")
 	before, replaced := s.board(b, "before", token), s.board(b, "replaced", token)
 	s.backUp()
@@ -100,7 +100,7 @@ func TestARestoreInPlaceKeepsNewBoardsAndKeepsRemovedOnesOut(t *testing.T) {
 }
 
 func TestAReceiptIsGoodOnlyForItsOwnBoardAndAFreeName(t *testing.T) {
-	s := newSite(t)
+	s := newRestorable(t)
 	inviter := s.inviter()
 	s.backUp()
 	receipt := inviter.expect(http.StatusCreated, http.MethodPost, joinPath, joinBody("a", "secret-of-a")).at("receipt")
@@ -127,7 +127,7 @@ func TestAReceiptIsGoodOnlyForItsOwnBoardAndAFreeName(t *testing.T) {
 }
 
 func TestAnAgentOfTheLastReleaseIsNotStoppedByARestore(t *testing.T) {
-	s := newSite(t)
+	s := newRestorable(t)
 	knock := func(code int, board string) object {
 		t.Helper()
 		return s.asBoard(board).expect(code, http.MethodGet, agentPath, "", "User-Agent: coracle-agent").object()
@@ -153,7 +153,7 @@ func TestAnAgentOfTheLastReleaseIsNotStoppedByARestore(t *testing.T) {
 }
 
 func TestAnIdentityWithoutASoundReceiptGetsOne(t *testing.T) {
-	s, b := newSite(t), build(t)
+	s, b := newRestorable(t), build(t)
 	env := s.board(b, "a", s.operator().joinToken(""))
 	path := strings.TrimPrefix(env[1], "CORACLE_DATA_DIR=") + "/identity.json"
 	whole := string(must(os.ReadFile(path)))
@@ -166,7 +166,7 @@ func TestAnIdentityWithoutASoundReceiptGetsOne(t *testing.T) {
 }
 
 func TestARestoreHandsNoBoardWhatWasMeantForAnother(t *testing.T) {
-	s := newSite(t)
+	s := newRestorable(t)
 	inviter, once := s.inviter(), s.tokenFor("once", joinSpec(`{"nodes":["stolen"]}`))
 	inviter.enrol("a")
 	s.create(roleBindings, bindingOf("for-a", "edit", "system:node:a"))
