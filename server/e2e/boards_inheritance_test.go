@@ -114,6 +114,28 @@ func TestABoardCannotTakeAnotherNameAsItsHostnameLabel(t *testing.T) {
 	board.patch(nodes+"/a", `{"metadata":{"labels":{"kubernetes.io/hostname":"a"}}}`)
 }
 
+func TestAForgottenBoardInheritsOnlyWhenReadmittedByName(t *testing.T) {
+	aboutSQLite(t)
+	t.Parallel()
+	authority := newSigner()
+	before := start(t, server.Config{DataDir: directoryWithCA(t, authority)})
+	inviter := before.withToken(before.operator().joinToken("--node a"))
+	receipt := inviter.expect(http.StatusCreated, http.MethodPost, joinPath, joinBody("a", "secret-of-a")).at("receipt")
+
+	c := start(t, server.Config{DataDir: directoryWithCA(t, authority), Logger: slog.New(slog.DiscardHandler)})
+	c.create(pods, podOn("p", "a", `"hostname":"p"`))
+	knock := func(code int) string {
+		return c.asBoard("a").expect(code, http.MethodGet, agentPath, "", "Coracle-Joined: true", "Coracle-Receipt: "+receipt).object().Message
+	}
+	c.operator().run("token readmit --all")
+	if refusal := knock(http.StatusUnauthorized); !strings.Contains(refusal, "there are pods") || !strings.Contains(refusal, "readmit a") {
+		t.Errorf("the refusal is %q", refusal)
+	}
+	c.operator().run("token readmit a")
+	knock(http.StatusBadRequest) // it is let in, but is no websocket
+	c.asBoard("a").read(pods + "/p")
+}
+
 func TestReplacingABoardsHardware(t *testing.T) {
 	t.Parallel()
 	b, c := build(t), start(t, server.Config{Logger: slog.New(slog.DiscardHandler)})

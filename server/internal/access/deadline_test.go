@@ -1,6 +1,7 @@
 package access
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -34,6 +35,19 @@ func TestAStoredTokenWithoutADateGoesByItsCreation(t *testing.T) {
 			t.Errorf("a token from %v: %v", created, err)
 		}
 	}
+}
+
+func TestAnUnusedTokenAgesWhileTheClockIsNotSet(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sqlstore.Options{})
+	f.Now = func() time.Time { return time.Unix(0, 0) }
+	f.run(f.Run)
+	f.create("tokens", "", fmt.Sprintf(`{"metadata":{"name":"t"},"spec":{"sha256":"%064d","user":"ann","lifetimeSeconds":3600}}`, 0))
+	before := f.Store.SavedUptime()
+	f.await("the uptime is saved without any write", func() bool {
+		f.mortalsChanged.send() // in place of waiting for the next look at the clock
+		return f.Store.SavedUptime() > before+time.Second
+	})
 }
 
 func TestAShortRunCountsTowardsALifetime(t *testing.T) {
