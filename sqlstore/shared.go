@@ -30,6 +30,7 @@ type sharing struct {
 	watermark int64
 	nextRound *round
 	isDown    bool
+	contact   contact
 }
 
 // IsShared reports whether other stores may be using the database too.
@@ -46,6 +47,7 @@ func (s *Store) openShared(ctx context.Context) (*Store, error) {
 	}
 	id := firstServerID + rand.Int64N(math.MaxInt32-firstServerID)
 	s.sharing = &sharing{datastore: database, id: id, lease: newLease(database, id), syncer: database.pool(1, probeTimeout)}
+	s.sharing.contact.noteSuccess()
 	s.readers, s.writer = database.pool(postgresConnections, answerTimeout), database.pool(1, answerTimeout)
 	if err := s.join(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", database.name, errors.Join(err, s.Close()))

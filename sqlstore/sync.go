@@ -79,7 +79,11 @@ func (s *Store) runRound(ctx context.Context, r *round) {
 	}
 	s.mu.Lock()
 	wasDown := s.sharing.isDown
-	s.sharing.isDown = r.err != nil
+	if s.sharing.isDown = r.err != nil; s.sharing.isDown {
+		s.sharing.contact.noteFailure()
+	} else {
+		s.sharing.contact.noteSuccess()
+	}
 	s.mu.Unlock()
 	if r.err != nil && !wasDown {
 		s.options.Logger.Error("requests get 503 until the database is back", "database", s.sharing.name, "error", r.err)

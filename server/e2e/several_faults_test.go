@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -139,14 +140,24 @@ func (s *site) roam(via transport, seed uint64, cursor string) (seen []event) {
 	return seen
 }
 
-func untilLast(w *stream) (seen []event) {
-	for len(seen) == 0 || seen[len(seen)-1].Object.Metadata.Name != "last" {
+// untilLast watches on one server, which ends the watch only if its database is slow to restart.
+func untilLast(via transport, c *cluster, cursor string) (seen []event) {
+	for c.t.Context().Err() == nil {
+		w, err := via.try(c, configMaps+"?watch=true&resourceVersion="+cursor)
+		if err != nil {
+			time.Sleep(20 * time.Millisecond) // as a client backs off
+			continue
+		}
 		e, err := w.next()
-		if err != nil || e.Type == "ERROR" {
-			w.t.Errorf("the watch ended with %+v, %v", e, err)
+		for ; err == nil && e.Type != "ERROR"; e, err = w.next() {
+			if seen, cursor = append(seen, e), e.Object.version(); e.Object.Metadata.Name == "last" {
+				return seen
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			c.t.Errorf("the watch ended with %+v, %v", e, err)
 			break
 		}
-		seen = append(seen, e)
 	}
 	return seen
 }
@@ -232,7 +243,6 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	}
 	survivor := s.servers[2].Load()
 	base := survivor.get(configMaps).version()
-	fromBase := configMaps + "?watch=true&resourceVersion=" + base
 
 	load, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -243,8 +253,7 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	vias := transports()
 	seen := make([][]event, 2*len(vias))
 	for i, via := range vias {
-		unbroken := via.open(survivor, fromBase)
-		watchers.Go(func() { seen[2*i] = untilLast(unbroken) })
+		watchers.Go(func() { seen[2*i] = untilLast(via, survivor, base) })
 		watchers.Go(func() { seen[2*i+1] = s.roam(via, uint64(i), base) })
 	}
 
@@ -265,7 +274,7 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	survivor.create(configMaps, named("last"))
 	watchers.Wait()
 
-	log := untilLast(s.servers[1].Load().watchHTTP(fromBase))
+	log := untilLast(vias[0], s.servers[1].Load(), base)
 	for i := range log[1:] {
 		equal(t, "the revisions rise", log[i].Object.revision() < log[i+1].Object.revision(), true)
 	}

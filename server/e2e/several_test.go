@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorilla/websocket"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/coracle/coracle/scripts/postgres"
@@ -116,15 +117,19 @@ func TestInteropAWriteWithoutAnAnswerIsReportedAndMadeOnce(t *testing.T) {
 	watch.expect("ADDED", made[0].Metadata.Name)
 }
 
-func TestInteropAServerCutOffFromTheDatabaseRefusesAndThenCatchesUp(t *testing.T) {
+func TestInteropAServerCutOffFromTheDatabaseRefusesEndsItsWatchesAndThenCatchesUp(t *testing.T) {
 	t.Parallel()
 	database := postgres.Needed(t)
 	relayed := postgres.NewRelay(t, database)
 	cutOff, other := startNoisy(t, server.Config{Datastore: relayed.URL}), start(t, server.Config{Datastore: database})
-	revoked, kept := cutOff.user("revoked"), cutOff.user("kept")
+	revoked := cutOff.user("revoked")
 	other.grant("revoked", "revoked", rule("watch", "", "nodes"))
-	other.grant("kept", "kept", rule("watch", "", "configmaps"))
-	ending, lasting := revoked.watchHTTP(nodes+"?watch=true"), kept.watchSocket(configMaps+"?watch=true")
+	resuming := configMaps + "?watch=true&resourceVersion=" + cutOff.get(configMaps).version()
+	var watches []*stream
+	for _, via := range transports() {
+		watches = append(watches, via.open(cutOff, resuming))
+	}
+	many := cutOff.manyWatches()
 
 	resume := relayed.Silence()
 	defer resume()
@@ -134,11 +139,20 @@ func TestInteropAServerCutOffFromTheDatabaseRefusesAndThenCatchesUp(t *testing.T
 	revoked.isRefused(http.StatusServiceUnavailable, "/api")
 	other.create("/api/v1/namespaces", named("led")) // the controllers move
 	other.awaitCode(http.StatusOK, "/api/v1/namespaces/led/serviceaccounts/default")
+	for _, w := range watches {
+		w.expectEnd()
+	}
+	_, _, err := many.ReadMessage()
+	equal(t, fmt.Sprint("the socket goes away in ", err), websocket.IsCloseError(err, websocket.CloseGoingAway), true)
+	other.watchHTTP(resuming).expect("ADDED", "meanwhile")
 
 	resume()
-	lasting.expect("ADDED", "meanwhile")
-	ending.expectFailure(http.StatusUnauthorized)
 	cutOff.awaitCode(http.StatusOK, "/readyz")
+	revoked.isRefused(http.StatusUnauthorized, "/api")
+	resumed := cutOff.watchSocket(resuming)
+	resumed.expect("ADDED", "meanwhile")
+	other.create(configMaps, named("later"))
+	resumed.expect("ADDED", "later")
 }
 
 func TestInteropARequestThatHasWrittenIsNeverToldThatItHasNot(t *testing.T) {

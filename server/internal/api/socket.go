@@ -129,6 +129,8 @@ func (k *socket) close(failure error) {
 		code, reason = websocket.CloseGoingAway, "the server is stopping"
 	case k.stream.revoked.Load() != nil:
 		code, reason = websocket.ClosePolicyViolation, "the right to this watch has gone"
+	case h.Store.WhileInContact().Err() != nil:
+		code, reason = websocket.CloseGoingAway, "the server cannot reach its database"
 	case k.peerSilent.Load():
 		code, reason = websocket.ClosePolicyViolation, "pings went unanswered"
 	}

@@ -12,11 +12,14 @@ import (
 type stream struct {
 	handler *Handler
 	user    *access.User
-	// ctx ends at its timeout, when the server stops, when it is revoked, and through cancel when the client has gone.
+	// ctx ends at its timeout, when the server stops or is cut off from its database, when it is revoked,
+	// and through cancel when the client has gone.
 	ctx     context.Context
 	cancel  context.CancelFunc
 	grant   *access.Grant
 	revoked atomic.Pointer[error]
+	// stopAwaitingCutOff is nil on SQLite.
+	stopAwaitingCutOff func() bool
 }
 
 // begin takes a timeout of zero as none.
@@ -28,6 +31,9 @@ func (s *stream) begin(parent context.Context, h *Handler, user *access.User, ti
 		s.ctx, s.cancel = context.WithCancel(parent)
 	} else {
 		s.ctx, s.cancel = context.WithTimeout(parent, timeout)
+	}
+	if h.Store.IsShared() {
+		s.stopAwaitingCutOff = context.AfterFunc(h.Store.WhileInContact(), s.cancel)
 	}
 	return nil
 }
@@ -44,6 +50,9 @@ func (s *stream) hold(c *call, cut func()) {
 func (s *stream) end() {
 	if s.cancel(); s.grant != nil {
 		s.grant.Release()
+	}
+	if s.stopAwaitingCutOff != nil {
+		s.stopAwaitingCutOff()
 	}
 	s.handler.watches.remove(s.user)
 }
