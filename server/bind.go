@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"syscall"
 )
 
@@ -19,10 +20,19 @@ func bind(ctx context.Context, config *Config) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return boundPort{listener.(*net.TCPListener)}, nil
+	address := *listener.Addr().(*net.TCPAddr)
+	if given, err := netip.ParseAddrPort(config.Listen); err == nil {
+		address.Zone = given.Addr().Zone() // the kernel may leave it out, and a link-local address cannot be dialled without it
+	}
+	return boundPort{listener.(*net.TCPListener), &address}, nil
 }
 
-type boundPort struct{ *net.TCPListener }
+type boundPort struct {
+	*net.TCPListener
+	address *net.TCPAddr
+}
+
+func (p boundPort) Addr() net.Addr { return p.address }
 
 // Close frees the port even while a child that the program is just starting has a copy of the socket. Only Linux allows that.
 func (p boundPort) Close() error {

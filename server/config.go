@@ -21,6 +21,8 @@ type Config struct {
 	// Datastore is the URL of a PostgreSQL database that holds them instead, for any number of servers.
 	// DataDir, if it is set too, gets only the kubeconfig. Start waits for as long as the database is down.
 	Datastore string
+	// OnDatastoreWait, if set, is told the cause each time that Start finds the database down, before it tries again.
+	OnDatastoreWait func(error)
 	// InMemory keeps everything in memory instead, which suits tests.
 	InMemory bool
 	// Listen is the HOST:PORT to serve on. Port 0 picks a free one, which is the default in memory.

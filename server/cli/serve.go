@@ -62,9 +62,16 @@ func serve(c *cli.Context, config server.Config) error {
 	klog.SetSlogLogger(config.Logger)
 
 	serving, reported := make(chan string, 1), make(chan struct{})
+	waiting := make(chan error, 1)
+	config.OnDatastoreWait = func(err error) {
+		select {
+		case waiting <- err:
+		default:
+		}
+	}
 	go func() {
 		defer close(reported)
-		supervisor{logger: config.Logger, reminder: startReminder}.run(ctx, serving)
+		supervisor{logger: config.Logger, reminder: startReminder}.run(ctx, serving, waiting)
 	}()
 	defer awaitBriefly(reported)
 	defer stop()

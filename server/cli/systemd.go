@@ -8,7 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -19,6 +22,8 @@ const (
 	startReminder = 10 * time.Second
 	// startExtension is how much each of them asks for. It outlasts a stall that holds up the next.
 	startExtension = 2 * time.Minute
+	// remindersPerAttempt outlast any attempt to start that fails for want of the datastore.
+	remindersPerAttempt = 4
 	// probesPerWatchdog lets a probe or two fail before the watchdog bites.
 	probesPerWatchdog = 4
 )
@@ -29,21 +34,39 @@ type supervisor struct {
 	reminder time.Duration
 }
 
-// run reports on a server that sends its URL once it is serving, until ctx ends.
-func (s supervisor) run(ctx context.Context, serving <-chan string) {
+// run reports on a server until ctx ends. The server sends its URL once it is serving, and until then each failure to use its datastore.
+func (s supervisor) run(ctx context.Context, serving <-chan string, waiting <-chan error) {
 	defer s.notify(daemon.SdNotifyStopping)
-	for {
-		// A migration or a recovery that is cut off would start over, and never finish.
-		s.notify(fmt.Sprint("EXTEND_TIMEOUT_USEC=", startExtension.Microseconds()))
+	if serverURL, isServing := s.awaitStart(ctx, serving, waiting); isServing {
+		s.notify(daemon.SdNotifyReady + "\nSTATUS=Serving at " + serverURL)
+		s.feedWatchdog(ctx, serverURL)
+		<-ctx.Done()
+	}
+}
+
+// awaitStart asks for more time while the server works, because a migration or a recovery that is cut off would start over,
+// and never finish. It asks for none while the server only waits, or whoever has started the unit would wait for ever too.
+func (s supervisor) awaitStart(ctx context.Context, serving <-chan string, waiting <-chan error) (serverURL string, isServing bool) {
+	extend := func() { s.notify(fmt.Sprint("EXTEND_TIMEOUT_USEC=", startExtension.Microseconds())) }
+	extend()
+	reminder := time.NewTimer(s.reminder)
+	defer reminder.Stop()
+	for status := ""; ; {
 		select {
-		case <-time.After(s.reminder):
+		case <-reminder.C:
+			extend()
+			reminder.Reset(s.reminder)
+		case err := <-waiting:
+			reminder.Reset(remindersPerAttempt * s.reminder)
+			// A line break would start another field of the message.
+			if next := fmt.Sprintf("STATUS=Waiting for the datastore: %.500s", strings.Join(strings.Fields(err.Error()), " ")); next != status {
+				status = next
+				s.notify(status)
+			}
 		case <-ctx.Done():
-			return
-		case url := <-serving:
-			s.notify(daemon.SdNotifyReady + "\nSTATUS=Serving at " + url)
-			s.feedWatchdog(ctx, strings.TrimPrefix(url, "https://"))
-			<-ctx.Done()
-			return
+			return "", false
+		case serverURL := <-serving:
+			return serverURL, true
 		}
 	}
 }
@@ -55,13 +78,13 @@ func (s supervisor) notify(state string) {
 }
 
 // feedWatchdog returns at once if there is none.
-func (s supervisor) feedWatchdog(ctx context.Context, address string) {
+func (s supervisor) feedWatchdog(ctx context.Context, serverURL string) {
 	timeout, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
 		s.logger.Warn("cannot feed systemd's watchdog", "error", err)
 	}
 	for ticks := time.Tick(timeout / probesPerWatchdog); ticks != nil; {
-		if err := probe(ctx, address, timeout/2); err == nil {
+		if err := probe(ctx, serverURL, timeout/2); err == nil {
 			s.notify(daemon.SdNotifyWatchdog)
 		} else if ctx.Err() == nil {
 			s.logger.Warn("the server does not answer, so systemd's watchdog goes unfed", "error", err)
@@ -76,7 +99,12 @@ func (s supervisor) feedWatchdog(ctx context.Context, address string) {
 
 // probe asks for /livez on a new connection, which takes the listener, TLS and the router.
 // It leaves the disk out, because no restart mends one that is stalled or full.
-func probe(ctx context.Context, address string, patience time.Duration) error {
+// Nor does one bring an address that the machine lacks, and a request to that would go to whoever has it.
+func probe(ctx context.Context, serverURL string, patience time.Duration) error {
+	server, err := url.Parse(serverURL)
+	if err != nil || isAbsent(ctx, server.Hostname()) {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://localhost/livez", nil)
@@ -85,7 +113,7 @@ func probe(ctx context.Context, address string, patience time.Duration) error {
 	}
 	transport := &http.Transport{
 		DialContext: func(_ context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, address)
+			return new(net.Dialer).DialContext(ctx, network, server.Host)
 		},
 		// No secret is sent, and a user's certificate that has expired is no reason for a restart.
 		TLSClientConfig:     &tls.Config{InsecureSkipVerify: true},
@@ -100,4 +128,21 @@ func probe(ctx context.Context, address string, patience time.Duration) error {
 		err = fmt.Errorf("/livez gives %s", response.Status)
 	}
 	return errors.Join(err, response.Body.Close())
+}
+
+// isAbsent reports whether the machine is known to lack an address, or cannot use it yet.
+func isAbsent(ctx context.Context, host string) bool {
+	// An IPv6 address is listed while it is still tentative, as on a link without a cable.
+	socket, err := new(net.ListenConfig).ListenPacket(ctx, "udp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		return errors.Is(err, syscall.EADDRNOTAVAIL)
+	}
+	address := socket.LocalAddr().(*net.UDPAddr).IP
+	_ = socket.Close() // nothing was sent
+	// Under ip_nonlocal_bind, which goes with a floating address, any address can be bound.
+	own, err := net.InterfaceAddrs()
+	return err == nil && !address.IsLoopback() && !slices.ContainsFunc(own, func(listed net.Addr) bool {
+		network, isIP := listed.(*net.IPNet)
+		return isIP && network.IP.Equal(address)
+	})
 }
