@@ -15,11 +15,22 @@ import (
 )
 
 // Each visits the selected objects as of one revision, with no more than a page of them in memory.
+// It leaves out those that are damaged.
 func (r *Registry) Each(ctx context.Context, resource *Resource, selection sqlstore.Selection, visit func(Object) error) error {
+	_, err := r.each(ctx, resource, selection, visit)
+	return err
+}
+
+// each also returns the first object that it has left out.
+func (r *Registry) each(ctx context.Context, resource *Resource, selection sqlstore.Selection, visit func(Object) error,
+) (damaged *sqlstore.DamagedError, _ error) {
 	for query := (sqlstore.ListQuery{Selection: selection, MaxBytes: 128 << 10}); ; {
 		page, err := r.store.List(ctx, query)
 		if err != nil {
-			return err
+			return nil, err
+		}
+		if damaged == nil && len(page.Damaged) > 0 {
+			damaged = &sqlstore.DamagedError{Record: page.Damaged[0]}
 		}
 		for i := range page.Records {
 			obj, err := resource.Decode(&page.Records[i])
@@ -27,11 +38,11 @@ func (r *Registry) Each(ctx context.Context, resource *Resource, selection sqlst
 				err = visit(obj)
 			}
 			if err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
-			return nil
+			return damaged, nil
 		}
 	}
 }
@@ -70,7 +81,11 @@ func (c cluster) Each(name schema.GroupResource, namespace, labelSelector string
 	if selection.Labels, err = labels.Parse(labelSelector); err != nil {
 		return err
 	}
-	return c.registry.Each(c.ctx, resource, selection, visit)
+	damaged, err := c.registry.each(c.ctx, resource, selection, visit)
+	if damaged != nil { // it may be the one that would refuse the request, as a disruption budget does
+		return damaged
+	}
+	return err
 }
 
 func (c cluster) Edit(resource schema.GroupResource, namespace, name, subresource string, edit func(Object) error) error {
@@ -87,7 +102,8 @@ func (c cluster) Delete(resource schema.GroupResource, namespace, name string, o
 }
 
 func (c cluster) IsClaimed(name string) (bool, error) {
-	return c.registry.store.IsTagged(c.ctx, sqlstore.ExclusiveTag(name))
+	holder, isClaimed, err := c.registry.store.FirstTagged(c.ctx, sqlstore.ExclusiveTag(name))
+	return isClaimed && (c.cause.overwrites == nil || holder != c.cause.key()), err
 }
 
 func (c cluster) Claimed(prefix string) (names []string, err error) {

@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -25,6 +27,11 @@ func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result
 	if err := req.track(req.Resource.empty(), obj); err != nil {
 		return Result{}, err
 	}
+	return r.create(ctx, req, obj)
+}
+
+// create takes an object with its defaults set and its fields tracked.
+func (r *Registry) create(ctx context.Context, req *Request, obj Object) (Result, error) {
 	req, err := r.withWebhooks(ctx, req)
 	if err == nil {
 		obj, err = req.admission.mutate(ctx, obj, nil)
@@ -79,7 +86,9 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 		return Result{}, err
 	}
 	clearServerMetadata(obj)
-	obj.SetUID(uuid.NewUUID())
+	write := sqlstore.Write{Operation: sqlstore.Create, TowardsDelete: d.Revokes}
+	old := ptr.Deref(req.overwrites, overwritten{})
+	obj.SetUID(cmp.Or(old.uid, uuid.NewUUID()))
 	obj.SetCreationTimestamp(metav1.NewTime(r.now()))
 	if err := r.admit(ctx, req, d.Admit, obj, nil); err != nil {
 		return Result{}, err
@@ -95,15 +104,18 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 	if err != nil {
 		return Result{}, err
 	}
-	if req.DryRun {
-		if _, err := r.store.Get(ctx, record.Key); err == nil {
+	if record.Revision = old.revision; req.overwrites != nil {
+		write.Operation = sqlstore.Update
+	} else if req.DryRun {
+		if _, err := r.store.Get(ctx, record.Key); err == nil || errors.As(err, new(*sqlstore.DamagedError)) {
 			return Result{}, sqlstore.ErrConflict
 		} else if !errors.Is(err, sqlstore.ErrNotFound) {
 			return Result{}, err
 		}
 	}
 	for {
-		stored, err := r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Create, Record: record, Guard: guard, TowardsDelete: d.Revokes})
+		write.Record, write.Guard = record, guard
+		stored, err := r.commit(ctx, req, write)
 		if !errors.Is(err, sqlstore.ErrGuard) {
 			return Result{Record: stored, Created: true}, err
 		}

@@ -82,7 +82,7 @@ func (r *Registry) index(ctx context.Context, resource *Resource) error {
 // rewrite changes only the fields beside the key. What a schema prunes must come back if the schema does.
 func (r *Registry) rewrite(ctx context.Context, req *Request) error {
 	_, err := r.retry(ctx, req, func(current *version) (Result, error) {
-		if !current.exists() {
+		if !current.exists() || current.damage != nil {
 			return Result{}, nil
 		}
 		record, err := req.Resource.encode(current.stored)

@@ -37,12 +37,13 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 		if err := req.markDeleted(obj, options, r.now()); err != nil {
 			return Result{}, err
 		}
+		if current.damage != nil && resource.storedAs != storedNamespaces {
+			return r.removeDamaged(ctx, req, current)
+		}
 		if !resource.lingers(obj) {
 			result, err := r.removeNow(ctx, req, current.record, obj)
 			if !resource.definition.DeleteReturnsObject {
-				result.Status = &metav1.Status{Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
-					Name: req.Name, Group: resource.GroupVersion.Group, Kind: resource.Plural, UID: obj.GetUID(),
-				}}
+				result.Status = req.deletedStatus(obj)
 			}
 			return result, err
 		}
@@ -54,6 +55,12 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: true})
 		return Result{Record: record}, err
 	})
+}
+
+func (req *Request) deletedStatus(obj Object) *metav1.Status {
+	return &metav1.Status{Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
+		Name: req.Name, Group: req.Resource.GroupVersion.Group, Kind: req.Resource.Plural, UID: obj.GetUID(),
+	}}
 }
 
 // changeOrDelete is retry for an attempt that may remove the object.

@@ -139,7 +139,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	return r.modify(ctx, req, func(current Object) (Object, error) {
+	merge := func(current Object) (Object, error) {
 		merged, err := manager.Apply(current, wanted.DeepCopy(), req.FieldManager, req.Force)
 		if _, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
 			return nil, err
@@ -151,5 +151,14 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 			return nil, req.conflict("the object with uid %.64s is gone", obj.GetUID())
 		}
 		return obj, req.adopt(obj)
-	})
+	}
+	result, err := r.modify(ctx, req, merge)
+	if damaged := req.damageOf(err); damaged != nil {
+		obj, err := merge(req.Resource.empty())
+		if err != nil {
+			return Result{}, err
+		}
+		return r.overwrite(ctx, req, obj, damaged)
+	}
+	return result, err
 }

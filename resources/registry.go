@@ -78,8 +78,9 @@ type Request struct {
 	// SkipsWebhooks is for a write that only follows from another, or from the passing of time.
 	SkipsWebhooks bool
 
-	untracked bool
-	admission *admission
+	untracked  bool
+	overwrites *overwritten
+	admission  *admission
 }
 
 // Warden makes the checks of a caller's rights that depend on the objects. Each retry of a write asks again.

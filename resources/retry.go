@@ -19,6 +19,8 @@ const (
 type version struct {
 	record sqlstore.Record
 	stored Object
+	// damage is set if the record cannot be trusted. The object is then a stand-in.
+	damage error
 }
 
 func (v *version) exists() bool { return v.record.Revision != 0 }
@@ -65,6 +67,9 @@ func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*
 		}
 		req.admission.holdLarge(size)
 		defer releaseLarge(budget, req.admission, size)
+	}
+	if damaged := req.damageOf(err); damaged != nil {
+		return attempt(&version{record: *damaged, stored: req.Resource.stored.standIn(damaged), damage: err})
 	}
 	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
 		return Result{}, err

@@ -68,6 +68,9 @@ func (r *Resource) bodyAndFields(obj Object) (body []byte, fields map[string]str
 		summary, err := custom.Summarize(definition)
 		return body, map[string]string{summaryField: string(summary)}, err
 	}
+	if scope := scopeOf(obj); scope != "" { // those kinds have no fields to select by
+		return body, map[string]string{scopeField: scope}, err
+	}
 	return body, r.definition.Fields(obj), err
 }
 

@@ -28,7 +28,7 @@ func (r *Registry) Update(ctx context.Context, req *Request, obj Object) (Result
 	if err := req.adopt(obj); err != nil {
 		return Result{}, err
 	}
-	return r.modify(ctx, req, func(current Object) (Object, error) {
+	result, err := r.modify(ctx, req, func(current Object) (Object, error) {
 		switch uid := obj.GetUID(); {
 		case !exists(current) && !req.Resource.definition.CreateOnUpdate:
 			return nil, req.notFound()
@@ -38,6 +38,14 @@ func (r *Registry) Update(ctx context.Context, req *Request, obj Object) (Result
 		next := obj.DeepCopyObject().(Object)
 		return next, req.track(current, next)
 	})
+	if damaged := req.damageOf(err); damaged != nil {
+		clearServerMetadata(obj)
+		if err := req.track(req.Resource.empty(), obj); err != nil {
+			return Result{}, err
+		}
+		return r.overwrite(ctx, req, obj, damaged)
+	}
+	return result, err
 }
 
 // Edit updates an object by calling edit on a copy of its current version, again if there is a conflict.
@@ -64,6 +72,9 @@ func (r *Registry) modify(ctx context.Context, req *Request, change change) (Res
 	}
 	f := req.facet()
 	return r.changeOrDelete(ctx, req, func(current *version) (Result, error) {
+		if current.damage != nil {
+			return Result{}, current.damage
+		}
 		if !current.exists() && req.Subresource != "" {
 			return Result{}, req.notFound()
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/coracle/coracle/resources/internal/own"
 	"github.com/coracle/coracle/resources/internal/webhook"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 const configurationGroup = admissionv1.GroupName
@@ -56,16 +57,21 @@ func (r *Registry) withWebhooks(ctx context.Context, req *Request) (*Request, er
 	if req.isBeyondWebhooks() {
 		return req, nil
 	}
-	hooks, err := r.hooks.get(ctx)
-	if len(hooks) == 0 {
+	set, err := r.hooks.get(ctx)
+	if err != nil || len(set.hooks)+len(set.damaged) == 0 {
 		return req, err
 	}
 	a := &admission{registry: r, names: r.namesFor(req), began: time.Now()}
+	for _, configuration := range set.damaged {
+		if mayHaveConcerned(configuration, a.names) {
+			return req, &sqlstore.DamagedError{Record: *configuration}
+		}
+	}
 	a.target = webhook.Target{Subresource: req.Subresource, Namespaced: req.Resource.Namespaced}
 	for _, name := range a.names {
 		a.target.Names = append(a.target.Names, webhook.Name{Resource: name.name(), Kind: name.FormOf(req.Subresource).groupVersionKind()})
 	}
-	for _, hook := range hooks {
+	for _, hook := range set.hooks {
 		if hook.MayConcern(&a.target) {
 			a.hooks = append(a.hooks, hook)
 		}

@@ -14,11 +14,18 @@ import (
 // configuredHooks follows the webhook configurations in the log, and never trails an acknowledged write.
 type configuredHooks struct {
 	// current is nil while there is something to read. Stores to it are made under mu.
-	current atomic.Pointer[[]*webhook.Hook]
+	current atomic.Pointer[hookSet]
 	mu      sync.Mutex
 
 	turn  chan struct{} // held while reading the log
 	kinds []*configurations
+}
+
+// hookSet has the webhooks in the order of calling: by the name of their configuration, and then as they are listed.
+type hookSet struct {
+	hooks []*webhook.Hook
+	// damaged are the configurations that cannot be read.
+	damaged []*sqlstore.Record
 }
 
 // configurations are those of one kind.
@@ -26,6 +33,7 @@ type configurations struct {
 	resource *Resource
 	follower *sqlstore.Follower
 	byName   map[string][]*webhook.Hook
+	damaged  map[string]*sqlstore.Record
 }
 
 func followHooks(store *sqlstore.Store, catalog *Catalog) *configuredHooks {
@@ -45,43 +53,45 @@ func (c *configuredHooks) outdate() {
 	c.current.Store(nil)
 }
 
-// get returns the webhooks in the order of calling: by the name of their configuration, and then as they are listed.
-func (c *configuredHooks) get(ctx context.Context) (hooks []*webhook.Hook, err error) {
+func (c *configuredHooks) get(ctx context.Context) (*hookSet, error) {
 	if current := c.current.Load(); current != nil {
-		return *current, nil
+		return current, nil
 	}
 	return c.refresh(ctx)
 }
 
-func (c *configuredHooks) refresh(ctx context.Context) (hooks []*webhook.Hook, err error) {
+func (c *configuredHooks) refresh(ctx context.Context) (*hookSet, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	set := new(hookSet)
 	for _, kind := range c.kinds {
 		if err := kind.follower.Refresh(ctx, kind.load, kind.apply); err != nil {
 			return nil, err
 		}
 		for _, name := range slices.Sorted(maps.Keys(kind.byName)) {
-			hooks = append(hooks, kind.byName[name]...)
+			set.hooks = append(set.hooks, kind.byName[name]...)
 		}
+		set.damaged = slices.AppendSeq(set.damaged, maps.Values(kind.damaged))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !slices.ContainsFunc(c.kinds, func(kind *configurations) bool { return kind.follower.IsBehind() }) {
-		c.current.Store(new(hooks))
+		c.current.Store(set)
 	}
-	return hooks, nil
+	return set, nil
 }
 
 func (k *configurations) load(ctx context.Context) error {
-	k.byName = map[string][]*webhook.Hook{}
-	return k.follower.Load(ctx, k.put)
+	k.byName, k.damaged = map[string][]*webhook.Hook{}, map[string]*sqlstore.Record{}
+	return k.follower.Load(ctx, k.put, func(record *sqlstore.Record) { k.damaged[record.Name] = record })
 }
 
 func (k *configurations) apply(change *sqlstore.Change) error {
+	delete(k.damaged, change.New.Name)
 	if change.Operation == sqlstore.Delete {
 		delete(k.byName, change.New.Name)
 		return nil

@@ -1,8 +1,8 @@
 package sqlstore
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"strings"
 )
 
@@ -31,7 +31,8 @@ type ChangeQuery struct {
 }
 
 // Changes returns changes in order, and the revision up to which none is missing.
-// It fails with ErrCompacted if the log no longer reaches back to q.After.
+// It fails with ErrCompacted if the log no longer reaches back to q.After, or if a change is damaged.
+// Either way the caller has to list again.
 func (s *Store) Changes(ctx context.Context, q ChangeQuery) (changes []Change, through int64, err error) {
 	const test = `instr(?4, new.resource) > 0 AND new.key BETWEEN ?5 AND ?6`
 	if s.isQuiet(q.Resources, q.After, q.Through) {
@@ -58,10 +59,11 @@ func (s *Store) TagChanges(ctx context.Context, after, through int64, maxBytes i
 }
 
 func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, args ...any) (changes []Change, through int64, err error) {
+	const needsOld = `new.operation = ?3 OR new.labels <> old.labels OR new.fields <> old.fields`
 	query := `
-		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body,
-			ifnull(old.labels, ''), ifnull(old.fields, ''),
-			CASE WHEN new.operation = ?3 OR new.labels <> old.labels OR new.fields <> old.fields THEN old.body END AS old_body
+		SELECT new.revision, new.resource, new.key, new.operation, new.labels, new.fields, new.body, new.checksum,
+			new.previous, ifnull(old.labels, ''), ifnull(old.fields, ''),
+			CASE WHEN ` + needsOld + ` THEN old.body END AS old_body, CASE WHEN ` + needsOld + ` THEN old.checksum END
 		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
 		WHERE new.revision > ?1 AND new.revision <= ?2 AND ` + test + ` ORDER BY new.revision`
 	through = min(q.Through, q.After+maxRowsPerRead)
@@ -70,7 +72,7 @@ func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, arg
 		query, args := db.limited(reach{q.MaxBytes / (2 * recordOverhead), max(q.MaxBytes, 1)}, `ifnull(length(body), 0) + ifnull(length(old_body), 0)`,
 			query, append([]any{q.After, through, int64(Delete)}, args...)...)
 		return db.eventually(func(row scanner) error {
-			change, err := scanChange(row)
+			change, err := s.scanChange(row)
 			if err != nil {
 				return err
 			}
@@ -81,21 +83,37 @@ func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, arg
 			return nil
 		}, query, args...)
 	})
-	for i := 0; i < len(changes) && err == nil; i++ {
-		err = cmp.Or(s.unseal(&changes[i].New), s.unseal(&changes[i].Old))
-	}
 	return changes, through, err
 }
 
-func scanChange(row scanner) (Change, error) {
+func (s *Store) scanChange(row scanner) (Change, error) {
 	var c Change
 	var resource, path string
+	var newSum, oldSum checksum
 	err := row.Scan(&c.New.Revision, &resource, &path, (*int)(&c.Operation),
-		(*string)(&c.New.Labels), (*string)(&c.New.Fields), (*blob)(&c.New.Body),
-		(*string)(&c.Old.Labels), (*string)(&c.Old.Fields), (*blob)(&c.Old.Body))
-	c.New.Key = keyAt(resource, path)
-	if c.Operation != Create {
-		c.Old.Key, c.Old.Revision = c.New.Key, c.New.Revision
+		(*string)(&c.New.Labels), (*string)(&c.New.Fields), (*blob)(&c.New.Body), &newSum,
+		&c.Old.Revision, (*string)(&c.Old.Labels), (*string)(&c.Old.Fields), (*blob)(&c.Old.Body), &oldSum)
+	if err != nil {
+		return c, err
 	}
-	return c, err
+	c.New.Key = keyAt(resource, path)
+	c.Old.Key = c.New.Key
+	isSound := false
+	switch c.Operation {
+	case Create:
+		isSound = s.openRecord(&c.New, newSum)
+	case Update:
+		hasSameAttributes := c.Old.Labels == c.New.Labels && c.Old.Fields == c.New.Fields
+		isSound = s.openRecord(&c.New, newSum) && (hasSameAttributes || s.openRecord(&c.Old, oldSum))
+	case Delete:
+		isSound = newSum.matchesAttributes(&c.New, false) && s.openRecord(&c.Old, oldSum)
+	}
+	if !isSound {
+		return c, fmt.Errorf("%w: the change at revision %d involves a damaged version", ErrCompacted, c.New.Revision)
+	}
+	c.Old.Revision = c.New.Revision
+	if c.Operation == Create {
+		c.Old = Record{}
+	}
+	return c, nil
 }

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,6 +16,11 @@ type damage string
 
 func (d damage) Error() string { return "damaged: " + string(d) }
 
+// contradiction is damage that leaves the tables at odds with each other, so that a query can give a wrong answer without an error.
+type contradiction struct{ damage }
+
+func (c contradiction) Unwrap() error { return c.damage }
+
 // IsDamage reports whether an error says that the database is damaged, or that its disk cannot read it.
 func IsDamage(err error) bool {
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
@@ -23,16 +29,83 @@ func IsDamage(err error) bool {
 		return code&primary == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB ||
 			code == sqlite3.SQLITE_IOERR_READ || code == sqlite3.SQLITE_IOERR_CORRUPTFS
 	}
-	return errors.As(err, new(damage))
+	return errors.As(err, new(damage)) || errors.As(err, new(*DamagedError))
 }
 
 // Check reads the whole database and returns the first damage in it. The WAL cannot start over while it runs.
 func (s *Store) Check(ctx context.Context) error {
-	return s.readers.check(ctx, s.options.Encryption.Ciphers)
+	if err := s.files.check(); err != nil {
+		return err
+	}
+	s.longReads.Add(1)
+	defer s.longReads.Add(-1)
+	err := s.readers.check(ctx, s.options.Encryption.Ciphers)
+	if IsDamage(err) {
+		s.wakeSelfCheck()
+	}
+	return err
 }
 
 func (p *pool) check(ctx context.Context, ciphers []*Cipher) error {
-	for _, step := range []func(session) error{session.checkPages, session.checkLog, session.checkTags} {
+	if err := p.checkPages(ctx); err != nil {
+		return err
+	}
+	if err := p.checkTables(ctx, nil); err != nil {
+		return err
+	}
+	return p.checkRows(ctx, ciphers, func(_ *logRow, damage error) error { return damage })
+}
+
+func (p *pool) checkPages(ctx context.Context) error {
+	if p.db == nil {
+		return nil // those are for PostgreSQL's own tools
+	}
+	return p.use(ctx, func(db session) error {
+		// A page in the cache would hide what has become of it on the disk.
+		if _, err := db.exec(`PRAGMA shrink_memory`); err != nil {
+			return err
+		}
+		var verdict string
+		if err := db.conn.GetContext(ctx, &verdict, `PRAGMA integrity_check(1)`); err != nil || verdict == "ok" {
+			return err
+		}
+		return damage(fmt.Sprintf("SQLite finds %q", strings.TrimPrefix(verdict, "*** in database main ***\n")))
+	})
+}
+
+// checkRows shows visit each row of the log, with its damage or nil.
+func (p *pool) checkRows(ctx context.Context, ciphers []*Cipher, visit func(r *logRow, damage error) error) error {
+	for after := int64(0); ; {
+		var page []logRow
+		var seal Seal
+		err := p.snapshot(ctx, func(db session) (err error) {
+			if seal, err = db.seal(); err == nil {
+				page, err = db.logRowsAfter(after, `TRUE`)
+			}
+			return err
+		})
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for i := range page {
+			if r := &page[i]; r.checksum != replacedChecksum {
+				if err := visit(r, r.verify(seal, ciphers)); err != nil {
+					return err
+				}
+			}
+		}
+		after = page[len(page)-1].Revision
+	}
+}
+
+// checkTables verifies the links between the rows. It passes over the given revisions, which are known to be damaged.
+func (p *pool) checkTables(ctx context.Context, damaged []int64) error {
+	for _, step := range []func(session) error{
+		func(db session) error { return db.checkLog(ctx, damaged) },
+		func(db session) error { return db.checkIndex(ctx, damaged) },
+		func(db session) error { return db.checkTags(ctx) },
+		func(db session) error { return db.enforce(ctx, damaged, noGapRule()) },
+	} {
 		err := p.snapshot(ctx, func(db session) error {
 			defer db.takeTime()()
 			return step(db)
@@ -41,77 +114,87 @@ func (p *pool) check(ctx context.Context, ciphers []*Cipher) error {
 			return err
 		}
 	}
-	for after, more := int64(0), true; more; {
-		err := p.use(ctx, func(db session) (err error) {
-			after, more, err = db.checkBodies(after, ciphers)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
 	return nil
-}
-
-func (db session) checkPages() error {
-	if db.link != nil {
-		return nil // those are for PostgreSQL's own tools
-	}
-	// A page in the cache would hide what has become of it on the disk.
-	if _, err := db.exec(`PRAGMA shrink_memory`); err != nil {
-		return err
-	}
-	var verdict string
-	if err := db.row(`PRAGMA integrity_check(1)`).Scan(&verdict); err != nil || verdict == "ok" {
-		return err
-	}
-	return damage(fmt.Sprintf("SQLite finds %q", strings.TrimPrefix(verdict, "*** in database main ***\n")))
 }
 
 // rule is a query for what breaks an invariant, and the words for that.
 type rule struct{ complaint, query string }
 
-func (db session) enforce(rules ...rule) error {
+// amongDamaged is SQL for the revisions that a rule passes over.
+const amongDamaged = `(SELECT value FROM ` + eachNumber + ` AS damaged)`
+
+func asJSON(revisions []int64) string {
+	text, _ := json.Marshal(append([]int64{}, revisions...)) // numbers cannot fail
+	return string(text)
+}
+
+func (db session) enforce(ctx context.Context, damaged []int64, rules ...rule) error {
 	for _, r := range rules {
-		err := db.each(func(row scanner) error {
-			var culprit string
-			if err := row.Scan(&culprit); err != nil {
-				return err
-			}
-			return damage(fmt.Sprintf("%s: %q", r.complaint, culprit))
-		}, r.query+` LIMIT 1`)
+		var culprits []string
+		var err error
+		if query := r.query + ` LIMIT 1`; db.link == nil { // a rule can take long, and must not hold up a stop
+			err = db.conn.SelectContext(ctx, &culprits, query, asJSON(damaged))
+		} else {
+			err = db.each(func(row scanner) error {
+				culprits = make([]string, 1)
+				return row.Scan(&culprits[0])
+			}, query, asJSON(damaged))
+		}
 		if err != nil {
 			return err
+		} else if len(culprits) > 0 {
+			return contradiction{damage(fmt.Sprintf("%s: %q", r.complaint, culprits[0]))}
 		}
 	}
 	return nil
 }
 
-func (db session) checkLog() error {
-	return db.enforce(
+// brokenLinks finds the revisions whose link leads to no earlier version of their key.
+const brokenLinks = `
+	SELECT new.revision FROM state, log AS new LEFT JOIN log AS old ON old.revision = new.previous
+	WHERE new.previous >= new.revision OR new.revision > watermark AND (new.operation <> 1 OR old.revision IS NOT NULL) AND
+		(old.resource, old.key) IS DISTINCT FROM (new.resource, new.key) AND
+		new.revision NOT IN ` + amongDamaged + ` AND new.previous NOT IN ` + amongDamaged
+
+func (db session) checkLog(ctx context.Context, damaged []int64) error {
+	return db.enforce(ctx, damaged,
 		rule{"the state table does not have one row", `SELECT count(*) FROM state HAVING count(*) <> 1`},
 		rule{"the watermark is past the newest revision", `SELECT watermark FROM state WHERE watermark > ` + newestRevision},
 		rule{"a revision is past the counter", `SELECT revision FROM log WHERE revision > ` + newestRevision},
 		rule{"a revision is no create, update or delete", `
-			SELECT revision FROM log WHERE operation NOT IN (1, 2, 3) OR (operation = 3) <> (body IS NULL)`},
-		rule{"a revision has lost the version before it", `
-			SELECT new.revision FROM state, log AS new LEFT JOIN log AS old ON old.revision = new.previous
-			WHERE new.previous >= new.revision OR
-				new.revision > watermark AND new.operation <> 1 AND (old.resource, old.key) IS DISTINCT FROM (new.resource, new.key)`},
-		rule{"a revision is missing from the index of keys", `
-			SELECT log.revision FROM log LEFT JOIN latest USING (resource, key) WHERE ifnull(latest.revision, 0) < log.revision`},
-		rule{"the index of keys disagrees with the log", `
-			SELECT latest.resource || ' ' || latest.key FROM latest LEFT JOIN log USING (revision)
-			WHERE (latest.resource, latest.key, live, latest.labels, latest.fields) IS DISTINCT FROM
-				(log.resource, log.key, operation <> 3, log.labels, log.fields)`},
+			SELECT revision FROM log
+			WHERE (operation NOT IN (1, 2, 3) OR (operation = 3) <> (body IS NULL)) AND revision NOT IN ` + amongDamaged},
+		rule{"a revision has lost the version before it", brokenLinks},
 	)
 }
 
-func (db session) checkTags() error {
+func noGapRule() rule {
+	return rule{"the log lacks revisions after the watermark", `
+		SELECT watermark FROM state WHERE (SELECT count(*) FROM log WHERE revision > watermark) <> ` + newestRevision + ` - watermark`}
+}
+
+func (db session) checkIndex(ctx context.Context, damaged []int64) error {
+	inLog, err := db.checksumColumn("log")
+	if err != nil {
+		return err
+	}
+	inLatest := strings.Replace(inLog, "log.", "latest.", 1)
+	return db.enforce(ctx, damaged,
+		rule{"a revision is missing from the index of keys", `
+			SELECT log.revision FROM log LEFT JOIN latest USING (resource, key)
+			WHERE ifnull(latest.revision, 0) < log.revision AND log.revision NOT IN ` + amongDamaged},
+		rule{"the index of keys disagrees with the log", `
+			SELECT latest.resource || ' ' || latest.key FROM latest LEFT JOIN log USING (revision)
+			WHERE (latest.resource, latest.key, live, latest.uptime, latest.labels, latest.fields, ` + inLatest + `) IS DISTINCT FROM
+				(log.resource, log.key, operation <> 3, log.uptime, log.labels, log.fields, ` + inLog + `) AND revision NOT IN ` + amongDamaged},
+	)
+}
+
+func (db session) checkTags(ctx context.Context) error {
 	if hasTags, err := db.hasColumn("tags", "tag"); err != nil || !hasTags { // the first format has none
 		return err
 	}
-	err := db.enforce(
+	err := db.enforce(ctx, nil,
 		rule{"a tag belongs to no object", `
 			SELECT tag FROM tags LEFT JOIN latest USING (resource, key) WHERE ifnull(instr(fields, ',' || tag || '='), 0) = 0`},
 		rule{"two objects have the same exclusive tag", `
@@ -125,44 +208,38 @@ func (db session) checkTags() error {
 	if err := db.row(`SELECT -count(*) FROM tags`).Scan(&missing); err != nil {
 		return err
 	}
-	const page = `SELECT resource, key, fields FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key LIMIT ?`
-	var resource, path, fields string
-	for rows := maxBatchWrites; rows == maxBatchWrites && err == nil; {
-		rows = 0
-		err = db.each(func(row scanner) error {
-			err := row.Scan(&resource, &path, &fields)
-			rows, missing = rows+1, missing+len(Attributes(fields).Tags())
-			return err
-		}, page, resource, path, int64(maxBatchWrites))
-	}
+	err = db.eachIndexed(func(_ Key, fields Attributes) error {
+		missing += len(fields.Tags())
+		return ctx.Err()
+	})
 	if err == nil && missing != 0 {
-		return damage(fmt.Sprintf("the index of tags lacks %d of them", missing))
+		return contradiction{damage(fmt.Sprintf("the index of tags lacks %d of them", missing))}
 	}
 	return err
 }
 
-func (db session) checkBodies(after int64, ciphers []*Cipher) (through int64, more bool, err error) {
-	query, args := db.limited(reach{exportPageBytes / recordOverhead, exportPageBytes}, `length(body)`,
-		`SELECT revision, resource, key, encoding, body FROM log WHERE revision > ? AND body IS NOT NULL ORDER BY revision`, after)
-	seal, err := db.seal()
-	if err != nil {
-		return 0, false, err
+// eachIndexed visits the fields of every key in the index. A visit may write.
+func (db session) eachIndexed(visit func(Key, Attributes) error) error {
+	const query = `SELECT resource, key, fields FROM latest WHERE (resource, key) > (?, ?) ORDER BY resource, key LIMIT ?`
+	for lastResource, lastPath := "", ""; ; {
+		var page []Record
+		err := db.each(func(row scanner) error {
+			var resource, path, fields string
+			if err := row.Scan(&resource, &path, &fields); err != nil {
+				return contradiction{damage("the index of keys: " + err.Error())}
+			}
+			if resource < lastResource || resource == lastResource && path <= lastPath {
+				return contradiction{"the index of keys is out of order"} // paging could go round for ever
+			}
+			lastResource, lastPath = resource, path
+			page = append(page, Record{Key: keyAt(resource, path), Fields: Attributes(fields)})
+			return nil
+		}, query, lastResource, lastPath, int64(maxBatchWrites))
+		for i := 0; i < len(page) && err == nil; i++ {
+			err = visit(page[i].Key, page[i].Fields)
+		}
+		if err != nil || len(page) < maxBatchWrites {
+			return err
+		}
 	}
-	size := 0
-	err = db.each(func(row scanner) error {
-		var r Stored
-		var resource, path string
-		if err := row.Scan(&r.Revision, &resource, &path, &r.Encoding, (*blob)(&r.Body)); err != nil {
-			return err
-		}
-		r.Key, through, size = keyAt(resource, path), r.Revision, size+r.size()
-		if err := r.checkBody(seal, ciphers); err != nil {
-			return err
-		}
-		if more = size >= exportPageBytes; more {
-			return errEnough
-		}
-		return nil
-	}, query, args...)
-	return through, more, err
 }

@@ -113,20 +113,3 @@ func (s *Store) seal(w *pendingWrite) {
 		w.Record.Body, w.encoding = c.seal(&w.Record), encodingSealed
 	}
 }
-
-// unseal goes by the resource, since Open has left all its bodies sealed. So no query pays for the encoding column.
-func (s *Store) unseal(r *Record) (err error) {
-	if c := s.cipherFor(r.Resource); c != nil && r.Body != nil {
-		r.Body, err = c.open(r)
-	}
-	return err
-}
-
-func (s *Store) unsealAll(records []Record) error {
-	for i := range records {
-		if err := s.unseal(&records[i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -58,8 +58,7 @@ func TestEveryReadOpensHistoryThatWasWrittenUnderAnyEarlierKey(t *testing.T) {
 			t.Fatalf("round %d: the layout is %s", round, got)
 		}
 		if round == 0 { // free pages that still have their content
-			scalar(t, s.writer, `DELETE FROM log WHERE key = 'ns/gone' RETURNING 1`)
-			scalar(t, s.writer, `DELETE FROM latest WHERE key = 'ns/gone' RETURNING 1`)
+			spoil(t, s, `CREATE TABLE scratch AS SELECT body FROM log; DROP TABLE scratch`)
 		}
 		stop()
 	}
@@ -88,7 +87,7 @@ func TestAStartGoesOnWithoutTheCopyAndTheNextMakesUpForIt(t *testing.T) {
 	path := tempPath(t)
 	s, stop := open(t, Options{Path: path})
 	must(s.Commit(t.Context(), put(thing("a"), 0, `"`+strings.Repeat("canary ", 5000)+`"`)))
-	scalar(t, s.writer, `UPDATE log SET body = CAST('1' AS BLOB) RETURNING 1`)
+	spoil(t, s, `UPDATE log SET body = CAST('1' AS BLOB), checksum = 0; UPDATE latest SET checksum = 0`)
 	stop()
 	check(t, os.Mkdir(path+".new", 0o700))
 	for _, hasRemnants := range []bool{true, false} {

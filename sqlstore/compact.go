@@ -185,8 +185,10 @@ func (s *Store) releaseSpace(ctx context.Context) error {
 func (db session) skipTo(revision int64) error {
 	const moveWatermark = `UPDATE state SET watermark = ?, garbage = ifnull((SELECT max(garbage) FROM log WHERE garbage > state.garbage), garbage)`
 	statements := []string{
+		// The log and the index must agree that a row is not needed, since either may be damaged.
+		`DELETE FROM log WHERE revision IN (
+			SELECT previous FROM log UNION SELECT revision FROM log WHERE operation = 3 EXCEPT SELECT revision FROM latest WHERE live)`,
 		`DELETE FROM latest WHERE NOT live`,
-		`DELETE FROM log WHERE NOT EXISTS (SELECT 1 FROM latest WHERE (latest.resource, latest.key, latest.revision) = (log.resource, log.key, log.revision))`,
 	}
 	if db.link == nil {
 		statements = append(statements, `DELETE FROM sqlite_sequence WHERE name = 'log'`, `INSERT INTO sqlite_sequence (name, seq) SELECT 'log', watermark FROM state`)

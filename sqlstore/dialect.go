@@ -14,15 +14,16 @@ const (
 	newestRevision = `ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'log'), 0)`
 	// eachNumber is the table of the values in a JSON array.
 	eachNumber = `json_each(?1)`
-	setLatest  = `INSERT OR REPLACE INTO latest (resource, key, revision, live, uptime, labels, fields) VALUES (?, ?, ?, ?, ?, ?, ?)`
+	setLatest  = `INSERT OR REPLACE INTO latest (resource, key, revision, live, uptime, labels, fields, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`
 )
 
 func inPostgresWords(query string) string {
 	query = strings.NewReplacer(
 		newestRevision, `greatest((SELECT watermark FROM state), (SELECT max(revision) FROM log))`,
 		eachNumber, `(SELECT value::bigint FROM json_array_elements_text(convert_from(?1, 'UTF8')::json))`,
-		setLatest, strings.Replace(setLatest, "OR REPLACE ", "", 1)+` ON CONFLICT (resource, key) DO UPDATE SET (revision, live, uptime, labels, fields) =
-			(excluded.revision, excluded.live, excluded.uptime, excluded.labels, excluded.fields)`,
+		setLatest, strings.Replace(setLatest, "OR REPLACE ", "", 1)+` ON CONFLICT (resource, key) DO UPDATE
+			SET (revision, live, uptime, labels, fields, checksum) =
+				(excluded.revision, excluded.live, excluded.uptime, excluded.labels, excluded.fields, excluded.checksum)`,
 		`ifnull(`, `coalesce(`,
 	).Replace(query)
 	// A join to the log is always a look-up for each row. Left to choose, the planner would go by the statistics of a log that was empty a moment ago.

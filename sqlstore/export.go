@@ -3,8 +3,6 @@ package sqlstore
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 )
@@ -124,16 +122,16 @@ func exportThrough(snapshot func(func(session) error) error, uptime time.Duratio
 		return err
 	}
 	for !e.finished {
-		var page []Stored
+		var page []logRow
 		if err := snapshot(func(db session) (err error) { page, err = e.nextPage(db); return err }); err != nil {
 			return err
 		}
 		for i := range page {
 			// Backups of a damaged database must fail, or in time they would replace all the good ones.
-			if err := page[i].checkBody(at.Seal, ciphers); err != nil {
+			if err := cmp.Or(page[i].verify(at.Seal, ciphers), page[i].verifyJSON()); err != nil {
 				return err
 			}
-			if err := sink.Add(&page[i]); err != nil {
+			if err := sink.Add(&page[i].Stored); err != nil {
 				return err
 			}
 			missing--
@@ -145,17 +143,22 @@ func exportThrough(snapshot func(func(session) error) error, uptime time.Duratio
 	return nil
 }
 
-func (e *exporter) nextPage(db session) (page []Stored, err error) {
-	const newest = `
-		SELECT latest.resource, latest.key, log.revision, log.uptime, log.labels, log.fields, encoding, body
+func (e *exporter) nextPage(db session) (page []logRow, err error) {
+	sum, err := db.checksumColumn("log")
+	if err != nil {
+		return nil, err
+	}
+	newest := `
+		SELECT latest.resource, latest.key, log.revision, log.uptime, log.labels, log.fields, encoding, body, ` + sum + `
 		FROM latest CROSS JOIN log ON log.revision = latest.revision
 		WHERE (latest.resource, latest.key) > (?, ?) AND log.resource = latest.resource AND log.key = latest.key
 		ORDER BY latest.resource, latest.key`
-	const rewound = `
+	rewound := `
 		WITH RECURSIVE chain (revision) AS (
 			SELECT ?1 UNION ALL
 			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2 AND previous < log.revision)
-		SELECT log.revision, uptime, labels, fields, encoding, body FROM chain CROSS JOIN log ON log.revision = chain.revision
+		SELECT log.revision, uptime, labels, fields, encoding, body, ` + sum + `
+		FROM chain CROSS JOIN log ON log.revision = chain.revision
 		WHERE chain.revision <= ?2 AND resource = ?3 AND key = ?4`
 	var watermark int64
 	if err := db.row(`SELECT watermark FROM state`).Scan(&watermark); err != nil {
@@ -170,8 +173,11 @@ func (e *exporter) nextPage(db session) (page []Stored, err error) {
 		if e.finished = !within.isPassed(rows, size); !e.finished {
 			return errEnough
 		}
-		var r Stored
-		columns := []any{&e.resource, &e.path, &r.Revision, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body)}
+		var r logRow
+		columns := []any{
+			&e.resource, &e.path, &r.Revision, (*milliseconds)(&r.WrittenAt),
+			(*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body), &r.checksum,
+		}
 		lastResource, lastPath := e.resource, e.path
 		if err := row.Scan(columns...); err != nil {
 			return err
@@ -193,17 +199,4 @@ func (e *exporter) nextPage(db session) (page []Stored, err error) {
 		return nil
 	}, query, args...)
 	return page, err
-}
-
-// checkBody passes a sealed body unless its key is among the ciphers.
-func (r *Stored) checkBody(seal Seal, ciphers []*Cipher) error {
-	switch {
-	case r.Encoding != seal.encodingOf(r.Resource):
-		return damage(fmt.Sprintf("revision %d has the unknown encoding %d", r.Revision, r.Encoding))
-	case r.Encoding == encodingJSON && !json.Valid(r.Body):
-		return damage(fmt.Sprintf("the body of %q at revision %d is not JSON", r.Resource+" "+r.path(), r.Revision))
-	case seal.Among(ciphers) != nil:
-		return seal.Among(ciphers).Verify(r)
-	}
-	return nil
 }

@@ -101,16 +101,24 @@ func (f *Follower) Refresh(ctx context.Context, reload func(context.Context) err
 }
 
 // Load visits every object as of one revision, from which Refresh then goes on.
-func (f *Follower) Load(ctx context.Context, visit func(*Record) error) error {
-	return f.load(ctx, ListQuery{}, visit)
+// It leaves out those that are damaged, and shows each of them to damaged as a DamagedError has it.
+func (f *Follower) Load(ctx context.Context, visit func(*Record) error, damaged func(*Record)) error {
+	return f.load(ctx, ListQuery{}, visit, func(listed Record) {
+		// Only a get finds out which attributes are left. Without them, the caller assumes the worst.
+		_, err := f.store.Get(ctx, listed.Key)
+		if found, isDamaged := errors.AsType[*DamagedError](err); isDamaged {
+			listed = found.Record
+		}
+		damaged(&listed)
+	})
 }
 
 // LoadAttributes is Load without the bodies, and with the labels and fields.
 func (f *Follower) LoadAttributes(ctx context.Context, visit func(*Record) error) error {
-	return f.load(ctx, ListQuery{OmitBodies: true, Selection: Selection{Fields: fields.Everything()}}, visit)
+	return f.load(ctx, ListQuery{OmitBodies: true, Selection: Selection{Fields: fields.Everything()}}, visit, func(Record) {})
 }
 
-func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record) error) error {
+func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record) error, damaged func(Record)) error {
 	query.Resource, query.AllNamespaces, query.MaxBytes = f.resource, true, exportPageBytes
 	for {
 		page, err := f.store.List(ctx, query)
@@ -119,6 +127,9 @@ func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record
 		}
 		if err != nil {
 			return err
+		}
+		for _, record := range page.Damaged {
+			damaged(record)
 		}
 		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
 			f.reached(page.Revision)

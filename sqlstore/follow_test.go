@@ -27,7 +27,7 @@ func (c *copyOfThings) put(record *Record) error {
 func (c *copyOfThings) refresh(ctx context.Context) error {
 	return c.Refresh(ctx, func(ctx context.Context) error {
 		c.bodies, c.loads = map[string]string{}, c.loads+1
-		return c.Load(ctx, c.put)
+		return c.Load(ctx, c.put, func(*Record) {})
 	}, func(change *Change) error { return c.put(&change.New) })
 }
 

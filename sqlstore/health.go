@@ -12,6 +12,10 @@ type Health struct {
 	FileBytes, WALBytes, MemoryBytes int64
 	// Shortage is set while writes are being refused with ErrNoRoom.
 	Shortage error
+	// Fault is set if a file has been lost, or the database is damaged beyond single objects.
+	Fault error
+	// DamagedObjects counts those that are known of.
+	DamagedObjects int
 	// CommittingFor is the age of the transaction in flight, if there is one.
 	CommittingFor time.Duration
 	QueuedWrites  int
@@ -22,6 +26,7 @@ type Health struct {
 // Health never waits for the disk: the kernel knows the size of a file that is open.
 func (s *Store) Health() Health {
 	h := Health{Shortage: s.shortage(), QueuedWrites: len(s.queue), CommittingFor: s.writer.busyFor()}
+	h.Fault, h.DamagedObjects = cmp.Or(s.files.check(), s.integrity.err()), len(s.damaged.keys())
 	h.IsLeading = s.sharing == nil || s.sharing.lease.leads()
 	if s.options.Path != "" {
 		h.FileBytes, h.WALBytes = fileSize(s.options.Path), fileSize(s.options.Path+"-wal")

@@ -60,7 +60,7 @@ func (db session) importAll(ctx context.Context, at Position, records iter.Seq2[
 
 func (db session) importOne(r *Stored, at Position) error {
 	const noPrevious, noGarbage = int64(0), int64(0)
-	const addLatest = `INSERT INTO latest (resource, key, revision, live, uptime, labels, fields) VALUES (?, ?, ?, TRUE, ?, ?, ?)`
+	const addLatest = `INSERT INTO latest (resource, key, revision, live, uptime, labels, fields, checksum) VALUES (?, ?, ?, TRUE, ?, ?, ?, ?)`
 	if r.Revision < 1 || r.Revision > at.Revision {
 		return fmt.Errorf("revision %d is outside the database's", r.Revision)
 	}
@@ -71,12 +71,14 @@ func (db session) importOne(r *Stored, at Position) error {
 		return ErrKeyTooLong
 	}
 	path, uptime, labels, fields := r.path(), r.WrittenAt.Milliseconds(), string(r.Labels), string(r.Fields)
-	if err := db.send(appendLog, r.Revision, r.Resource, path, int64(Create), noPrevious, uptime, noGarbage, labels, fields, r.Encoding, r.Body); err != nil {
+	sum := int64(checksumOf(&r.Record, true))
+	err := db.send(appendLog, r.Revision, r.Resource, path, int64(Create), noPrevious, uptime, noGarbage, labels, fields, r.Encoding, r.Body, sum)
+	if err != nil {
 		return err
 	}
-	if err := db.send(addLatest, r.Resource, path, r.Revision, uptime, labels, fields); err != nil {
+	if err := db.send(addLatest, r.Resource, path, r.Revision, uptime, labels, fields, sum); err != nil {
 		return err
 	}
-	_, err := (&transaction{db: db}).retag(r.Key, "", r.Fields)
+	_, err = (&transaction{db: db}).retag(r.Key, "", r.Fields)
 	return err
 }

@@ -26,7 +26,10 @@ type ListQuery struct {
 // Page is part of a list. It can be short, or empty, without being the last.
 type Page struct {
 	// Records are sure to have their attributes only if the query has a selector.
-	Records  []Record
+	Records []Record
+	// Damaged has the keys and revisions of the objects that are left out because they fail their checksums.
+	// They need not match the selectors.
+	Damaged  []Record
 	Revision int64
 	// Next is where the following page starts, or "" after the last.
 	Next string
@@ -40,8 +43,11 @@ func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query
 	args = []any{q.Resource, max(first, q.From), last, listedAt, nil, fieldHint}
 
 	columns, source, keys, test := `latest.key, latest.revision`, `latest`, `BETWEEN ?2 AND ?3`, `live`
+	if !q.OmitBodies || q.readsAttributes() {
+		columns += `, latest.checksum`
+	}
 	if !q.OmitBodies {
-		columns, source = columns+`, body`, source+` CROSS JOIN log ON log.revision = latest.revision`
+		columns, source = columns+`, body`, source+` LEFT JOIN log ON log.revision = latest.revision`
 	}
 	if q.readsAttributes() {
 		columns += `, latest.labels, latest.fields`
@@ -73,6 +79,9 @@ func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
 }
 
 func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
+	if err := s.integrity.refusal(); err != nil {
+		return Page{}, err
+	}
 	page := Page{Revision: q.Revision}
 	err := s.readers.snapshot(ctx, func(db session) error {
 		kept, err := db.history()
@@ -98,21 +107,28 @@ func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 		if among != nil {
 			page.Next = among.next // unless the page fills up sooner
 		}
-		return db.fill(&page, &q, query, args)
+		return s.fill(db, &page, &q, query, args)
 	})
-	if err == nil {
-		err = cmp.Or(s.unsealAll(page.Records), s.notice(ctx, page.Revision))
+	if err != nil {
+		return page, err
 	}
-	return page, err
+	for _, r := range page.Damaged {
+		_ = s.noteDamaged(r) // the page reports it
+	}
+	return page, s.notice(ctx, page.Revision)
 }
 
-func (db session) fill(page *Page, q *ListQuery, query string, args []any) error {
+func (s *Store) fill(db session, page *Page, q *ListQuery, query string, args []any) error {
 	var (
 		r                 Record
+		sum               checksum
 		path              string
 		rows, bytes, size int // the first two count what does not match too
 	)
 	columns, rowSize := []any{&path, &r.Revision}, `length(key)`
+	if !q.OmitBodies || q.readsAttributes() {
+		columns = append(columns, &sum)
+	}
 	if !q.OmitBodies {
 		columns, rowSize = append(columns, (*blob)(&r.Body)), `ifnull(length(body), 0)`
 	}
@@ -126,7 +142,7 @@ func (db session) fill(page *Page, q *ListQuery, query string, args []any) error
 		columns = append(columns, (*string)(&r.Labels), (*string)(&r.Fields))
 	}
 	return db.each(func(row scanner) error {
-		r = Record{}
+		r, sum = Record{}, noChecksum
 		if err := row.Scan(columns...); err != nil {
 			return err
 		}
@@ -137,36 +153,42 @@ func (db session) fill(page *Page, q *ListQuery, query string, args []any) error
 		rows, bytes = rows+1, bytes+len(path)+len(r.Body)
 		r.Key = keyAt(q.Resource, path)
 		if r.Revision > page.Revision {
-			if existed, err := db.rewind(&r, page.Revision); err != nil || !existed {
+			if existed, err := db.rewind(&r, &sum, page.Revision); err != nil || !existed {
 				return err
 			}
 			if q.OmitBodies {
 				r.Body = nil
 			}
 		}
-		if !q.Matches(&r) {
+		isSound := !q.readsAttributes() || sum.matchesAttributes(&r, true)
+		if isSound && !q.Matches(&r) {
 			return nil
 		}
 		if q.MaxRecords > 0 && len(page.Records) == q.MaxRecords || q.MaxBytes > 0 && size >= q.MaxBytes {
 			page.Next = path
 			return errEnough
 		}
-		page.Records, size = append(page.Records, r), size+r.size()
+		if isSound && (q.OmitBodies || s.openBody(&r, sum)) {
+			page.Records, size = append(page.Records, r), size+r.size()
+		} else {
+			page.Damaged = append(page.Damaged, Record{Key: r.Key, Revision: r.Revision})
+		}
 		return nil
 	}, query, args...)
 }
 
 // rewind follows a record's links back to its version at an older revision, and reports whether it had one.
-func (db session) rewind(r *Record, revision int64) (existed bool, err error) {
+func (db session) rewind(r *Record, sum *checksum, revision int64) (existed bool, err error) {
 	const query = `
 		WITH RECURSIVE chain (revision) AS (
 			SELECT ?1 UNION ALL
-			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision WHERE chain.revision > ?2)
-		SELECT log.revision, labels, fields, body FROM chain CROSS JOIN log ON log.revision = chain.revision
+			SELECT previous FROM chain CROSS JOIN log ON log.revision = chain.revision
+			WHERE chain.revision > ?2 AND previous < log.revision)
+		SELECT log.revision, checksum, labels, fields, body FROM chain CROSS JOIN log ON log.revision = chain.revision
 		WHERE chain.revision <= ?2 AND operation <> ?3`
 	err = db.each(func(row scanner) error {
 		existed = true
-		return row.Scan(&r.Revision, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
+		return row.Scan(&r.Revision, sum, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
 	}, query, r.Revision, revision, int64(Delete))
 	return existed, err
 }
@@ -186,11 +208,11 @@ func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error)
 }
 
 // Versions returns the records at the given revisions, which a list at listedAt named, in that order.
-// It stops early once it has read maxBytes.
+// It stops early once it has read maxBytes. A damaged record has its revision alone.
 func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64, maxBytes int) (records []Record, err error) {
 	const query = `
-		SELECT revision, resource, log.key, labels, fields, body
-		FROM ` + eachNumber + ` AS wanted CROSS JOIN log ON log.revision = wanted.value`
+		SELECT wanted.value, checksum, ifnull(resource, ''), ifnull(log.key, ''), ifnull(labels, ''), ifnull(fields, ''), body
+		FROM ` + eachNumber + ` AS wanted LEFT JOIN log ON log.revision = wanted.value`
 	wanted, err := json.Marshal(revisions)
 	if err != nil {
 		return nil, err
@@ -200,25 +222,32 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 		query, args := db.limited(reach{len(revisions), max(maxBytes, 1)}, `length(body)`, query, string(wanted))
 		return db.eventually(func(row scanner) error {
 			var r Record
+			var sum checksum
 			var resource, path string
-			if err := row.Scan(&r.Revision, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body)); err != nil {
+			err := row.Scan(&r.Revision, &sum, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
+			if err != nil {
 				return err
 			}
 			r.Key = keyAt(resource, path)
-			if records, size = append(records, r), size+r.size(); size >= maxBytes {
+			size += r.size()
+			if !s.openRecord(&r, sum) {
+				r = Record{Revision: r.Revision}
+			}
+			records = append(records, r)
+			if size >= maxBytes {
 				return errEnough
 			}
 			return nil
 		}, query, args...)
 	})
-	if err == nil {
-		err = s.unsealAll(records)
-	}
 	return records, err
 }
 
 // readAt runs reads in a snapshot whose history includes revision.
 func (s *Store) readAt(ctx context.Context, revision int64, work func(session) error) error {
+	if err := s.integrity.refusal(); err != nil {
+		return err
+	}
 	return s.readers.snapshot(ctx, func(db session) error {
 		err := db.eventually(func(row scanner) error {
 			var kept history

@@ -21,6 +21,8 @@ type pool struct {
 	closed chan struct{}
 	// onFailure may be nil.
 	onFailure func(error)
+	// guard, if set, runs all work.
+	guard func(db session, work func(session) error) error
 
 	mu   sync.Mutex
 	idle []session // a stack: the connection used last has the warmest page cache
@@ -48,6 +50,11 @@ func openPool(ctx context.Context, uri, pragmas string, size int) (*pool, error)
 		conn, err := db.Connx(ctx)
 		if err == nil {
 			p.add(session{conn: conn, statements: map[string]*sql.Stmt{}})
+			if uri != memoryURI {
+				err = conn.Raw(padCommits)
+			}
+		}
+		if err == nil {
 			_, err = conn.ExecContext(ctx, pragmas)
 		}
 		if err != nil {
@@ -74,7 +81,11 @@ func (p *pool) use(ctx context.Context, work func(session) error) error {
 	db, err := p.borrow(ctx)
 	if err == nil {
 		defer p.put(db)
-		err = work(db)
+		if p.guard != nil {
+			err = p.guard(db, work)
+		} else {
+			err = work(db)
+		}
 	}
 	if err != nil && p.onFailure != nil {
 		p.onFailure(err)
@@ -146,10 +157,12 @@ func (p *pool) busyFor() time.Duration {
 	return time.Since(p.lent)
 }
 
+const trimInterval = 5 * time.Second
+
 // trimLoop frees the page caches whenever a burst of work is over, until ctx ends.
 func (p *pool) trimLoop(ctx context.Context) {
-	const interval, quietUses, burstUses = 5 * time.Second, 5, 100
-	ticker := time.NewTicker(interval)
+	const quietUses, burstUses = 5, 100
+	ticker := time.NewTicker(trimInterval)
 	defer ticker.Stop()
 	for usesAtTick, usesAtTrim := 0, 0; ; {
 		select {

@@ -3,17 +3,15 @@ package sqlstore
 // readAhead is all that a batch needs to know, read under the write lock and kept up to date in memory.
 // So the batch's writes and its commit take one round trip.
 type readAhead struct {
-	head       int64
-	rows       map[Key]*latestRow
-	taken      map[Tag]bool
-	hasWritten bool
+	rows  map[Key]*latestRow
+	taken map[Tag]bool
 }
 
 func (s *Store) readAhead(tx *transaction, b *batch) (err error) {
 	a := &readAhead{rows: map[Key]*latestRow{}, taken: map[Tag]bool{}}
 	tx.ahead = a
 	a.ask(tx.db.link, b.writes)
-	if a.head, err = s.catchUp(tx.db); err != nil {
+	if tx.head, err = s.catchUp(tx.db); err != nil {
 		return err
 	}
 	// Writes that came during the wait for the lock are worth another round trip, or they would have to wait for it all over again.

@@ -18,6 +18,7 @@ import (
 type ReadOnly struct {
 	reader  *pool
 	ciphers []*Cipher
+	origin  origin
 }
 
 // OpenReadOnly takes no lock: the caller must keep any Store away until Close.
@@ -33,12 +34,33 @@ func OpenReadOnly(ctx context.Context, path string) (*ReadOnly, error) {
 		return nil, err
 	}
 	configureDriver()
-	// An ordinary reader makes a -shm and a -wal file. One that believes itself alone keeps the WAL's index in memory.
-	uri := fileURI(path, "mode=ro&vfs=unix-none")
-	if !hasWAL(path) {
-		uri = fileURI(path, "mode=ro&immutable=1")
+	found, droppedThrough, err := inspectWAL(ctx, path)
+	if err != nil {
+		return nil, err
 	}
-	reader, err := openPool(ctx, uri, `PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`, 1)
+	mode := withWAL
+	if !hasWAL(path) || found.hasSpentWAL {
+		mode = withoutWAL
+	}
+	reader, err := openReader(ctx, path, mode)
+	if err != nil {
+		return nil, err
+	}
+	if err := reader.use(ctx, func(db session) error { return found.inspect(db, path, droppedThrough) }); err != nil {
+		return nil, errors.Join(err, reader.close())
+	}
+	return &ReadOnly{reader: reader, origin: found}, nil
+}
+
+// The ways to read a database without changing or making a file. An ordinary reader makes a -shm and a -wal file,
+// but one that believes itself alone keeps the WAL's index in memory.
+const (
+	withWAL    = "mode=ro&vfs=unix-none"
+	withoutWAL = "mode=ro&immutable=1"
+)
+
+func openReader(ctx context.Context, path, mode string) (*pool, error) {
+	reader, err := openPool(ctx, fileURI(path, mode), `PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +73,7 @@ func OpenReadOnly(ctx context.Context, path string) (*ReadOnly, error) {
 	if err != nil {
 		return nil, errors.Join(err, reader.close())
 	}
-	return &ReadOnly{reader: reader}, nil
+	return reader, nil
 }
 
 // checkLength finds the damage that SQLite would make worse or overlook.
@@ -110,4 +132,17 @@ func (r *ReadOnly) Export(ctx context.Context, sink Sink) error {
 }
 
 // Check is as a Store's.
-func (r *ReadOnly) Check(ctx context.Context) error { return r.reader.check(ctx, r.ciphers) }
+func (r *ReadOnly) Check(ctx context.Context) error {
+	if err := r.LostWrites(); err != nil {
+		return err
+	}
+	return r.reader.check(ctx, r.ciphers)
+}
+
+// LostWrites returns damage if the WAL is damaged or missing. The next start goes on without the writes that it held.
+func (r *ReadOnly) LostWrites() error {
+	if r.origin.loss == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; a server that is started here goes on without them", r.origin.loss)
+}

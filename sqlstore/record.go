@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -77,29 +76,53 @@ func (a Attributes) Get(key string) string {
 	return value
 }
 
+// Map decodes the whole set.
+func (a Attributes) Map() map[string]string {
+	set := map[string]string{}
+	for entry := range strings.SplitSeq(strings.Trim(string(a), ","), ",") {
+		if key, _, isEntry := strings.Cut(entry, "="); isEntry {
+			set[key] = a.Get(key)
+		}
+	}
+	return set
+}
+
 // Has reports whether there is a value under key.
 func (a Attributes) Has(key string) bool {
 	_, found := a.Lookup(key)
 	return found
 }
 
-// Get returns the current version of an object, or ErrNotFound.
+// Get returns the current version of an object. It fails with ErrNotFound or a *DamagedError.
 func (s *Store) Get(ctx context.Context, key Key) (Record, error) {
 	return s.For(key.Resource).get(ctx, key)
 }
 
 func (s *Store) get(ctx context.Context, key Key) (Record, error) {
+	// A deleted key passes the test only if damage has made it look deleted.
 	const query = `
-		SELECT log.revision, log.labels, log.fields, body FROM latest CROSS JOIN log ON log.revision = latest.revision
-		WHERE latest.resource = ? AND latest.key = ? AND live`
-	record := Record{Key: key}
-	err := s.readers.use(ctx, func(db session) error {
-		return db.row(query, key.Resource, key.path()).Scan(&record.Revision, (*string)(&record.Labels), (*string)(&record.Fields), (*blob)(&record.Body))
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		return Record{}, ErrNotFound
-	} else if err == nil {
-		err = cmp.Or(s.unseal(&record), s.notice(ctx, record.Revision))
+		SELECT latest.revision, CASE WHEN live AND log.checksum = latest.checksum THEN log.checksum END,
+			ifnull(log.labels, ''), ifnull(log.fields, ''), body
+		FROM latest LEFT JOIN log ON log.revision = latest.revision
+		WHERE latest.resource = ? AND latest.key = ? AND (live OR body IS NOT NULL)`
+	if err := s.integrity.refusal(); err != nil {
+		return Record{}, err
 	}
-	return record, err
+	record := Record{Key: key}
+	var sum checksum
+	err := s.readers.use(ctx, func(db session) error {
+		row := db.row(query, key.Resource, key.path())
+		return row.Scan(&record.Revision, &sum, (*string)(&record.Labels), (*string)(&record.Fields), (*blob)(&record.Body))
+	})
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return Record{}, ErrNotFound
+	case err != nil:
+		return Record{}, err
+	case s.openRecord(&record, sum):
+		return record, s.notice(ctx, record.Revision)
+	case !sum.matchesAttributes(&record, true):
+		record.Labels, record.Fields = "", ""
+	}
+	return Record{}, s.noteDamaged(record)
 }

@@ -42,7 +42,7 @@ func (db session) reseal(wanted Encryption) error {
 		return db.setSeal(to)
 	}
 	for after := int64(0); ; {
-		page, err := db.bodiesAfter(after, from.Resources+to.Resources)
+		page, err := db.logRowsAfter(after, `instr(?, ' ' || resource || ' ') > 0 AND body IS NOT NULL`, from.Resources+to.Resources)
 		if err != nil {
 			return err
 		} else if len(page) == 0 {
@@ -63,36 +63,23 @@ func (db session) reseal(wanted Encryption) error {
 	return db.setSeal(to)
 }
 
-func (db session) bodiesAfter(revision int64, resources string) (page []Record, err error) {
-	query, args := db.limited(db.reachFor(exportPageBytes), `length(body)`, `
-		SELECT revision, resource, key, body FROM log
-		WHERE revision > ? AND instr(?, ' ' || resource || ' ') > 0 AND body IS NOT NULL ORDER BY revision`, revision, resources)
-	size := 0
-	err = db.each(func(row scanner) error {
-		var r Record
-		var resource, path string
-		if err := row.Scan(&r.Revision, &resource, &path, (*blob)(&r.Body)); err != nil {
-			return err
-		}
-		r.Key = keyAt(resource, path)
-		if page, size = append(page, r), size+r.size(); size >= exportPageBytes {
-			return errEnough
-		}
-		return nil
-	}, query, args...)
-	return page, err
-}
-
-func (db session) rewrite(r Record, from, to Seal, ciphers []*Cipher) (err error) {
+// rewrite gives a damaged version no new checksum, which would make it look sound.
+func (db session) rewrite(r logRow, from, to Seal, ciphers []*Cipher) (err error) {
+	if r.verify(from, ciphers) != nil {
+		return db.send(`UPDATE log SET body = ? WHERE revision = ?`, []byte("damaged"), r.Revision) // it may be under no key
+	}
 	if from.Covers(r.Resource) {
-		if r.Body, err = from.Among(ciphers).open(&r); err != nil {
+		if r.Body, err = from.Among(ciphers).open(&r.Record); err != nil {
 			return err
 		}
 	}
 	if to.Covers(r.Resource) {
-		r.Body = ciphers[0].seal(&r)
+		r.Body = ciphers[0].seal(&r.Record)
 	}
-	return db.send(`UPDATE log SET encoding = ?, body = ? WHERE revision = ?`, to.encodingOf(r.Resource), r.Body, r.Revision)
+	if err := db.send(`UPDATE log SET encoding = ?, body = ? WHERE revision = ?`, to.encodingOf(r.Resource), r.Body, r.Revision); err != nil {
+		return err
+	}
+	return db.setChecksum(&r)
 }
 
 // dropRemnants swaps the file for a copy of its rows, if a reseal has asked for that. Nothing less will do: SQLite leaves
@@ -140,7 +127,7 @@ func (s *Store) copyTo(ctx context.Context, draft string) error {
 		return err
 	}
 	err = s.writer.use(ctx, func(db session) error {
-		if err := emptyWAL(db); err != nil {
+		if err := errors.Join(releaseWAL(db), emptyWAL(db)); err != nil {
 			return err
 		}
 		_, err := db.conn.ExecContext(ctx, `VACUUM INTO ?`, fileURI(draft, "mode=rw"))
@@ -154,7 +141,7 @@ func (s *Store) copyTo(ctx context.Context, draft string) error {
 		return err
 	}
 	err = p.use(ctx, func(db session) error {
-		if _, err := db.exec(`UPDATE state SET has_remnants = 0`); err != nil {
+		if _, err := db.exec(`UPDATE state SET has_remnants = 0, file_id = '', wal_id = ''`); err != nil {
 			return err
 		}
 		return db.row(`PRAGMA journal_mode = WAL`).Scan(new(string))

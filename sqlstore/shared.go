@@ -85,6 +85,8 @@ func (s *Store) runShared(ctx context.Context) {
 	var housekeeping sync.WaitGroup
 	housekeeping.Go(func() { s.sharing.lease.keep(ctx) })
 	housekeeping.Go(func() { s.listen(ctx) })
+	housekeeping.Go(func() { s.selfCheckLoop(ctx) })
+	housekeeping.Go(func() { eachBeat(ctx, s.forgetMended) })
 	// The timer makes up for a notification that was lost.
 	housekeeping.Go(func() { eachBeat(ctx, s.Sync) })
 	housekeeping.Go(func() {

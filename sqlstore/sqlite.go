@@ -21,6 +21,7 @@ const (
 	checkpointBytes = 1 << 20
 	maxWALBytes     = 16 << 20
 	readConnections = 4
+	memoryURI       = ":memory:"
 )
 
 // layoutPragmas take effect only before the first write, and in this order.
@@ -52,43 +53,54 @@ func configureDriver() {
 
 // openMemory returns one connection for readers and writer alike: a memory database is private to its connection.
 func openMemory(ctx context.Context) (*pool, error) {
-	return openMigrated(ctx, ":memory:", layoutPragmas()+writerPragmas())
+	return openMigrated(ctx, memoryURI, layoutPragmas()+writerPragmas())
 }
 
-func openFile(ctx context.Context, path string) (readers, writer *pool, err error) {
+// openFile creates the database if need be, and migrates it.
+func (s *Store) openFile(ctx context.Context) (found origin, err error) {
 	configureDriver()
-	if path, err = filepath.Abs(path); err != nil {
-		return nil, nil, err
+	path, err := filepath.Abs(s.options.Path)
+	if err != nil {
+		return found, err
 	}
 	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		err = createFile(ctx, path)
 	}
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path) // the WAL lies beside the real file
+	}
 	if err != nil {
-		return nil, nil, err
+		return found, err
 	}
 	stopAccessTimes(path)
 	// A killed process can leave a commit in the WAL that it never synced. Nobody may see that until it is durable.
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
+		return found, err
 	}
-	// A connection that can write checkpoints when it closes, which must not happen to a damaged or a newer database.
-	checked, err := OpenReadOnly(ctx, path)
-	if err == nil {
-		err = checked.Close()
-	}
-	if err != nil {
-		return nil, nil, err
+	if found, err = prepareFiles(ctx, path); err != nil {
+		return found, err
 	}
 	// This locks other processes out, and so keeps the WAL's index on the heap instead of in a mapped file.
 	// A write to such a mapping waits for a stalled disk in a page fault, which stops every goroutine at the next collection.
 	exclusive := fileURI(path, "mode=rw&vfs=unix-excl")
-	if writer, err = openMigrated(ctx, exclusive, writerPragmas()); err != nil {
-		return nil, nil, err
+	if s.writer, err = openPool(ctx, exclusive, writerPragmas(), 1); err != nil {
+		return found, err
 	}
-	if readers, err = openPool(ctx, exclusive, readerPragmas, readConnections); err != nil {
-		return nil, nil, errors.Join(err, writer.close())
+	s.files = &files{path: path, logger: s.options.Logger, noticed: make(chan struct{})}
+	err = s.writer.use(ctx, func(db session) error {
+		// The last commit may lack its padding, so the next must not follow it in the WAL. A full disk may leave no choice.
+		if err := rewindWAL(db); err != nil && !s.reserve.isOutOfSpace(err) {
+			return err
+		}
+		return migrations.Apply(ctx, db.conn)
+	})
+	if err == nil {
+		s.readers, err = openPool(ctx, exclusive, readerPragmas, readConnections)
 	}
-	return readers, writer, nil
+	if err != nil {
+		return found, errors.Join(err, s.closeWriter())
+	}
+	return found, nil
 }
 
 func openMigrated(ctx context.Context, uri, pragmas string) (*pool, error) {
@@ -147,10 +159,16 @@ func rewindWAL(db session) error {
 	return err
 }
 
+// checkpoint is rewindWAL, on the reserve if the disk is full.
+func (s *Store) checkpoint(ctx context.Context) error {
+	return s.reserve.drawOn(func() error { return s.writer.use(ctx, rewindWAL) })
+}
+
 // boundWAL empties a WAL that has outgrown its usual size. SQLite starts the WAL over only at
 // a moment when no reader uses it, and under overlapping reads no such moment comes by itself.
+// It does not make the writes wait for a check, whose reads are long.
 func (s *Store) boundWAL(ctx context.Context) error {
-	if s.options.Path == "" || s.diskFull.Load() {
+	if s.options.Path == "" || s.diskFull.Load() || s.longReads.Load() > 0 {
 		return nil
 	}
 	info, err := os.Stat(s.options.Path + "-wal")

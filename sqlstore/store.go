@@ -30,15 +30,20 @@ var (
 	ErrFuture    = errors.New("the revision has not been reached")
 	ErrStopped   = errors.New("the store has stopped")
 
+	// After these the store takes no writes until it is opened again. The log has the cause.
+	ErrFileLost = errors.New("a file of the database is no longer in its place")
+	ErrUnsound  = errors.New("the database could give wrong answers")
+
 	// These come only from PostgreSQL. After ErrUnavailable nothing has been written.
 	ErrUnavailable    = errors.New("the database is unavailable")
 	ErrUnknownOutcome = errors.New("the database did not answer a commit, which may or may not have taken effect")
 	ErrKeyTooLong     = errors.New("a name, or the UID of an owner, is too long for PostgreSQL to index")
 )
 
-// IsLogged reports whether an error comes of a state that the store has logged once, and that passes by itself.
+// IsLogged reports whether an error comes of a state that the store has logged once.
 func IsLogged(err error) bool {
-	return errors.Is(err, ErrNoRoom) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome)
+	return errors.Is(err, ErrNoRoom) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) ||
+		errors.Is(err, ErrFileLost) || errors.Is(err, ErrUnsound) || errors.As(err, new(*DamagedError))
 }
 
 // Options say where a Store lives and how much history it keeps.
@@ -72,6 +77,11 @@ type Store struct {
 	writer  *pool
 	digests digests
 	sharing *sharing // nil on SQLite
+	files   *files   // nil unless the database is a file
+
+	integrity integrity
+	damaged   damagedObjects
+	longReads atomic.Int64 // the checks that are running
 
 	queue   chan *pendingWrite
 	stopped chan struct{}
@@ -142,7 +152,30 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	if s.reserve != nil && !s.reserve.refill() {
 		s.noteDiskFull()
 	}
+	if err := s.guardFiles(ctx); err != nil {
+		return nil, fmt.Errorf("database %s: %w", options.Path, errors.Join(err, s.Close()))
+	}
 	return s, nil
+}
+
+// guardFiles starts all that notices damage to a database in a file.
+func (s *Store) guardFiles(ctx context.Context) error {
+	if s.files == nil {
+		return nil
+	}
+	if err := s.recordFiles(ctx); err != nil {
+		return err
+	}
+	if err := s.files.watch(); err != nil {
+		return err
+	}
+	s.writer.guard = s.files.guard
+	s.readers.onFailure = func(err error) {
+		if IsDamage(err) {
+			s.wakeSelfCheck()
+		}
+	}
+	return s.checkAtOpen(ctx)
 }
 
 func newStore(options Options) *Store {
@@ -156,6 +189,7 @@ func newStore(options Options) *Store {
 		stopped:       make(chan struct{}),
 		compactionDue: make(chan struct{}, 1),
 		lastChange:    map[string]int64{},
+		integrity:     integrity{due: make(chan struct{}, 1)},
 	}
 }
 
@@ -166,10 +200,18 @@ func (s *Store) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s.reserve = &reserve{path: s.options.Path + "-reserve"}
-	return s.reserve.drawOn(func() (err error) {
-		s.readers, s.writer, err = openFile(ctx, s.options.Path)
+	var found origin
+	err = s.reserve.drawOn(func() (err error) {
+		found, err = s.openFile(ctx)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	if err := s.skipUsedRevisions(ctx, found); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	return nil
 }
 
 func (s *Store) loadState(db session) error {
@@ -198,6 +240,10 @@ func (s *Store) Run(ctx context.Context) error {
 	housekeeping.Go(func() { s.compactLoop(ctx) })
 	housekeeping.Go(func() { s.readers.trimLoop(ctx) })
 	housekeeping.Go(func() { s.writer.trimLoop(ctx) })
+	if s.files != nil {
+		housekeeping.Go(func() { s.watchFilesLoop(ctx) })
+		housekeeping.Go(func() { s.selfCheckLoop(ctx) })
+	}
 	var inMemory error
 	if s.memory != nil {
 		housekeeping.Go(func() { inMemory = s.memory.Run(ctx) })
@@ -208,6 +254,8 @@ func (s *Store) Run(ctx context.Context) error {
 	err := s.SaveUptime(context.WithoutCancel(ctx))
 	if s.reserve != nil && s.reserve.isOutOfSpace(err) {
 		err = nil // the reserve is worth more than the uptime since the last commit
+	} else if errors.Is(err, ErrFileLost) {
+		err = nil // that has been logged
 	}
 	return errors.Join(err, inMemory)
 }
@@ -225,5 +273,5 @@ func (s *Store) Close() error {
 	if s.readers != s.writer {
 		err = errors.Join(err, s.readers.close())
 	}
-	return errors.Join(err, s.writer.close()) // the last to close folds the WAL into the file
+	return errors.Join(err, s.closeWriter())
 }

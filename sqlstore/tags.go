@@ -132,6 +132,8 @@ func missingFrom(others, tags []Tag) []Tag {
 	})
 }
 
+const addTag = `INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`
+
 // retag brings the index in line with a key's new fields. With ErrTaken it has changed nothing.
 func (tx *transaction) retag(key Key, old, fields Attributes) (changed bool, err error) {
 	had, has := old.Tags(), fields.Tags()
@@ -147,7 +149,7 @@ func (tx *transaction) retag(key Key, old, fields Attributes) (changed bool, err
 		}
 	}
 	for _, tag := range added {
-		if err := tx.db.send(`INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`, string(tag), key.Resource, key.path()); err != nil {
+		if err := tx.db.send(addTag, string(tag), key.Resource, key.path()); err != nil {
 			return false, err
 		}
 	}

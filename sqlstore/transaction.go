@@ -9,6 +9,8 @@ import (
 // transaction is one batch in the making.
 type transaction struct {
 	db              session
+	head            int64 // a checksum covers the revision, so that is chosen before the insert
+	hasWritten      bool
 	uptime, garbage int64
 	usedBytes       int64      // known only under MaxBytes
 	held            Guard      // the last guard found to hold; neighbours in a batch mostly share one
@@ -19,7 +21,12 @@ type transaction struct {
 type latestRow struct {
 	revision, size int64
 	live           bool
-	fields         Attributes
+	labels, fields Attributes
+	checksum       checksum
+}
+
+func (r latestRow) isSound(key Key) bool {
+	return r.checksum.matchesAttributes(&Record{Key: key, Revision: r.revision, Labels: r.labels, Fields: r.fields}, r.live)
 }
 
 func (r latestRow) liveRevision() int64 {
@@ -30,11 +37,11 @@ func (r latestRow) liveRevision() int64 {
 }
 
 const latestRowQuery = `
-	SELECT revision, live, fields, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
+	SELECT revision, live, labels, fields, checksum, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
 	FROM latest WHERE resource = ? AND key = ?`
 
 func (r *latestRow) scan(from scanner) error {
-	return from.Scan(&r.revision, &r.live, (*string)(&r.fields), &r.size)
+	return from.Scan(&r.revision, &r.live, (*string)(&r.labels), (*string)(&r.fields), &r.checksum, &r.size)
 }
 
 func (tx *transaction) lookUp(key Key) (latestRow, error) {
@@ -82,11 +89,11 @@ func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if !previous.isSound(r.Key) { // its tags are not known until the self-check has mended the index
+		return 0, &DamagedError{Record{Key: r.Key, Revision: previous.revision}}
+	}
 	if previous.liveRevision() != r.Revision {
 		return 0, ErrConflict
-	}
-	if w.Operation == Delete {
-		r = Record{Key: r.Key}
 	}
 	if w.retagged, err = tx.retag(r.Key, previous.fields, r.Fields); err != nil {
 		return 0, err
@@ -97,32 +104,26 @@ func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 	if previous.live {
 		tx.garbage += max(previous.size, 1)
 	}
+	if w.replacesDamaged {
+		if err := tx.markReplaced(r.Key, previous.revision); err != nil {
+			return 0, err
+		}
+	}
 	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
-	revision, err := tx.appendLog(nil,
-		r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, w.encoding, r.Body)
+	revision, isLive := tx.head+1, w.Operation != Delete
+	sum := w.checksum.at(revision)
+	err = tx.db.send(appendLog,
+		revision, r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, w.encoding, r.Body, int64(sum))
 	if err != nil {
 		return 0, err
 	}
+	tx.head, tx.hasWritten = revision, true
 	if tx.ahead != nil {
-		*tx.ahead.rows[r.Key] = latestRow{revision, int64(len(r.Body)), w.Operation != Delete, r.Fields}
+		*tx.ahead.rows[r.Key] = latestRow{revision, int64(len(r.Body)), isLive, r.Labels, r.Fields, sum}
 	}
-	return revision, tx.db.send(setLatest, r.Resource, path, revision, w.Operation != Delete, tx.uptime, labels, fields)
+	return revision, tx.db.send(setLatest, r.Resource, path, revision, isLive, tx.uptime, labels, fields, int64(sum))
 }
 
 const appendLog = `
-	INSERT INTO log (revision, resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body)
-	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
-
-// appendLog takes the columns with a nil revision, which SQLite fills in by itself.
-func (tx *transaction) appendLog(columns ...any) (revision int64, err error) {
-	if tx.ahead != nil {
-		tx.ahead.head, tx.ahead.hasWritten = tx.ahead.head+1, true
-		columns[0] = tx.ahead.head
-		return tx.ahead.head, tx.db.send(appendLog, columns...)
-	}
-	result, err := tx.db.exec(appendLog, columns...)
-	if err != nil {
-		return 0, err
-	}
-	return result.LastInsertId()
-}
+	INSERT INTO log (revision, resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body, checksum)
+	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`

@@ -48,6 +48,10 @@ type Guard struct {
 type pendingWrite struct {
 	Write
 	encoding int64
+	checksum checksum // without the revision
+	// replacesDamaged is set if the version that the write names is known to be damaged.
+	replacesDamaged bool
+
 	revision int64
 	retagged bool
 	boards   []string // see AsKeeperOf
@@ -68,8 +72,10 @@ func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 	if s.sharing != nil && !fitsAnIndex(&write.Record) {
 		return 0, ErrKeyTooLong
 	}
-	pending := &pendingWrite{Write: write, boards: s.boardsOf(ctx), done: make(chan struct{})}
-	s.seal(pending)
+	if err := s.integrity.refusal(); err != nil {
+		return 0, err
+	}
+	pending := s.prepare(ctx, write)
 	select {
 	case s.queue <- pending:
 	case <-s.stopped:
@@ -91,7 +97,26 @@ func (s *Store) commit(ctx context.Context, write Write) (int64, error) {
 	if note, isNoted := ctx.Value(writesKey{}).(*atomic.Bool); isNoted && pending.err == nil {
 		note.Store(true)
 	}
+	if pending.replacesDamaged && pending.err == nil {
+		s.damaged.remove(write.Record.Key)
+	} else if damaged, isDamaged := errors.AsType[*DamagedError](pending.err); isDamaged {
+		return 0, s.noteDamaged(damaged.Record)
+	}
 	return pending.revision, pending.err
+}
+
+// prepare does in the caller's goroutine all that the writer need not.
+func (s *Store) prepare(ctx context.Context, write Write) *pendingWrite {
+	if write.Operation == Delete {
+		write.Record = Record{Key: write.Record.Key, Revision: write.Record.Revision}
+	}
+	pending := &pendingWrite{Write: write, boards: s.boardsOf(ctx), done: make(chan struct{})}
+	s.seal(pending)
+	stored := pending.Record
+	stored.Revision = 0
+	pending.checksum = checksumOf(&stored, write.Operation != Delete)
+	pending.replacesDamaged = s.damaged.has(write.Record.Key, write.Record.Revision)
+	return pending
 }
 
 type writesKey struct{}
@@ -163,10 +188,9 @@ func (s *Store) commitBatch(ctx context.Context, b *batch) {
 	err := s.reserveRevisions(ctx, len(b.writes))
 	if err == nil {
 		err = s.transact(ctx, func(db session) error {
-			if tx = (transaction{db: db}); s.sharing != nil {
-				if err := s.readAhead(&tx, b); err != nil {
-					return err
-				}
+			tx = transaction{db: db}
+			if err := s.begin(&tx, b); err != nil {
+				return err
 			}
 			tx.uptime, tx.garbage = s.Uptime().Milliseconds(), s.garbage.Load()
 			return s.applyAll(ctx, &tx, b.writes)
@@ -199,6 +223,14 @@ func (s *Store) commitBatch(ctx context.Context, b *batch) {
 	}
 }
 
+// begin reads what a batch needs to know before its first write.
+func (s *Store) begin(tx *transaction, b *batch) error {
+	if s.sharing != nil {
+		return s.readAhead(tx, b)
+	}
+	return tx.db.row(`SELECT ` + newestRevision).Scan(&tx.head)
+}
+
 // applyAll fails only for a fault. A write that is refused gets its own error, and has changed nothing.
 func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingWrite) (err error) {
 	if s.options.MaxBytes > 0 {
@@ -219,13 +251,13 @@ func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingW
 		if pending.revision = 0; pending.err == nil {
 			pending.revision, pending.err = tx.apply(pending)
 		}
-		if err := pending.err; err != nil && !errors.Is(err, ErrNotKept) &&
+		if err := pending.err; err != nil && !errors.Is(err, ErrNotKept) && !errors.As(err, new(*DamagedError)) &&
 			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrRedefined) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
 			return err
 		}
 	}
-	if tx.ahead != nil && tx.ahead.hasWritten {
-		return s.announce(tx.db, tx.ahead.head)
+	if tx.ahead != nil && tx.hasWritten {
+		return s.announce(tx.db, tx.head)
 	}
 	return nil
 }

@@ -104,9 +104,11 @@ func (w *Watcher) fillFromInitial(ctx context.Context) error {
 			break
 		}
 		*w.initial = w.initial.next()
-		w.batch = append(w.batch, &Event{Type: watch.Added, Record: record})
+		if record.Body != nil { // a damaged object is left out, as it is from a list
+			w.batch = append(w.batch, &Event{Type: watch.Added, Record: record})
+		}
 	}
-	if len(w.batch) == 0 {
+	if w.initial.sent < wanted[0] {
 		return errors.New("a listed revision is missing from the log")
 	}
 	return nil

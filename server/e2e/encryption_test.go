@@ -201,5 +201,5 @@ func TestADamagedSecretFailsCheckAndBackup(t *testing.T) {
 	must(db.ExecContext(t.Context(), `UPDATE log SET body = substr(body, 2) WHERE resource = 'secrets'`))
 	check(t, db.Close())
 	wantRefusal(t, "does not decrypt", "check", config.DataDir)
-	wantRefusal(t, "does not decrypt", "backup", config.DataDir, config.DataDir+"/saved")
+	wantRefusal(t, `"secrets default/kept" at revision`, "backup", config.DataDir, config.DataDir+"/saved")
 }

@@ -10,6 +10,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // byCertificate takes a chain whose first key the handshake has proved. Its dates are judged at each use.
@@ -32,7 +33,7 @@ func (c *Control) byCertificate(chain []*x509.Certificate) (*credential, error) 
 	})}
 	user, serial := leaf.Subject.CommonName, leaf.SerialNumber.Text(16)
 	found.stands = func(ctx context.Context) (bool, error) {
-		for _, r := range [...]revocation{{user, serial}, {user, ""}, {"", serial}} {
+		for _, r := range [...]revocation{{user, serial}, {user, ""}, {"", serial}, {}} {
 			if matches, err := c.revocations.find(ctx, r.lookup()); err != nil || len(matches) > 0 {
 				return false, err
 			}
@@ -62,6 +63,12 @@ type revocation struct{ user, serial string }
 
 func readRevocation(r *resources.CertificateRevocation) revocation {
 	return revocation{r.Spec.User, r.Spec.Serial}
+}
+
+// readDamagedRevocation returns the zero value, which refuses every certificate, if nothing is known of whose it refused.
+func readDamagedRevocation(damaged *sqlstore.Record) (r revocation) {
+	r.user, r.serial = resources.RevokedBy(damaged)
+	return r
 }
 
 func (r revocation) lookup() lookup { return lookup{owner: r.user, name: r.serial} }

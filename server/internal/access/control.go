@@ -74,6 +74,7 @@ func New(options Options) *Control {
 	c.clusterBindings = newMirror(c, "clusterrolebindings."+rbacv1.GroupName, decoded(readClusterRoleBinding), (*binding).lookups)
 	c.tokens = newMirror(c, storedTokens, decoded(c.readToken), (*namedToken).lookups)
 	c.revocations = newMirror(c, "certificaterevocations.coracle.internal", decoded(readRevocation), revocation.lookups)
+	c.revocations.whenDamaged = readDamagedRevocation
 	c.accounts = newMirror(c, "serviceaccounts", readInstance, nil)
 	c.namespaces = newMirror(c, "namespaces", readInstance, nil)
 	c.pods = newMirror(c, "pods", decoded(readPod), (*podUse).lookups)

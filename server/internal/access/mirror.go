@@ -19,6 +19,8 @@ type mirror[T any] struct {
 	resource *resources.Resource
 	read     func(*resources.Resource, *sqlstore.Record) (T, error)
 	lookups  func(T) []lookup // may be nil
+	// whenDamaged, if set, stands in for an object that cannot be read. Otherwise that is left out, and so grants nothing.
+	whenDamaged func(*sqlstore.Record) T
 
 	turn     chan struct{} // held while reading the log
 	follower atomic.Pointer[sqlstore.Follower]
@@ -108,6 +110,10 @@ func (m *mirror[T]) load(ctx context.Context) error {
 			m.put(&fresh, nameOf(record), &value)
 		}
 		return err
+	}, func(damaged *sqlstore.Record) {
+		if m.whenDamaged != nil {
+			m.put(&fresh, nameOf(damaged), new(m.whenDamaged(damaged)))
+		}
 	})
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,7 +12,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/release"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // The routes in this file need no credentials, so they give nothing away and pass no gate.
@@ -32,12 +35,16 @@ const (
 // finding is the result of a check. The zero value says that all is well.
 type finding struct {
 	failed bool
+	// cause may say why it has failed.
+	cause string
 	// degraded is shown, but leaves the server ready: taking it out of service would stop the reads and watches too.
 	degraded string
 }
 
 func (f finding) appendLine(text []byte, name string) []byte {
 	switch {
+	case f.cause != "":
+		return fmt.Appendf(text, "[-]%s failed: %s\n", name, f.cause)
 	case f.failed:
 		return fmt.Appendf(text, "[-]%s failed\n", name)
 	case f.degraded != "":
@@ -62,10 +69,10 @@ func checkAt(path string) (name string, isCheck bool) {
 	return name, slices.Contains(checksOf(probe), name)
 }
 
-func (h *Handler) check(name string) finding {
+func (h *Handler) check(x *exchange, name string) finding {
 	switch {
 	case name == "database":
-		return h.checkDatabase()
+		return h.checkDatabase(x)
 	case name == "disk-space" && h.Store.Health().Shortage != nil:
 		return finding{degraded: "there is no room, so only reads, watches and deletes work"}
 	case name == "disk-writes" && h.Store.Health().CommittingFor > stalledAfter:
@@ -74,15 +81,41 @@ func (h *Handler) check(name string) finding {
 	return finding{failed: name == "shutdown" && h.watches.running.Err() != nil}
 }
 
+// checkIntegrity names damaged objects only to a caller who could read them all.
+func (h *Handler) checkIntegrity(x *exchange) finding {
+	const mostNames = 20
+	switch fault := h.Store.Health().Fault; {
+	case errors.Is(fault, sqlstore.ErrFileLost):
+		return finding{failed: true, cause: fault.Error()}
+	case fault != nil:
+		return finding{failed: true, cause: "the database is damaged; see the log"}
+	}
+	damaged := h.Store.KnownDamaged()
+	if len(damaged) == 0 {
+		return finding{}
+	}
+	names := []string{"see the log"}
+	if all := access.Everything(); h.identify(x) == nil && h.Access.Authorize(x.context(), x.caller.User, &all) == nil {
+		names = nil
+		for _, key := range damaged[:min(len(damaged), mostNames)] {
+			names = append(names, key.Describe())
+		}
+	}
+	return finding{degraded: fmt.Sprintf("damaged objects (%d): %s", len(damaged), strings.Join(names, ", "))}
+}
+
 // checkDatabase shares one read among all who ask, and answers even if that read is stuck in the kernel.
-func (h *Handler) checkDatabase() finding {
+func (h *Handler) checkDatabase(x *exchange) finding {
 	read := h.probing.DoChan("", func() (any, error) {
 		_, _, err := h.Store.Bounds(context.Background())
 		return nil, err
 	})
 	select {
 	case result := <-read:
-		return finding{failed: result.Err != nil}
+		if result.Err != nil {
+			return finding{failed: true}
+		}
+		return h.checkIntegrity(x)
 	case <-time.After(stalledAfter):
 		// A slow disk comes back. A shared database that is silent may be out of this server's reach alone.
 		return finding{failed: h.Store.IsShared(), degraded: "reads are slow"}
@@ -105,7 +138,7 @@ func (h *Handler) serveHealth(x *exchange, probe string) error {
 			report = fmt.Appendf(report, "[+]%s excluded: ok\n", name)
 			continue
 		}
-		found := h.check(name)
+		found := h.check(x, name)
 		if report = found.appendLine(report, name); found.failed {
 			x.reply.Code, verdict = http.StatusInternalServerError, "failed"
 		}
@@ -128,7 +161,7 @@ func (h *Handler) serveCheck(x *exchange, name string) error {
 		return err
 	}
 	x.reply.ContentType = plainText
-	if found := h.check(name); found == (finding{}) {
+	if found := h.check(x, name); found == (finding{}) {
 		x.reply.Body = append(x.reply.Body, "ok"...)
 	} else {
 		x.reply.Code, x.reply.Body = http.StatusInternalServerError, found.appendLine(x.reply.Body, name)

@@ -53,6 +53,7 @@ type pager struct {
 	limit     int
 	// followHead reads each page at the newest revision instead of all at one.
 	followHead bool
+	warn       func(string)
 }
 
 func (h *Handler) newPager(c *call) (*pager, error) {
@@ -61,6 +62,7 @@ func (h *Handler) newPager(c *call) (*pager, error) {
 		return nil, err
 	}
 	p := &pager{store: h.Store, paging: &h.paging, selection: options.selection, limit: int(min(options.Limit, math.MaxInt32))}
+	p.warn = c.warn
 	switch match := options.ResourceVersionMatch; {
 	case options.Continue != "" && options.revision != 0:
 		err = apierrors.NewBadRequest("a continued list takes its resourceVersion from the token, and cannot name another")
@@ -90,6 +92,7 @@ func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (me
 		return metav1.ListMeta{}, p.explain(err)
 	}
 	p.start.Revision = query.Revision
+	p.warnOfDamage(page)
 	if isLast {
 		err = visit(&page)
 	} else {
@@ -100,6 +103,24 @@ func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (me
 	}
 	query.Revision = page.Revision
 	return p.metadata(ctx, query)
+}
+
+// warnOfDamage names the objects that a list leaves out. The headers go with the first page, so for the rest it names those known of.
+func (p *pager) warnOfDamage(first sqlstore.Page) {
+	keys := p.store.KnownDamaged()
+	if first.Next == "" {
+		keys = nil
+	}
+	for _, record := range first.Damaged {
+		keys = append(keys, record.Key)
+	}
+	byName := p.selection
+	byName.Labels, byName.Fields = nil, nil
+	for _, key := range keys {
+		if byName.Matches(&sqlstore.Record{Key: key}) {
+			p.warn(key.Describe() + " is damaged, and left out of this list; delete it or replace it")
+		}
+	}
 }
 
 // read returns a page and moves the query past it.

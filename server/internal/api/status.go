@@ -56,6 +56,12 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 			"the outcome of the write is unknown: the database stopped answering in the middle of it; read the object before trying again")
 	case errors.Is(err, sqlstore.ErrUnavailable): // the cause names the database, and the caller may be anybody
 		known = apierrors.NewServiceUnavailable("the database is unavailable; try again shortly")
+	case errors.Is(err, sqlstore.ErrFileLost):
+		known = apierrors.NewServiceUnavailable("no writes are taken: " + err.Error())
+	case errors.Is(err, sqlstore.ErrUnsound): // the cause may name any object
+		known = apierrors.NewServiceUnavailable("the database is damaged; the server's log has the details")
+	case errors.As(err, new(*sqlstore.DamagedError)):
+		known = newStatusError(http.StatusInternalServerError, metav1.StatusReasonStoreReadError, err.Error())
 	case errors.Is(err, sqlstore.ErrKeyTooLong):
 		known = apierrors.NewBadRequest(err.Error())
 	case errors.Is(err, limit.ErrFull):

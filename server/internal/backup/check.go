@@ -61,12 +61,12 @@ func withDirectory(path string, work func(*datadir.Dir) error) error {
 }
 
 func withDatabase(ctx context.Context, dir *datadir.Dir, work func(database) error) error {
-	if err := checkPresence(dir); err != nil {
+	if err := dir.Share(); errors.Is(err, datadir.ErrInUse) {
+		return work(remote{dir}) // it has the database open, even if the file is gone
+	} else if err != nil {
 		return err
 	}
-	if err := dir.Share(); errors.Is(err, datadir.ErrInUse) {
-		return work(remote{dir})
-	} else if err != nil {
+	if err := checkPresence(dir); err != nil {
 		return err
 	}
 	if !dir.Has(datadir.Database) {
@@ -76,5 +76,8 @@ func withDatabase(ctx context.Context, dir *datadir.Dir, work func(database) err
 	if err != nil {
 		return err
 	}
-	return ExplainDamage(errors.Join(work(db), db.Close()), dir.Path(""))
+	if err = db.LostWrites(); err == nil { // a backup would hide that
+		err = work(db)
+	}
+	return ExplainDamage(errors.Join(err, db.Close()), dir.Path(""))
 }

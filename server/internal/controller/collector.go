@@ -20,7 +20,7 @@ const collectorWorkers = 16
 type collector struct {
 	*Set
 	unknown *unknownKinds
-	// heldUp has the objects that need a webhook's consent, which the others do not wait for.
+	// heldUp has the objects that need a webhook's consent or a damaged object, which the others do not wait for.
 	heldUp queue
 }
 
@@ -137,7 +137,7 @@ func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], v
 	for key := range keys {
 		workers.Go(func() error {
 			for {
-				if err := visit(ctx, owners, key); errors.Is(err, resources.ErrWebhook) {
+				if err := visit(ctx, owners, key); errors.Is(err, resources.ErrWebhook) || errors.As(err, new(*sqlstore.DamagedError)) {
 					c.heldUp.Add(key)
 					return nil
 				} else if !isRace(err) {

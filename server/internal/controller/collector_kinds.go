@@ -110,6 +110,10 @@ func (s *Set) requestFor(ctx context.Context, key sqlstore.Key) (*resources.Requ
 	if request := s.request(key); request.Resource != nil {
 		return request, nil
 	}
+	// A definition that is damaged may be missing from the catalog, and still be there.
+	if _, err := s.Store.Get(ctx, sqlstore.Key{Resource: storedDefinitions, Name: key.Resource}); errors.As(err, new(*sqlstore.DamagedError)) {
+		return nil, err
+	}
 	if err := s.discard(ctx, []sqlstore.Record{record}); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -124,7 +125,12 @@ func (s *Set) save(ctx context.Context, storedAs string, obj resources.Object) e
 	if obj.GetResourceVersion() == "" {
 		write = s.Registry.Create
 	}
-	_, err := write(ctx, s.request(sqlstore.Key{Resource: storedAs, Name: obj.GetName()}), obj)
+	request := s.request(sqlstore.Key{Resource: storedAs, Name: obj.GetName()})
+	_, err := write(ctx, request, obj)
+	if apierrors.IsAlreadyExists(err) { // a list leaves out a damaged one, which may have had fewer rights than the default
+		_, getErr := s.Registry.Get(ctx, request)
+		return cmp.Or(getErr, err)
+	}
 	return err
 }
 

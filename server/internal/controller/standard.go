@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -52,6 +53,9 @@ func (s *Set) CreateStandardObjects(ctx context.Context) error {
 
 func (s *Set) ensure(ctx context.Context, key sqlstore.Key, obj resources.Object) error {
 	_, err := s.Registry.Get(ctx, s.request(key))
+	if errors.As(err, new(*sqlstore.DamagedError)) {
+		return nil // it is there, and the store has reported it
+	}
 	if apierrors.IsNotFound(err) {
 		obj.SetName(key.Name)
 		if _, err = s.Registry.Create(ctx, s.request(key), obj); apierrors.IsAlreadyExists(err) {

@@ -29,6 +29,8 @@ func (read stateCollector) Collect(out chan<- prometheus.Metric) {
 	send(gauge, "database_wal_size_bytes", float64(state.Store.WALBytes), "Size of the write-ahead log.")
 	send(gauge, "database_memory_size_bytes", float64(state.Store.MemoryBytes), "Size of the resources that are kept in memory alone.")
 	send(gauge, "database_full", number[state.Store.Shortage != nil], "1 while writes are refused for lack of room.")
+	send(gauge, "database_fault", number[state.Store.Fault != nil], "1 if a file of the database is lost, or damaged beyond single objects.")
+	send(gauge, "damaged_objects", float64(state.Store.DamagedObjects), "Objects that are known to fail their checksums.")
 	send(gauge, "leading", number[state.Store.IsLeading], "1 while this server runs the controllers.")
 	send(gauge, "commit_running_seconds", state.Store.CommittingFor.Seconds(), "Age of the commit in progress, or 0.")
 	send(gauge, "queued_writes", float64(state.Store.QueuedWrites), "Writes that wait for a commit.")

@@ -1,0 +1,53 @@
+package sqlstore
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"modernc.org/libc"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// The settings in this file need SQLite's own handle, which the driver does not export. Each is for sql.Conn.Raw.
+
+func withHandle(conn any, what string, call func(tls *libc.TLS, handle uintptr) int32) error {
+	handle := reflect.ValueOf(conn).Elem().FieldByName("db")
+	if handle.Kind() != reflect.Uintptr {
+		return fmt.Errorf("%s: this version of the SQLite driver keeps its handle elsewhere", what)
+	}
+	tls := libc.NewTLS()
+	defer tls.Close()
+	if code := call(tls, uintptr(handle.Uint())); code != sqlite3.SQLITE_OK {
+		return fmt.Errorf("%s: SQLite's error %d", what, code)
+	}
+	return nil
+}
+
+// padCommits has each commit fill up its last sector of the WAL. Otherwise the next commit writes that sector again,
+// and a power cut that tears it takes an acknowledged commit too. Call it before the first query, which opens the WAL.
+//
+// psow=0 in the URI would do that as well, but it also has a commit write all four pages of each sector that it touches.
+func padCommits(conn any) error {
+	return withHandle(conn, "turning off powersafe overwrite", func(tls *libc.TLS, handle uintptr) int32 {
+		const pointerBytes = 8
+		out := libc.Xcalloc(tls, 1, pointerBytes)
+		defer libc.Xfree(tls, out)
+		if code := sqlite3.Xsqlite3_file_control(tls, handle, 0, sqlite3.SQLITE_FCNTL_FILE_POINTER, out); code != sqlite3.SQLITE_OK {
+			return code
+		}
+		// SQLITE_FCNTL_POWERSAFE_OVERWRITE is of no use here, since the VFS has cached the flag by now.
+		flags := libc.AtomicLoadPUintptr(out) + unsafe.Offsetof(sqlite3.TunixFile{}.FdeviceCharacteristics)
+		libc.AtomicStorePInt32(flags, libc.AtomicLoadPInt32(flags)&^sqlite3.SQLITE_IOCAP_POWERSAFE_OVERWRITE)
+		return sqlite3.SQLITE_OK
+	})
+}
+
+// skipCheckpointOnClose has a closing connection leave both files as they are.
+func skipCheckpointOnClose(conn any) error {
+	return withHandle(conn, "turning off the checkpoint on close", func(tls *libc.TLS, handle uintptr) int32 {
+		arguments := libc.NewVaList(int32(1), uintptr(0))
+		defer libc.Xfree(tls, arguments)
+		return sqlite3.Xsqlite3_db_config(tls, handle, sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, arguments)
+	})
+}
