@@ -68,6 +68,9 @@ func startOnDatastore(ctx context.Context, config Config, given datastore.Ranges
 		if ctx.Err() != nil || !errors.Is(err, sqlstore.ErrUnavailable) && !errors.Is(err, sqlstore.ErrUnknownOutcome) {
 			return s, err
 		}
+		if config.OnDatastoreWait != nil {
+			config.OnDatastoreWait(err)
+		}
 		if time.Since(warned) > reminder {
 			config.Logger.Warn("waiting for the datastore", "error", err)
 			warned = time.Now()
