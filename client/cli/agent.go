@@ -23,6 +23,8 @@ const (
 	exitNeedsChange = 78
 	// agentGCPercent lowers the heap at which Go first collects from 4 MiB, which an agent would take hours to fill, to 1.
 	agentGCPercent = 25
+
+	dataDirFlag = "data-dir"
 )
 
 func variableFor(flag string) string {
@@ -42,7 +44,7 @@ func Agent() *cli.Command {
 		SkipFlagParsing: true, HideHelpCommand: true,
 		Flags: []cli.Flag{
 			many("server", "the server's `URL`, such as https://hub.local:6443, or a list of one cluster's servers (required)"),
-			one("data-dir", "keep the board's identity in `DIR` (required)"),
+			one(dataDirFlag, "keep the board's identity in `DIR` (required)"),
 			one("token", "join with `TOKEN`, if the board has no identity or that is revoked"),
 			one("name", "the Node's `NAME` (default: the host name, when joining)"),
 			many("label", "give the Node the label `KEY=VALUE`"),
@@ -83,18 +85,45 @@ func runAgent(ctx context.Context, config agent.Config) error {
 	return agent.Run(ctx, config)
 }
 
-func describeAgent(in *invocation, flags []cli.Flag) (config agent.Config, err error) {
+// takeVariables fills in the flags that are not given.
+func takeVariables(in *invocation, flags []cli.Flag) error {
 	for _, flag := range flags {
-		if name := flag.Names()[0]; in.values[name] == nil {
-			in.values[name] = []string{os.Getenv(variableFor(name))}
+		name := flag.Names()[0]
+		if in.values[name] != nil {
+			continue
+		}
+		variable := variableFor(name)
+		value := os.Getenv(variable)
+		if name != dataDirFlag {
+			value = strings.TrimSpace(value)
+		}
+		in.values[name] = []string{value}
+		// Lists invite the plural, which would otherwise be passed over in silence.
+		for _, misspelled := range []string{variable + "S", "CORACLE_" + strings.ToUpper(strings.ReplaceAll(name, "-", ""))} {
+			if value == "" && misspelled != variable && os.Getenv(misspelled) != "" {
+				return fmt.Errorf("%s is not a setting; write %s", misspelled, variable)
+			}
 		}
 	}
-	config = agent.Config{
-		Servers: listed(in.values["server"]), DataDir: in.flag("data-dir"), Token: strings.TrimSpace(in.flag("token")), Name: in.flag("name"),
-		Labels: map[string]string{}, Address: in.flag("advertise-address"), CheckInterval: agent.DefaultCheckInterval,
-	}
+	return nil
+}
+
+func describeAgent(in *invocation, flags []cli.Flag) (config agent.Config, err error) {
 	if len(in.args) > 0 {
 		return config, errors.New("agent takes only flags")
+	}
+	if err := takeVariables(in, flags); err != nil {
+		return config, err
+	}
+	if err := in.refuseOtherSeparators("server", "label"); err != nil {
+		return config, err
+	}
+	config = agent.Config{
+		Servers: listed(in.values["server"]), Token: in.flag("token"), Name: in.flag("name"),
+		Labels: map[string]string{}, Address: in.flag("advertise-address"), CheckInterval: agent.DefaultCheckInterval,
+	}
+	if config.DataDir, err = agent.ParseDataDir(in.flag(dataDirFlag)); err != nil {
+		return config, fmt.Errorf("--data-dir: %w", err)
 	}
 	for _, label := range listed(in.values["label"]) {
 		key, value, hasValue := strings.Cut(label, "=")

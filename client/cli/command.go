@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/pflag"
 	"github.com/urfave/cli/v2"
@@ -57,6 +58,12 @@ func likeKubectl(command *cli.Command, run func(context.Context, *invocation) er
 		servers := listed(in.values["server"])
 		if len(servers) == 0 && in.values["server"] != nil {
 			return errors.New("--server is empty")
+		}
+		if err := in.refuseOtherSeparators("server", "advertise"); err != nil {
+			return err
+		}
+		if strings.ContainsAny(in.flag("namespace"), ",; ") {
+			return errors.New("--namespace takes one name")
 		}
 		if in.link, err = link.Load(in.flag("kubeconfig"), in.flag("context"), servers...); err != nil {
 			return presentable(err)
@@ -120,6 +127,9 @@ func flagSet(flags []cli.Flag) (*pflag.FlagSet, map[string][]string) {
 		_, isSwitch := flag.(*cli.BoolFlag)
 		_, isList := flag.(*cli.StringSliceFlag)
 		take := func(value string) error {
+			if name != dataDirFlag { // whose spelling is looked at first
+				value = strings.TrimSpace(value) // a script that was saved on Windows ends each line in a carriage return
+			}
 			switch {
 			case isSwitch && value != "true" && value != "false":
 				return errors.New("must be true or false")
@@ -152,7 +162,11 @@ func flagSet(flags []cli.Flag) (*pflag.FlagSet, map[string][]string) {
 func parse(flags []cli.Flag, args []string) (*invocation, error) {
 	set, values := flagSet(flags)
 	err := set.Parse(args)
-	return &invocation{args: set.Args(), values: values}, err
+	in := &invocation{args: set.Args(), values: values}
+	for i, arg := range in.args {
+		in.args[i] = strings.TrimSpace(arg)
+	}
+	return in, err
 }
 
 // refuseEmpty keeps a shell variable that is not set from widening what a command grants or revokes.
@@ -160,6 +174,18 @@ func (in *invocation) refuseEmpty(names ...string) error {
 	for _, name := range names {
 		if slices.Contains(in.values[name], "") {
 			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// refuseOtherSeparators keeps several entries of a list from passing for one.
+func (in *invocation) refuseOtherSeparators(names ...string) error {
+	for _, name := range names {
+		for _, entry := range listed(in.values[name]) {
+			if strings.ContainsFunc(entry, func(r rune) bool { return r == ';' || unicode.IsSpace(r) }) {
+				return fmt.Errorf("--%s has a semicolon or a space in an entry; put commas between entries, and a comment on a line of its own", name)
+			}
 		}
 	}
 	return nil

@@ -32,7 +32,7 @@ func createToken() *cli.Command {
 		ArgsUsage: "[NAME]",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required, except with --join)"},
-			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in"},
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in; repeat the flag for each"},
 			&cli.StringFlag{Name: "role", Usage: "the `ROLE` that the token has: a name, Role/NAME or ClusterRole/NAME"},
 			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise"},
 			&cli.BoolFlag{Name: "join", Usage: "make a token with which boards join, for their agents", DisableDefaultText: true},
@@ -153,6 +153,8 @@ func describeUser(in *invocation) (tokenSpec, error) {
 		return spec, errors.New("--advertise is for boards, so it needs --join")
 	case in.flag("node") != "":
 		return spec, errors.New("--node names a board that is to join, so it needs --join")
+	case strings.Contains(in.flag("group"), ";"):
+		return spec, errors.New("--group has a semicolon; repeat the flag for each group")
 	case spec.User == "":
 		return spec, errors.New("say with --user whom the token is for, or with --join that it is for boards")
 	case in.flag("namespace") != "" && in.flag("role") == "":

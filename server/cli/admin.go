@@ -36,6 +36,9 @@ func CertificateCreate() *cli.Command {
 		if user == "" {
 			return nil, errors.New("say whose it is, with --user NAME")
 		}
+		if strings.Contains(strings.Join(groups, ""), ";") {
+			return nil, errors.New("--group has a semicolon; repeat the flag for each group")
+		}
 		if strings.HasPrefix(user, "system:node:") && !slices.Contains(groups, "system:nodes") {
 			groups = append(groups, "system:nodes")
 		}
@@ -117,9 +120,9 @@ func kubeconfigCommand(name, usage string, compose func(c *cli.Context, id *cred
 		if err != nil {
 			return err
 		}
-		given := cmp.Or(c.String("server"), local)
+		given := cmp.Or(strings.TrimSpace(c.String("server")), local)
 		address, err := url.Parse(given)
-		if err != nil || address.Scheme != "https" || address.Host == "" {
+		if err != nil || address.Scheme != "https" || address.Host == "" || strings.ContainsAny(address.Host, ",;") {
 			return fmt.Errorf("%s is no address such as https://192.0.2.1:6443", quote(given))
 		}
 		kubeconfig, err := compose(c, id, address.String())

@@ -14,7 +14,7 @@ import (
 )
 
 func configFlag() cli.Flag {
-	return setting("config", "read settings from this YAML `FILE`, whose keys are these flags' names", text{new(string)})
+	return setting("config", "read settings from this YAML `FILE`, whose keys are these flags' names", pathIn(new(string)))
 }
 
 // applyConfigFile sets each flag that the file names, unless the command line or the environment has set it.
@@ -33,21 +33,33 @@ func applyConfigFile(c *cli.Context) error {
 	return nil
 }
 
-// valueOf spells a YAML list as "a,b", and a map as "a=true,b=false".
-func valueOf(node *yaml.Node) (value string, isSingle bool) {
-	if node.Decode(&value) == nil {
-		return value, true
+// valueOf spells a YAML list as "a,b", and a map as "a=true,b=false". depth bounds how far they nest, since an alias can loop.
+func valueOf(node *yaml.Node, depth int) (value string, isSingle bool, err error) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if node.Kind == yaml.ScalarNode {
+		if node.Decode(&value) != nil || !strings.HasPrefix(node.ShortTag(), "!!") {
+			return "", false, errors.New("has a tag that cannot be read")
+		}
+		return value, true, nil
+	}
+	if depth == 0 {
+		return "", false, errors.New("has lists within lists")
 	}
 	var entries []string
 	for i, inner := range node.Content {
-		entry, _ := valueOf(inner)
+		entry, _, err := valueOf(inner, depth-1)
+		if err != nil {
+			return "", false, err
+		}
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
 			entries[i/2] += "=" + entry
 		} else {
 			entries = append(entries, entry)
 		}
 	}
-	return strings.Join(entries, ","), false
+	return strings.Join(entries, ","), false, nil
 }
 
 func applySettings(c *cli.Context, content []byte) error {
@@ -70,17 +82,19 @@ func applySettings(c *cli.Context, content []byte) error {
 		}
 		for pair := range slices.Chunk(root.Content, 2) {
 			name, line := pair[0].Value, pair[0].Line
-			value, isSingle := valueOf(pair[1])
+			value, isSingle, err := valueOf(pair[1], 2) // a list of maps
 			switch {
 			case !slices.Contains(known, name):
 				return fmt.Errorf("line %d: %q is not a setting; these are: %s", line, name, strings.Join(known, ", "))
 			case slices.Contains(seen, name):
 				return fmt.Errorf("line %d: %s is set twice", line, name)
-			case !isList(c, name) && (!isSingle || value == ""):
+			case err != nil:
+				return fmt.Errorf("line %d: %s %w", line, name, err)
+			case !isList(c, name) && (!isSingle || strings.TrimSpace(value) == ""):
 				return fmt.Errorf("line %d: %s takes a single value", line, name)
 			case !c.IsSet(name):
-				if err := c.Set(name, value); err != nil {
-					return fmt.Errorf("line %d: %s is %q: %w", line, name, value, err)
+				if err := set(c, name, value); err != nil {
+					return fmt.Errorf("line %d: %s%w", line, name, err)
 				}
 			}
 			seen = append(seen, name)

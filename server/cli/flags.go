@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,28 +17,7 @@ import (
 
 // setting returns a flag that can also be given as a CORACLE_* variable, or in the configuration file.
 func setting(name, usage string, value cli.Generic) cli.Flag {
-	flag := &cli.GenericFlag{Name: name, Usage: usage, Value: value, DefaultText: value.String(), EnvVars: []string{variableOf(name)}}
-	if _, isList := value.(*list); isList {
-		flag.Usage, flag.EnvVars = usage+" [$"+variableOf(name)+"]", nil
-	}
-	return flag
-}
-
-func variableOf(flag string) string {
-	return "CORACLE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// applyListVariables does for lists what the library does for other flags. It would add the flag to the variable.
-func applyListVariables(c *cli.Context) error {
-	for _, flag := range c.Command.Flags {
-		name := flag.Names()[0]
-		if given := os.Getenv(variableOf(name)); isList(c, name) && given != "" && !c.IsSet(name) {
-			if err := c.Set(name, given); err != nil {
-				return fmt.Errorf("%s is %q: %w", variableOf(name), given, err)
-			}
-		}
-	}
-	return nil
+	return &cli.GenericFlag{Name: name, Usage: usage + " [$" + variableOf(name) + "]", Value: value, DefaultText: value.String()}
 }
 
 func isList(c *cli.Context, name string) bool {
@@ -46,12 +25,13 @@ func isList(c *cli.Context, name string) bool {
 	return ok
 }
 
-// The kinds of value. The flag package calls String on zero values too.
+// The kinds of value. Each ignores white space around it, such as the carriage return of a file that was saved on Windows.
+// The flag package calls String on zero values too.
 
 type text struct{ into *string }
 
 func (v text) Set(given string) error {
-	*v.into = given
+	*v.into = strings.TrimSpace(given)
 	return nil
 }
 
@@ -67,16 +47,32 @@ type secret struct{ text }
 
 func (secret) String() string { return "" }
 
-type duration struct{ into *time.Duration }
+type duration struct {
+	into *time.Duration
+	// leastBare is the least number that is taken for seconds, where a smaller one may well mean minutes or hours.
+	leastBare uint64
+}
 
-// Set takes a bare number as seconds, as kube-apiserver's --min-request-timeout does.
-func (v duration) Set(given string) (err error) {
-	if _, notNumber := strconv.ParseUint(given, 10, 64); notNumber == nil {
+func durationIn(into *time.Duration) duration { return duration{into: into} }
+
+// Set takes a bare number as seconds, as kube-apiserver's --min-request-timeout does, and whole days in front of Go's units.
+func (v duration) Set(given string) error {
+	given = strings.TrimSpace(given)
+	if number, err := strconv.ParseUint(given, 10, 64); err == nil {
+		if number > 0 && number < v.leastBare {
+			return fmt.Errorf("it needs a unit, as in %ds, %[1]dm or %[1]dh", number)
+		}
 		given += "s"
 	}
-	if *v.into, err = time.ParseDuration(given); err != nil || *v.into <= 0 {
-		return errors.New("want a positive duration such as 90s, 10m or 2h")
+	if parts := regexp.MustCompile(`^(\d{1,5})d(\d.*)?$`).FindStringSubmatch(given); parts != nil {
+		days, _ := strconv.Atoi(parts[1])
+		given = fmt.Sprintf("%dh%s", 24*days, parts[2])
 	}
+	parsed, err := time.ParseDuration(given)
+	if err != nil || parsed <= 0 {
+		return errors.New("want a positive duration such as 90s, 10m, 2h or 7d")
+	}
+	*v.into = parsed
 	return nil
 }
 
@@ -90,7 +86,7 @@ func (v duration) String() string {
 type count struct{ into *int }
 
 func (v count) Set(given string) (err error) {
-	if *v.into, err = strconv.Atoi(given); err != nil || *v.into <= 0 {
+	if *v.into, err = strconv.Atoi(strings.TrimSpace(given)); err != nil || *v.into <= 0 {
 		return errors.New("want a positive whole number")
 	}
 	return nil
@@ -106,11 +102,21 @@ func (v count) String() string {
 type size struct{ into *int64 }
 
 func (v size) Set(given string) error {
-	quantity, err := resource.ParseQuantity(strings.TrimSuffix(strings.ReplaceAll(given, " ", ""), "B"))
-	// A lower-case m is milli, which nobody means for bytes.
-	if *v.into = quantity.Value(); err != nil || *v.into <= 0 || strings.Contains(given, "m") {
-		return errors.New("want a positive size such as 512Ki, 64Mi or 1G")
+	const leastBare, most = 128 << 10, 1 << 60
+	// Of a quantity's suffixes, nobody means m, u or n for bytes.
+	parts := regexp.MustCompile(`^(\d*\.?\d+(?:e\d{1,2})?)\s?([KMGTP]i|[kMGTP])?B?$`).FindStringSubmatch(strings.TrimSpace(given))
+	bad := errors.New("want a positive size such as 512Ki, 64Mi or 1G")
+	if parts == nil {
+		return bad
 	}
+	quantity, err := resource.ParseQuantity(parts[1] + parts[2])
+	switch {
+	case err != nil || quantity.Sign() <= 0 || quantity.CmpInt64(most) > 0:
+		return bad
+	case parts[2] == "" && quantity.Value() < leastBare:
+		return fmt.Errorf("a size needs its unit, as in %sMi; a bare number is bytes, and must be at least 128Ki", parts[1])
+	}
+	*v.into = quantity.Value()
 	return nil
 }
 
@@ -121,7 +127,7 @@ func (v size) String() string {
 	return resource.NewQuantity(*v.into, resource.BinarySI).String()
 }
 
-// list takes entries with commas between them. A flag that is given again adds to them.
+// list takes entries with commas or line breaks between them. A flag that is given again adds to them.
 type list struct {
 	config *server.Config
 	// apply is shown all the entries so far.
@@ -138,7 +144,10 @@ func plainList(into *[]string) *list {
 }
 
 func (v *list) Set(given string) error {
-	for entry := range strings.SplitSeq(given, ",") {
+	if strings.Contains(given, ";") {
+		return errors.New("put commas between the entries, not semicolons")
+	}
+	for entry := range strings.FieldsFuncSeq(given, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if entry = strings.TrimSpace(entry); entry != "" {
 			v.entries = append(v.entries, entry)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -53,10 +54,21 @@ func setProxyAllow(config *server.Config, entries []string) error {
 	return nil
 }
 
+type listenAddress struct{ text }
+
+// Set refuses a port that is left out, as by a variable that is not set, since the system would pick one at random.
+func (v listenAddress) Set(given string) error {
+	address := strings.TrimSpace(given)
+	if _, port, err := net.SplitHostPort(address); address != "" && (err != nil || port == "") {
+		return errors.New("missing port, or more than HOST:PORT; write it as in :6443, 127.0.0.1:6443 or [::1]:6443")
+	}
+	return v.text.Set(address)
+}
+
 type portRange struct{ first, last *int }
 
 func (v portRange) Set(given string) error {
-	first, last, _ := strings.Cut(strings.ReplaceAll(given, " ", ""), "-")
+	first, last, _ := strings.Cut(given, "-")
 	if errors.Join(count{v.first}.Set(first), count{v.last}.Set(last)) != nil {
 		return errors.New("want a range of ports such as 30000-32767")
 	}

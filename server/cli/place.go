@@ -58,15 +58,20 @@ func (p *place) inspectDirectory() error {
 func placeCommand(name, usage string, action func(*cli.Context, place) error) *cli.Command {
 	var at place
 	return &cli.Command{
-		Name: name, Usage: usage, HideHelpCommand: true,
+		Name: name, Usage: usage, HideHelpCommand: true, Before: readSettings,
 		Flags: []cli.Flag{
-			setting("data-dir", "the server's data directory, `DIR`", text{&at.dataDir}),
+			setting("data-dir", "the server's data directory, `DIR`", pathIn(&at.dataDir)),
 			setting(datastoreFlag, "or else the `URL` of the servers' PostgreSQL database", secret{text{&at.datastore}}),
-			setting(keyFileFlag, "the `FILE` with the encryption key, if that is kept outside", text{&at.keyFile}),
+			setting(keyFileFlag, "the `FILE` with the encryption key, if that is kept outside", pathIn(&at.keyFile)),
 		},
 		Action: func(c *cli.Context) error {
 			if err := checkPlace(at.dataDir, at.datastore); err != nil {
 				return err
+			}
+			if c.Command.ArgsUsage == "FILE" && c.NArg() > 0 && !isURL(c.Args().First()) {
+				if err := checkFileArgument(c.Args().First()); err != nil {
+					return err
+				}
 			}
 			if err := at.inspectDirectory(); err != nil {
 				return err
@@ -77,11 +82,8 @@ func placeCommand(name, usage string, action func(*cli.Context, place) error) *c
 }
 
 func checkPlace(dataDir, datastore string) error {
-	switch {
-	case dataDir == "" && datastore == "":
+	if dataDir == "" && datastore == "" {
 		return errors.New("say where the data is kept, with --data-dir DIR or --datastore URL, before any file")
-	case isURL(dataDir):
-		return errors.New("data-dir takes a directory; the URL of a database goes after --datastore")
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func Serve() *cli.Command {
 		Usage:           "serve the API until stopped",
 		HideHelpCommand: true,
 		Flags:           serveFlags(&config),
-		Before:          func(c *cli.Context) error { return errors.Join(applyListVariables(c), applyConfigFile(c)) },
+		Before:          readSettings,
 		Action:          func(c *cli.Context) error { return serve(c, config) },
 	}
 }

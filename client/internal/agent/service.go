@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -35,6 +36,8 @@ func ParseService(text string) (Service, error) {
 	number, _ := strconv.ParseUint(port, 10, 16)
 	service := Service{Name: name, Port: uint16(number), path: rest[len(port):]}
 	switch {
+	case joinsServices(text):
+		return service, errors.New("put commas between services, and a comment on a line of its own; in a path, write such a character as in %3B")
 	case !isPort(port):
 		return service, errors.New("want NAME=PORT for a TCP check or NAME=PORT/PATH for an HTTP one, with a port from 1 to 65535")
 	case len(validation.IsDNS1123Label(name)) > 0:
@@ -44,10 +47,17 @@ func ParseService(text string) (Service, error) {
 	case strings.EqualFold(service.path, "/tcp"): // as in /etc/services
 		service.path = ""
 	}
-	if _, err := url.Parse("http://board" + service.path); err != nil || strings.Contains(service.path, " ") {
+	if _, err := url.Parse("http://board" + service.path); err != nil {
 		return service, errors.New("the path is not valid in a URL")
 	}
 	return service, nil
+}
+
+// joinsServices knows a list with another separator than the comma. A path could hold that, and would swallow the rest of the list.
+// An & belongs to a query, and a semicolon to a path unless a service or nothing follows it.
+func joinsServices(text string) bool {
+	const service = `[a-zA-Z0-9-]+=\d+(?:$|[^\w.-])`
+	return regexp.MustCompile(`[\s\p{Z}，；、]|;$|[;|]` + service + `|^[^?]*[&+:]` + service).MatchString(text)
 }
 
 func isPort(text string) bool {
