@@ -122,18 +122,24 @@ func jsonFlaw(text []byte, firstLine, offset int) *flaw {
 	return &flaw{firstLine + countLines(text[:offset]), "the JSON is malformed or cut short"}
 }
 
-func decodeJSON(text []byte, line int) (value any, fatal *flaw) {
+// skipDocument notes a flaw that leaves the rest of the file sound.
+func (p *parser) skipDocument(line int, text string) {
+	p.flaw = cmp.Or(p.flaw, &flaw{line, text})
+}
+
+func (p *parser) decodeJSON(text []byte, line int) (value any, fatal *flaw) {
 	switch repeated, err := kjson.UnmarshalStrict(text, &value, kjson.DisallowDuplicateFields); {
 	case err != nil:
 		return nil, &flaw{line, "a number in the document is out of range"}
 	case len(repeated) > 0:
-		return nil, &flaw{line, "a key appears twice in one map of the document"}
+		p.skipDocument(line, "a key appears twice in one map of the document")
+		return nil, nil
 	}
 	return value, nil
 }
 
 func (p *parser) addJSON(text []byte, line int) *flaw {
-	value, fatal := decodeJSON(text, line)
+	value, fatal := p.decodeJSON(text, line)
 	if fatal != nil || value == nil {
 		return fatal
 	}
@@ -168,12 +174,12 @@ func (p *parser) add(value any, line int, implied schema.GroupVersionKind) *flaw
 func (p *parser) addObject(obj *unstructured.Unstructured, line int) *flaw {
 	d := &document{file: p.file, line: line, kind: obj.GroupVersionKind(), namespace: obj.GetNamespace(), name: obj.GetName()}
 	if d.kind.Version == "" || d.kind.Kind == "" || d.name == "" {
-		p.flaw = cmp.Or(p.flaw, &flaw{line, "a document needs an apiVersion, a kind and a metadata.name, each as text"})
+		p.skipDocument(line, "a document needs an apiVersion, a kind and a metadata.name, each as text")
 		return nil
 	}
 	// A namespace such as 2024 or no, which YAML does not take for text, must not come to mean default.
 	if namespace, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "namespace"); namespace != nil && namespace != d.namespace {
-		p.flaw = cmp.Or(p.flaw, &flaw{line, "metadata.namespace is not text; put it in quotes"})
+		p.skipDocument(line, "metadata.namespace is not text; put it in quotes")
 		return nil
 	}
 	var err error

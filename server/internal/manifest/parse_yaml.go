@@ -94,7 +94,8 @@ func (p *parser) addSection(s section) *flaw {
 		keys.repeated = keys.repeatedMerge
 	}
 	if keys.repeated != nil {
-		return &flaw{s.lineOf(keys.repeated), repeatedKey}
+		p.skipDocument(s.lineOf(keys.repeated), repeatedKey)
+		return nil
 	}
 	if keys.renamed != nil && p.renamedKeyLine == 0 {
 		p.renamedKeyLine = s.lineOf(keys.renamed)
@@ -111,9 +112,10 @@ func (p *parser) addSection(s section) *flaw {
 		}
 	}
 	if len(repeated) > 0 {
-		return &flaw{s.line, repeatedKey}
+		p.skipDocument(s.line, repeatedKey)
+		return nil
 	}
-	value, fatal := decodeJSON(converted, s.line)
+	value, fatal := p.decodeJSON(converted, s.line)
 	if fatal != nil || value == nil {
 		return fatal
 	}

@@ -119,7 +119,8 @@ func (k *Keeper) continues(m mark, depth int, name string) bool {
 		// Nothing says that this is no mount point, where a stray copy of one file would pass for a successor.
 		return isSuccessor && (now.isLinked || now.isInGit) || !isRoot && !isBare && now.isInGit
 	case !was.sharesDiskWith(now.id):
-		return isSuccessor || !isRoot && !isBare
+		hasParentsDisk := !isRoot && now.id.sharesDiskWith(k.dir.locations[path.Dir(name)].id) && was.sharesDiskWith(m.directoryAt(depth-1))
+		return isSuccessor || hasParentsDisk && !isBare
 	}
 	return isSuccessor || now.isLinked || now.isInGit || k.dir.files[m.file] != nil || !isRoot && !isBare
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -242,5 +243,31 @@ func TestAPathIsPlacedOnItsMount(t *testing.T) {
 		if got := table.find(name); got != mountOf(table[entry]) {
 			t.Errorf("%s is on %v", name, got)
 		}
+	}
+}
+
+func TestAnotherDiskAtTheSameMountPointPrunesNothing(t *testing.T) {
+	for _, point := range []string{".", "sub"} {
+		b := newBoard(t)
+		b.write("sub/a.yaml", configMap("a", "x"))
+		b.run(2)
+		b.edit("a", func(c *corev1.ConfigMap) { // as if it had come from a disk with the same inode numbers
+			ids := strings.Fields(c.Annotations[foldersAnnotation])
+			for depth, name := range above("sub/a.yaml") {
+				if point == "." || name == point {
+					ids[depth] = directoryID(ids[depth]).inode() + "@other"
+				}
+			}
+			c.Annotations[foldersAnnotation] = strings.Join(ids, " ")
+		})
+		if diskID(b.Dir) == "" {
+			t.Skip("this system gives disks no ID")
+		}
+		b.remove("sub/a.yaml")
+		b.write("sub/b.yaml", configMap("b", "x"))
+		b.restart()
+		b.settle()
+		b.has("a=x", "b=x")
+		b.logged("is not the directory that it came from")
 	}
 }

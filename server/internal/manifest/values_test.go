@@ -53,3 +53,13 @@ func TestAKeyThatYAMLRespellsIsReported(t *testing.T) {
 	b.settle()
 	b.logged("a.yaml line=9")
 }
+
+func TestARepeatedKeyRefusesItsDocumentAlone(t *testing.T) {
+	b := newBoard(t)
+	b.write("a.yaml", configMap("a", "x"), configMap("pins", "x"))
+	b.run(2)
+	b.write("a.yaml", configMap("a", "z"), configMap("pins", "z")+"  1.1: pump\n  1.10: fan\n")
+	b.settle()
+	b.has("a=z", "pins=x")
+	b.logged("a.yaml line=15")
+}
