@@ -275,3 +275,16 @@ func TestARevocationIsBackedUpAtOnce(t *testing.T) {
 	equal(t, "the administrator's token", c.config.BearerToken, token)
 	equal(t, "Nodes", len(c.get(nodes).Items), 0)
 }
+
+func TestAClusterThatMovesBackKeepsTheTokenThatItGotElsewhere(t *testing.T) {
+	aboutSQLite(t)
+	t.Parallel()
+	home, away, file := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "saved")
+	start(t, server.Config{DataDir: home}).stop()
+	mustOperate(t, "backup", home, file)
+	mustOperate(t, "restore", away, file)
+	rotated := rotateAdminToken(t, away)
+	mustOperate(t, "backup", away, file)
+	mustOperate(t, "restore", home, "--force", file)
+	equal(t, "the administrator's token", start(t, server.Config{DataDir: home}).config.BearerToken, rotated)
+}

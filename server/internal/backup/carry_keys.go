@@ -55,14 +55,6 @@ func keysHash(keys credentials.Files) string {
 	return hex.EncodeToString(hash[:])
 }
 
-// keysAsOf says when a state's keys were known to be current. Keys that a restore has put in place are no newer for that.
-func (s *survey) keysAsOf() (at ledger.Moment, areRestored bool) {
-	if s.restores.KeysHash == keysHash(s.keys) {
-		return s.restores.KeysAsOf, true
-	}
-	return s.moment, false
-}
-
 // chooseKeys takes the newest CA and administrator's token. Keys are never used again once they have been replaced,
 // so the newest are those that turned up last.
 func (c *carrier) chooseKeys() {
@@ -72,10 +64,15 @@ func (c *carrier) chooseKeys() {
 	}
 	states := slices.DeleteFunc(append([]*survey{c.backup}, c.witnesses...), func(s *survey) bool { return s.keys == nil })
 	firstSeen := map[string]ledger.Moment{}
+	see := func(hash string, at ledger.Moment) {
+		if first, isSeen := firstSeen[hash]; !isSeen || first.IsAfter(at) {
+			firstSeen[hash] = at
+		}
+	}
 	for _, s := range states {
-		at, areRestored := s.keysAsOf()
-		if first, isSeen := firstSeen[keysHash(s.keys)]; (s != c.replaced || areRestored) && (!isSeen || first.IsAfter(at)) {
-			firstSeen[keysHash(s.keys)] = at
+		see(s.restores.KeysHash, s.restores.KeysAsOf) // keys are no newer for having been restored
+		if s != c.replaced && s.restores.KeysHash != keysHash(s.keys) {
+			see(keysHash(s.keys), s.moment)
 		}
 	}
 	newest := c.backup
