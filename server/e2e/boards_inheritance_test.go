@@ -40,7 +40,8 @@ func referrers() []referrer {
 		{"/api/v1/namespaces/default/replicationcontrollers", `"spec":{` + template(byName) + `}`},
 		{batch + "jobs", job}, {batch + "cronjobs", `"spec":{"schedule":"@daily","jobTemplate":{` + job + `}}`},
 		{"/api/v1/persistentvolumes",
-			`"spec":{"capacity":{"storage":"1Gi"},"accessModes":["ReadWriteOnce"],"local":{"path":"/d"},"nodeAffinity":{"required":` + hostTerm + `}}`},
+			`"spec":{"capacity":{"storage":"1Gi"},"accessModes":["ReadWriteOnce"],"local":{"path":"/d"},` +
+				`"nodeAffinity":{"required":` + hostTerm + `}}`},
 		{"/api/v1/namespaces/default/persistentvolumeclaims",
 			`"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}`},
 		{"/apis/storage.k8s.io/v1/volumeattachments", `"spec":{"attacher":"csi.example",` + byName + `,"source":{"persistentVolumeName":"v"}}`},

@@ -20,7 +20,8 @@ func (s signer) between(start, end time.Time, user string, groups ...string) tls
 }
 
 func authorityBetween(start, end time.Time) signer {
-	return signer{signer{}.issue(&x509.Certificate{Subject: pkix.Name{CommonName: "dated authority"}, IsCA: true, NotBefore: start, NotAfter: end})}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "dated authority"}, IsCA: true, NotBefore: start, NotAfter: end}
+	return signer{signer{}.issue(template)}
 }
 
 func (s signer) pem() []byte {
@@ -35,7 +36,8 @@ func TestACertificatesDatesCountWhenTheClockIsPlausible(t *testing.T) {
 	c := start(t, server.Config{ClientCAFile: own.file(t), Now: clock.now})
 	user := c.withCertificate(own.between(now.Add(day), now.Add(3*day), "ann"))
 	node := c.withCertificate(own.between(now.Add(day), now.Add(3*day), "system:node:a", "system:nodes"))
-	ancient := c.withCertificate(own.between(time.Unix(0, 0), time.Date(2020, time.May, 1, 0, 0, 0, 0, time.UTC), "system:node:b", "system:nodes"))
+	longAgo := time.Date(2020, time.May, 1, 0, 0, 0, 0, time.UTC)
+	ancient := c.withCertificate(own.between(time.Unix(0, 0), longAgo, "system:node:b", "system:nodes"))
 	const in, out = http.StatusOK, http.StatusUnauthorized
 	for _, step := range []struct {
 		at         time.Time

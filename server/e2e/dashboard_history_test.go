@@ -19,7 +19,9 @@ func (p *tab) leave() {
 	p.t.Cleanup(site.Close)
 	p.elsewhere = append(p.elsewhere, site.URL)
 	// This listener runs after the page's own, and so sees what goes into the cache.
-	p.eval(`addEventListener('pagehide', () => { window.cached = document.documentElement.outerHTML + document.querySelector('#token').value })`)
+	p.eval(`addEventListener('pagehide', () => {
+		window.cached = document.documentElement.outerHTML + document.querySelector('#token').value;
+	})`)
 	p.call("Page.navigate", arguments{"url": site.URL})
 	p.shows("body", "elsewhere")
 }

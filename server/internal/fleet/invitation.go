@@ -55,7 +55,8 @@ func (f *Fleet) checkFreeName(ctx context.Context, j *joinRequest) error {
 	}
 	refusal := apierrors.NewConflict(corev1.Resource(storedNodes), j.Name, nil)
 	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: causeNameReferredTo}}
-	refusal.ErrStatus.Message = fmt.Sprintf("there are %s that refer to the name %s, which the server's log lists; to hand them to this board, %s",
+	refusal.ErrStatus.Message = fmt.Sprintf(
+		"there are %s that refer to the name %s, which the server's log lists; to hand them to this board, %s",
 		strings.Join(found.resources, " and "), j.Name, j.invitation.howToRenew)
 	return refusal
 }

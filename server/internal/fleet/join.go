@@ -52,7 +52,10 @@ func (f *Fleet) Join(ctx context.Context, caller access.Caller, body []byte) (co
 	if err != nil {
 		return 0, nil, err
 	}
-	j.invitation = invitation{caller.User.TokenName(), allowed.Nodes, "give it a token from `coracle token create --join --node " + j.Name + "`"}
+	j.invitation = invitation{
+		token: caller.User.TokenName(), nodes: allowed.Nodes,
+		howToRenew: "give it a token from `coracle token create --join --node " + j.Name + "`",
+	}
 	f.joinsTried.Add(j.SHA256, nil)
 	used, err := f.Access.TokenHash(ctx, caller.User)
 	if err != nil {
