@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,15 @@ func applyConfigFile(c *cli.Context) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+// explainSyntax points to the characters that break YAML and do not show in an editor.
+func explainSyntax(content []byte, err error) error {
+	at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]|:\x{a0}`).FindIndex(content)
+	if at == nil {
+		return err
+	}
+	return fmt.Errorf("%w; line %d has a tab or a no-break space in place of a space", err, 1+bytes.Count(content[:at[0]], []byte("\n")))
 }
 
 // valueOf spells a YAML list as "a,b", and a map as "a=true,b=false". depth bounds how far they nest, since an alias can loop.
@@ -74,7 +84,7 @@ func applySettings(c *cli.Context, content []byte) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return err
+			return explainSyntax(content, err)
 		}
 		root := document.Content[0]
 		if root.Kind != yaml.MappingNode && root.ShortTag() != "!!null" {

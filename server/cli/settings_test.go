@@ -48,7 +48,8 @@ func TestAPathMeansWhatItSaysOrIsRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	var paths []string
 	for _, flag := range Serve().Flags {
-		if usage := flag.(*cli.GenericFlag).Usage; flag.Names()[0] != "config" && (strings.Contains(usage, "`DIR`") || strings.Contains(usage, "`FILE`")) {
+		usage := flag.(*cli.GenericFlag).Usage
+		if flag.Names()[0] != "config" && (strings.Contains(usage, "`DIR`") || strings.Contains(usage, "`FILE`")) {
 			paths = append(paths, flag.Names()[0])
 		}
 	}
@@ -88,7 +89,9 @@ func TestAnAmountOrAListMeansWhatItSaysOrIsRefused(t *testing.T) {
 			"64": "64Mi", "64B": "unit", "0.5": "unit", "64m": "size such", "64n": "size such", "6 4Mi": "size such", "1,5Gi": "size such",
 			"99999Pi": "size such", "64 MiB\r": "=64Mi", "1.5Gi": "=1536Mi", "67108864": "=64Mi", "1Ki": "=1Ki",
 		},
-		"backup-interval":         {"24": "24h", "1440": "unit", "86400": "=24h0m0s", "7d": "=168h0m0s", "1d12h\r": "=36h0m0s", "1d-1h": "duration"},
+		"backup-interval": {
+			"24": "24h", "1440": "unit", "86400": "=24h0m0s", "7d": "=168h0m0s", "1d12h\r": "=36h0m0s", "1d-1h": "duration",
+		},
 		"event-ttl":               {"1": "unit", "1s": "=1s", "600": "=10m0s", "1M": "duration"},
 		"history-age":             {"10": "unit"},
 		"ping-interval":           {"15\r": "=15s", "0": "duration"},
@@ -132,5 +135,15 @@ func TestTheOtherCommandsCheckTheirPaths(t *testing.T) {
 		if err == nil || !regexp.MustCompile(`in full|white space|like a flag`).MatchString(err.Error()) {
 			t.Errorf("%q: %v", args, err)
 		}
+	}
+}
+
+func TestANoBreakSpaceInTheFileIsNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("config.yaml", []byte("# pasted\ndata-dir:\u00a0/d\nevent-ttl: 1h\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := settingAfter(t, Serve(), "data-dir", "--config", "config.yaml"); !strings.Contains(got, "line 2 has a tab or a no-break space") {
+		t.Error(got)
 	}
 }

@@ -25,7 +25,8 @@ func ParseDataDir(given string) (string, error) {
 	}
 	last := found[len(found)-1]
 	rest, _, _ := strings.Cut(dir[last[1]:], "/")
-	problem := fmt.Sprintf("%q has %q as a part of it; write the path in full, with no ~, variable, quotes or comment", dir, dir[last[0]:last[1]])
+	problem := fmt.Sprintf("%q has %q as a part of it; write the path in full, with no ~, variable, quotes or comment",
+		dir, dir[last[0]:last[1]])
 	switch {
 	case !exists(dir[:last[1]] + rest):
 		return "", errors.New(problem)

@@ -79,7 +79,8 @@ func (t mountTable) find(name string) mount {
 	// systemd's sandbox binds directories onto themselves, which must not make them other than they are in a shell.
 	for _, outer := range t {
 		rest := strings.TrimPrefix(found.MountPoint, outer.MountPoint)
-		if outer.MajorMinorVer == found.MajorMinorVer && isWithin(found.MountPoint, outer.MountPoint) && path.Join(outer.Root, rest) == found.Root {
+		isSameDisk := outer.MajorMinorVer == found.MajorMinorVer
+		if isSameDisk && isWithin(found.MountPoint, outer.MountPoint) && path.Join(outer.Root, rest) == found.Root {
 			found = outer
 		}
 	}

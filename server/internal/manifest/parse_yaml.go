@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"iter"
+	"regexp"
 	"sort"
 	"strconv"
 	"strings"
@@ -140,6 +142,9 @@ func (s section) explain(err error) *flaw {
 		line, _ = strconv.Atoi(number)
 	} else if quote := strings.IndexAny(text, "'`\":!"); quote >= 0 {
 		text = strings.TrimSpace(text[:quote])
+	}
+	if at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]|:\x{a0}`).FindIndex(s.text); at != nil { // neither shows in an editor
+		text += fmt.Sprintf("; line %d has a tab or a no-break space in place of a space", s.line+countLines(s.text[:at[0]]))
 	}
 	return &flaw{s.line + cmp.Or(s.linesToFail(err), line) - 1, "the YAML is malformed: " + text}
 }

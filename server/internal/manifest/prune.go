@@ -93,7 +93,7 @@ func (k *Keeper) findOrphans(ctx context.Context) error {
 	return nil
 }
 
-// records yields a selection without bodies.
+// records yields a selection without bodies. Damaged objects are among them, or what holds one would pass for empty.
 func (k *Keeper) records(ctx context.Context, selection sqlstore.Selection) iter.Seq2[sqlstore.Record, error] {
 	return func(yield func(sqlstore.Record, error) bool) {
 		for query := (sqlstore.ListQuery{Selection: selection, MaxRecords: 256, OmitBodies: true}); ; {
@@ -102,7 +102,7 @@ func (k *Keeper) records(ctx context.Context, selection sqlstore.Selection) iter
 				yield(sqlstore.Record{}, err)
 				return
 			}
-			for _, record := range page.Records {
+			for _, record := range slices.Concat(page.Records, page.Damaged) {
 				if !yield(record, nil) {
 					return
 				}

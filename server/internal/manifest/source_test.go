@@ -177,7 +177,8 @@ func (b *board) applyWithoutSource(file, name string) {
 	check(yaml.Unmarshal([]byte(configMap(name, "x")), &obj))
 	obj.SetLabels(map[string]string{"coracle/manifest": "created"})
 	obj.SetAnnotations(map[string]string{
-		"coracle/manifest-file": file, "coracle/manifest-object": "configmaps/default/" + name, "coracle/manifest-inodes": strings.Join(inodes, " "),
+		"coracle/manifest-file": file, "coracle/manifest-object": "configmaps/default/" + name,
+		"coracle/manifest-inodes": strings.Join(inodes, " "),
 	})
 	req := b.request("configmaps", name)
 	req.FieldManager = "coracle-manifests"

@@ -63,3 +63,10 @@ func TestARepeatedKeyRefusesItsDocumentAlone(t *testing.T) {
 	b.has("a=z", "pins=x")
 	b.logged("a.yaml line=15")
 }
+
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	got := parse("a.yaml", []byte(strings.Replace(configMap("a", "x"), "kind: ", "kind:\u00a0", 1)), maxTotalBytes).flaw
+	if got == nil || !strings.Contains(got.text, "line 2 has a tab or a no-break space") {
+		t.Fatal(got)
+	}
+}
