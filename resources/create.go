@@ -86,6 +86,7 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 		return Result{}, err
 	}
 	clearServerMetadata(obj)
+	req.Resource.stored.newer.Drop(obj, nil)
 	write := sqlstore.Write{Operation: sqlstore.Create, TowardsDelete: d.Revokes}
 	old := ptr.Deref(req.overwrites, overwritten{})
 	obj.SetUID(cmp.Or(old.uid, uuid.NewUUID()))

@@ -29,7 +29,7 @@ func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
 			names = append(names, custom.Referred()...)
 		}
 	}
-	texts, err := schemas.Load("v3", names...)
+	texts, err := schemas.LoadWhole("v3", names...)
 	if err != nil {
 		return nil, err
 	}

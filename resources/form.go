@@ -11,6 +11,7 @@ import (
 
 	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/newer"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -30,6 +31,7 @@ type Form struct {
 	schemaName, listSchemaName string
 	newObject                  func() Object
 	topFields                  map[string]define.Field
+	newer                      *newer.Fields
 	setDefaults                func(Object)
 	columns                    []define.Column[Object]
 	conditions                 func(Object) []metav1.TableRowCondition
@@ -47,6 +49,7 @@ func newForm(d *define.Erased) *Form {
 		GroupVersion: d.GroupVersion, Kind: d.Kind, ListKind: d.Kind + "List", listSchemaName: schemaNameOf(d.New()) + "List", NoProtobuf: !hasProtobuf,
 		typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
 		schemaName: schemaNameOf(d.New()), newObject: d.New, topFields: define.TopFields(d.New()), setDefaults: d.Default, columns: d.Columns, conditions: d.RowConditions,
+		newer: newer.Of(d.New()),
 	}
 }
 

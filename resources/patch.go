@@ -72,12 +72,18 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 		return nil, err
 	}
 	obj := req.Form().newObject()
-	if err := document.CheckQuantities(patched, obj, req.undecodablePatch); err != nil {
-		return nil, err
-	}
-	unknown, err := kjson.UnmarshalStrict(patched, obj, kjson.DisallowUnknownFields)
+	unknown, err := req.Form().decodeJSON(patched, obj, knownOld(old), func(text []byte) ([]error, error) {
+		if err := document.CheckQuantities(text, obj, req.undecodablePatch); err != nil {
+			return nil, err
+		}
+		unknown, err := kjson.UnmarshalStrict(text, obj, kjson.DisallowUnknownFields)
+		if err != nil {
+			return nil, req.undecodablePatch(err)
+		}
+		return unknown, nil
+	})
 	if err != nil {
-		return nil, req.undecodablePatch(err)
+		return nil, err
 	}
 	if req.Form().custom != nil {
 		if err := req.otherKind(obj); err != nil {
@@ -147,6 +153,9 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 			return nil, unmergeable(err)
 		}
 		obj := merged.(Object)
+		if err := req.Form().refuseNewer(text, obj, current); err != nil {
+			return nil, err
+		}
 		if !exists(current) && obj.GetUID() != "" {
 			return nil, req.conflict("the object with uid %.64s is gone", obj.GetUID())
 		}

@@ -144,15 +144,15 @@ func (req *Request) warn(texts ...string) {
 	}
 }
 
-// Decode returns the object in the body of a create or an update.
+// Decode returns the object in the body of a create. For an update there is Registry.DecodeUpdate.
 func (req *Request) Decode(body Body) (Object, error) {
 	obj := req.Form().newObject()
-	return obj, req.decodeInto(obj, body)
+	return obj, req.decodeInto(obj, body, noOld)
 }
 
-func (req *Request) decodeInto(obj runtime.Object, body Body, otherVersions ...schema.GroupVersion) (err error) {
+func (req *Request) decodeInto(obj runtime.Object, body Body, findOld findOld, otherVersions ...schema.GroupVersion) (err error) {
 	defer req.beDiscreet(&err)
-	sloppy, err := document.Decode(body.MediaType, body.Data, obj)
+	sloppy, err := req.Form().decodeBody(body, obj, findOld)
 	if err == nil {
 		err = req.checkKind(obj, otherVersions...)
 	}

@@ -37,7 +37,7 @@ func (f *Form) marshal(obj Object) ([]byte, error) {
 	if err == nil && !bytes.HasPrefix(text.Bytes(), []byte(storedPrefix)) {
 		err = fmt.Errorf("the JSON of a %s does not start with its metadata", f.Kind)
 	}
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+	return f.newer.TrimEmpty(bytes.TrimSuffix(text.Bytes(), []byte("\n"))), err
 }
 
 // encode takes an object in its stored form.

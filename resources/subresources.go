@@ -23,7 +23,7 @@ func (r *Registry) Act(ctx context.Context, req *Request, body Body) (*metav1.St
 	f := req.facet()
 	request := f.action.New(f.form.GroupVersion)
 	if len(body.Data) > 0 {
-		if err := req.decodeInto(request, body, append(slices.Clone(f.action.Versions), req.Resource.GroupVersion)...); err != nil {
+		if err := req.decodeInto(request, body, noOld, append(slices.Clone(f.action.Versions), req.Resource.GroupVersion)...); err != nil {
 			return nil, err
 		}
 	}

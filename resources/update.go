@@ -107,6 +107,7 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 		return Result{}, err
 	}
 	keepServerMetadata(obj, old)
+	req.Resource.stored.newer.Drop(obj, old) // one may have come in an annotation, or from another object
 	if err := r.admit(ctx, req, req.Resource.definition.Admit, obj, old); err != nil {
 		return Result{}, err
 	}
@@ -115,7 +116,7 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 		obj.SetGeneration(old.GetGeneration() + 1)
 	}
 	errs := apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, field.NewPath("metadata"))
-	if err := r.validate(ctx, req, obj, old, append(errs, f.update.Validate(obj, old)...)); err != nil {
+	if err := r.validate(ctx, req, obj, old, append(errs, f.update.Validate(req.Resource.stored.withoutNewer(obj, old))...)); err != nil {
 		return Result{}, err
 	}
 	record, err := req.encodeWithinLimits(obj, len(current.record.Body))

@@ -14,7 +14,6 @@ import (
 
 	"github.com/coracle/coracle/resources/internal/autoscaling"
 	"github.com/coracle/coracle/resources/internal/custom"
-	"github.com/coracle/coracle/resources/internal/document"
 	"github.com/coracle/coracle/resources/internal/extensions"
 	"github.com/coracle/coracle/resources/internal/patch"
 )
@@ -73,7 +72,7 @@ func (a *admission) Patched(obj runtime.Object, name int, p *patch.Patch) (_ run
 		return nil, err
 	}
 	next := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(runtime.Object)
-	if _, err := document.Decode(runtime.ContentTypeJSON, text, next); err != nil {
+	if _, err := f.form.decodeBody(Body{Data: text}, next, noOld); err != nil {
 		return nil, err
 	}
 	if next.GetObjectKind().SetGroupVersionKind(f.form.groupVersionKind()); f.question != nil {

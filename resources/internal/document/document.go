@@ -14,27 +14,38 @@ import (
 
 // Decode fills into from a body. It also returns the unknown and duplicate fields, which are the caller's to judge.
 func Decode(mediaType string, body []byte, into runtime.Object) (sloppy []error, err error) {
-	switch mediaType {
-	case runtime.ContentTypeProtobuf:
+	if mediaType == runtime.ContentTypeProtobuf {
 		return nil, decodeProtobuf(body, into)
-	case runtime.ContentTypeYAML:
-		body, sloppy, err = FromYAML(body)
-	case runtime.ContentTypeJSON, "":
-		body, err = FromJSON(body)
-	default:
-		err = Unsupported(mediaType, runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf)
 	}
-	if err == nil {
-		err = CheckQuantities(body, into, Malformed)
-	}
+	text, duplicates, err := ToJSON(mediaType, body)
 	if err != nil {
 		return nil, err
 	}
-	more, err := kjson.UnmarshalStrict(body, into)
-	if err != nil {
+	sloppy, err = DecodeJSON(text, into)
+	return append(duplicates, sloppy...), err
+}
+
+// ToJSON returns a JSON or YAML body as JSON within the limits, and the duplicate keys of YAML.
+func ToJSON(mediaType string, body []byte) (text []byte, duplicates []error, err error) {
+	switch mediaType {
+	case runtime.ContentTypeYAML:
+		return FromYAML(body)
+	case runtime.ContentTypeJSON, "":
+		text, err = FromJSON(body)
+		return text, nil, err
+	}
+	return nil, nil, Unsupported(mediaType, runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf)
+}
+
+// DecodeJSON is Decode for a result of ToJSON.
+func DecodeJSON(text []byte, into runtime.Object) (sloppy []error, err error) {
+	if err := CheckQuantities(text, into, Malformed); err != nil {
+		return nil, err
+	}
+	if sloppy, err = kjson.UnmarshalStrict(text, into); err != nil {
 		return nil, Malformed(err)
 	}
-	return append(sloppy, more...), nil
+	return sloppy, nil
 }
 
 // FromJSON returns a JSON body as UTF-8 within the limits. It does not check the syntax.

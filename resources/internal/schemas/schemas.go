@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/coracle/coracle/resources/internal/newer"
 )
 
 //go:generate ../../../scripts/openapi/generate.sh schemas.zip
@@ -18,8 +20,17 @@ import (
 //go:embed schemas.zip
 var archive string
 
-// Load returns the named schemas and all that they refer to, for OpenAPI version "v2" or "v3".
+// Load returns the named schemas and all that they refer to, for OpenAPI version "v2" or "v3", as Kubernetes 1.34 has them.
 func Load(version string, names ...string) (map[string]json.RawMessage, error) {
+	return load(version, names, newer.RemoveFromSchema)
+}
+
+// LoadWhole is Load with every field of the Go types, any of which a stored object may have.
+func LoadWhole(version string, names ...string) (map[string]json.RawMessage, error) {
+	return load(version, names, func(_ string, schema []byte) ([]byte, error) { return schema, nil })
+}
+
+func load(version string, names []string, edit func(name string, schema []byte) ([]byte, error)) (map[string]json.RawMessage, error) {
 	files, err := zip.NewReader(strings.NewReader(archive), int64(len(archive)))
 	if err != nil {
 		return nil, err
@@ -30,7 +41,11 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 		if names = names[1:]; loaded[name] != nil {
 			continue
 		}
-		if loaded[name], err = read(files, version, name); err != nil {
+		schema, err := read(files, version, name)
+		if err == nil {
+			loaded[name], err = edit(name, schema)
+		}
+		if err != nil {
 			return nil, err
 		}
 		for _, rest := range strings.Split(string(loaded[name]), `"$ref":"`)[1:] {

@@ -51,12 +51,16 @@ func (h *Handler) write(c *call, body resources.Body) (resources.Result, error) 
 	if c.request.Method == http.MethodPatch {
 		return h.Registry.Patch(c.context(), &c.Request, body)
 	}
-	obj, err := c.Decode(body)
-	switch {
-	case err != nil:
-		return resources.Result{}, err
-	case c.request.Method == http.MethodPut:
+	if c.request.Method == http.MethodPut {
+		obj, err := h.Registry.DecodeUpdate(c.context(), &c.Request, body)
+		if err != nil {
+			return resources.Result{}, err
+		}
 		return h.Registry.Update(c.context(), &c.Request, obj)
+	}
+	obj, err := c.Decode(body)
+	if err != nil {
+		return resources.Result{}, err
 	}
 	return h.Registry.Create(c.context(), &c.Request, obj)
 }
