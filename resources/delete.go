@@ -52,7 +52,8 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 			return Result{Record: current.record}, err
 		}
 		record.Revision = current.record.Revision
-		record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: true})
+		write := sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: true, InBackground: req.User == nil}
+		record, err = r.commit(ctx, req, write)
 		return Result{Record: record}, err
 	})
 }

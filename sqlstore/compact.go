@@ -50,8 +50,7 @@ func (s *Store) compactLoop(ctx context.Context) {
 		}
 		err := s.compact(ctx)
 		if err == nil && s.shortage() != nil {
-			s.recheckDisk()
-			err = s.recheckLimit(ctx)
+			err = errors.Join(s.recheckDisk(ctx), s.recheckLimit(ctx))
 		}
 		switch soon, wake = nil, s.compactionDue; {
 		case err != nil && ctx.Err() == nil:
@@ -78,40 +77,6 @@ func (s *Store) holdHistory() (release func()) {
 
 // compact drops the history that is too old or too large. With nothing to drop it writes nothing.
 func (s *Store) compact(ctx context.Context) error {
-	var watermark, target int64
-	var err error
-	if s.garbage.Load() != s.collected.Load() {
-		if watermark, target, err = s.compactionTarget(ctx); err != nil {
-			return err
-		}
-	}
-	for watermark < target && s.holds.Load() == 0 {
-		var collected int64
-		err := s.transact(ctx, func(db session) error {
-			kept, err := db.history() // another store may have been compacting until a moment ago
-			if watermark = kept.watermark; err == nil && watermark < target {
-				watermark, collected, err = s.compactStep(db, watermark, min(target, watermark+compactStepRows))
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		raise(&s.collected, collected)
-	}
-	if s.sharing != nil {
-		return nil // autovacuum releases the space
-	}
-	return s.releaseSpace(ctx)
-}
-
-// compactionTarget finds the last change that superseded a version which is due to go.
-func (s *Store) compactionTarget(ctx context.Context) (watermark, target int64, err error) {
-	const query = `
-		SELECT watermark, ifnull((SELECT revision FROM log
-			WHERE revision > watermark AND operation <> ? AND (log.uptime <= ? OR log.garbage <= ?)
-			ORDER BY revision DESC LIMIT 1), 0)
-		FROM state`
 	dueUptime, dueGarbage := int64(-1), int64(-1)
 	if s.options.HistoryAge > 0 {
 		dueUptime = (s.Uptime() - s.options.HistoryAge).Milliseconds()
@@ -123,6 +88,57 @@ func (s *Store) compactionTarget(ctx context.Context) (watermark, target int64, 
 		// Going a quarter below the limit keeps the next write from starting another round.
 		dueGarbage = s.garbage.Load() - s.options.HistoryBytes/4*3
 	}
+	if err := s.dropHistory(ctx, dueUptime, dueGarbage); err != nil || s.sharing != nil { // there, autovacuum releases the space
+		return err
+	}
+	if err := s.releaseSpace(ctx); err != nil || !s.diskFull.Load() {
+		return err
+	}
+	return s.writer.use(ctx, s.reclaimRoom)
+}
+
+// dropHistory drops the versions that had been superseded by an uptime, in milliseconds, or by a running total of garbage.
+func (s *Store) dropHistory(ctx context.Context, dueUptime, dueGarbage int64) error {
+	var watermark, target int64
+	var err error
+	if s.garbage.Load() != s.collected.Load() {
+		if watermark, target, err = s.compactionTarget(ctx, dueUptime, dueGarbage); err != nil {
+			return err
+		}
+	}
+	rows := int64(compactStepRows)
+	if s.diskFull.Load() { // a step must fit into the WAL
+		rows /= 8
+	}
+	for watermark < target && s.holds.Load() == 0 {
+		var reached, collected int64
+		err := s.transact(ctx, func(db session) error {
+			kept, err := db.history() // another store may have been compacting until a moment ago
+			if reached = kept.watermark; err == nil && reached < target {
+				reached, collected, err = s.compactStep(db, reached, min(target, reached+rows))
+			}
+			return err
+		})
+		switch {
+		case errors.Is(err, ErrNoRoom) && rows > 1:
+			rows /= 2
+		case err != nil:
+			return err
+		default:
+			watermark = reached
+			raise(&s.collected, collected)
+		}
+	}
+	return nil
+}
+
+// compactionTarget finds the last change that superseded a version which is due to go.
+func (s *Store) compactionTarget(ctx context.Context, dueUptime, dueGarbage int64) (watermark, target int64, err error) {
+	const query = `
+		SELECT watermark, ifnull((SELECT revision FROM log
+			WHERE revision > watermark AND operation <> ? AND (log.uptime <= ? OR log.garbage <= ?)
+			ORDER BY revision DESC LIMIT 1), 0)
+		FROM state`
 	err = s.readers.use(ctx, func(db session) error {
 		return db.row(query, int64(Create), dueUptime, dueGarbage).Scan(&watermark, &target)
 	})

@@ -2,13 +2,8 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"syscall"
 	"time"
-
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // While room is short, history is kept only for long enough that open watches lose nothing.
@@ -46,10 +41,17 @@ func (s *Store) noteDiskFull() {
 }
 
 // recheckDisk ends a shortage on the disk once the reserve is whole again.
-func (s *Store) recheckDisk() {
-	if s.diskFull.Load() && s.reserve.refill() && s.diskFull.Swap(false) {
-		s.options.Logger.Info("the disk has room again", "database", s.options.Path)
+// It takes the writer's turn, or it could take back the room that a transaction has just been given.
+func (s *Store) recheckDisk(ctx context.Context) error {
+	if !s.diskFull.Load() {
+		return nil
 	}
+	return s.writer.use(ctx, func(session) error {
+		if s.reserve.refill() && s.diskFull.Swap(false) {
+			s.options.Logger.Info("the disk has room again", "database", s.options.Path)
+		}
+		return nil
+	})
 }
 
 // recheckLimit ends a shortage under the size limit once the database has shrunk,
@@ -87,48 +89,4 @@ func (s *Store) admit(tx *transaction, w *Write) error {
 		tx.usedBytes += size
 	}
 	return nil
-}
-
-// isOutOfSpace knows SQLite's own code for that, and takes the others that a full disk causes from the disk itself.
-func (r *reserve) isOutOfSpace(err error) bool {
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	if !ok {
-		return errors.Is(err, syscall.ENOSPC)
-	}
-	switch failure.Code() & 0xff {
-	case sqlite3.SQLITE_FULL:
-		return true
-	case sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN:
-		free, total, err := spaceAround(r.path)
-		return err == nil && total > 0 && free < reserveSlice
-	}
-	return false
-}
-
-// drawOn runs work, and again with one more slice of the reserve for as long as it runs out of space.
-func (r *reserve) drawOn(work func() error) error {
-	for {
-		err := work()
-		if !r.isOutOfSpace(err) {
-			return err
-		}
-		if hadOne, failure := r.giveUpSlice(); !hadOne {
-			return errors.Join(diskIsFull(), failure)
-		}
-	}
-}
-
-// transact is the writer's transact, but goes on when the disk is full: first in the space that the WAL has, then on the reserve.
-func (s *Store) transact(ctx context.Context, work func(session) error) error {
-	err := s.writer.transact(ctx, work)
-	if s.reserve == nil || !s.reserve.isOutOfSpace(err) {
-		return err
-	}
-	s.noteDiskFull()
-	return s.reserve.drawOn(func() error {
-		if err := s.writer.use(ctx, rewindWAL); err != nil {
-			return err
-		}
-		return s.writer.transact(ctx, work)
-	})
 }

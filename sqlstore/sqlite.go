@@ -77,7 +77,13 @@ func (s *Store) openFile(ctx context.Context) (found origin, err error) {
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return found, err
 	}
+	if err := resumeDrain(path); err != nil {
+		return found, err
+	}
 	if found, err = prepareFiles(ctx, path); err != nil {
+		return found, err
+	}
+	if err := s.reserve.drainIfStuck(path); err != nil {
 		return found, err
 	}
 	// This locks other processes out, and so keeps the WAL's index on the heap instead of in a mapped file.

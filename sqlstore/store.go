@@ -273,5 +273,8 @@ func (s *Store) Close() error {
 	if s.readers != s.writer {
 		err = errors.Join(err, s.readers.close())
 	}
+	if s.diskFull.Load() {
+		defer s.reserve.refill() // with the blocks of the WAL, before another program takes them
+	}
 	return errors.Join(err, s.closeWriter())
 }

@@ -37,6 +37,8 @@ type Write struct {
 	Definition Guard
 	// TowardsDelete marks an update that is a step in deleting the object, and so is taken even when room is short.
 	TowardsDelete bool
+	// InBackground marks such a step of a controller, which will try again. It is the first to be refused.
+	InBackground bool
 }
 
 // Guard is a key at a revision.
@@ -167,7 +169,7 @@ type batch struct {
 // gather adds the writes that are waiting, as far as they fit, and returns those.
 func (s *Store) gather(b *batch, expectCompany bool) []*pendingWrite {
 	had := len(b.writes)
-	for len(b.writes) < maxBatchWrites && b.size < maxBatchBytes && (len(s.queue) > 0 || expectCompany && s.yieldForMore()) {
+	for len(b.writes) < maxBatchWrites && b.size < s.batchBytes() && (len(s.queue) > 0 || expectCompany && s.yieldForMore()) {
 		next := <-s.queue
 		b.writes, b.size = append(b.writes, next), b.size+next.Record.size()
 	}
@@ -182,12 +184,14 @@ func (s *Store) yieldForMore() bool {
 }
 
 func (s *Store) commitBatch(ctx context.Context, b *batch) {
-	s.recheckDisk()
 	began := time.Now()
 	var tx transaction
-	err := s.reserveRevisions(ctx, len(b.writes))
+	err := s.recheckDisk(ctx)
 	if err == nil {
-		err = s.transact(ctx, func(db session) error {
+		err = s.reserveRevisions(ctx, len(b.writes))
+	}
+	if err == nil {
+		err = s.transactWrites(ctx, b.writes, func(db session) error {
 			tx = transaction{db: db}
 			if err := s.begin(&tx, b); err != nil {
 				return err
@@ -195,6 +199,10 @@ func (s *Store) commitBatch(ctx context.Context, b *batch) {
 			tx.uptime, tx.garbage = s.Uptime().Milliseconds(), s.garbage.Load()
 			return s.applyAll(ctx, &tx, b.writes)
 		})
+	}
+	if errors.Is(err, ErrNoRoom) && len(b.writes) > 1 {
+		s.commitInHalves(ctx, b.writes)
+		return
 	}
 	if errors.Is(err, ErrUnknownOutcome) {
 		s.options.Logger.Error("the outcome of some writes is unknown", "database", s.sharing.name, "error", err)
