@@ -8,16 +8,18 @@ import (
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/ledger"
 )
 
 // claimDataDir also settles an interrupted restore, and refuses a database that is damaged or gone.
-func (s *Server) claimDataDir(ctx context.Context, path string) (*datadir.Dir, error) {
-	dir, err := datadir.Lock(path)
+func (s *Server) claimDataDir(ctx context.Context, p *parts) (*datadir.Dir, error) {
+	dir, err := datadir.Lock(p.config.DataDir)
 	if err != nil {
 		return nil, err
 	}
 	s.cleanups = append(s.cleanups, dir.Unlock)
-	return dir, backup.Prepare(ctx, dir)
+	p.revisionFound, err = backup.Prepare(ctx, dir)
+	return dir, err
 }
 
 // databaseDir is empty unless the database is a file.
@@ -43,6 +45,9 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 		// A full disk must not stop a restart. The next start tries again.
 		if err := backup.MarkServed(p.dir); err != nil {
 			config.Logger.Warn("marking the data directory as used failed", "error", err)
+		}
+		if err := ledger.NoteSkip(ctx, p.store, p.revisionFound); err != nil {
+			config.Logger.Warn("recording the revisions that were skipped failed", "error", err)
 		}
 		service = backup.NewService(p.dir, p.store, config.Logger)
 	}

@@ -39,6 +39,8 @@ type parts struct {
 	clientAuthorities []*x509.Certificate
 	// rotated tells of a new token in the datastore.
 	rotated chan struct{}
+	// revisionFound is that of the data directory before the store was opened.
+	revisionFound int64
 	// backUpKeys tells the schedule of a new token, wherever that is kept. It is nil without a schedule.
 	backUpKeys chan struct{}
 }
@@ -117,7 +119,7 @@ func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
 func (s *Server) openOwnStore(ctx context.Context, p *parts) (_ *sqlstore.Store, err error) {
 	if p.config.InMemory {
 		p.identity, err = credentials.New()
-	} else if p.dir, err = s.claimDataDir(ctx, p.config.DataDir); err == nil {
+	} else if p.dir, err = s.claimDataDir(ctx, p); err == nil {
 		p.storage.Path = p.dir.Path(datadir.Database)
 		p.identity, err = credentials.Load(p.dir)
 	}

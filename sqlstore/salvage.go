@@ -17,6 +17,8 @@ type Salvaged struct {
 	At Position
 	// Incomplete names the resources that may have records which were not visited.
 	Incomplete []string
+	// HasLostWrites is set if the WAL is damaged or missing, so that the records may not be the newest.
+	HasLostWrites bool
 }
 
 // SalvageFile is Salvage for a SQLite file that may be too damaged for OpenReadOnly. The caller must keep any Store away.
@@ -47,17 +49,21 @@ func SalvageFile(ctx context.Context, path string, resources []string, visit fun
 		}
 	}
 	defer func() { _ = db.Close() }() // it was only read
-	return db.Salvage(ctx, resources, visit)
+	found, err := db.Salvage(ctx, resources, visit)
+	found.HasLostWrites = db.LostWrites() != nil
+	return found, err
 }
 
 // openLeniently also opens a file that is shorter than its header says, which writable_schema allows.
 func openLeniently(ctx context.Context, path string) (*ReadOnly, error) {
 	configureDriver()
-	uri := fileURI(path, "mode=ro&vfs=unix-none")
-	if !hasWAL(path) {
-		uri = fileURI(path, "mode=ro&immutable=1")
+	const pragmas = `PRAGMA writable_schema = ON; PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`
+	found, droppedThrough, _ := inspectWAL(ctx, path) // SQLite then makes of the WAL what it can
+	mode := withWAL
+	if !hasWAL(path) || found.hasSpentWAL {
+		mode = withoutWAL
 	}
-	reader, err := openPool(ctx, uri, `PRAGMA writable_schema = ON; PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;`, 1)
+	reader, err := openPool(ctx, fileURI(path, mode), pragmas, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -65,13 +71,14 @@ func openLeniently(ctx context.Context, path string) (*ReadOnly, error) {
 		if err := db.conn.Raw(keepWAL); err != nil {
 			return err
 		}
+		_ = found.inspect(db, path, droppedThrough) // what it reads may be among the damage
 		_, err := db.exec(`SELECT 1 FROM latest, log, state LIMIT 0`)
 		return err
 	})
 	if err != nil {
 		return nil, errors.Join(err, reader.close())
 	}
-	return &ReadOnly{reader: reader}, nil
+	return &ReadOnly{reader: reader, origin: found}, nil
 }
 
 // copyWithNewFirstPage replaces the header and the schema. The new schema fits in one page,
@@ -134,15 +141,16 @@ func (r *ReadOnly) Salvage(ctx context.Context, resources []string, visit func(*
 		keys := slices.SortedFunc(maps.Keys(live), func(a, b Key) int {
 			return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.path(), b.path()))
 		})
+		sum, _ := db.checksumColumn("log") // without it, no row is verified
 		for i := 0; i < len(keys) && err == nil; i++ {
-			record, readErr := db.storedAt(live[keys[i]])
+			record, isSound, readErr := db.storedAt(live[keys[i]], sum)
 			if errors.Is(readErr, ErrUnavailable) {
 				return readErr
 			}
 			if readErr == nil && record.Key != keys[i] { // the damage is in a key, so the object that it was may seem to be gone
 				found.Incomplete = append(found.Incomplete, keys[i].Resource)
 			}
-			if readErr != nil || record.Key != keys[i] {
+			if !isSound || record.Key != keys[i] {
 				record = &Stored{Record: Record{Key: keys[i], Revision: live[keys[i]]}}
 			}
 			found.At.Revision, found.At.Uptime = max(found.At.Revision, record.Revision), max(found.At.Uptime, record.WrittenAt)
@@ -182,14 +190,15 @@ func (db session) noteLive(live map[Key]int64, query string, args ...any) error 
 	}, query, args...)
 }
 
-func (db session) storedAt(revision int64) (*Stored, error) {
-	const query = `SELECT resource, key, uptime, labels, fields, encoding, body FROM log WHERE revision = ? AND body IS NOT NULL`
+func (db session) storedAt(revision int64, checksumColumn string) (r *Stored, isSound bool, err error) {
+	query := `SELECT resource, key, uptime, labels, fields, encoding, body, ` + checksumColumn + ` FROM log WHERE revision = ?`
 	var resource, path string
-	r := &Stored{Record: Record{Revision: revision}}
-	err := db.row(query, revision).Scan(
-		&resource, &path, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body))
+	var sum checksum
+	r = &Stored{Record: Record{Revision: revision}}
+	err = db.row(query, revision).Scan(
+		&resource, &path, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body), &sum)
 	r.Key = keyAt(resource, path)
-	return r, err
+	return r, err == nil && sum.matchesAttributes(&r.Record, true) && sum.matchesBody(&r.Record, r.Encoding == encodingSealed), err
 }
 
 // Decrypted returns the record's JSON, or nil if that is under none of the ciphers.

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -66,4 +68,24 @@ func TestInteropADatastoreIsSavedWholeWhileItsKeyFileIsAway(t *testing.T) {
 	back := start(t, server.Config{Datastore: datastore, EncryptionKeyFile: away})
 	back.wantCanary()
 	equal(t, "the credentials", back.config.BearerToken+string(back.config.CAData), c.config.BearerToken+string(c.config.CAData))
+}
+
+func TestInteropABoardThatPostgreSQLHasLostDoesNotCountAsRemoved(t *testing.T) {
+	t.Parallel()
+	b, config, file := build(t), server.Config{Datastore: postgres.Needed(t)}, filepath.Join(t.TempDir(), "saved")
+	c := start(t, config)
+	before := c.headRevision()
+	c.inviter().enrol("a")
+	b.succeeds(t, "backup", datastoreFlag, config.Datastore, file)
+	c.stop()
+	check(t, postgres.Exec(config.Datastore,
+		fmt.Sprintf(`DELETE FROM tags; DELETE FROM latest WHERE revision > %d; DELETE FROM log WHERE revision > %[1]d`, before)))
+	config.Logger = slog.New(slog.DiscardHandler)
+	c = start(t, config)
+	for i := range 10 {
+		c.create(configMaps, named(fmt.Sprint("past-the-backup-", i)))
+	}
+	c.stop()
+	b.succeeds(t, "restore", datastoreFlag, config.Datastore, "--force", file)
+	equal(t, "the board", start(t, config).asBoard("a").whoami(), "system:node:a")
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -287,4 +288,46 @@ func TestAClusterThatMovesBackKeepsTheTokenThatItGotElsewhere(t *testing.T) {
 	mustOperate(t, "backup", away, file)
 	mustOperate(t, "restore", home, "--force", file)
 	equal(t, "the administrator's token", start(t, server.Config{DataDir: home}).config.BearerToken, rotated)
+}
+
+func TestWhatADatabaseHasLostDoesNotCountAsRevoked(t *testing.T) {
+	aboutSQLite(t)
+	t.Parallel()
+	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "saved")
+	start(t, server.Config{DataDir: dir}).stop()
+	image := copyOfDirectory(t, dir)
+	c := start(t, server.Config{DataDir: dir})
+	token := c.user("ann").config.BearerToken
+	mustOperate(t, "backup", dir, file)
+	// The copy moves its revisions past those of the backup when it starts.
+	start(t, server.Config{DataDir: image, Logger: slog.New(slog.DiscardHandler)}).stop()
+	mustOperate(t, "restore", image, "--force", file)
+	equal(t, "the user", start(t, server.Config{DataDir: image}).withToken(token).whoami(), "ann")
+}
+
+func TestADamagedLedgerRevivesNothingAndStopsNoBackup(t *testing.T) {
+	aboutSQLite(t)
+	t.Parallel()
+	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "saved")
+	c := start(t, server.Config{DataDir: dir})
+	c.inviter().enrol("removed")
+	c.create(accounts, named("robot"))
+	token := c.accountToken("robot", "")
+	mustOperate(t, "backup", dir, file)
+	c.remove(accounts + "/robot")
+	c.remove(nodes + "/removed")
+	c.stop()
+	mustOperate(t, "restore", dir, "--force", file)
+	spoiled := strings.NewReplacer(`"joinToken"`, `"joinTokem"`, `"deleted":`, `"dileted":`).Replace(string(must(os.ReadFile(dir + "/coracle.db"))))
+	check(t, os.WriteFile(dir+"/coracle.db", []byte(spoiled), 0o600))
+	wantRefusal(t, "checksum", "check", dir)
+
+	c = start(t, server.Config{DataDir: dir, Logger: slog.New(slog.DiscardHandler)})
+	c.withToken(token).isRefused(http.StatusUnauthorized, "/api")
+	refusal := c.asBoard("removed").expect(http.StatusUnauthorized, http.MethodGet, agentPath, "", "Coracle-Joined: true")
+	equal(t, "reason", refusal.object().Reason, "Unauthorized")
+	mustOperate(t, "backup", dir, file)
+	eventually(t, "a new token works", func() bool {
+		return must(c.withToken(c.accountToken("robot", "")).try(http.MethodGet, "/api", "")).code == http.StatusOK
+	})
 }

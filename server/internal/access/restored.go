@@ -33,6 +33,9 @@ func (c *Control) wasRevokedBeforeRestore(ctx context.Context, claims *accountCl
 	if claims.ExpiresAt != nil && claims.IssuedAt != nil {
 		issuedAtUptime = claims.ExpiresAtUptime - int64(claims.ExpiresAt.Sub(claims.IssuedAt.Time)/time.Second)
 	}
+	if issuedAtUptime < restores.Deleted[ledger.EveryObject] {
+		return true, nil
+	}
 	bound := claims.Subjects
 	if bound.Pod != nil {
 		bound.Node = nil // it only says where the Pod runs

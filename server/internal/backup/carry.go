@@ -55,6 +55,7 @@ func (c *carrier) hear(w *survey) {
 	if c.revives || isSameDatabase && w.moment.Revision < b.restores.RevivedAt && w.moment.Revision > 0 {
 		return
 	}
+	w.noteFork(b)
 	c.witnesses = append(c.witnesses, w)
 	if isSameDatabase && w.uptime < longestUptime {
 		c.uptime = max(c.uptime, w.uptime) // or the tokens that have expired since would be valid again

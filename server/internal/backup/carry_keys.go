@@ -85,8 +85,8 @@ func (c *carrier) chooseKeys() {
 	if r := c.replaced; slices.Contains(states, r) {
 		// Keys that are in use, and that no backup has, are the newest. But beside a database that is behind, they may be those of an old copy.
 		if _, isSeen := firstSeen[keysHash(r.keys)]; !isSeen {
-			isBehind := r.moment.Database == asOf.Database && r.moment.Revision < asOf.Revision && !r.isDamaged
-			isUndecided = isBehind && !wasRotatedAfter(r.source, asOf.Clock)
+			isBehind := r.moment.Revision < asOf.Revision || r.restores.Skipped(asOf.Revision)
+			isUndecided = isBehind && r.moment.Database == asOf.Database && !r.isDamaged && !wasRotatedAfter(r.source, asOf.Clock)
 			if asOf = laterOf(asOf, r.moment); !isUndecided {
 				newest = r
 			}

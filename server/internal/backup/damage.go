@@ -15,19 +15,21 @@ import (
 )
 
 // Prepare gets a locked directory ready for a server. It refuses one in which opening the store would hide a loss.
-func Prepare(ctx context.Context, dir *datadir.Dir) error {
+// It returns the revision that the database is at, or zero if there is none yet.
+func Prepare(ctx context.Context, dir *datadir.Dir) (revision int64, err error) {
 	if err := dir.Recover(); err != nil {
-		return fmt.Errorf("finishing an interrupted restore: %w", err)
+		return 0, fmt.Errorf("finishing an interrupted restore: %w", err)
 	}
 	if err := checkPresence(dir); err != nil || !dir.Has(datadir.Database) {
-		return err
+		return 0, err
 	}
 	// A connection that can write would fold the WAL into a damaged file, or delete it.
 	db, err := openDatabase(ctx, dir)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return db.Close()
+	at, err := db.Position(ctx)
+	return at.Revision, errors.Join(err, db.Close())
 }
 
 // RefuseCluster fails for a directory with a cluster of its own, which a server or a command on a datastore would pass over.

@@ -33,28 +33,27 @@ func followRevocations(store *sqlstore.Store, changed func()) *revocationLog {
 // catchUp searches what is new in the log. A start searches as far back as the history goes, for what a power cut has left unsaved.
 func (l *revocationLog) catchUp(ctx context.Context) error {
 	const pageBytes = 256 << 10
-	for {
-		oldest, head, err := l.store.Bounds(ctx)
-		if l.read = max(l.read, oldest); err != nil {
-			return err
-		}
-		for l.read < head && err == nil {
-			var changes []sqlstore.Change
-			var through int64
-			query := sqlstore.ChangeQuery{After: l.read, Through: head, Resources: l.resources, MaxBytes: pageBytes}
-			if changes, through, err = l.store.Changes(ctx, query); err == nil {
-				l.read = through
-			}
-			for i := range changes {
-				if revokes(&changes[i]) {
-					l.newest = changes[i].New.Revision
-				}
-			}
-		}
-		if !errors.Is(err, sqlstore.ErrCompacted) {
-			return err
-		}
+	oldest, head, err := l.store.Bounds(ctx)
+	if err != nil {
+		return err
 	}
+	for l.read = max(l.read, oldest); l.read < head; {
+		query := sqlstore.ChangeQuery{After: l.read, Through: head, Resources: l.resources, MaxBytes: pageBytes}
+		changes, through, err := l.store.Changes(ctx, query)
+		if errors.Is(err, sqlstore.ErrCompacted) { // what cannot be read, as after damage, may have been a revocation
+			l.read, l.newest = head, head
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for i := range changes {
+			if revokes(&changes[i]) {
+				l.newest = changes[i].New.Revision
+			}
+		}
+		l.read = through
+	}
+	return nil
 }
 
 func revokes(change *sqlstore.Change) bool {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/ledger"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -62,6 +63,7 @@ func (s *Service) Routes(stallTimeout time.Duration) map[string]http.Handler {
 	return map[string]http.Handler{
 		checkRoute: s.route(stallTimeout, func(ctx context.Context, _ io.Writer) error { return s.store.Check(ctx) }),
 		exportRoute: s.route(stallTimeout, func(ctx context.Context, client io.Writer) error {
+			_ = ledger.Mend(ctx, s.store) // the export reports any damage that is left
 			_, err := encode(client, Header{}, func(sink sqlstore.Sink) error { return s.store.Export(ctx, sink) }, silent)
 			return err
 		}),

@@ -227,6 +227,7 @@ func (r *scheduler) take(ctx context.Context, files *shelf, next Header) error {
 	if err := files.removeDrafts(); err != nil {
 		return err
 	}
+	_ = ledger.Mend(ctx, r.store) // the backup reports any damage that is left
 	now := r.Now()
 	path := files.nextPath(now)
 	taken, err := r.write(ctx, path, next, now, silent)

@@ -156,6 +156,19 @@ func (s *survey) hasSeen(other *survey, revision int64) bool {
 	return s.moment.Database == other.moment.Database && revision <= s.moment.Revision && !s.restores.Skipped(revision)
 }
 
+// noteFork is for a database that has gone back in time without recording it, as by PostgreSQL's own restore. If it has an older
+// version of an object than the backup, or lacks an entry of the ledger, then it has seen nothing of the backup from there on.
+func (s *survey) noteFork(backup *survey) {
+	first := backup.moment.Revision + 1
+	for key, o := range backup.objects {
+		own := s.objects[key]
+		if own != nil && own.uid != "" && own.uid == o.uid && own.revision < o.revision || key.Resource == ledger.Boards && s.lacks(key) {
+			first = min(first, o.revision)
+		}
+	}
+	s.restores.Gaps = append(s.restores.Gaps, ledger.Gap{After: first - 1, Before: backup.moment.Revision + 1})
+}
+
 // lacks reports whether there is certainly no object under a key.
 func (s *survey) lacks(key sqlstore.Key) bool {
 	return s.objects[key] == nil && !s.incomplete.Has(key.Resource)

@@ -103,7 +103,7 @@ func (c *carrier) hearDirectory(ctx context.Context, dir *datadir.Dir) *survey {
 	if !hasSameCA && !c.isOfCluster(s, files) {
 		return nil
 	}
-	if s.keys, s.isDamaged = mendKeys(files, c.backup.keys), s.incomplete.Len() > 0; s.isDamaged {
+	if s.keys, s.isDamaged = mendKeys(files, c.backup.keys), s.incomplete.Len() > 0 || found.HasLostWrites; s.isDamaged {
 		c.report.Unread = append(c.report.Unread, dir.Path(datadir.Database))
 	}
 	c.hear(s)

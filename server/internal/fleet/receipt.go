@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -72,9 +73,11 @@ func (f *Fleet) readReceipt(g greeting) *receipt {
 
 // issueReceipt first puts the board in the ledger. A board that had a receipt and was not there could come back after its removal.
 func (f *Fleet) issueReceipt(ctx context.Context, hash string, r receipt) (signed string, err error) {
-	if r.Board, err = ledger.AddBoard(ctx, f.Store, hash, r.Board); err != nil {
+	stored, err := ledger.AddBoard(ctx, f.Store, hash, r.Board)
+	if err != nil {
 		return "", err
 	}
+	r.JoinToken = cmp.Or(stored.JoinToken, r.JoinToken)
 	text, err := json.Marshal(r)
 	if err != nil {
 		return "", err

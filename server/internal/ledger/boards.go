@@ -30,10 +30,32 @@ func (b Board) Record(hash string) sqlstore.Record {
 // FindBoard fails with sqlstore.ErrNotFound for a token that has never been valid here.
 func FindBoard(ctx context.Context, store *sqlstore.Store, hash string) (board Board, err error) {
 	record, err := store.Get(ctx, sqlstore.Key{Resource: Boards, Name: hash})
-	if err == nil {
+	if errors.As(err, new(*sqlstore.DamagedError)) {
+		return Board{}, nil // that it is there is what counts
+	} else if err == nil {
 		err = json.Unmarshal(record.Body, &board)
 	}
 	return board, err
+}
+
+// Mend replaces the damaged records, which no user can, and which would fail every backup.
+func Mend(ctx context.Context, store *sqlstore.Store) error {
+	const pageBytes = 256 << 10
+	query := sqlstore.ListQuery{Selection: sqlstore.Selection{Resource: Boards, AllNamespaces: true}, MaxBytes: pageBytes}
+	for {
+		page, err := store.List(ctx, query)
+		for i := 0; i < len(page.Damaged) && err == nil; i++ {
+			damaged := page.Damaged[i]
+			_, err = write(ctx, store, Board{}.Record(damaged.Name), damaged.Revision)
+		}
+		if err != nil {
+			return err
+		}
+		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
+			_, err := ReadRestores(ctx, store)
+			return err
+		}
+	}
 }
 
 // AddBoard writes a board unless there is one under the hash already, and returns the one that is stored.
@@ -41,7 +63,7 @@ func AddBoard(ctx context.Context, store *sqlstore.Store, hash string, board Boa
 	if stored, err := FindBoard(ctx, store, hash); !errors.Is(err, sqlstore.ErrNotFound) {
 		return stored, err
 	}
-	_, err := store.Commit(ctx, sqlstore.Write{Operation: sqlstore.Create, Record: board.Record(hash)})
+	_, err := write(ctx, store, board.Record(hash), 0)
 	if errors.Is(err, sqlstore.ErrConflict) {
 		return FindBoard(ctx, store, hash)
 	}

@@ -17,7 +17,7 @@ func RestoresKey() sqlstore.Key {
 	return sqlstore.Key{Resource: "restores.coracle.internal", Name: "all"}
 }
 
-// Restores is what a database knows of the restores that have led to it. Only a restore writes it, so it never changes under a server.
+// Restores is what a database knows of the restores that have led to it. A server that is serving never changes it.
 type Restores struct {
 	// Gaps are the revisions that those restores skipped, oldest first.
 	Gaps []Gap `json:"gaps"`
@@ -33,6 +33,9 @@ type Restores struct {
 	KeysHash string `json:"keysHash"`
 	KeysAsOf Moment `json:"keysAsOf"`
 }
+
+// EveryObject, in Restores.Deleted, stands for them all.
+const EveryObject = "*"
 
 // SecretReference names a Secret whose UID a restore could not read, for lack of the encryption key.
 func SecretReference(namespace, name string) string { return namespace + "/" + name }
@@ -82,12 +85,48 @@ func (r *Restores) Record() sqlstore.Record {
 }
 
 // ReadRestores returns an empty value for a database that has never been restored.
-func ReadRestores(ctx context.Context, store *sqlstore.Store) (restores Restores, err error) {
+// It replaces a damaged record with one that revokes all the ServiceAccount tokens so far, since it may have revoked any of them.
+func ReadRestores(ctx context.Context, store *sqlstore.Store) (Restores, error) {
+	restores, _, err := readRestores(ctx, store)
+	return restores, err
+}
+
+func readRestores(ctx context.Context, store *sqlstore.Store) (restores Restores, revision int64, err error) {
 	record, err := store.Get(ctx, RestoresKey())
-	if errors.Is(err, sqlstore.ErrNotFound) {
-		return restores, nil
+	if damaged, isDamaged := errors.AsType[*sqlstore.DamagedError](err); isDamaged {
+		restores.Deleted = map[string]int64{EveryObject: int64(store.Uptime()/time.Second) + 1}
+		revision, err = write(ctx, store, restores.Record(), damaged.Record.Revision)
+		return restores, revision, err
+	} else if errors.Is(err, sqlstore.ErrNotFound) {
+		return restores, 0, nil
 	} else if err == nil {
 		err = json.Unmarshal(record.Body, &restores)
 	}
-	return restores, err
+	return restores, record.Revision, err
+}
+
+// write replaces the record that is at a revision, or with zero creates one.
+func write(ctx context.Context, store *sqlstore.Store, record sqlstore.Record, revision int64) (int64, error) {
+	operation := sqlstore.Update
+	if record.Revision = revision; revision == 0 {
+		operation = sqlstore.Create
+	}
+	return store.Commit(ctx, sqlstore.Write{Operation: operation, Record: record})
+}
+
+// NoteSkip records a gap if a store has just moved its revisions ahead of those it was found at, as it does for a copy or
+// after lost writes. It has then gone back in time as by a restore. Call it before anything reads the Restores.
+func NoteSkip(ctx context.Context, store *sqlstore.Store, found int64) error {
+	const leastSkip = 1 << 32
+	oldest, _, err := store.Bounds(ctx)
+	if err != nil || oldest-found < leastSkip {
+		return err
+	}
+	restores, revision, err := readRestores(ctx, store)
+	if err != nil {
+		return err
+	}
+	restores.Gaps, restores.UptimeSeconds = append(restores.Gaps, Gap{After: found, Before: oldest}), int64(store.Uptime()/time.Second)
+	_, err = write(ctx, store, restores.Record(), revision)
+	return err
 }
