@@ -161,7 +161,8 @@ func (r *ReadOnly) Salvage(ctx context.Context, resources []string, visit func(*
 	return found, err
 }
 
-// salvageIndex falls back on the log, whose last row for each key says the same as the index. It returns the resources that it is unsure of.
+// salvageIndex falls back on the log, whose last row for each key says the same as the index.
+// It returns the resources that it is unsure of.
 func (db session) salvageIndex(live map[Key]int64, resources []string) (incomplete []string) {
 	for _, resource := range resources {
 		if db.noteLive(live, `SELECT resource, key, revision, live FROM latest WHERE resource = ?`, resource) != nil {

@@ -52,7 +52,8 @@ func TestABoardThatJoinedAfterTheBackupComesBackToABlankCard(t *testing.T) {
 	early := s.operator().joinToken("--advertise mqtt")
 	s.backUp()
 	late := s.operator().joinToken("--advertise web")
-	byItself, first, second := b.agent(t, s.board(b, "by-itself", early)), b.agent(t, s.board(b, "first", late)), b.agent(t, s.board(b, "second", late))
+	byItself := b.agent(t, s.board(b, "by-itself", early))
+	first, second := b.agent(t, s.board(b, "first", late)), b.agent(t, s.board(b, "second", late))
 	removed := s.board(b, "removed", early)
 	s.remove(nodes + "/removed")
 	b.agent(t, removed).ends(needsChange, "has been revoked")
@@ -120,7 +121,8 @@ func TestAReceiptIsGoodOnlyForItsOwnBoardAndAFreeName(t *testing.T) {
 	s.operator().run("token readmit --all")
 	s.withToken("coracle readmit all").expect(http.StatusUnauthorized, http.MethodPost, joinPath, joinBody("c", "c"))
 	for flags, saying := range map[string]string{
-		"": "either", "a --all": "either", "a --id 12": "32 hex", "--all --id 12": "one name", "a --advertise web": "need --id", "A_": "not the name",
+		"": "either", "a --all": "either", "a --id 12": "32 hex", "--all --id 12": "one name",
+		"a --advertise web": "need --id", "A_": "not the name",
 	} {
 		s.operator().fails("token readmit "+flags, saying)
 	}
@@ -157,8 +159,8 @@ func TestAnIdentityWithoutASoundReceiptGetsOne(t *testing.T) {
 	env := s.board(b, "a", s.operator().joinToken(""))
 	path := strings.TrimPrefix(env[1], "CORACLE_DATA_DIR=") + "/identity.json"
 	whole := string(must(os.ReadFile(path)))
-	for _, spoiled := range []string{strings.Replace(whole, `"receipt"`, `"other"`, 1), strings.Replace(whole, `"receipt": "`, `"receipt": "\n`, 1)} {
-		check(t, os.WriteFile(path, []byte(spoiled), 0o600))
+	for _, spoiled := range []string{`"other": "`, `"receipt": "\n`} {
+		check(t, os.WriteFile(path, []byte(strings.Replace(whole, `"receipt": "`, spoiled, 1)), 0o600))
 		a := b.agent(t, env).connects()
 		eventually(t, "the identity has its receipt", func() bool { return string(must(os.ReadFile(path))) == whole })
 		a.stop()

@@ -152,7 +152,8 @@ func (s server) open(ctx context.Context, id *identity, isConfirmed bool) (*webs
 	// The dialer does not notice a cancellation while it waits for the reply.
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	dialer := websocket.Dialer{NetDialTLSContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
-	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}, "Coracle-Joined": {strconv.FormatBool(isConfirmed)}}
+	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}}
+	header.Set("Coracle-Joined", strconv.FormatBool(isConfirmed))
 	if !strings.ContainsFunc(id.Receipt, unicode.IsControl) { // a damaged one must not spoil the request
 		header.Set("Coracle-Receipt", id.Receipt)
 	}

@@ -31,7 +31,8 @@ func (c *carrier) addBoard(hash, name string) {
 
 // carryRemovedBoards is for those that joined after the backup. Unless the ledger has them, their join token would let them back in.
 func (c *carrier) carryRemovedBoards(w *survey) {
-	hasAllTokens := !w.incomplete.Has(storedTokens) && !slices.ContainsFunc(w.all(storedTokens), func(o *object) bool { return o.token == nil })
+	hasAllTokens := !w.incomplete.Has(storedTokens) &&
+		!slices.ContainsFunc(w.all(storedTokens), func(o *object) bool { return o.token == nil })
 	for _, o := range w.all(ledger.Boards) {
 		token := w.boardTokens[o.key.Name]
 		if isRevoked := token == nil && hasAllTokens || token != nil && !w.accepts(token); isRevoked && !c.has(o.key) {

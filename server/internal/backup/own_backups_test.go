@@ -20,7 +20,8 @@ func (b *board) create(key sqlstore.Key, uid string) (revision int64) {
 
 func (b *board) revoke() {
 	key := sqlstore.Key{Resource: storedTokens, Name: "token"}
-	must(b.store.Commit(b.t.Context(), sqlstore.Write{Operation: sqlstore.Delete, Record: sqlstore.Record{Key: key, Revision: b.create(key, "")}}))
+	token := sqlstore.Record{Key: key, Revision: b.create(key, "")}
+	must(b.store.Commit(b.t.Context(), sqlstore.Write{Operation: sqlstore.Delete, Record: token}))
 }
 
 // writeHourly has a schedule with that interval take some backups.
@@ -82,14 +83,29 @@ func TestRevocationsPushOutNoRegularBackupAndDoNotWearTheDisk(t *testing.T) {
 	})
 }
 
-func TestARevocationJustBeforeAPowerCutIsBackedUpAtTheStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		schedule, dataDir := &Schedule{Dir: t.TempDir(), Interval: time.Hour, Keep: 2, Now: time.Now}, t.TempDir()
-		boot(t, dataDir, schedule).stop()
-		b := boot(t, dataDir, nil)
-		b.write("")
-		b.revoke()
-		boot(t, b.cutPower(), schedule)
-		wantBackups(t, schedule.Dir, 0, 1)
-	})
+func TestARevocationThatIsUnsavedIsBackedUpAtTheStart(t *testing.T) {
+	for _, keepsHistory := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			schedule, dataDir := &Schedule{Dir: t.TempDir(), Interval: time.Hour, Keep: 2, Now: time.Now}, t.TempDir()
+			restart := func(b *board, schedule *Schedule) *board {
+				if !keepsHistory {
+					dataDir = b.cutPower() // a copy starts its history anew
+				}
+				b.stop()
+				return boot(t, dataDir, schedule)
+			}
+			b, key := boot(t, dataDir, nil), sqlstore.Key{Resource: storedTokens, Name: "saved"}
+			token := sqlstore.Record{Key: key, Revision: b.create(key, "1")}
+			b = restart(b, schedule)
+			b.write("")
+			b.write("")
+			b = restart(b, schedule)
+			wantBackups(t, schedule.Dir, 1)
+
+			b = restart(b, nil)
+			must(b.store.Commit(t.Context(), sqlstore.Write{Operation: sqlstore.Delete, Record: token}))
+			restart(b, schedule)
+			wantBackups(t, schedule.Dir, 1, 2)
+		})
+	}
 }

@@ -194,7 +194,9 @@ func (r Restore) reread(file io.ReadSeeker, c *carrier, at sqlstore.Position) (*
 	return &d.header, records, nil
 }
 
-func (r Restore) unpack(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, c *carrier, at sqlstore.Position) error {
+func (r Restore) unpack(
+	ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, c *carrier, at sqlstore.Position,
+) error {
 	h, records, err := r.reread(file, c, at)
 	if err != nil {
 		return err

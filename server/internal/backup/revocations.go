@@ -4,9 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
+	"github.com/coracle/coracle/server/internal/ledger"
 	"github.com/coracle/coracle/sqlstore"
 )
+
+const pageBytes = 256 << 10
 
 // revocationLog finds the revocations in a store's log.
 type revocationLog struct {
@@ -30,9 +34,57 @@ func followRevocations(store *sqlstore.Store, changed func()) *revocationLog {
 	return l
 }
 
-// catchUp searches what is new in the log. A start searches as far back as the history goes, for what a power cut has left unsaved.
+// startAfter goes on from the newest backup, so that a start finds what a power cut or a missing disk has left unsaved.
+// If the log no longer reaches back to that, it compares the backup with the store.
+func (l *revocationLog) startAfter(ctx context.Context, last *shelved) error {
+	oldest, head, err := l.store.Bounds(ctx)
+	if l.read = max(l.read, last.Revision); err != nil || last.Revision >= oldest {
+		return err
+	}
+	wanted := append([]string{ledger.Boards}, l.resources...)
+	saved, present := newSurvey(last.path, nil), newSurvey("", nil)
+	readErr := readBackup(ctx, last.path, func(r *sqlstore.Stored) bool {
+		if slices.Contains(wanted, r.Resource) {
+			saved.add(r)
+		}
+		return true
+	})
+	for _, resource := range wanted {
+		if err := present.addAll(ctx, l.store, resource); err != nil {
+			return err
+		}
+	}
+	present.moment.Revision = head
+	hasEnded := func(o *object) bool {
+		isCredential := o.key.Resource != storedNodes || o.record != nil && isBoard(&o.record.Record)
+		return isCredential && !o.isSpent && present.hasEnded(saved, o)
+	}
+	isNew := func(o *object) bool {
+		token := present.boardTokens[o.key.Name]
+		return o.revision > last.Revision && (o.key.Resource == storedRevocations || token == nil || !present.accepts(token))
+	}
+	if readErr != nil || slices.ContainsFunc(saved.all(storedAccounts, storedNodes, storedTokens), hasEnded) ||
+		slices.ContainsFunc(present.all(storedRevocations, ledger.Boards), isNew) {
+		l.newest = head
+	}
+	return nil
+}
+
+func (s *survey) addAll(ctx context.Context, store *sqlstore.Store, resource string) error {
+	query := sqlstore.ListQuery{Selection: sqlstore.Selection{Resource: resource, AllNamespaces: true}, MaxBytes: pageBytes}
+	for {
+		page, err := store.List(ctx, query)
+		for _, record := range page.Records {
+			s.add(&sqlstore.Stored{Record: record})
+		}
+		if query.Revision, query.From = page.Revision, page.Next; err != nil || page.Next == "" {
+			return err
+		}
+	}
+}
+
+// catchUp searches what is new in the log.
 func (l *revocationLog) catchUp(ctx context.Context) error {
-	const pageBytes = 256 << 10
 	oldest, head, err := l.store.Bounds(ctx)
 	if err != nil {
 		return err

@@ -143,11 +143,14 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	if err != nil {
 		return r.pause, err
 	}
+	var searchErr error // the backups that are due must be taken all the same
 	if last := files.newest(); last != nil {
+		if r.savedThrough == 0 {
+			searchErr = r.revocations.startAfter(ctx, last)
+		}
 		r.savedThrough, r.isRotated = last.Revision, keysHash(last.Keys) != keysHash(next.Keys)
 	}
-	r.revocations.read = max(r.revocations.read, r.savedThrough)
-	searchErr := r.revocations.catchUp(ctx) // after a failure, the backups that are due must still be taken
+	searchErr = errors.Join(searchErr, r.revocations.catchUp(ctx))
 	if wait = r.FirstAt - r.store.Uptime(); wait <= 0 {
 		wait = r.untilDue(ctx, files, &next, at)
 	}

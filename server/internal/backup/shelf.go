@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // shelf is one database's scheduled backups, in a directory that may hold other files too.
@@ -111,27 +113,34 @@ func headerOf(path string) (header Header, found bool) {
 	return d.header, true
 }
 
-// databaseIn reads a backup as far as the object that identifies its database. It returns "" if it does not get there.
-func databaseIn(ctx context.Context, path string) types.UID {
+// readBackup visits the records for as long as visit returns true.
+func readBackup(ctx context.Context, path string, visit func(*sqlstore.Stored) bool) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return ""
+		return err
 	}
 	defer func() { _ = file.Close() }() // it was only read
 	d, err := newDecoder(file)
 	if err != nil {
-		return ""
+		return err
 	}
-	s := newSurvey(path, nil)
 	for r, err := range d.records("", silent) {
-		if err != nil || ctx.Err() != nil {
-			break
+		if err := errors.Join(err, ctx.Err()); err != nil || !visit(r) {
+			return err
 		}
+	}
+	return nil
+}
+
+// databaseIn reads a backup as far as the object that identifies its database. It returns "" if it does not get there.
+func databaseIn(ctx context.Context, path string) types.UID {
+	s := newSurvey(path, nil)
+	_ = readBackup(ctx, path, func(r *sqlstore.Stored) bool {
 		if r.Key == databaseKey() {
 			s.add(r)
-			break
 		}
-	}
+		return r.Key != databaseKey()
+	})
 	return s.moment.Database
 }
 

@@ -134,7 +134,8 @@ func (s *survey) all(resources ...string) (found []*object) {
 		}
 	}
 	slices.SortFunc(found, func(a, b *object) int {
-		return cmp.Or(cmp.Compare(a.key.Resource, b.key.Resource), cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
+		return cmp.Or(cmp.Compare(a.key.Resource, b.key.Resource), cmp.Compare(a.key.Namespace, b.key.Namespace),
+			cmp.Compare(a.key.Name, b.key.Name))
 	})
 	return found
 }
@@ -161,9 +162,18 @@ func (s *survey) hasSeen(other *survey, revision int64) bool {
 func (s *survey) noteFork(backup *survey) {
 	first := backup.moment.Revision + 1
 	for key, o := range backup.objects {
-		own := s.objects[key]
-		if own != nil && own.uid != "" && own.uid == o.uid && own.revision < o.revision || key.Resource == ledger.Boards && s.lacks(key) {
+		if own := s.objects[key]; own != nil && own.uid != "" && own.uid == o.uid && own.revision < o.revision {
 			first = min(first, o.revision)
+		}
+		if key.Resource != ledger.Boards || !s.lacks(key) {
+			continue
+		}
+		first = min(first, o.revision)
+		// An entry that names a join token was written by the join, right after the board's own token.
+		var board ledger.Board
+		if token := backup.boardTokens[key.Name]; token != nil && o.record != nil && json.Unmarshal(o.record.Body, &board) == nil &&
+			board.JoinToken != "" {
+			first = min(first, token.revision)
 		}
 	}
 	s.restores.Gaps = append(s.restores.Gaps, ledger.Gap{After: first - 1, Before: backup.moment.Revision + 1})
