@@ -52,7 +52,10 @@ func TestAnExportIsOfOneRevisionWhateverHappensMeanwhile(t *testing.T) {
 			}
 		}
 		must(s.Commit(t.Context(), put(thing("new"), 0, `"after"`)))
-		eventually(t, "the changes are old enough", func() bool { watermark, target, _ := s.compactionTarget(t.Context()); return watermark+target > 0 })
+		eventually(t, "the changes are old enough", func() bool {
+			watermark, target, _ := s.compactionTarget(t.Context(), (s.Uptime() - s.options.HistoryAge).Milliseconds(), -1)
+			return watermark+target > 0
+		})
 		check(t, s.compact(t.Context()))
 	}}
 	check(t, s.Export(t.Context(), sink))
