@@ -133,9 +133,9 @@ func (s server) join(ctx context.Context, id *identity, joinToken string, wanted
 		return link.Refusal(response)
 	}
 	var reply struct{ Receipt string }
-	err = json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&reply)
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&reply) // the socket brings a receipt too
 	id.Receipt = reply.Receipt
-	return err
+	return nil
 }
 
 // isForgotten tells a server that has never heard of the board, as after a restore, from one that has revoked it.
