@@ -98,7 +98,7 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 		obj.SetGeneration(1)
 	}
 	d.PrepareCreate(obj)
-	if err := r.validate(ctx, req, obj, nil, d.ValidateCreate(obj)); err != nil {
+	if err := r.validate(ctx, req, obj, nil, append(old.keepEstablished(obj), d.ValidateCreate(obj)...)); err != nil {
 		return Result{}, err
 	}
 	record, err := req.encodeWithinLimits(obj, 0)

@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -9,10 +10,13 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources/internal/webhook"
 	"github.com/coracle/coracle/sqlstore"
@@ -78,6 +82,14 @@ func (r *Registry) overwrite(ctx context.Context, req *Request, obj Object, dama
 	}
 	req = new(*req)
 	req.overwrites = &overwritten{uid: uidIn(damaged), revision: damaged.Revision}
+	if req.Resource.storedAs == storedDefinitions {
+		all, err := r.Definitions(ctx)
+		i := slices.IndexFunc(all, func(d *apiextensionsv1.CustomResourceDefinition) bool { return d.Name == req.Name })
+		if err != nil || i < 0 {
+			return Result{}, cmp.Or(err, error(&sqlstore.DamagedError{Record: *damaged}))
+		}
+		req.overwrites.uid, req.overwrites.definition = all[i].UID, all[i]
+	}
 	obj.SetResourceVersion("")
 	result, err := r.create(ctx, req, obj)
 	if apierrors.IsAlreadyExists(err) {
@@ -91,6 +103,20 @@ func (r *Registry) overwrite(ctx context.Context, req *Request, obj Object, dama
 type overwritten struct {
 	uid      types.UID
 	revision int64
+	// definition is the summary of a CustomResourceDefinition, which outlasts damage to its body.
+	definition *apiextensionsv1.CustomResourceDefinition
+}
+
+// keepEstablished carries a definition's status over. One that had to be established anew would start without objects.
+func (o overwritten) keepEstablished(obj Object) field.ErrorList {
+	next, isDefinition := obj.(*apiextensionsv1.CustomResourceDefinition)
+	if !isDefinition || o.definition == nil {
+		return nil
+	}
+	storedVersions := slices.Concat(o.definition.Status.StoredVersions, next.Status.StoredVersions)
+	next.Generation, next.Status = o.definition.Generation+1, *o.definition.Status.DeepCopy()
+	next.Status.StoredVersions = sets.List(sets.New(storedVersions...))
+	return apivalidation.ValidateImmutableField(next.Spec.Scope, o.definition.Spec.Scope, field.NewPath("spec", "scope"))
 }
 
 // An object that takes rights away cannot just be left out when it is damaged. So what it applies to

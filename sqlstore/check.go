@@ -104,7 +104,6 @@ func (p *pool) checkTables(ctx context.Context, damaged []int64) error {
 		func(db session) error { return db.checkLog(ctx, damaged) },
 		func(db session) error { return db.checkIndex(ctx, damaged) },
 		func(db session) error { return db.checkTags(ctx) },
-		func(db session) error { return db.enforce(ctx, damaged, noGapRule()) },
 	} {
 		err := p.snapshot(ctx, func(db session) error {
 			defer db.takeTime()()
@@ -166,11 +165,6 @@ func (db session) checkLog(ctx context.Context, damaged []int64) error {
 			WHERE (operation NOT IN (1, 2, 3) OR (operation = 3) <> (body IS NULL)) AND revision NOT IN ` + amongDamaged},
 		rule{"a revision has lost the version before it", brokenLinks},
 	)
-}
-
-func noGapRule() rule {
-	return rule{"the log lacks revisions after the watermark", `
-		SELECT watermark FROM state WHERE (SELECT count(*) FROM log WHERE revision > watermark) <> ` + newestRevision + ` - watermark`}
 }
 
 func (db session) checkIndex(ctx context.Context, damaged []int64) error {

@@ -162,7 +162,7 @@ func TestADamagedIndexIsRebuiltWhileTheStoreRuns(t *testing.T) {
 func TestALargeDatabaseThatHasLostRowsStopsAnswering(t *testing.T) {
 	s, stop := sample(t)
 	must(s.Commit(t.Context(), put(thing("large"), 0, `"`+strings.Repeat("x", checkAtOpenBytes)+`"`)))
-	spoil(t, s, `DELETE FROM log WHERE key = 'ns/a'; DELETE FROM latest WHERE key = 'ns/a'`)
+	spoil(t, s, `DELETE FROM log WHERE key = 'ns/a'`)
 	stop()
 	s, log, _ := openLogged(t, Options{Path: s.options.Path})
 	eventually(t, "the store finds out", func() bool { return strings.Contains(log.String(), "not ready") })

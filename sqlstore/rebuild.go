@@ -7,10 +7,11 @@ import (
 // rebuildIndexes makes the latest and tags tables, and the links in the log, anew from the sound rows of the log.
 // It changes nothing unless the log is whole. Readers may have been given wrong answers, so all have to list again.
 func (s *Store) rebuildIndexes(ctx context.Context, damaged []int64) error {
+	const hasGap = `SELECT watermark FROM state WHERE (SELECT count(*) FROM log WHERE revision > watermark) <> ` + newestRevision + ` - watermark`
 	var head, collected int64
 	err := s.transact(ctx, func(db session) error {
 		defer db.takeTime()()
-		if err := db.enforce(ctx, damaged, noGapRule()); err != nil {
+		if err := db.enforce(ctx, damaged, rule{"the log lacks revisions", hasGap}); err != nil {
 			return err
 		}
 		if err := db.rebuildLatest(damaged); err != nil {

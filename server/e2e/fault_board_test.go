@@ -39,6 +39,8 @@ type program struct {
 	ended   chan struct{}
 	status  syscall.WaitStatus // once ended
 	killed  string             // once ended: the step before which the tracer killed it, if it did
+	// unsynced has, once a traced program has ended, the sectors of each file that it wrote after the last sync.
+	unsynced map[string]map[int64]bool
 }
 
 // launch says how to start a program. The zero value starts it plainly.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -17,6 +18,7 @@ import (
 func (p *program) trace(killBefore func(step string) bool) {
 	const inSyscall = syscall.SIGTRAP | 0x80
 	pid := p.process.Pid
+	p.unsynced = map[string]map[int64]bool{}
 	for first := true; ; first = false {
 		var status syscall.WaitStatus
 		thread, err := syscall.Wait4(-pid, &status, syscall.WALL, nil)
@@ -35,9 +37,11 @@ func (p *program) trace(killBefore func(step string) bool) {
 		}
 		signal := status.StopSignal()
 		if signal == inSyscall && p.killed == "" {
-			if step := nextStep(thread); step != "" && killBefore(step) {
+			if step := p.nextStep(thread); step != "" && killBefore(step) {
 				p.killed = step
 				_ = p.process.Kill() // the test may have been quicker
+			} else if file, isSync := strings.CutPrefix(step, "sync "); isSync {
+				delete(p.unsynced, file)
 			}
 		}
 		if signal == inSyscall || signal == syscall.SIGTRAP || signal == syscall.SIGSTOP {
@@ -48,7 +52,8 @@ func (p *program) trace(killBefore func(step string) bool) {
 }
 
 // nextStep names the system call that a stopped thread is entering, if what survives a power cut depends on it.
-func nextStep(thread int) string {
+// It notes the sectors that a write touches.
+func (p *program) nextStep(thread int) string {
 	var call struct { // the kernel's ptrace_syscall_info
 		phase  uint8
 		_      [23]byte
@@ -64,6 +69,14 @@ func nextStep(thread int) string {
 		return filepath.Base(path)
 	}
 	switch call.number {
+	case unix.SYS_PWRITE64:
+		name, length, offset := file(), int64(call.args[2]), int64(call.args[3])
+		if p.unsynced[name] == nil {
+			p.unsynced[name] = map[int64]bool{}
+		}
+		for sector := offset / sectorBytes; sector*sectorBytes < offset+length; sector++ {
+			p.unsynced[name][sector] = true
+		}
 	case unix.SYS_FSYNC, unix.SYS_FDATASYNC:
 		return "sync " + file()
 	case unix.SYS_FTRUNCATE:

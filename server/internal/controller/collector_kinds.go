@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -104,15 +105,15 @@ func (s *Set) requestFor(ctx context.Context, key sqlstore.Key) (*resources.Requ
 		return nil, err
 	}
 	// A catalog that is newer than the record proves that it belongs to no later definition.
-	if _, err := s.Registry.Definitions(ctx); err != nil {
+	all, err := s.Registry.Definitions(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if request := s.request(key); request.Resource != nil {
 		return request, nil
 	}
-	// A definition that is damaged may be missing from the catalog, and still be there.
-	if _, err := s.Store.Get(ctx, sqlstore.Key{Resource: storedDefinitions, Name: key.Resource}); errors.As(err, new(*sqlstore.DamagedError)) {
-		return nil, err
+	if isUnread, err := s.isUnreadDefinition(ctx, all, key.Resource); err != nil || isUnread {
+		return nil, cmp.Or(err, error(gone))
 	}
 	if err := s.discard(ctx, []sqlstore.Record{record}); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -32,12 +33,15 @@ type Set struct {
 // persist runs work until it succeeds or ctx ends. Nobody is there to restart a controller that gave up.
 func (s *Set) persist(ctx context.Context, what string, work func(context.Context) error) {
 	ctx = resources.WithPlace(ctx, nil) // a reconcile that starts this keeps its own
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Minute) {
+	const firstPause = 100 * time.Millisecond
+	for pause := firstPause; ; pause = min(2*pause, time.Minute) {
 		err := work(ctx)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if !sqlstore.IsLogged(err) {
+		if errors.Is(err, sqlstore.ErrCompacted) { // no failure: it only has to list again
+			pause = firstPause
+		} else if !sqlstore.IsLogged(err) {
 			s.Logger.Error(what+" failed; it will be tried again", "error", err)
 		}
 		if sleep(ctx, pause) != nil {

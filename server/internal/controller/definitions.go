@@ -139,6 +139,21 @@ func (s *Set) discardAll(ctx context.Context, storedAs string) error {
 		if err != nil || slices.ContainsFunc(all, func(d *definition) bool { return d.Name == storedAs && isEstablished(d) }) {
 			return err
 		}
+		if isUnread, err := s.isUnreadDefinition(ctx, all, storedAs); err != nil || isUnread {
+			return err
+		}
 		return s.discard(ctx, records)
 	})
+}
+
+// isUnreadDefinition reports whether a definition is stored but is not among all, as when its summary is damaged.
+func (s *Set) isUnreadDefinition(ctx context.Context, all []*definition, name string) (bool, error) {
+	if slices.ContainsFunc(all, func(d *definition) bool { return d.Name == name }) {
+		return false, nil
+	}
+	_, err := s.Store.Get(ctx, definitionKey(name))
+	if errors.Is(err, sqlstore.ErrNotFound) {
+		return false, nil
+	}
+	return true, err
 }
