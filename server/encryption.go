@@ -13,7 +13,7 @@ import (
 )
 
 // openStore refuses a key that is missing or wrong before the database is touched.
-func openStore(ctx context.Context, p *parts) (*sqlstore.Store, error) {
+func (s *Server) openStore(ctx context.Context, p *parts) (*sqlstore.Store, error) {
 	if p.dir == nil {
 		if p.config.EncryptionKeyFile != "" {
 			return nil, errors.New("EncryptionKeyFile needs DataDir: a server in memory has no file to encrypt")
@@ -30,7 +30,15 @@ func openStore(ctx context.Context, p *parts) (*sqlstore.Store, error) {
 	}
 	p.storage.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: ring.Ciphers, Origin: ring.Outside}
 	store, err := sqlstore.Open(ctx, p.storage)
-	if err != nil || ring.Outside == "" || !p.dir.Has(datadir.EncryptionKey) {
+	if err == nil && ring.Outside == "" {
+		guard, err := keyfile.NewGuard(p.dir, ring.Ciphers[0], p.config.Logger)
+		if err != nil {
+			return nil, errors.Join(err, store.Close())
+		}
+		s.run(ctx, guard.Run)
+		return store, nil
+	}
+	if err != nil || !p.dir.Has(datadir.EncryptionKey) {
 		return store, err
 	}
 	// Nothing needs the directory's own key now, and it would go on being on the card and in backups.

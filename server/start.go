@@ -126,7 +126,7 @@ func (s *Server) openOwnStore(ctx context.Context, p *parts) (_ *sqlstore.Store,
 	if err != nil {
 		return nil, err
 	}
-	return openStore(ctx, p)
+	return s.openStore(ctx, p)
 }
 
 func (s *Server) openData(ctx context.Context, p *parts) (err error) {

@@ -188,3 +188,19 @@ func TestAServerWhoseDatabaseIsDeletedRefusesWritesAndCanBeSaved(t *testing.T) {
 	mustOperate(t, "restore", d.config.DataDir, "--force", file)
 	start(t, server.Config{DataDir: d.config.DataDir}).get(configMaps + "/before")
 }
+
+func TestAnEncryptionKeyThatIsDeletedOrReplacedIsPutBack(t *testing.T) {
+	d := startDamageable(t, server.Config{})
+	d.createCanary()
+	path := filepath.Join(d.config.DataDir, keyName)
+	for _, mishap := range []func() error{
+		func() error { return os.Remove(path) },
+		func() error { return os.WriteFile(path, []byte(strings.Repeat("0123", 16)), 0o600) },
+	} {
+		check(t, mishap())
+		d.stop()
+		d.cluster = start(t, d.config)
+		d.wantCanary()
+	}
+	equal(t, "lines in the log", strings.Count(d.log.String(), "has been put back"), 2)
+}

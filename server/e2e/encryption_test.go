@@ -76,6 +76,7 @@ func TestSecretsAreEncryptedUnderAKeyThatBackupsHold(t *testing.T) {
 		c = start(t, server.Config{DataDir: dir})
 	}
 	c.wantCanary()
+	c.stop()
 	check(t, os.Remove(filepath.Join(dir, keyName)))
 	wantRefusal(t, keyName+" is missing", "check", dir)
 	wantRefusal(t, keyName+" is missing", "backup", dir, online)
