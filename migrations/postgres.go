@@ -39,6 +39,10 @@ func ApplyPostgres(ctx context.Context, db *sqlx.Conn) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // it fails after a commit
+	// A wait for a standby that is down would have no limit here. The server's first write makes up for it.
+	if _, err := tx.ExecContext(ctx, `SET LOCAL synchronous_commit = local`); err != nil {
+		return err
+	}
 	// This is the store's write lock, so no running server commits meanwhile either.
 	if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(oid::integer, 0) FROM pg_namespace WHERE nspname = current_schema()`); err != nil {
 		return err

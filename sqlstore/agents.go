@@ -33,7 +33,9 @@ const leaseHolders = `
 
 // NextTicket returns a number above all that any store has returned.
 func (s *Store) NextTicket(ctx context.Context) (ticket int64, err error) {
-	err = s.readers.use(ctx, func(db session) error { return db.row(`SELECT nextval('agent_tickets')`).Scan(&ticket) })
+	// Each wait for a standby that is down would tie up a session. A ticket is replicated with the first record that has it.
+	const query = `SELECT nextval('agent_tickets'), set_config('synchronous_commit', 'local', true)`
+	err = s.readers.use(ctx, func(db session) error { return db.row(query).Scan(&ticket) })
 	return ticket, err
 }
 

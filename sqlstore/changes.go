@@ -66,7 +66,9 @@ func (s *Store) readChanges(ctx context.Context, q ChangeQuery, test string, arg
 			CASE WHEN ` + needsOld + ` THEN old.body END AS old_body, CASE WHEN ` + needsOld + ` THEN old.checksum END
 		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous
 		WHERE new.revision > ?1 AND new.revision <= ?2 AND ` + test + ` ORDER BY new.revision`
-	through = min(q.Through, q.After+maxRowsPerRead)
+	if through, err = s.endOfRead(ctx, q.After, q.Through); err != nil {
+		return nil, 0, err
+	}
 	size := 0
 	err = s.readAt(ctx, q.After, func(db session) error {
 		query, args := db.limited(reach{q.MaxBytes / (2 * recordOverhead), max(q.MaxBytes, 1)}, `ifnull(length(body), 0) + ifnull(length(old_body), 0)`,

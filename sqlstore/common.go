@@ -79,6 +79,9 @@ func (f *commonFollower) catchUp(db session, seen int64) error {
 		return nil
 	}
 	common, stamp, err := db.common()
+	if err == nil && db.link.hasStandby.Load() && stamp != db.link.safeStamp.Load() {
+		return errUnconfirmed
+	}
 	if err == nil {
 		err = f.take(common)
 	}

@@ -114,8 +114,12 @@ func (s *Store) dropHistory(ctx context.Context, dueUptime, dueGarbage int64) er
 		var reached, collected int64
 		err := s.transact(ctx, func(db session) error {
 			kept, err := db.history() // another store may have been compacting until a moment ago
-			if reached = kept.watermark; err == nil && reached < target {
-				reached, collected, err = s.compactStep(db, reached, min(target, reached+rows))
+			if reached = kept.watermark; err != nil || reached >= target {
+				return err
+			}
+			after, err := db.skipGap(reached)
+			if err == nil {
+				reached, collected, err = s.compactStep(db, after, min(target, after+rows))
 			}
 			return err
 		})

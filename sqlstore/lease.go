@@ -148,13 +148,15 @@ func (l *lease) renew(ctx context.Context) error {
 
 // take shares the lock on its own id, which the connection before may still have.
 func (l *lease) take(ctx context.Context, db session) error {
-	const query = `SELECT pg_try_advisory_lock_shared(?1::integer, ?2::integer) AND pg_try_advisory_lock_shared(?1::integer, ?3::integer)`
+	const query = `
+		SELECT pg_try_advisory_lock_shared(?1::integer, ?2::integer) AND pg_try_advisory_lock_shared(?1::integer, ?3::integer)
+			AND pg_try_advisory_lock_shared(?1::integer, ?4::integer)`
 	if err := l.link.dial(ctx); err != nil {
 		return err
 	}
 	l.link.add(nil, fmt.Sprint(`SET idle_session_timeout = `, leasePeriod.Milliseconds()), nil)
 	var isTaken bool
-	err := db.row(query, l.link.schema.Load(), int64(servingLock), l.id).Scan(&isTaken)
+	err := db.row(query, l.link.schema.Load(), int64(servingLock), int64(readsGapsLock), l.id).Scan(&isTaken)
 	if err == nil && !isTaken {
 		return outage{errors.New("a restore is under way")}
 	}

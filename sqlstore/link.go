@@ -23,6 +23,11 @@ type link struct {
 	timeout      time.Duration
 	translations map[string]translation
 	queue        []queued
+	// trailer, if set, ends every round trip. It returns one row.
+	trailer *queued
+	// The connection writes only revisions after rangeStart, which is chosen before its first write.
+	rangeStart int64
+	hasRange   bool
 }
 
 type queued struct {
@@ -42,7 +47,7 @@ func (l *link) ready(ctx context.Context) error {
 }
 
 func (l *link) dial(ctx context.Context) (err error) {
-	l.madeAfter = l.losses.Load()
+	l.madeAfter, l.rangeStart, l.hasRange = l.losses.Load(), 0, false
 	if l.conn, err = l.connect(ctx); err != nil && ctx.Err() == nil {
 		return outage{err}
 	}
@@ -76,8 +81,14 @@ func (l *link) flush() error {
 	if l.queue = nil; len(sent) == 0 {
 		return nil
 	}
+	if l.trailer != nil {
+		sent = append(sent, *l.trailer)
+	}
 	if err := l.exchange(sent); err != nil {
 		return err
+	}
+	if last := len(sent) - 1; l.trailer != nil { // it is visited first, since another visit may fail or make a later round trip
+		sent = append([]queued{sent[last]}, sent[:last]...)
 	}
 	for _, statement := range sent {
 		for _, row := range statement.rows {

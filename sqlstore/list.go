@@ -91,7 +91,7 @@ func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
 		if page.Revision == 0 {
 			page.Revision = kept.head
 		}
-		if err := kept.check(page.Revision); err != nil {
+		if err := cmp.Or(kept.check(page.Revision), db.queueCheckNotLost(q.Revision)); err != nil {
 			return err
 		}
 		var among *candidates

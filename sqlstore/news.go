@@ -26,7 +26,8 @@ func (l lostHistory) Error() string { return fmt.Sprintf("it has lost revision %
 func (s *Store) catchUp(db session) (head int64, err error) {
 	const query = `
 		SELECT common_stamp, watermark, state.garbage, state.uptime, ifnull((SELECT uptime FROM log WHERE revision = ?1), -1),
-			ifnull(resource, ''), ifnull(first, 0), ifnull(last, 0), ifnull(retagged, 0), ifnull(later.garbage, 0), ifnull(later.uptime, 0)
+			ifnull(resource, ''), ifnull(first, 0), ifnull(last, 0), ifnull(retagged, 0), ifnull(later.garbage, 0), ifnull(later.uptime, 0),
+			` + hasStandbyColumn + `, ` + replicatedColumn + `
 		FROM state LEFT JOIN (
 			SELECT new.resource, min(new.revision) AS first, max(new.revision) AS last, max(new.garbage) AS garbage, max(new.uptime) AS uptime,
 				max(new.revision) FILTER (WHERE ` + changesTags + `) AS retagged
@@ -36,12 +37,14 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 	s.mu.Lock()
 	n, knownUptime := news{after: s.head, head: s.head}, s.headUptime
 	s.mu.Unlock()
-	var foundUptime, commonStamp int64
+	var foundUptime, commonStamp, published int64
+	var hasStandby bool
 	err = db.each(func(row scanner) error {
 		var resource string
 		var changed revisions
 		var retagged, garbage, uptime int64
-		err := row.Scan(&commonStamp, &n.watermark, &n.collected, &n.savedUptime, &foundUptime, &resource, &changed.first, &changed.last, &retagged, &garbage, &uptime)
+		err := row.Scan(&commonStamp, &n.watermark, &n.collected, &n.savedUptime, &foundUptime,
+			&resource, &changed.first, &changed.last, &retagged, &garbage, &uptime, &hasStandby, &published)
 		if changed.last > 0 {
 			n.add(resource, changed, uptime)
 		}
@@ -49,6 +52,8 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 		return err
 	}, query, n.after, int64(maxRowsPerRead))
 	if err == nil {
+		raise(&s.sharing.safeRevision, n.after) // it has been shown, if perhaps before there was a standby
+		s.sharing.hasStandby.Store(hasStandby)
 		err = s.sharing.common.catchUp(db, commonStamp)
 	}
 	if err != nil {
@@ -59,6 +64,9 @@ func (s *Store) catchUp(db session) (head int64, err error) {
 		return 0, outage{lostHistory(n.after)}
 	}
 	n.head = max(n.head, n.watermark)
+	if err := db.awaitPublished(n.head, published); err != nil {
+		return 0, err
+	}
 	s.absorb(&n)
 	return n.head, nil
 }
@@ -118,10 +126,9 @@ func (s *Store) absorb(n *news) {
 	s.advance(n.head, unseen)
 }
 
-// fence is for a database that has gone back, as after a failover to a standby that lagged. It would give out again
-// the revisions that clients have seen. So they go on from far beyond those, and every watcher has to list again.
+// fence is for a database that has gone back under a running store, as after a failover to a standby that lagged.
+// Its watchers and followers have seen what is lost. So history starts anew beyond that, and they all have to list again.
 func (s *Store) fence(db session, seen int64) error {
-	const leap = 1 << 32
 	var wasBehind bool
 	err := db.transact(func(db session) error {
 		defer db.takeTime()()
@@ -129,7 +136,11 @@ func (s *Store) fence(db session, seen int64) error {
 		if wasBehind = kept.watermark < seen; err != nil || !wasBehind {
 			return err
 		}
-		return errors.Join(db.skipTo(max(seen, kept.head)+leap), db.link.flush())
+		now, err := db.now()
+		if err != nil {
+			return err
+		}
+		return errors.Join(db.skipTo(newRange(max(seen, kept.head), now)), db.link.flush())
 	})
 	if err == nil && wasBehind {
 		s.options.Logger.Error("the database has lost commits, as in a failover to a standby that lagged; all watches start again",

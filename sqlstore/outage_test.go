@@ -40,9 +40,7 @@ func TestInteropACommitWithoutAnAnswerIsReportedAndNotTriedAgain(t *testing.T) {
 		_, err = s.Get(ctx, thing("name-marker"))
 		wantError(t, err, c.reread)
 	}
-	if next := must(s.Commit(ctx, put(thing("next"), 0, "0"))); next != 2 {
-		t.Errorf("the next revision is %d", next)
-	}
+	must(s.Commit(ctx, put(thing("next"), 0, "0")))
 	seen := 0
 	check(t, things.catchUp(ctx, func(*Change) error { seen++; return nil }))
 	if seen != 2 {
@@ -54,17 +52,17 @@ func TestInteropNoConnectionFromBeforeARestartIsUsedAfterIt(t *testing.T) {
 	t.Parallel()
 	database, ctx := postgres.Own(t), t.Context()
 	s, _ := open(t, onPostgres(database.URL))
-	revision := must(s.Commit(ctx, put(thing("a"), 0, "0")))
+	must(s.Commit(ctx, put(thing("a"), 0, "0")))
 	for _, end := range []func() error{database.Stop, database.Crash} {
 		must(s.Get(ctx, thing("a")))
 		check(t, end())
 		wantError(t, s.Sync(ctx), ErrUnavailable)
 		check(t, database.Resume())
 		awaitDatabase(t, s)
-		revision = must(s.Commit(ctx, put(thing("a"), must(s.Get(ctx, thing("a"))).Revision, "0")))
+		must(s.Commit(ctx, put(thing("a"), must(s.Get(ctx, thing("a"))).Revision, "0")))
 	}
-	if revision != 3 {
-		t.Errorf("got revision %d", revision)
+	if changes := namesAfter(t, s, 0); len(changes) != 3 {
+		t.Errorf("got the changes %q", changes)
 	}
 }
 

@@ -29,6 +29,8 @@ const (
 	writeLock = 0
 	// servingLock is shared by all servers.
 	servingLock = 1
+	// readsGapsLock is shared by the servers whose release can read a log that has gaps.
+	readsGapsLock = 2
 	// firstServerID is the least of the keys that servers hold as their own. Those of jobs are negative.
 	firstServerID = 1 << 8
 )
@@ -36,11 +38,14 @@ const (
 // SQLSTATE codes.
 const lockTimedOut, tooManyConnections = "55P03", "53300"
 
-// sessionSettings override whatever the database or its user has. A commit is durable when it returns. A server that freezes
-// or vanishes loses its locks. Every query has one good plan, so it is made once, and does not rest on statistics.
+// sessionSettings override whatever the database or its user has, and outlast a reload. A commit is durable when it returns, and warns
+// if it is not. A server that freezes or vanishes loses its locks. Every query has one good plan, so it is made once, and does not
+// rest on statistics.
 func sessionSettings() string {
 	return fmt.Sprintf(`
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
+		SELECT set_config('synchronous_commit', CASE WHEN given IN ('off', 'local') THEN 'on' ELSE given END, false)
+			FROM current_setting('synchronous_commit') AS given;
+		SET client_min_messages = warning;
 		SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = %[2]d;
 		SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = %[1]d;
 		SET tcp_user_timeout = %[1]d; SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
@@ -57,6 +62,7 @@ type datastore struct {
 	schema atomic.Int64
 	// losses counts the times that connections were lost. One made before the last is not trusted.
 	losses atomic.Int64
+	replication
 }
 
 // newDatastore makes no connection.
@@ -82,10 +88,13 @@ func (p *datastore) setUp(ctx context.Context, conn *pgx.Conn) (err error) {
 			_ = conn.Close(ctx) // the driver would leave it open
 		}
 	}()
-	const query = `SELECT current_setting('server_version_num')::integer / 10000, (SELECT oid::integer FROM pg_namespace WHERE nspname = current_schema())`
+	const query = `
+		SELECT current_setting('server_version_num')::integer / 10000,
+			(SELECT oid::integer FROM pg_namespace WHERE nspname = current_schema()), ` + hasStandbyColumn
+	var hasStandby bool
 	var version int
 	var schema *int64
-	switch err := conn.QueryRow(ctx, query, pgx.QueryExecModeSimpleProtocol).Scan(&version, &schema); {
+	switch err := conn.QueryRow(ctx, query, pgx.QueryExecModeSimpleProtocol).Scan(&version, &schema, &hasStandby); {
 	case err != nil:
 		return err
 	case version < oldestPostgres:
@@ -94,6 +103,7 @@ func (p *datastore) setUp(ctx context.Context, conn *pgx.Conn) (err error) {
 		return unsuitable("no schema in its search_path exists and is open to this user")
 	}
 	p.schema.Store(*schema)
+	p.hasStandby.Store(hasStandby)
 	_, err = conn.Exec(ctx, sessionSettings())
 	return err
 }

@@ -14,6 +14,9 @@ func (s *Store) readAhead(tx *transaction, b *batch) (err error) {
 	if tx.head, err = s.catchUp(tx.db); err != nil {
 		return err
 	}
+	if tx.head, err = tx.db.rangeAfter(tx.head); err != nil {
+		return err
+	}
 	// Writes that came during the wait for the lock are worth another round trip, or they would have to wait for it all over again.
 	a.ask(tx.db.link, s.gather(b, false))
 	return tx.db.link.flush()

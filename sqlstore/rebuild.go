@@ -11,7 +11,11 @@ func (s *Store) rebuildIndexes(ctx context.Context, damaged []int64) error {
 	var head, collected int64
 	err := s.transact(ctx, func(db session) error {
 		defer db.takeTime()()
-		if err := db.enforce(ctx, damaged, rule{"the log lacks revisions", hasGap}); err != nil {
+		gaps := hasGap
+		if db.link != nil {
+			gaps = gapsWithinRanges()
+		}
+		if err := db.enforce(ctx, damaged, rule{"the log lacks revisions", gaps}); err != nil {
 			return err
 		}
 		if err := db.rebuildLatest(damaged); err != nil {
@@ -22,7 +26,11 @@ func (s *Store) rebuildIndexes(ctx context.Context, damaged []int64) error {
 		}
 		// This drops the history, and with it any broken links.
 		kept, err := db.history()
-		if head = kept.head + 1; err == nil {
+		if err == nil {
+			head, err = db.rangeAfter(kept.head)
+		}
+		if err == nil {
+			head++
 			err = db.skipTo(head)
 		}
 		if err == nil {

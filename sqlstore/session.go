@@ -36,21 +36,29 @@ func (db session) snapshot(work func(session) error) error {
 	if db.link != nil {
 		begin = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`
 	}
-	_, err := db.within(begin, work)
+	_, err := db.within(begin, work, session.commit)
 	return err
 }
 
 // transact has the database's one write lock from before work reads until the commit shows. So revisions show in order.
 func (db session) transact(work func(session) error) error {
 	if db.link == nil {
-		_, err := db.within(`BEGIN IMMEDIATE`, work)
+		_, err := db.within(`BEGIN IMMEDIATE`, work, session.commit)
 		return err
 	}
+	return db.onceConfirmed(func() error { return db.transactOnce(work) })
+}
+
+// transactOnce is for PostgreSQL.
+func (db session) transactOnce(work func(session) error) error {
 	triedCommit, err := db.within(`BEGIN`, func(db session) error {
 		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
 		return work(db)
-	})
+	}, session.commitWrites)
 	if postgres.IsOfClass(err, lockTimedOut) {
+		if db.link.hasStandby.Load() {
+			err = fmt.Errorf("%w; if the synchronous standby is down, writes wait for it", err)
+		}
 		return errors.Join(err, db.evictFrozenWriter())
 	}
 	if lost, isLost := errors.AsType[unanswered](err); isLost && triedCommit {
@@ -70,7 +78,12 @@ func (db session) evictFrozenWriter() error {
 	return err
 }
 
-func (db session) within(begin string, work func(session) error) (triedCommit bool, err error) {
+func (db session) commit() error {
+	_, err := db.exec(`COMMIT`)
+	return err
+}
+
+func (db session) within(begin string, work, commit func(session) error) (triedCommit bool, err error) {
 	if err := db.send(begin); err != nil {
 		return false, err
 	}
@@ -85,7 +98,7 @@ func (db session) within(begin string, work func(session) error) (triedCommit bo
 	if err := work(db); err != nil {
 		return false, err
 	}
-	_, err = db.exec(`COMMIT`)
+	err = commit(db)
 	committed = err == nil
 	return true, err
 }

@@ -52,6 +52,7 @@ func (s *Store) openShared(ctx context.Context) (*Store, error) {
 	if err := s.join(ctx); err != nil {
 		return nil, fmt.Errorf("database %s: %w", database.name, errors.Join(err, s.Close()))
 	}
+	s.readers.guard = showOnlyReplicated
 	s.readers.onFailure, s.writer.onFailure = s.logPartialOutage, s.logPartialOutage
 	return s, nil
 }
@@ -77,7 +78,14 @@ func (s *Store) join(ctx context.Context) error {
 		if err := db.reseal(s.options.Encryption); err != nil {
 			return err
 		}
-		return s.loadState(db)
+		if err := s.loadState(db); err != nil {
+			return err
+		}
+		if err := db.awaitPublished(s.head, 0); err != nil {
+			return err
+		}
+		_, err := db.rangeAfter(s.head)
+		return err
 	})
 }
 

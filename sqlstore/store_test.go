@@ -170,7 +170,7 @@ func TestRevisionsAndUptimeGoOnAfterARestartEvenWithAnEmptyLog(t *testing.T) {
 	if s.uptimeAtOpen < uptime {
 		t.Errorf("uptime went back from %v to %v", uptime, s.uptimeAtOpen)
 	}
-	if next := must(s.Commit(t.Context(), put(thing("a"), 0, "x"))); next != last+1 {
+	if next := must(s.Commit(t.Context(), put(thing("a"), 0, "x"))); next <= last || next != last+1 && !s.IsShared() {
 		t.Errorf("got revision %d after %d", next, last)
 	}
 }

@@ -62,13 +62,15 @@ func (s *Store) runRound(ctx context.Context, r *round) {
 	}
 	r.err = s.sharing.syncer.use(ctx, func(db session) error {
 		shut()
-		_, err := s.catchUp(db)
-		if lost, wentBack := errors.AsType[lostHistory](err); wentBack {
-			if err = s.fence(db, int64(lost)); err == nil {
-				_, err = s.catchUp(db)
+		return db.onceConfirmed(func() error {
+			_, err := s.catchUp(db)
+			if lost, wentBack := errors.AsType[lostHistory](err); wentBack {
+				if err = s.fence(db, int64(lost)); err == nil {
+					_, err = s.catchUp(db)
+				}
 			}
-		}
-		return err
+			return err
+		})
 	})
 	shut()
 	if errors.Is(r.err, ErrStopped) {

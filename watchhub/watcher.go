@@ -75,6 +75,10 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 		w.cursor = newest
 	case request.After < oldest:
 		return nil, sqlstore.ErrCompacted
+	default:
+		if err := h.store.CheckNotLost(ctx, request.After); err != nil {
+			return nil, err
+		}
 	}
 	h.add(w)
 	if w.bookmarkInterval > 0 {
