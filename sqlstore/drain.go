@@ -30,7 +30,7 @@ const (
 	blockBytes    = 4096
 	pagesPerBlock = blockBytes / pageSize
 	// drainMargin allows for the blocks that the file system needs to keep track of the holes.
-	drainMargin = 8 * blockBytes
+	drainMargin = 4 * blockBytes
 )
 
 type drain struct {
@@ -65,7 +65,7 @@ func (r *reserve) drainIfStuck(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = d.readCommits(); err == nil && d.isStuck(free+fileSize(r.path)) && d.canFinish() {
+	if err = d.readCommits(); err == nil && d.isStuck(free+fileSize(r.path)) && d.canFinish(free) {
 		if err = d.begin(); err == nil {
 			err = d.finish()
 		}
@@ -176,10 +176,11 @@ func (d *drain) spentBlocks(done int64) (runs [][2]int64, bytes int64) {
 }
 
 // canFinish plays the drain through, since one that stalls would leave a database that cannot even be read.
-func (d *drain) canFinish() bool {
+func (d *drain) canFinish(free int64) bool {
+	room := free + fileSize(d.walPath) - d.walBytes - drainMargin
 	for done := d.done; done < d.pages; {
 		_, freed := d.spentBlocks(done)
-		next := d.done + (freed-drainMargin)/blockBytes*pagesPerBlock
+		next := d.done + (room+freed)/blockBytes*pagesPerBlock
 		if next <= done {
 			return false
 		}

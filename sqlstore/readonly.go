@@ -22,10 +22,14 @@ type ReadOnly struct {
 }
 
 // OpenReadOnly takes no lock: the caller must keep any Store away until Close.
+// It writes only to finish a drain that was cut short, without which the database cannot be read.
 func OpenReadOnly(ctx context.Context, path string) (*ReadOnly, error) {
 	path, err := filepath.EvalSymlinks(path) // the WAL lies beside the real file
 	if err == nil {
 		path, err = filepath.Abs(path)
+	}
+	if err == nil {
+		err = resumeDrain(path)
 	}
 	if err == nil {
 		err = checkLength(path)

@@ -77,9 +77,6 @@ func (s *Store) openFile(ctx context.Context) (found origin, err error) {
 	if err := syncPath(path + "-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return found, err
 	}
-	if err := resumeDrain(path); err != nil {
-		return found, err
-	}
 	if found, err = prepareFiles(ctx, path); err != nil {
 		return found, err
 	}
