@@ -34,7 +34,8 @@ func TestNewerFieldsAreDroppedFromProtobufWebhooksAndAnnotations(t *testing.T) {
 	}
 
 	const autoscalers = "/apis/autoscaling/v1/namespaces/default/horizontalpodautoscalers"
-	c.create(autoscalers, `{"metadata":{"name":"a"},"spec":{"maxReplicas":2,"scaleTargetRef":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"}}}`)
+	c.create(autoscalers, `{"metadata":{"name":"a"},
+		"spec":{"maxReplicas":2,"scaleTargetRef":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"}}}`)
 	got := c.expect(http.StatusOK, http.MethodPatch, autoscalers+"/a/status", `{"metadata":{"annotations":{
 		"autoscaling.alpha.kubernetes.io/conditions":"[{\"type\":\"Able\",\"status\":\"True\",\"observedGeneration\":1}]"}}}`, mergePatch)
 	equal(t, "the condition without the field", got.contains("Able") && !got.contains("observedGeneration"), true)
@@ -59,7 +60,9 @@ func TestAManifestWithANewerFieldIsRefused(t *testing.T) {
 	const manifest = `{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podPreemptionPolicy: {}}}`
 	check(t, os.WriteFile(filepath.Join(dir, "node.yaml"), []byte(manifest), 0o600))
 	c := start(t, server.Config{ManifestDir: dir, Logger: slog.New(slog.NewTextHandler(log, nil))})
-	eventually(t, "the log names the field", func() bool { return strings.Contains(string(must(os.ReadFile(log.Name()))), "podPreemptionPolicy") })
+	eventually(t, "the log names the field", func() bool {
+		return strings.Contains(string(must(os.ReadFile(log.Name()))), "podPreemptionPolicy")
+	})
 	c.expect(http.StatusNotFound, http.MethodGet, nodes+"/a", "")
 }
 
@@ -112,7 +115,8 @@ func TestAnObjectThatWasStoredWithNewerFieldsKeepsThemAndCanBeUpdated(t *testing
 		"template":{"metadata":{"labels":{"a":"b"}},"spec":`+spec+`}}}`)
 	c.stop()
 	rewriteStored(t, config.DataDir, strings.NewReplacer(`"containers":[`, group+`,"containers":[`),
-		sqlstore.Key{Resource: "pods", Namespace: "default", Name: "a"}, sqlstore.Key{Resource: "deployments.apps", Namespace: "default", Name: "a"})
+		sqlstore.Key{Resource: "pods", Namespace: "default", Name: "a"},
+		sqlstore.Key{Resource: "deployments.apps", Namespace: "default", Name: "a"})
 	c = start(t, config)
 	keeps := func(method, path, body string, headers ...string) reply {
 		t.Helper()

@@ -56,7 +56,8 @@ func TestProtobufThatIsNotUTF8IsRefusedWithTheField(t *testing.T) {
 	equal(t, "version after it all", c.get(nodes).version(), before)
 
 	whole := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"v": "é\ufffd😀"}, BinaryData: map[string][]byte{"b": []byte(bad)}}
-	equal(t, "text", c.expect(http.StatusCreated, http.MethodPost, configMaps, protobufOf(whole), sendProtobuf).object().Data["v"], "é\ufffd😀")
+	created := c.expect(http.StatusCreated, http.MethodPost, configMaps, protobufOf(whole), sendProtobuf)
+	equal(t, "text", created.object().Data["v"], "é\ufffd😀")
 }
 
 func TestNoOtherSpellingOfBrokenTextIsStored(t *testing.T) {
@@ -87,5 +88,6 @@ func TestNoOtherSpellingOfBrokenTextIsStored(t *testing.T) {
 	equal(t, "version after it all", c.get(configMaps).version(), before)
 
 	equal(t, "text", c.patch(configMaps+"/a", holding(`"\ud83d\uDE00 \\ud83d \ufffd"`)).Data["v"], "😀 \\ud83d \ufffd")
-	equal(t, "text", c.expect(http.StatusOK, http.MethodPut, configMaps+"/a", holding(`!!binary "w6k="`), forms["yaml"]).object().Data["v"], "é")
+	tagged := c.expect(http.StatusOK, http.MethodPut, configMaps+"/a", holding(`!!binary "w6k="`), forms["yaml"])
+	equal(t, "text", tagged.object().Data["v"], "é")
 }
