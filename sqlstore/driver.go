@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"unsafe"
@@ -9,16 +10,24 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// The settings in this file need SQLite's own handle, which the driver does not export. Each is for sql.Conn.Raw.
+// The calls in this file need SQLite's own handle, which the driver does not export. Each conn is from sql.Conn.Raw.
 
-func withHandle(conn any, what string, call func(tls *libc.TLS, handle uintptr) int32) error {
+func handleOf(conn any) (uintptr, error) {
 	handle := reflect.ValueOf(conn).Elem().FieldByName("db")
 	if handle.Kind() != reflect.Uintptr {
-		return fmt.Errorf("%s: this version of the SQLite driver keeps its handle elsewhere", what)
+		return 0, errors.New("this version of the SQLite driver keeps its handle elsewhere")
+	}
+	return uintptr(handle.Uint()), nil
+}
+
+func withHandle(conn any, what string, call func(tls *libc.TLS, handle uintptr) int32) error {
+	handle, err := handleOf(conn)
+	if err != nil {
+		return err
 	}
 	tls := libc.NewTLS()
 	defer tls.Close()
-	if code := call(tls, uintptr(handle.Uint())); code != sqlite3.SQLITE_OK {
+	if code := call(tls, handle); code != sqlite3.SQLITE_OK {
 		return fmt.Errorf("%s: SQLite's error %d", what, code)
 	}
 	return nil
@@ -50,4 +59,33 @@ func skipCheckpointOnClose(conn any) error {
 		defer libc.Xfree(tls, arguments)
 		return sqlite3.Xsqlite3_db_config(tls, handle, sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, arguments)
 	})
+}
+
+// frameCounter tells how many frames the WAL has. The pragma for that is compiled anew each time, which would cost a tenth of a commit.
+// Only whoever has the connection may use it.
+type frameCounter struct {
+	tls    *libc.TLS
+	handle uintptr
+}
+
+func (c *frameCounter) open(conn any) (err error) {
+	c.tls = libc.NewTLS()
+	c.handle, err = handleOf(conn)
+	return err
+}
+
+func (c *frameCounter) count() (int64, error) {
+	const intBytes = 4
+	out := c.tls.Alloc(intBytes)
+	defer c.tls.Free(intBytes)
+	if code := sqlite3.Xsqlite3_wal_checkpoint_v2(c.tls, c.handle, 0, sqlite3.SQLITE_CHECKPOINT_NOOP, out, 0); code != sqlite3.SQLITE_OK {
+		return 0, fmt.Errorf("counting the frames of the WAL: SQLite's error %d", code)
+	}
+	return int64(libc.AtomicLoadPInt32(out)), nil
+}
+
+func (c *frameCounter) close() {
+	if c.tls != nil {
+		c.tls.Close()
+	}
 }

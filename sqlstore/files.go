@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,6 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // files notices when another program deletes, replaces or overwrites the database or its WAL. SQLite would go on
@@ -20,14 +19,38 @@ import (
 type files struct {
 	path   string // of the database, without links
 	logger *slog.Logger
-	// database and wal are the files that SQLite has open.
-	database, wal fs.FileInfo
+	// database and wal are set once the store has started.
+	database, wal watchedFile
+	frames        frameCounter
 	lost          atomic.Pointer[lostFile]
 	noticed       chan struct{} // closed when lost is set
+}
 
-	// These are as the writer left the files, and belong to whoever has its connection.
-	lastDatabase, lastWAL fs.FileInfo
-	lastStart             uint64
+// watchedFile is one that SQLite has open.
+type watchedFile struct {
+	*os.File
+	inode inode
+	// The size, and a sample that each of our own writes changes, show a write in place, as by cp. They belong to whoever has
+	// the writer's connection. The modification time would do as well, but asking for it makes the next sync a third slower.
+	size           int64
+	sampleOffset   int64
+	sample, buffer []byte
+}
+
+func (w *watchedFile) open(path string, sampleBytes int) (err error) {
+	if w.File, err = os.Open(path); err == nil {
+		w.inode, w.size, err = statWithoutTimes(path)
+	}
+	w.buffer = make([]byte, sampleBytes)
+	return err
+}
+
+func (w *watchedFile) readSample() ([]byte, error) {
+	n, err := w.ReadAt(w.buffer, w.sampleOffset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return w.buffer[:n], err
 }
 
 // lostFile is the reason why a store takes no more writes.
@@ -48,17 +71,26 @@ func (l *lostFile) Error() string {
 	return fmt.Sprintf("%s was %s while the server was running", filepath.Base(l.path), how)
 }
 
-// watch starts from the files as they are now.
-func (f *files) watch() (err error) {
-	if f.database, err = os.Stat(f.path); err != nil {
+// watch starts from the files as they are now. The samples are the page with the newest revision, and the last frame's header.
+func (f *files) watch(db session) error {
+	var page int64
+	if err := db.row(`SELECT rootpage FROM sqlite_schema WHERE name = 'sqlite_sequence'`).Scan(&page); err != nil {
 		return err
 	}
-	if f.wal, err = os.Stat(f.path + "-wal"); err != nil {
+	f.database.sampleOffset = (page - 1) * pageSize
+	if err := errors.Join(db.conn.Raw(f.frames.open), f.database.open(f.path, pageSize), f.wal.open(f.path+"-wal", frameHeaderBytes)); err != nil {
 		return err
 	}
-	f.lastDatabase, f.lastWAL = f.database, f.wal
-	f.lastStart, err = hashOfStart(f.path)
-	return err
+	return f.remember()
+}
+
+func (f *files) isWatching() bool { return f != nil && f.wal.File != nil }
+
+func (f *files) close() {
+	if f != nil {
+		f.frames.close()
+		_, _ = f.database.Close(), f.wal.Close() // they were only read, if they were opened at all
+	}
 }
 
 func (f *files) lose(lost lostFile) error {
@@ -72,91 +104,74 @@ func (f *files) lose(lost lostFile) error {
 
 // check fails once either name leads to another file, or to none. It never waits for the disk.
 func (f *files) check() error {
-	if f == nil || f.wal == nil {
+	if !f.isWatching() {
 		return nil
 	}
-	_, _, err := f.stat()
+	_, err := f.sizeOf(&f.database)
+	if err == nil {
+		_, err = f.sizeOf(&f.wal)
+	}
 	return err
 }
 
-func (f *files) stat() (database, wal fs.FileInfo, err error) {
+func (f *files) sizeOf(w *watchedFile) (int64, error) {
 	if lost := f.lost.Load(); lost != nil {
-		return nil, nil, lost
+		return 0, lost
 	}
-	if database, err = f.statSame(f.path, f.database); err == nil {
-		wal, err = f.statSame(f.path+"-wal", f.wal)
+	found, size, err := statWithoutTimes(w.Name())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && found != w.inode {
+		return 0, f.lose(lostFile{path: w.Name()})
 	}
-	return database, wal, err
-}
-
-func (f *files) statSame(path string, open fs.FileInfo) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, open) {
-		return nil, f.lose(lostFile{path: path})
-	}
-	return info, err
+	return size, err
 }
 
 // guard is around all that the writer does. Its work succeeds only if the files are the right ones both before and after.
 func (f *files) guard(db session, work func(session) error) error {
-	if err := f.checkUntouched(db); err != nil {
-		return err
+	for _, w := range [...]*watchedFile{&f.database, &f.wal} {
+		size, err := f.sizeOf(w)
+		if err != nil {
+			return err
+		}
+		if w.sample == nil {
+			continue
+		}
+		if sample, err := w.readSample(); err != nil {
+			return err
+		} else if size != w.size || !bytes.Equal(sample, w.sample) {
+			return f.lose(lostFile{path: w.Name(), isOverwritten: true})
+		}
 	}
 	workErr := work(db)
-	database, wal, err := f.stat()
-	if err == nil && isModified(f.lastDatabase, database) {
-		f.lastStart, err = hashOfStart(f.path)
-	}
-	if err != nil {
+	// Any other failure to look is no reason to deny a commit that has happened.
+	if err := f.remember(); errors.Is(err, ErrFileLost) {
 		return err
+	} else if err != nil {
+		f.database.sample, f.wal.sample = nil, nil
 	}
-	f.lastDatabase, f.lastWAL = database, wal
 	return workErr
 }
 
-func isModified(before, now fs.FileInfo) bool {
-	return before.Size() != now.Size() || !before.ModTime().Equal(now.ModTime())
-}
-
-// checkUntouched also finds a file that was written in place, as by cp. A new time alone, as from touch, is no harm.
-func (f *files) checkUntouched(db session) error {
-	database, wal, err := f.stat()
+// remember notes how the writer has left the files.
+func (f *files) remember() error {
+	for _, w := range [...]*watchedFile{&f.database, &f.wal} {
+		size, err := f.sizeOf(w)
+		if w.size = size; err != nil {
+			return err
+		}
+	}
+	frames, err := f.frames.count()
 	if err != nil {
 		return err
 	}
-	if isModified(f.lastDatabase, database) {
-		if start, err := hashOfStart(f.path); err != nil {
+	f.wal.sampleOffset = walHeaderBytes + max(frames-1, 0)*frameBytes
+	for _, w := range [...]*watchedFile{&f.database, &f.wal} {
+		sample, err := w.readSample()
+		if err != nil {
 			return err
-		} else if start != f.lastStart || database.Size() != f.lastDatabase.Size() {
-			return f.lose(lostFile{f.path, true})
 		}
-	}
-	if isModified(f.lastWAL, wal) && (wal.Size() != f.lastWAL.Size() || !f.wouldStartAtHead(db)) {
-		return f.lose(lostFile{f.path + "-wal", true})
+		w.sample = append(w.sample[:0], sample...)
 	}
 	return nil
-}
-
-// hashOfStart covers the root pages of all tables, of which every commit changes one.
-func hashOfStart(path string) (uint64, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	start, err := io.ReadAll(io.LimitReader(file, 32*pageSize))
-	return xxhash.Sum64(start), errors.Join(err, file.Close())
-}
-
-// wouldStartAtHead reads the files as the next start would.
-func (f *files) wouldStartAtHead(db session) bool {
-	ctx := context.Background()
-	next, err := openReader(ctx, f.path, withWAL)
-	if err != nil {
-		return false
-	}
-	found, err := next.position(ctx)
-	kept, keptErr := db.history()
-	return errors.Join(err, keptErr, next.close()) == nil && found.Revision == kept.head
 }
 
 // watchFilesLoop notices the loss of a file while nobody writes, until ctx ends.
@@ -184,7 +199,7 @@ func (s *Store) rescueWAL(ctx context.Context) error {
 	if lost := f.lost.Load(); lost == nil || lost.isOverwritten {
 		return nil
 	}
-	if present, err := os.Stat(f.path); err != nil || !os.SameFile(present, f.database) {
+	if present, _, err := statWithoutTimes(f.path); err != nil || present != f.database.inode {
 		return nil //nolint:nilerr // the database is lost too, which has been logged
 	}
 	// The next start would replay whatever has taken the WAL's name over newer pages.
@@ -205,7 +220,8 @@ func (s *Store) rescueWAL(ctx context.Context) error {
 // closeWriter lets SQLite fold the WAL into the database and delete it, but only if the next start will expect no WAL.
 func (s *Store) closeWriter() error {
 	ctx := context.Background()
-	if s.files == nil || s.files.wal != nil && s.writer.use(ctx, releaseWAL) == nil {
+	defer s.files.close()
+	if s.files == nil || s.files.isWatching() && s.writer.use(ctx, releaseWAL) == nil {
 		return s.writer.close()
 	}
 	err := s.rescueWAL(ctx)

@@ -36,7 +36,6 @@ func TestNoWriteIsAcknowledgedIntoAFileThatTheNextStartWillNotOpen(t *testing.T)
 			check(t, s.checkpoint(ctx))
 			must(s.Commit(ctx, put(thing("b"), 0, `2`)))
 			c.mishap(path+c.suffix, earlier)
-			_ = os.Chtimes(path+c.suffix, time.Time{}, time.Unix(1, 0)) // the clock of a file system is coarse; the file may be gone
 
 			_, err := s.Commit(ctx, put(thing("c"), 0, `3`))
 			wantError(t, err, ErrFileLost)

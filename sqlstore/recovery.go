@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"syscall"
 )
 
 // damagedWALSuffix names the copy of a damaged WAL until the revisions have been moved ahead.
@@ -179,12 +178,4 @@ func (s *Store) recordFiles(ctx context.Context) error {
 // releaseWAL notes that the database needs its WAL no longer.
 func releaseWAL(db session) error {
 	return db.transact(func(db session) error { return db.send(`UPDATE state SET wal_id = '' WHERE wal_id <> ''`) })
-}
-
-func inodeOf(path string) string {
-	var stat syscall.Stat_t
-	if syscall.Stat(path, &stat) != nil {
-		return ""
-	}
-	return fmt.Sprint("inode ", stat.Ino)
 }

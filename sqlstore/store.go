@@ -166,7 +166,7 @@ func (s *Store) guardFiles(ctx context.Context) error {
 	if err := s.recordFiles(ctx); err != nil {
 		return err
 	}
-	if err := s.files.watch(); err != nil {
+	if err := s.writer.use(ctx, s.files.watch); err != nil {
 		return err
 	}
 	s.writer.guard = s.files.guard

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sqlstore
+
+func fileID(path string) string { return inodeID(path) }
+
+func statWithoutTimes(path string) (_ inode, size int64, err error) { return stat(path) }
