@@ -93,8 +93,8 @@ func (s *Store) scanChange(row scanner) (Change, error) {
 	var resource, path string
 	var newSum, oldSum checksum
 	err := row.Scan(&c.New.Revision, &resource, &path, (*int)(&c.Operation),
-		(*string)(&c.New.Labels), (*string)(&c.New.Fields), (*blob)(&c.New.Body), &newSum,
-		&c.Old.Revision, (*string)(&c.Old.Labels), (*string)(&c.Old.Fields), (*blob)(&c.Old.Body), &oldSum)
+		(*string)(&c.New.Labels), (*string)(&c.New.Fields), &c.New.Body, &newSum,
+		&c.Old.Revision, (*string)(&c.Old.Labels), (*string)(&c.Old.Fields), &c.Old.Body, &oldSum)
 	if err != nil {
 		return c, err
 	}

@@ -62,7 +62,7 @@ func (p *pool) checkPages(ctx context.Context) error {
 	}
 	return p.use(ctx, func(db session) error {
 		// A page in the cache would hide what has become of it on the disk.
-		if _, err := db.exec(`PRAGMA shrink_memory`); err != nil {
+		if err := db.exec(`PRAGMA shrink_memory`); err != nil {
 			return err
 		}
 		var verdict string

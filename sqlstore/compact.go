@@ -190,8 +190,7 @@ func (s *Store) releaseSpace(ctx context.Context) error {
 	}
 	for ; free > 0 && !s.isOvergrown(); free -= step {
 		err := s.transact(ctx, func(db session) error {
-			_, err := db.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, step))
-			return err
+			return db.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, step))
 		})
 		if err != nil {
 			return err

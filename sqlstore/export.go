@@ -176,7 +176,7 @@ func (e *exporter) nextPage(db session) (page []logRow, err error) {
 		var r logRow
 		columns := []any{
 			&e.resource, &e.path, &r.Revision, (*milliseconds)(&r.WrittenAt),
-			(*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body), &r.checksum,
+			(*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, &r.Body, &r.checksum,
 		}
 		lastResource, lastPath := e.resource, e.path
 		if err := row.Scan(columns...); err != nil {

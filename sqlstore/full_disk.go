@@ -121,8 +121,7 @@ func (s *Store) reclaimRoom(db session) error {
 		return nil
 	}
 	limitWAL := func(bytes int) error {
-		_, err := db.exec(fmt.Sprintf(`PRAGMA journal_size_limit = %d`, bytes))
-		return err
+		return db.exec(fmt.Sprintf(`PRAGMA journal_size_limit = %d`, bytes))
 	}
 	// SQLite cuts the WAL to the limit at the first commit after it has started over. Emptying it would give up the blocks that deletes need.
 	err := errors.Join(rewindWAL(db), limitWAL(checkpointBytes))

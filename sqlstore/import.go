@@ -49,7 +49,7 @@ func (db session) importAll(ctx context.Context, at Position, records iter.Seq2[
 			unsent = 0
 		}
 	}
-	if _, err := db.exec(`UPDATE state SET reserved = ?, uptime = ?`, at.Reserved, at.Uptime.Milliseconds()); err != nil {
+	if err := db.exec(`UPDATE state SET reserved = ?, uptime = ?`, at.Reserved, at.Uptime.Milliseconds()); err != nil {
 		return err
 	}
 	if err := db.setSeal(at.Seal); err != nil {

@@ -124,7 +124,7 @@ func (l *lease) renew(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := db.exec(`SELECT 1`); err != nil {
+	if err := db.exec(`SELECT 1`); err != nil {
 		return err
 	}
 	l.renewedAt.Store(new(time.Now()))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,7 +33,7 @@ type queued struct {
 	sql   string
 	args  []any
 	visit func(scanner) error // nil if the rows are not wanted
-	rows  []values
+	rows  []values[any]
 }
 
 // ready spares a request from finding out that a connection has died with the others.
@@ -100,18 +99,6 @@ func (l *link) flush() error {
 		}
 	}
 	return nil
-}
-
-func (l *link) row(query string, args []any) scanner {
-	var first scanner = failedRow{sql.ErrNoRows}
-	l.add(func(row scanner) error {
-		first = row
-		return errEnough
-	}, query, args)
-	if err := l.flush(); err != nil {
-		return failedRow{err}
-	}
-	return first
 }
 
 // unanswered is a round trip that the database may have carried out.
@@ -182,50 +169,4 @@ func (l *link) rollBack() {
 	if err != nil {
 		l.lose()
 	}
-}
-
-// values is a row that has come. Scan leaves the columns at its end that it is given no place for.
-type values []any
-
-func (v values) Scan(into ...any) error {
-	for i, place := range into {
-		if err := assign(place, v[i]); err != nil {
-			return fmt.Errorf("column %d: %w", i+1, err)
-		}
-	}
-	return nil
-}
-
-func assign(place, value any) error {
-	switch narrow := value.(type) {
-	case int16:
-		value = int64(narrow)
-	case int32:
-		value = int64(narrow)
-	}
-	number, isNumber := value.(int64)
-	text, isText := value.([]byte)
-	fits := isNumber
-	switch place := place.(type) {
-	case sql.Scanner:
-		return place.Scan(value)
-	case *int64:
-		*place = number
-	case *int:
-		*place = int(number)
-	case *bool:
-		*place, fits = value.(bool)
-	case *[]byte:
-		*place, fits = text, isText || value == nil
-	case *string:
-		if *place, fits = string(text), value != nil; !isText {
-			*place = fmt.Sprint(value)
-		}
-	default:
-		fits = false
-	}
-	if !fits {
-		return fmt.Errorf("a %T does not go into a %T", value, place)
-	}
-	return nil
 }

@@ -130,7 +130,7 @@ func (s *Store) fill(db session, page *Page, q *ListQuery, query string, args []
 		columns = append(columns, &sum)
 	}
 	if !q.OmitBodies {
-		columns, rowSize = append(columns, (*blob)(&r.Body)), `ifnull(length(body), 0)`
+		columns, rowSize = append(columns, &r.Body), `ifnull(length(body), 0)`
 	}
 	within := db.reachFor(cmp.Or(q.MaxBytes, maxBatchBytes))
 	if db.link != nil && q.MaxRecords > 0 && !q.readsAttributes() {
@@ -188,7 +188,7 @@ func (db session) rewind(r *Record, sum *checksum, revision int64) (existed bool
 		WHERE chain.revision <= ?2 AND operation <> ?3`
 	err = db.each(func(row scanner) error {
 		existed = true
-		return row.Scan(&r.Revision, sum, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
+		return row.Scan(&r.Revision, sum, (*string)(&r.Labels), (*string)(&r.Fields), &r.Body)
 	}, query, r.Revision, revision, int64(Delete))
 	return existed, err
 }
@@ -224,7 +224,7 @@ func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64,
 			var r Record
 			var sum checksum
 			var resource, path string
-			err := row.Scan(&r.Revision, &sum, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), (*blob)(&r.Body))
+			err := row.Scan(&r.Revision, &sum, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), &r.Body)
 			if err != nil {
 				return err
 			}

@@ -35,7 +35,7 @@ func (db session) logRowsAfter(revision int64, test string, testArgs ...any) (pa
 		var resource, path string
 		var operation int64
 		err := row.Scan(&r.Revision, &resource, &path, &operation,
-			(*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body), &r.checksum)
+			(*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, &r.Body, &r.checksum)
 		if err != nil {
 			return damage(fmt.Sprintf("the row after revision %d: %v", revision, err))
 		}

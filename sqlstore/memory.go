@@ -84,7 +84,7 @@ func (s *Store) settleDestinations(db session) (start int64, err error) {
 	if len(s.options.InMemory) > 0 {
 		reserved = start + revisionBlock
 	}
-	_, err = db.exec(`UPDATE state SET in_memory = ?, reserved = ?`, spaced(s.options.InMemory), reserved)
+	err = db.exec(`UPDATE state SET in_memory = ?, reserved = ?`, spaced(s.options.InMemory), reserved)
 	return start, err
 }
 
@@ -116,8 +116,7 @@ func (s *Store) reserveRevisions(ctx context.Context, count int) error {
 		return nil
 	}
 	err := s.disk.transact(ctx, func(db session) error {
-		_, err := db.exec(`UPDATE state SET reserved = ?`, needed+revisionBlock)
-		return err
+		return db.exec(`UPDATE state SET reserved = ?`, needed+revisionBlock)
 	})
 	if err == nil {
 		s.reserved = needed + revisionBlock

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
 	"sync"
@@ -49,10 +48,12 @@ func openPool(ctx context.Context, uri, pragmas string, size int) (*pool, error)
 	for range size {
 		conn, err := db.Connx(ctx)
 		if err == nil {
-			p.add(session{conn: conn, statements: map[string]*sql.Stmt{}})
-			if uri != memoryURI {
-				err = conn.Raw(padCommits)
-			}
+			prepared := new(statements)
+			p.add(session{conn: conn, statements: prepared})
+			err = conn.Raw(prepared.attach)
+		}
+		if err == nil && uri != memoryURI {
+			err = conn.Raw(padCommits)
 		}
 		if err == nil {
 			_, err = conn.ExecContext(ctx, pragmas)
@@ -173,7 +174,7 @@ func (p *pool) trimLoop(ctx context.Context) {
 		p.mu.Lock()
 		if p.uses-usesAtTick <= quietUses && p.uses-usesAtTrim > burstUses {
 			for _, db := range p.idle {
-				_, _ = db.exec(`PRAGMA shrink_memory`) // failing only keeps the cache
+				_ = db.exec(`PRAGMA shrink_memory`) // failing only keeps the cache
 			}
 			usesAtTrim = p.uses
 		}

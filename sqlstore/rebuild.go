@@ -116,3 +116,16 @@ func (db session) rebuildTags() error {
 		return nil
 	})
 }
+
+// mendRow is for a row of the log whose body and attributes match the index's checksum. The index has the rest of it.
+func mendRow(db session, r Record) error {
+	const statement = `
+		UPDATE log SET resource = ?1, key = ?2, encoding = ?4, operation = CASE WHEN operation = 1 THEN 1 ELSE 2 END,
+			checksum = ifnull((SELECT checksum FROM latest WHERE resource = ?1 AND key = ?2 AND revision = ?3), checksum)
+		WHERE revision = ?3`
+	seal, err := db.seal()
+	if err != nil {
+		return err
+	}
+	return db.send(statement, r.Resource, r.path(), r.Revision, seal.encodingOf(r.Resource))
+}

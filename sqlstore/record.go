@@ -99,12 +99,10 @@ func (s *Store) Get(ctx context.Context, key Key) (Record, error) {
 }
 
 func (s *Store) get(ctx context.Context, key Key) (Record, error) {
-	// A deleted key passes the test only if damage has made it look deleted.
+	// The log's copy of the checksum lies behind the body, and would cost another read.
 	const query = `
-		SELECT latest.revision, CASE WHEN live AND log.checksum = latest.checksum THEN log.checksum END,
-			ifnull(log.labels, ''), ifnull(log.fields, ''), body
-		FROM latest LEFT JOIN log ON log.revision = latest.revision
-		WHERE latest.resource = ? AND latest.key = ? AND (live OR body IS NOT NULL)`
+		SELECT latest.revision, latest.checksum, ifnull(log.labels, ''), ifnull(log.fields, ''), body
+		FROM latest LEFT JOIN log ON log.revision = latest.revision WHERE latest.resource = ? AND latest.key = ? AND live`
 	if err := s.integrity.refusal(); err != nil {
 		return Record{}, err
 	}
@@ -112,7 +110,7 @@ func (s *Store) get(ctx context.Context, key Key) (Record, error) {
 	var sum checksum
 	err := s.readers.use(ctx, func(db session) error {
 		row := db.row(query, key.Resource, key.path())
-		return row.Scan(&record.Revision, &sum, (*string)(&record.Labels), (*string)(&record.Fields), (*blob)(&record.Body))
+		return row.Scan(&record.Revision, &sum, (*string)(&record.Labels), (*string)(&record.Fields), &record.Body)
 	})
 	switch {
 	case errors.Is(err, sql.ErrNoRows):

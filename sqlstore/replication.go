@@ -62,7 +62,7 @@ func (db session) commitWrites() error {
 		l.safeStamp.Store(stamp)
 	}
 	if head > published {
-		_, _ = db.exec(publish, head) // the commit is safe either way, and a reader can find that out for itself
+		_ = db.exec(publish, head) // the commit is safe either way, and a reader can find that out for itself
 	}
 	return nil
 }

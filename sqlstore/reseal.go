@@ -141,7 +141,7 @@ func (s *Store) copyTo(ctx context.Context, draft string) error {
 		return err
 	}
 	err = p.use(ctx, func(db session) error {
-		if _, err := db.exec(`UPDATE state SET has_remnants = 0, file_id = '', wal_id = ''`); err != nil {
+		if err := db.exec(`UPDATE state SET has_remnants = 0, file_id = '', wal_id = ''`); err != nil {
 			return err
 		}
 		return db.row(`PRAGMA journal_mode = WAL`).Scan(new(string))

@@ -22,7 +22,7 @@ func TestOneFailedCompactionDoesNotStopTheNext(t *testing.T) {
 	failed := make(signalOnLog, 1)
 	s, _ := open(t, Options{Path: tempPath(t), HistoryAge: 10 * time.Millisecond, Logger: slog.New(slog.NewTextHandler(failed, nil))})
 	execute := func(statement string) {
-		check(t, s.writer.use(t.Context(), func(db session) error { _, err := db.exec(statement); return err }))
+		check(t, s.writer.use(t.Context(), func(db session) error { err := db.exec(statement); return err }))
 	}
 	execute(`CREATE TEMP TRIGGER broken BEFORE DELETE ON log BEGIN SELECT raise(ABORT, 'broken'); END`)
 	revision := must(s.Commit(t.Context(), put(thing("a"), must(s.Commit(t.Context(), put(thing("a"), 0, "1"))), "2")))

@@ -72,8 +72,7 @@ func openLeniently(ctx context.Context, path string) (*ReadOnly, error) {
 			return err
 		}
 		_ = found.inspect(db, path, droppedThrough) // what it reads may be among the damage
-		_, err := db.exec(`SELECT 1 FROM latest, log, state LIMIT 0`)
-		return err
+		return db.exec(`SELECT 1 FROM latest, log, state LIMIT 0`)
 	})
 	if err != nil {
 		return nil, errors.Join(err, reader.close())
@@ -197,7 +196,7 @@ func (db session) storedAt(revision int64, checksumColumn string) (r *Stored, is
 	var sum checksum
 	r = &Stored{Record: Record{Revision: revision}}
 	err = db.row(query, revision).Scan(
-		&resource, &path, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, (*blob)(&r.Body), &sum)
+		&resource, &path, (*milliseconds)(&r.WrittenAt), (*string)(&r.Labels), (*string)(&r.Fields), &r.Encoding, &r.Body, &sum)
 	r.Key = keyAt(resource, path)
 	return r, err == nil && sum.matchesAttributes(&r.Record, true) && sum.matchesBody(&r.Record, r.Encoding == encodingSealed), err
 }

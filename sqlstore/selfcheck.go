@@ -174,7 +174,13 @@ func (s *Store) noteDamagedRows(ctx context.Context, rows rowsReport) error {
 		return err
 	}
 	for _, r := range current {
-		_ = s.noteDamaged(r) // nobody is waiting for it
+		if _, err := s.get(ctx, r.Key); err == nil { // a get reports any other damage itself
+			err = s.transact(ctx, func(db session) error { return mendRow(db, r) })
+			if err != nil {
+				return err
+			}
+			s.options.Logger.Error("a row was damaged, and has been mended from the index", "database", s.name(), "object", r.Describe())
+		}
 	}
 	if past := len(rows.damaged) - len(current); past > 0 {
 		s.options.Logger.Error("past versions are damaged; watches that need them start again, and compaction will drop them",

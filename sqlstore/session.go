@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 // be cancelled, which spares the goroutines that database/sql and the driver would start for each.
 type session struct {
 	conn       *sqlx.Conn
-	statements map[string]*sql.Stmt
+	statements *statements
 	link       *link
 }
 
@@ -24,11 +23,7 @@ func (db session) close() error {
 		db.link.hangUp()
 		return nil
 	}
-	var errs []error
-	for _, statement := range db.statements {
-		errs = append(errs, statement.Close())
-	}
-	return errors.Join(append(errs, db.conn.Close())...)
+	return errors.Join(db.statements.close(), db.conn.Close())
 }
 
 func (db session) snapshot(work func(session) error) error {
@@ -70,17 +65,15 @@ func (db session) transactOnce(work func(session) error) error {
 // evictFrozenWriter ends the session of a server that has the write lock, and has stopped in the middle of sending its batch.
 // PostgreSQL's own time limits apply only before and after that.
 func (db session) evictFrozenWriter() error {
-	_, err := db.exec(`
+	return db.exec(`
 		SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 		WHERE locktype = 'advisory' AND granted AND datname = current_database() AND (classid::integer, objid::integer, objsubid) = (?::integer, ?::integer, 2)
 			AND state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - ? * interval '1 millisecond'`,
 		db.link.schema.Load(), int64(writeLock), leasePeriod.Milliseconds())
-	return err
 }
 
 func (db session) commit() error {
-	_, err := db.exec(`COMMIT`)
-	return err
+	return db.exec(`COMMIT`)
 }
 
 func (db session) within(begin string, work, commit func(session) error) (triedCommit bool, err error) {
@@ -92,7 +85,7 @@ func (db session) within(begin string, work, commit func(session) error) (triedC
 		if !committed && db.link != nil {
 			db.link.rollBack()
 		} else if !committed {
-			_, _ = db.exec(`ROLLBACK`) // fails when the error has made SQLite roll back by itself
+			_ = db.exec(`ROLLBACK`) // fails when the error has made SQLite roll back by itself
 		}
 	}()
 	if err := work(db); err != nil {
@@ -114,28 +107,12 @@ func (db session) takeTime() (done func()) {
 	return func() { db.link.timeout = usual }
 }
 
-func (db session) prepared(query string) (*sql.Stmt, error) {
-	if statement, ok := db.statements[query]; ok {
-		return statement, nil
-	}
-	statement, err := db.conn.PrepareContext(context.Background(), query)
-	if err == nil {
-		db.statements[query] = statement
-	}
-	return statement, err
-}
-
-// exec has a result only on SQLite.
-func (db session) exec(query string, args ...any) (sql.Result, error) {
+func (db session) exec(query string, args ...any) error {
 	if db.link != nil {
 		db.link.add(nil, query, args)
-		return nil, db.link.flush()
+		return db.link.flush()
 	}
-	statement, err := db.prepared(query)
-	if err != nil {
-		return nil, err
-	}
-	return statement.ExecContext(context.Background(), args...)
+	return db.statements.exec(query, args)
 }
 
 // send is exec within a transaction, but may leave the statement to go, and to fail, with the next that is waited for.
@@ -144,8 +121,7 @@ func (db session) send(query string, args ...any) error {
 		db.link.add(nil, query, args)
 		return nil
 	}
-	_, err := db.exec(query, args...)
-	return err
+	return db.exec(query, args...)
 }
 
 // eventually is to each what send is to exec.
@@ -157,21 +133,17 @@ func (db session) eventually(visit func(scanner) error, query string, args ...an
 	return db.each(visit, query, args...)
 }
 
-type scanner interface{ Scan(into ...any) error }
-
-type failedRow struct{ err error }
-
-func (r failedRow) Scan(...any) error { return r.err }
-
+// row returns the first row of a query, whose Scan fails with sql.ErrNoRows if there is none.
 func (db session) row(query string, args ...any) scanner {
-	if db.link != nil {
-		return db.link.row(query, args)
-	}
-	statement, err := db.prepared(query)
+	var first scanner = failedRow{sql.ErrNoRows}
+	err := db.each(func(row scanner) error {
+		first = row
+		return errEnough
+	}, query, args...)
 	if err != nil {
 		return failedRow{err}
 	}
-	return statement.QueryRowContext(context.Background(), args...)
+	return first
 }
 
 // errEnough ends each early, without an error.
@@ -183,29 +155,5 @@ func (db session) each(visit func(scanner) error, query string, args ...any) err
 		db.link.add(visit, query, args)
 		return db.link.flush()
 	}
-	statement, err := db.prepared(query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(context.Background(), args...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
-		if err := visit(rows); errors.Is(err, errEnough) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-// blob scans a column without database/sql's defensive copy. The drivers allocate each blob afresh.
-type blob []byte
-
-func (b *blob) Scan(value any) error {
-	*b, _ = value.([]byte)
-	return nil
+	return db.statements.each(visit, query, args)
 }

@@ -152,14 +152,12 @@ func startDraft(draft string) error {
 
 // emptyWAL waits for the readers that still use the WAL, copies it into the database and truncates it.
 func emptyWAL(db session) error {
-	_, err := db.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
-	return err
+	return db.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
 }
 
 // rewindWAL is emptyWAL, but the WAL keeps its blocks for the commits to come.
 func rewindWAL(db session) error {
-	_, err := db.exec(`PRAGMA wal_checkpoint(RESTART)`)
-	return err
+	return db.exec(`PRAGMA wal_checkpoint(RESTART)`)
 }
 
 // checkpoint is rewindWAL, on the reserve if the disk is full.

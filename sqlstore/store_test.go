@@ -179,8 +179,7 @@ func TestAFileThatCannotBeOpenedIsLeftUntouched(t *testing.T) {
 	source := tempPath(t)
 	s, _ := open(t, Options{Path: source})
 	check(t, s.writer.use(t.Context(), func(db session) error {
-		_, err := db.exec("PRAGMA user_version = 9999")
-		return err
+		return db.exec("PRAGMA user_version = 9999")
 	}))
 	database, wal := must(os.ReadFile(source)), must(os.ReadFile(source+"-wal"))
 	for name, c := range map[string]struct {
