@@ -83,7 +83,7 @@ func (r *Registry) index(ctx context.Context, resource *Resource) error {
 func (r *Registry) rewrite(ctx context.Context, req *Request) error {
 	_, err := r.retry(ctx, req, func(current *version) (Result, error) {
 		if !current.exists() || current.damage != nil {
-			return Result{}, nil
+			return Result{}, nil //nolint:nilerr // whatever replaces a damaged object gets the new fields
 		}
 		record, err := req.Resource.encode(current.stored)
 		if err == nil && record.Fields != current.record.Fields {

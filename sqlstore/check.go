@@ -168,7 +168,7 @@ func (db session) checkLog(ctx context.Context, damaged []int64) error {
 }
 
 func (db session) checkIndex(ctx context.Context, damaged []int64) error {
-	inLog, err := db.checksumColumn("log")
+	inLog, err := db.checksumColumn()
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,8 @@ type DamagedError struct {
 }
 
 func (e *DamagedError) Error() string {
-	return fmt.Sprintf("the stored copy of %s is damaged at revision %d; delete the object or replace it", e.Record.Key.Describe(), e.Record.Revision)
+	return fmt.Sprintf("the stored copy of %s is damaged at revision %d; delete the object or replace it",
+		e.Record.Describe(), e.Record.Revision)
 }
 
 // Describe names an object for a message. A damaged name may hold any bytes, so it is quoted.

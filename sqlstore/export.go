@@ -144,7 +144,7 @@ func exportThrough(snapshot func(func(session) error) error, uptime time.Duratio
 }
 
 func (e *exporter) nextPage(db session) (page []logRow, err error) {
-	sum, err := db.checksumColumn("log")
+	sum, err := db.checksumColumn()
 	if err != nil {
 		return nil, err
 	}

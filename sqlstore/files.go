@@ -200,7 +200,7 @@ func (s *Store) rescueWAL(ctx context.Context) error {
 		return nil
 	}
 	if present, _, err := statWithoutTimes(f.path); err != nil || present != f.database.inode {
-		return nil //nolint:nilerr // the database is lost too, which has been logged
+		return nil // the database is lost too, which has been logged
 	}
 	// The next start would replay whatever has taken the WAL's name over newer pages.
 	if err := os.Rename(f.path+"-wal", f.path+"-wal.replaced"); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -12,17 +12,17 @@ type logRow struct {
 	checksum checksum
 }
 
-// checksumColumn is SQL for a table's checksum in any released format.
-func (db session) checksumColumn(table string) (string, error) {
-	if found, err := db.hasColumn(table, "checksum"); !found {
+// checksumColumn is SQL for the log's checksum in any released format.
+func (db session) checksumColumn() (string, error) {
+	if found, err := db.hasColumn("log", "checksum"); !found {
 		return "0", err
 	}
-	return table + ".checksum", nil
+	return "log.checksum", nil
 }
 
 // logRowsAfter returns a page of the rows that pass a test, which is SQL. It is empty after the last.
 func (db session) logRowsAfter(revision int64, test string, testArgs ...any) (page []logRow, err error) {
-	sum, err := db.checksumColumn("log")
+	sum, err := db.checksumColumn()
 	if err != nil {
 		return nil, err
 	}

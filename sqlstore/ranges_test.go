@@ -156,7 +156,7 @@ func TestInteropARangeStartsAheadWhateverTheClock(t *testing.T) {
 	head := now.UnixMicro()
 	for _, clock := range []time.Time{time.Unix(0, 0), now.Add(-time.Hour), now.AddDate(500, 0, 0)} {
 		one, other, third := newRange(head, clock), newRange(head, clock), newRange(head, clock)
-		if one <= head || one > head+1<<32 || one == other && one == third {
+		if one <= head || one > head+1<<32 || min(one, other, third) == max(one, other, third) {
 			t.Errorf("at %v the ranges after %d start at %d and %d", clock, head, one, other)
 		}
 	}

@@ -86,7 +86,7 @@ func (db session) rebuildLatest(damaged []int64) error {
 		if err == nil && entry.isSound(keyAt(resource, path)) {
 			kept = append(kept, []any{resource, path, entry.revision, entry.live, uptime, labels, fields, int64(entry.checksum)})
 		}
-		return nil //nolint:nilerr // an entry that cannot be scanned is not sound
+		return nil // an entry that cannot be scanned is not sound
 	}, withoutSoundRow, asJSON(damaged))
 	if err == nil {
 		err = db.send(`DELETE FROM latest`)

@@ -34,15 +34,24 @@ func inspectWAL(ctx context.Context, path string) (o origin, droppedThrough int6
 	if droppedThrough, err = newestDroppedRevision(path + "-wal"); err != nil || droppedThrough == 0 {
 		return o, 0, err
 	}
-	if alone, err := openReader(ctx, path, withoutWAL); err == nil { // it need not be readable without its WAL
-		at, err := alone.position(ctx)
-		o.hasSpentWAL = errors.Join(err, alone.close()) == nil && at.Revision >= droppedThrough
-	}
-	if o.hasSpentWAL {
+	if o.hasSpentWAL = revisionWithoutWAL(ctx, path) >= droppedThrough; o.hasSpentWAL {
 		return o, 0, nil
 	}
 	o.hasDamagedWAL = true
 	return o, droppedThrough, nil
+}
+
+// revisionWithoutWAL is zero if the database cannot be read by itself, as after a checkpoint that was cut short.
+func revisionWithoutWAL(ctx context.Context, path string) int64 {
+	alone, err := openReader(ctx, path, withoutWAL)
+	if err != nil {
+		return 0
+	}
+	at, err := alone.position(ctx)
+	if errors.Join(err, alone.close()) != nil {
+		return 0
+	}
+	return at.Revision
 }
 
 // inspect compares the files with what the database says of them.

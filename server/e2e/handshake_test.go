@@ -22,7 +22,7 @@ func (c *cluster) handshake(path, early string, headers ...string) (*http.Respon
 	must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"+
 		"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n%s\r\n\r\n%s", path, c.address(), strings.Join(headers, "\r\n"), early))
 	frames := bufio.NewReader(conn)
-	return must(http.ReadResponse(frames, nil)), frames //nolint:bodyclose // the connection is closed
+	return must(http.ReadResponse(frames, nil)), frames
 }
 
 // maskedText is a client's frame with a short message.

@@ -118,13 +118,12 @@ func TestAnObjectThatWasStoredWithNewerFieldsKeepsThemAndCanBeUpdated(t *testing
 		sqlstore.Key{Resource: "pods", Namespace: "default", Name: "a"},
 		sqlstore.Key{Resource: "deployments.apps", Namespace: "default", Name: "a"})
 	c = start(t, config)
-	keeps := func(method, path, body string, headers ...string) reply {
+	keeps := func(method, path, body string, headers ...string) {
 		t.Helper()
 		c.expect(http.StatusOK, method, path, body, headers...)
 		object, _, _ := strings.Cut(path, "?")
 		got := c.read(strings.TrimSuffix(strings.TrimSuffix(object, "/status"), "/scale"))
 		equal(t, fmt.Sprintf("%s %s keeps the field", method, path), got.contains(group), true)
-		return got
 	}
 	for _, path := range []string{pod, deployment, strings.Replace(deployment, "apps/v1", "extensions/v1beta1", 1)} {
 		keeps(http.MethodPut, path+strict, string(c.read(path).body))

@@ -147,13 +147,14 @@ func (p *parser) addresses(given []corev1.NodeAddress) (addresses []corev1.NodeA
 func (p *parser) labels(given map[string]string, node string) map[string]string {
 	labels := map[string]string{}
 	for _, key := range firstOf(p, "labels", slices.Sorted(maps.Keys(given))) {
-		if faults := append(content.IsLabelKey(key), content.IsLabelValue(given[key])...); len(faults) > 0 {
+		switch faults := append(content.IsLabelKey(key), content.IsLabelValue(given[key])...); {
+		case len(faults) > 0:
 			p.refuse("label %.317q: %s", key, faults[0])
-		} else if !access.MayLabel(key) {
+		case !access.MayLabel(key):
 			p.refuse("label %q: a node may not set it", key)
-		} else if key == corev1.LabelHostname && given[key] != access.HostnameLabel(node) {
+		case key == corev1.LabelHostname && given[key] != access.HostnameLabel(node):
 			p.refuse("label %q: a board may set it only to its own name", key)
-		} else {
+		default:
 			labels[key] = given[key]
 		}
 	}

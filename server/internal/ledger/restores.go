@@ -34,7 +34,7 @@ type Restores struct {
 	KeysAsOf Moment `json:"keysAsOf"`
 }
 
-// EveryObject, in Restores.Deleted, stands for them all.
+// EveryObject stands for all objects in Restores.Deleted.
 const EveryObject = "*"
 
 // SecretReference names a Secret whose UID a restore could not read, for lack of the encryption key.

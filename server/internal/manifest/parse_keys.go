@@ -56,8 +56,9 @@ func (s *keySurvey) nameOf(key *yamlv3.Node) string {
 		key = key.Alias
 	}
 	spelled, isPlain := key.Value, key.Style == 0
+	isOldBoolean := isPlain && slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(spelled))
 	switch {
-	case key.ShortTag() == "!!str" && !(isPlain && slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(spelled))):
+	case key.ShortTag() == "!!str" && !isOldBoolean:
 		return key.Value
 	case !isPlain:
 		spelled = key.ShortTag() + " " + strconv.Quote(key.Value)
