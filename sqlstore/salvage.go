@@ -140,7 +140,7 @@ func (r *ReadOnly) Salvage(ctx context.Context, resources []string, visit func(*
 		keys := slices.SortedFunc(maps.Keys(live), func(a, b Key) int {
 			return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.path(), b.path()))
 		})
-		sum, _ := db.checksumColumn("log") // without it, no row is verified
+		sum, _ := db.checksumColumn() // without it, no row is verified
 		for i := 0; i < len(keys) && err == nil; i++ {
 			record, isSound, readErr := db.storedAt(live[keys[i]], sum)
 			if errors.Is(readErr, ErrUnavailable) {
