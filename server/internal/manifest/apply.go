@@ -94,7 +94,8 @@ func (k *Keeper) apply(ctx context.Context, t *target) error {
 		return errUnknownKind
 	}
 	live, err := k.metadataAt(ctx, t.key)
-	if err != nil {
+	isDamaged := t.mayOverwrite(err)
+	if err != nil && !isDamaged {
 		return err
 	}
 	m, err := k.markFor(t, live)
@@ -102,7 +103,7 @@ func (k *Keeper) apply(ctx context.Context, t *target) error {
 		return err
 	}
 	result, err := k.send(ctx, t, m)
-	if err == nil && result.Created != (live == nil) { // somebody made or deleted it since the look
+	if err == nil && !isDamaged && result.Created != (live == nil) { // somebody made or deleted it since the look
 		if m.origin = adopted; result.Created {
 			m.origin = created
 		}
@@ -115,11 +116,24 @@ func (k *Keeper) apply(ctx context.Context, t *target) error {
 	if err != nil {
 		return err
 	}
-	if t.hasDrifted && (live == nil || live.ResourceVersion != fmt.Sprint(result.Record.Revision)) {
+	if isDamaged {
+		k.log(notice{"a damaged object has been replaced from its manifest", t.file, t.line, t.title(), "what others had set in it is lost"})
+	} else if t.hasDrifted && (live == nil || live.ResourceVersion != fmt.Sprint(result.Record.Revision)) {
 		t.fight.recordRepair(k.round, describeDrift(live, metadata))
 	}
 	t.applied, t.hasDrifted = applied{metadata.UID, result.Record.Revision, m.origin, m.directories, k.sourceOf(t.file)}, false
 	return nil
+}
+
+// mayOverwrite reports whether a read failed for damage to an object that the manifests made.
+// The document of one that they adopted may be only a small part of it.
+func (t *target) mayOverwrite(err error) bool {
+	damaged, isDamaged := errors.AsType[*sqlstore.DamagedError](err)
+	if !isDamaged {
+		return false
+	}
+	wasCreatedHere := damaged.Record.Revision == t.applied.revision && t.applied.origin == created
+	return wasCreatedHere || origin(damaged.Record.Labels.Get(originLabel)) == created
 }
 
 func (k *Keeper) markFor(t *target, live *metav1.ObjectMeta) (mark, error) {

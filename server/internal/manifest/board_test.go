@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -48,14 +49,27 @@ func catalogWith(switches map[string]bool) func() *resources.Catalog {
 	return func() *resources.Catalog { return catalog }
 }
 
-func newBoard(t *testing.T) *board {
-	store := must(sqlstore.Open(t.Context(), sqlstore.Options{Logger: slog.Default()}))
+// openStore keeps the database in memory if path is empty.
+func openStore(t *testing.T, path string) (store *sqlstore.Store, stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	store = must(sqlstore.Open(ctx, sqlstore.Options{Path: path, Logger: slog.Default()}))
 	var running sync.WaitGroup
-	running.Go(func() { _ = store.Run(t.Context()) })
-	t.Cleanup(func() {
+	running.Go(func() { _ = store.Run(ctx) })
+	stop = sync.OnceFunc(func() {
+		cancel()
 		running.Wait()
 		_ = store.Close()
 	})
+	t.Cleanup(stop)
+	return store, stop
+}
+
+func newBoard(t *testing.T) *board {
+	store, _ := openStore(t, "")
+	return newBoardOn(t, store)
+}
+
+func newBoardOn(t *testing.T, store *sqlstore.Store) *board {
 	b, catalog := &board{t: t}, catalogWith(map[string]bool{"extensions/v1beta1": true})
 	b.Keeper = New(Options{
 		Dir: filepath.Join(must(filepath.EvalSymlinks(t.TempDir())), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
@@ -75,6 +89,7 @@ func (b *board) restart() {
 }
 
 func (b *board) run(rounds int) {
+	b.revision() // brings the store's head up to the test's last write, which it may trail for less than a real round
 	for range rounds {
 		b.step(b.t.Context())
 	}

@@ -63,12 +63,17 @@ func describeDrift(before, after *metav1.ObjectMeta) string {
 	return fmt.Sprintf("a field that the file sets is changed again and again by %q; leave it out of the file, or stop that writer", rivals)
 }
 
-// findDrift makes each object due that has been written since its apply. An apply that changes nothing writes nothing.
+// findDrift makes each object due that has been written or damaged since its apply. An apply that changes nothing writes nothing.
 func (k *Keeper) findDrift(ctx context.Context) {
 	var head int64 // of all destinations together
 	for _, store := range k.Store.Destinations() {
 		newest, _ := store.Head()
 		head += newest
+	}
+	for _, key := range k.Store.KnownDamaged() {
+		if t := k.wanted[key]; t != nil {
+			t.done = false
+		}
 	}
 	for key, t := range k.wanted {
 		if t.fight.cause != "" && t.fight.isOver(k.round) {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -54,5 +55,8 @@ func (k *Keeper) ownerExists(ctx context.Context, kind schema.GroupKind, namespa
 		key.Namespace = namespace
 	}
 	owner, err := k.metadataAt(ctx, key)
+	if errors.As(err, new(*sqlstore.DamagedError)) { // it is there, and keeps its UID if it is replaced
+		return true, nil
+	}
 	return owner != nil && owner.UID == uid && owner.DeletionTimestamp == nil, err
 }
