@@ -32,7 +32,7 @@ func createToken() *cli.Command {
 		ArgsUsage: "[NAME]",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required, except with --join)"},
-			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in; repeat the flag for each"},
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in, or several with commas"},
 			&cli.StringFlag{Name: "role", Usage: "the `ROLE` that the token has: a name, Role/NAME or ClusterRole/NAME"},
 			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise"},
 			&cli.BoolFlag{Name: "join", Usage: "make a token with which boards join, for their agents", DisableDefaultText: true},
@@ -147,7 +147,7 @@ func describeToken(in *invocation) (token namedToken, err error) {
 }
 
 func describeUser(in *invocation) (tokenSpec, error) {
-	spec := tokenSpec{User: in.flag("user"), Groups: in.values["group"]}
+	spec := tokenSpec{User: in.flag("user"), Groups: groupsIn(in.values["group"])}
 	switch {
 	case in.flag("advertise") != "":
 		return spec, errors.New("--advertise is for boards, so it needs --join")
@@ -163,6 +163,18 @@ func describeUser(in *invocation) (tokenSpec, error) {
 		spec.Groups = append(spec.Groups, "system:nodes")
 	}
 	return spec, nil
+}
+
+// groupsIn splits each value at its commas, unless it is a distinguished name such as cn=ops,ou=groups.
+func groupsIn(values []string) (groups []string) {
+	for _, value := range values {
+		if strings.Contains(value, "=") {
+			groups = append(groups, value)
+		} else {
+			groups = append(groups, listed([]string{value})...)
+		}
+	}
+	return groups
 }
 
 // nameAfter makes a new object's name from any text.

@@ -112,7 +112,8 @@ func TestTokenCreateTakesItsFlagsAnywhere(t *testing.T) {
 	for line, want := range map[string]string{
 		"token --kubeconfig FILE --user create create t --ttl 30d":            `{"user":"create","lifetimeSeconds":2592000}`,
 		"token create --kubeconfig=FILE t --user=u --duration 1d1h":           `{"user":"u","lifetimeSeconds":90000}`,
-		"token create t --user u --lifetime 1ms --group a,b --group c":        `{"user":"u","groups":["a,b","c"],"lifetimeSeconds":1}`,
+		"token create t --user u --lifetime 1ms --group a,b --group c":        `{"user":"u","groups":["a","b","c"],"lifetimeSeconds":1}`,
+		"token create t --user u --group cn=ops,ou=groups":                    `{"user":"u","groups":["cn=ops,ou=groups"]}`,
 		"token create t --user system:node:b1":                                `{"user":"system:node:b1","groups":["system:nodes"]}`,
 		"token create t --user u --role wide":                                 `{"user":"u","role":{"kind":"ClusterRole","name":"wide"}}`,
 		"token -ndefault create t --user u --role wide":                       `{"user":"u","role":{"kind":"ClusterRole","name":"wide","namespace":"default"}}`,
