@@ -46,7 +46,7 @@ func TestAnAgentsSettingThatSaysSomethingElseIsRefused(t *testing.T) {
 		variable, says string
 		values         []string
 	}{
-		{"CORACLE_DATA_DIR", "in full", []string{"~/a", "$HOME/a", "/a/${B}", `"/a"`, "/a # b", "%S/a", "--name", "\ufeff/a"}},
+		{"CORACLE_DATA_DIR", "in full", []string{"~/a", "$HOME/a", "/a/${B}", "/a/{{b}}", `"/a"`, "/a # b", "%S/a", "--name", "\ufeff/a"}},
 		{"CORACLE_DATA_DIR", `write "./$OLD/a"`, []string{"$OLD/a"}},
 		{"CORACLE_DATA_DIR", "rename it", []string{"old\r"}},
 		{"CORACLE_ADVERTISE", "commas", []string{

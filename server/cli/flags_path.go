@@ -44,7 +44,7 @@ func checkPath(name string) error {
 	for _, mistake := range []struct{ pattern, advice string }{
 		{`^[a-zA-Z][\w+.-]+://`, "is a URL; write a path on this machine"},
 		{`^[~～]`, "starts with ~, which only a shell expands; write the path in full"},
-		{"\\$[\\w{(]|`|^%\\w|%\\w+%", "has a variable, which is not expanded here; write the path in full"},
+		{"\\$[\\w{(]|`|^%\\w|%\\w+%|\\{\\{", "has a variable, which is not expanded here; write the path in full"},
 		{`^["'“”‘’]|["“”]$`, "has quotes as a part of it; leave them out"},
 		{`^[-=]`, "starts like a flag or with =; is the value missing?"},
 		{`\\`, `has a backslash; write / between directories, and a space as it is`},

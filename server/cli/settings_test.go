@@ -59,7 +59,8 @@ func TestAPathMeansWhatItSaysOrIsRefused(t *testing.T) {
 	}
 	for given, want := range map[string]string{
 		"~": "only a shell", "~pi/x": "only a shell", "$HOME/x": "variable", "/srv/${USER}/x": "variable", "$(pwd)/x": "variable",
-		"%h/x": "variable", "%APPDATA%/x": "variable", `"/srv/x"`: "quotes", "“/srv/x”": "quotes", "--listen": "flag", "=/x": "missing",
+		"/srv/{{ name }}": "variable",
+		"%h/x":            "variable", "%APPDATA%/x": "variable", `"/srv/x"`: "quotes", "“/srv/x”": "quotes", "--listen": "flag", "=/x": "missing",
 		`/my\ disk`: "backslash", "/x # data": "comment", "/x/*.yaml": "pattern", "/a,/b": "list", "/a:/b": "list", "off": "no path",
 		"\ufeff/x": "invisible", "/a\n/b": "invisible", "s3://bucket/x": "URL",
 		" /my disk/é\u00a0": "=/my disk/é", "./~/x": "=./~/x", "a~/50%/c$/d#e,f:g": "=a~/50%/c$/d#e,f:g", "./off": "=./off",

@@ -18,7 +18,7 @@ func ParseDataDir(given string) (string, error) {
 	if strings.Contains(dir, "://") { // it may hold a password
 		return "", errors.New("it is a URL; write a path on this machine")
 	}
-	const unmeant = "^[~～\"'“”‘’=-]|[\"“”]$|\\$[\\w{(]|^%\\w|%\\w+%|\\s#|[,;:]\\s*/|[`\\\\*\\p{Cc}\\p{Cf}]"
+	const unmeant = "^[~～\"'“”‘’=-]|[\"“”]$|\\$[\\w{(]|^%\\w|%\\w+%|\\{\\{|\\s#|[,;:]\\s*/|[`\\\\*\\p{Cc}\\p{Cf}]"
 	found := regexp.MustCompile(unmeant).FindAllStringIndex(dir, -1)
 	if found == nil {
 		return dir, nil
