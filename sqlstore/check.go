@@ -164,6 +164,9 @@ func (db session) checkLog(ctx context.Context, damaged []int64) error {
 			SELECT revision FROM log
 			WHERE (operation NOT IN (1, 2, 3) OR (operation = 3) <> (body IS NULL)) AND revision NOT IN ` + amongDamaged},
 		rule{"a revision has lost the version before it", brokenLinks},
+		rule{"a version is the one before two others", `
+			SELECT previous FROM state, log WHERE revision > watermark AND previous > 0 AND revision NOT IN ` + amongDamaged + `
+			GROUP BY previous HAVING count(*) > 1`},
 	)
 }
 

@@ -165,13 +165,50 @@ func (s *Store) compactStep(db session, after, limit int64) (watermark, collecte
 	if err := db.row(stepEnd, after, limit, s.collected.Load()+compactStepBytes).Scan(&watermark, &collected); err != nil {
 		return 0, 0, err
 	}
-	for _, drop := range []string{dropDeletedKeys, dropSuperseded} {
-		if err := db.send(drop, after, watermark, int64(Delete)); err != nil {
+	switch canFollow, err := s.canFollowLinks(db, after, watermark); {
+	case err != nil:
+		return 0, 0, err
+	case canFollow:
+		for _, drop := range []string{dropDeletedKeys, dropSuperseded} {
+			if err := db.send(drop, after, watermark, int64(Delete)); err != nil {
+				return 0, 0, err
+			}
+		}
+	default:
+		if err := db.dropUnindexed(watermark); err != nil {
 			return 0, 0, err
 		}
 	}
 	err = db.send(`UPDATE state SET watermark = ?, garbage = ?`, watermark, collected)
 	return watermark, collected, cmp.Or(err, db.send(saveUptime, s.Uptime().Milliseconds()))
+}
+
+// canFollowLinks reports whether the operations and the links in a span of the log make sense. No checksum covers a link,
+// and a changed one would have compaction drop another object's only row, or keep a version that a rebuild then brings back.
+func (s *Store) canFollowLinks(db session, after, through int64) (bool, error) {
+	const query = `
+		SELECT count(old.revision) = count(DISTINCT old.revision) AND 0 = count(*) FILTER (WHERE
+			new.previous >= new.revision OR (new.operation = 3) <> (new.body IS NULL) OR
+			(new.operation <> 1 OR old.revision IS NOT NULL) AND (old.resource, old.key) IS NOT (new.resource, new.key))
+		FROM log AS new LEFT JOIN log AS old ON old.revision = new.previous WHERE new.revision > ? AND new.revision <= ?`
+	if s.files == nil {
+		return true, nil
+	}
+	var canFollow bool
+	err := db.row(query, after, through).Scan(&canFollow)
+	return canFollow, err
+}
+
+// dropUnindexed is the slow way to compact, which goes by the index instead of the links up to the watermark.
+func (db session) dropUnindexed(watermark int64) error {
+	const dropRows = `
+		DELETE FROM log WHERE revision IN (
+			SELECT revision FROM log WHERE revision <= ?1
+			EXCEPT SELECT revision FROM latest WHERE live EXCEPT SELECT previous FROM log WHERE revision > ?1)`
+	if err := db.send(dropRows, watermark); err != nil {
+		return err
+	}
+	return db.send(`DELETE FROM latest WHERE NOT live AND revision <= ?`, watermark)
 }
 
 // releaseSpace shrinks the file once more than a third of it is free, or the disk is full.

@@ -99,6 +99,29 @@ func (s *Store) forgetMended(ctx context.Context) error {
 	return nil
 }
 
+// tagsOfDamaged returns fields with the tags of a key whose entry in the index is damaged. It fails with a *DamagedError unless
+// the write is meant to replace a damaged version, and the entry leads to a row of its own key. The self-check mends any other.
+func (tx *transaction) tagsOfDamaged(w *pendingWrite, entry latestRow) (Attributes, error) {
+	const leadsToOwnRow = `SELECT EXISTS (SELECT 1 FROM log WHERE revision = ? AND resource = ? AND key = ?)`
+	key, mayReplace := w.Record.Key, false
+	if w.replacesDamaged {
+		if err := tx.db.row(leadsToOwnRow, entry.revision, key.Resource, key.path()).Scan(&mayReplace); err != nil {
+			return "", err
+		}
+	}
+	if !mayReplace {
+		return "", &DamagedError{Record{Key: key, Revision: entry.revision}}
+	}
+	tags := map[string]string{}
+	err := tx.db.each(func(row scanner) error {
+		var tag string
+		err := row.Scan(&tag)
+		tags[tag] = ""
+		return err
+	}, `SELECT tag FROM tags WHERE resource = ? AND key = ?`, key.Resource, key.path())
+	return NewAttributes(tags), err
+}
+
 // markReplaced lets Check pass over a damaged version that only waits for compaction. The key may be what was damaged.
 func (tx *transaction) markReplaced(key Key, revision int64) error {
 	const statement = `UPDATE log SET resource = ?, key = ?, checksum = ? WHERE revision = ?`

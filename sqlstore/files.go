@@ -221,7 +221,7 @@ func (s *Store) rescueWAL(ctx context.Context) error {
 func (s *Store) closeWriter() error {
 	ctx := context.Background()
 	defer s.files.close()
-	if s.files == nil || s.files.isWatching() && s.writer.use(ctx, releaseWAL) == nil {
+	if s.files == nil || s.files.isWatching() && s.skipDue == nil && s.writer.use(ctx, releaseWAL) == nil {
 		return s.writer.close()
 	}
 	err := s.rescueWAL(ctx)

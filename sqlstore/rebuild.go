@@ -53,6 +53,12 @@ func (s *Store) rebuildIndexes(ctx context.Context, damaged []int64) error {
 	if s.sharing != nil {
 		return s.Sync(ctx)
 	}
+	s.noteSkipped(head, collected)
+	return nil
+}
+
+// noteSkipped has all readers list again after skipTo.
+func (s *Store) noteSkipped(head, collected int64) {
 	raise(&s.collected, collected)
 	if followers := s.followers.Load(); followers != nil {
 		for _, ofResource := range *followers {
@@ -64,13 +70,15 @@ func (s *Store) rebuildIndexes(ctx context.Context, damaged []int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.advance(head, head)
-	return nil
 }
 
-// rebuildLatest keeps a sound entry whose row is damaged or gone. Otherwise an older version would take its place.
+// rebuildLatest keeps an entry whose row is damaged or gone, if the entry is sound or the row bears its key out.
+// Otherwise an older version would take its place.
 func (db session) rebuildLatest(damaged []int64) error {
 	const withoutSoundRow = `
-		SELECT resource, key, revision, live, uptime, labels, fields, checksum FROM latest
+		SELECT resource, key, revision, live, uptime, labels, fields, checksum,
+			EXISTS (SELECT 1 FROM log WHERE (log.revision, log.resource, log.key) = (latest.revision, latest.resource, latest.key))
+		FROM latest
 		WHERE revision IN ` + amongDamaged + ` OR NOT EXISTS (SELECT 1 FROM log WHERE log.revision = latest.revision)`
 	const fromLog = `
 		INSERT INTO latest (resource, key, revision, live, uptime, labels, fields, checksum)
@@ -81,9 +89,10 @@ func (db session) rebuildLatest(damaged []int64) error {
 		var entry latestRow
 		var resource, path, labels, fields string
 		var uptime int64
-		err := row.Scan(&resource, &path, &entry.revision, &entry.live, &uptime, &labels, &fields, &entry.checksum)
+		var hasOwnRow bool
+		err := row.Scan(&resource, &path, &entry.revision, &entry.live, &uptime, &labels, &fields, &entry.checksum, &hasOwnRow)
 		entry.labels, entry.fields = Attributes(labels), Attributes(fields)
-		if err == nil && entry.isSound(keyAt(resource, path)) {
+		if err == nil && (hasOwnRow || entry.isSound(keyAt(resource, path))) {
 			kept = append(kept, []any{resource, path, entry.revision, entry.live, uptime, labels, fields, int64(entry.checksum)})
 		}
 		return nil // an entry that cannot be scanned is not sound

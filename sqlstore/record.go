@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -106,13 +107,18 @@ func (s *Store) get(ctx context.Context, key Key) (Record, error) {
 	if err := s.integrity.refusal(); err != nil {
 		return Record{}, err
 	}
-	record := Record{Key: key}
+	record, isIndexInDoubt := Record{Key: key}, s.files != nil && !s.integrity.hasPassed.Load()
 	var sum checksum
 	err := s.readers.use(ctx, func(db session) error {
 		row := db.row(query, key.Resource, key.path())
 		return row.Scan(&record.Revision, &sum, (*string)(&record.Labels), (*string)(&record.Fields), &record.Body)
 	})
 	switch {
+	case errors.Is(err, sql.ErrNoRows) && isIndexInDoubt:
+		if err = s.confirmAbsent(ctx, key); errors.Is(err, ErrConflict) {
+			return s.get(ctx, key)
+		}
+		return Record{}, cmp.Or(err, ErrNotFound)
 	case errors.Is(err, sql.ErrNoRows):
 		return Record{}, ErrNotFound
 	case err != nil:

@@ -81,7 +81,7 @@ func (o *origin) inspect(db session, path string, droppedThrough int64) error {
 		o.loss = damage(fmt.Sprintf("%s-wal is missing, though the server did not stop cleanly, so any writes after revision %d are lost",
 			path, kept.head))
 	}
-	o.isCopy = recordedFile != "" && recordedFile != fileID(path) || recordedWAL != "" && recordedWAL != presentWAL
+	o.isCopy = recordedFile != "" && recordedFile != databaseID(path) || recordedWAL != "" && recordedWAL != presentWAL
 	o.mayBeTorn = o.loss != nil || o.hasSpentWAL || o.isCopy && (recordedWAL != "" || hasWAL(path)) || recordedFile == "" && hasWAL(path)
 	return nil
 }
@@ -134,46 +134,101 @@ func copyFile(from, to string) error {
 }
 
 // skipUsedRevisions is for a database that may have gone back in time. It moves the revisions past any that clients have seen,
-// so that those list again. The random part keeps two copies of one database apart.
+// so that those list again. A full disk must not stop the start, so it may leave that to the first write.
 func (s *Store) skipUsedRevisions(ctx context.Context, o origin) error {
-	if o.loss == nil && !o.isCopy && fileID(s.files.path+damagedWALSuffix) == "" {
+	if o.loss == nil && !o.isCopy && s.skipDue == nil && fileID(s.files.path+damagedWALSuffix) == "" {
 		return nil
 	}
+	_, err := s.skipAhead(ctx, o.loss)
+	if !errors.Is(err, ErrNoRoom) {
+		s.skipDue = nil
+		return err
+	}
+	if s.skipDue = &o; o.loss != nil {
+		s.options.Logger.Error(lostWritesMessage, "database", s.options.Path, "cause", o.loss.Error())
+	}
+	return nil
+}
+
+// skipIfDue comes before each batch, so that no revision is given out twice.
+func (s *Store) skipIfDue(ctx context.Context) error {
+	if s.skipDue == nil {
+		return nil
+	}
+	head, err := s.skipAhead(ctx, s.skipDue.loss)
+	if head != 0 { // even if the checkpoint has failed
+		s.noteSkipped(head, s.garbage.Load())
+	}
+	if err != nil {
+		return err
+	}
+	s.skipDue = nil
+	return s.recordFiles(ctx)
+}
+
+const lostWritesMessage = "acknowledged writes have been lost; repeat any revocation among them"
+
+// skipAhead returns the new newest revision once that is committed. The random part keeps two copies of one database apart.
+func (s *Store) skipAhead(ctx context.Context, loss error) (next int64, err error) {
 	const leastGap, spread = 1 << 32, 1 << 36
-	var next int64
-	err := s.transact(ctx, func(db session) error {
+	err = s.transact(ctx, func(db session) error {
 		at, _, err := db.position()
 		if next = max(at.Revision, at.Reserved) + leastGap + rand.Int64N(spread); err != nil {
 			return err
 		}
 		return db.skipTo(next)
 	})
-	if err == nil {
-		err = s.checkpoint(ctx)
-	}
 	if err != nil {
-		return err
+		return 0, err
+	}
+	if err := s.checkpoint(ctx); err != nil {
+		return next, err
 	}
 	details := []any{"database", s.options.Path, "nextRevision", next + 1}
-	if o.loss != nil {
-		details = append(details, "cause", o.loss.Error())
+	if loss != nil {
+		details = append(details, "cause", loss.Error())
 	}
 	keptAs := fmt.Sprintf("%s%s-%d", s.files.path, damagedWALSuffix, next)
 	if err := os.Rename(s.files.path+damagedWALSuffix, keptAs); err == nil {
 		details = append(details, "copy", keptAs)
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	} else if o.loss == nil {
-		return nil
+		return next, err
+	} else if loss == nil {
+		return next, nil
 	}
-	s.options.Logger.Error("acknowledged writes have been lost; repeat any revocation among them", details...)
-	return nil
+	s.options.Logger.Error(lostWritesMessage, details...)
+	return next, nil
+}
+
+// markerSuffix names an empty file that is never written. A directory that is copied back over the original
+// goes into the same files, and only this one's change time can show it.
+const markerSuffix = "-marker"
+
+// databaseID tells a database from its copies.
+func databaseID(path string) string {
+	return fileID(path) + changeTime(path+markerSuffix)
+}
+
+func createMarker(path string) error {
+	marker, err := os.OpenFile(path+markerSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(marker.Sync(), marker.Close(), syncPath(filepath.Dir(path)))
 }
 
 // recordFiles notes which files are the database's. It goes into the file itself, where it outlasts the loss of the WAL.
 func (s *Store) recordFiles(ctx context.Context) error {
+	if s.skipDue != nil {
+		return nil // the next start must still see that these are copies
+	}
+	if err := createMarker(s.files.path); err != nil && !s.reserve.isOutOfSpace(err) {
+		return err
+	}
 	err := s.writer.transact(ctx, func(db session) error {
-		return db.send(`UPDATE state SET file_id = ?, wal_id = ?`, fileID(s.files.path), fileID(s.files.path+"-wal"))
+		return db.send(`UPDATE state SET file_id = ?, wal_id = ?`, databaseID(s.files.path), fileID(s.files.path+"-wal"))
 	})
 	if err == nil {
 		err = s.writer.use(ctx, rewindWAL)

@@ -28,6 +28,8 @@ type integrity struct {
 	fault atomic.Pointer[error]
 	// isCheckedAtOpen spares a small database a second check.
 	isCheckedAtOpen bool
+	// hasPassed is set once a check has found the index sound. Until then, a key that is not found may only be hidden.
+	hasPassed atomic.Bool
 }
 
 func (i *integrity) err() error {
@@ -135,6 +137,7 @@ func (s *Store) selfCheck(ctx context.Context) error {
 	if s.noteFault(cmp.Or(fault, rowsErr)); s.integrity.err() != nil {
 		return nil
 	}
+	s.integrity.hasPassed.Store(true)
 	if err := cmp.Or(s.forgetMended(ctx), s.noteDamagedRows(ctx, rows)); err != nil || !rows.hasOldFormatRows {
 		return err
 	}

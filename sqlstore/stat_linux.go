@@ -24,3 +24,12 @@ func statWithoutTimes(path string) (_ inode, size int64, err error) {
 	}
 	return inode{unix.Mkdev(found.Dev_major, found.Dev_minor), found.Ino}, int64(found.Size), nil
 }
+
+// changeTime is empty if there is no file. Unlike the modification time, a copy cannot put it back.
+func changeTime(path string) string {
+	var found unix.Stat_t
+	if unix.Stat(path, &found) != nil {
+		return ""
+	}
+	return fmt.Sprintf(", changed %d.%09d", found.Ctim.Sec, found.Ctim.Nsec)
+}

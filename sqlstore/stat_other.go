@@ -5,3 +5,5 @@ package sqlstore
 func fileID(path string) string { return inodeID(path) }
 
 func statWithoutTimes(path string) (_ inode, size int64, err error) { return stat(path) }
+
+func changeTime(string) string { return "" }

@@ -78,6 +78,7 @@ type Store struct {
 	digests digests
 	sharing *sharing // nil on SQLite
 	files   *files   // nil unless the database is a file
+	skipDue *origin  // set while a full disk holds up skipUsedRevisions; after Open it belongs to the write loop
 
 	integrity integrity
 	damaged   damagedObjects

@@ -89,8 +89,10 @@ func (tx *transaction) apply(w *pendingWrite) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !previous.isSound(r.Key) { // its tags are not known until the self-check has mended the index
-		return 0, &DamagedError{Record{Key: r.Key, Revision: previous.revision}}
+	if !previous.isSound(r.Key) {
+		if previous.fields, err = tx.tagsOfDamaged(w, previous); err != nil {
+			return 0, err
+		}
 	}
 	if previous.liveRevision() != r.Revision {
 		return 0, ErrConflict

@@ -188,6 +188,9 @@ func (s *Store) commitBatch(ctx context.Context, b *batch) {
 	var tx transaction
 	err := s.recheckDisk(ctx)
 	if err == nil {
+		err = s.skipIfDue(ctx)
+	}
+	if err == nil {
 		err = s.reserveRevisions(ctx, len(b.writes))
 	}
 	if err == nil {

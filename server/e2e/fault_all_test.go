@@ -39,6 +39,7 @@ func TestFaults(t *testing.T) {
 		"full of a neighbour's":           b.testFilledByNeighbour,
 		"full whatever is freed":          b.testFilledByGreedyNeighbour,
 		"full with the reserve spent":     b.testFullWithoutReserve,
+		"full, and a copy":                b.testFullCopyWithoutReserve,
 		"full, and deletes rewrite":       b.testDeletesThatRewrite,
 		"full, and marks do not fit":      b.testMarksThatDoNotFit,
 		"full, and the WAL does not fit":  b.testWALThatDoesNotFit,

@@ -225,6 +225,27 @@ func (b binary) testFullWithoutReserve(t *testing.T) {
 	f.takesWritesAgain()
 }
 
+func (b binary) testFullCopyWithoutReserve(t *testing.T) {
+	f := b.newFullBoard(t, smallDiskMiB)
+	f.server.stop()
+	database := filepath.Join(f.dir, "coracle.db")
+	check(t, os.WriteFile(database+".copy", must(os.ReadFile(database)), 0o600))
+	check(t, errors.Join(os.Rename(database+".copy", database), os.Remove(database+"-reserve")))
+	f.disk.sync()
+	other := f.disk.newNeighbour()
+	other.takeAll()
+	f.server, f.client = f.boot()
+	f.server.stop()
+	other.takeAll()
+	f.server, f.client = f.boot()
+	f.acknowledged.verify(f.client)
+	check(t, os.Remove(other.path))
+	f.takesWritesAgain()
+	if version := f.client.create(configMaps, named("later")).Metadata.ResourceVersion; len(version) < len("4294967296") {
+		t.Errorf("the copy has given out revision %s, which the original may have used", version)
+	}
+}
+
 func (b binary) testFilledByGreedyNeighbour(t *testing.T) {
 	const large = 16
 	f := b.newFullBoard(t, largeDiskMiB)

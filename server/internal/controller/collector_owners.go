@@ -61,7 +61,15 @@ func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1
 	if isRead {
 		return state, nil
 	}
-	switch owner, err := o.metadata(ctx, key); {
+	owner, err := o.metadata(ctx, key)
+	if apierrors.IsNotFound(err) {
+		if doubt := o.Store.ConfirmAbsent(ctx, key); errors.Is(doubt, sqlstore.ErrConflict) {
+			owner, err = o.metadata(ctx, key)
+		} else if doubt != nil {
+			return present, doubt
+		}
+	}
+	switch {
 	case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
 		if state, err = o.goneUnlessHidden(ctx, key, ref.UID); err != nil {
 			return present, err

@@ -153,7 +153,8 @@ func (s *Set) isUnreadDefinition(ctx context.Context, all []*definition, name st
 	}
 	_, err := s.Store.Get(ctx, definitionKey(name))
 	if errors.Is(err, sqlstore.ErrNotFound) {
-		return false, nil
+		err = s.Store.ConfirmAbsent(ctx, definitionKey(name))
+		return err != nil, err
 	}
 	return true, err
 }
