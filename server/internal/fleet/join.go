@@ -228,12 +228,20 @@ func (f *Fleet) claimName(ctx context.Context, j *joinRequest) (resources.Object
 	return node, nil
 }
 
+// uidDigits of its Node's UID end the name of a board's Token.
+const uidDigits = 8
+
+// tokenPrefix is the rest of that name.
+func tokenPrefix(board string) string {
+	return "agent-" + strings.TrimRight(fmt.Sprintf("%.200s", board), ".-") + "-"
+}
+
 // tokenFor gives the board all the names that the join token allows, so that it can advertise more of them later.
 func (j *joinRequest) tokenFor(node resources.Object, allowed *resources.TokenJoin) *resources.Token {
 	user, groups := access.NodeSubject(j.Name)
 	return &resources.Token{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            fmt.Sprintf("agent-%s-%.8s", strings.TrimRight(fmt.Sprintf("%.200s", j.Name), ".-"), node.GetUID()),
+			Name:            fmt.Sprintf("%s%.*s", tokenPrefix(j.Name), uidDigits, node.GetUID()),
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: j.Name, UID: node.GetUID()}},
 		},
 		Spec: resources.TokenSpec{

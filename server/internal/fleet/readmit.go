@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,8 +50,8 @@ func (f *Fleet) Readmit(r *http.Request) error {
 	if g.hash == "" || g.joined != "true" && !isOlderAgent {
 		return access.ErrUnknown
 	}
-	if _, err := ledger.FindBoard(ctx, f.Store, g.hash); err == nil {
-		return access.ErrUnknown
+	if board, err := ledger.FindBoard(ctx, f.Store, g.hash); err == nil {
+		return f.refuseKnown(board.Name)
 	} else if !errors.Is(err, sqlstore.ErrNotFound) {
 		return err
 	}
@@ -90,6 +91,19 @@ func (f *Fleet) Readmit(r *http.Request) error {
 		f.Logger.Warn("a board that this database does not know keeps trying to connect", "address", address, "advice", advice)
 	}
 	return refusal
+}
+
+// refuseKnown is for a board whose token has been valid here. That means a revocation, unless its Node or its Token cannot be read.
+// Then the agent must keep trying, or the restore that mends the database would still leave it stopped.
+func (f *Fleet) refuseKnown(name string) error {
+	isItsOwn := func(key sqlstore.Key) bool {
+		uid, hasPrefix := strings.CutPrefix(key.Name, tokenPrefix(name))
+		return key.Resource == storedNodes && key.Name == name || key.Resource == storedTokens && hasPrefix && len(uid) == uidDigits
+	}
+	if slices.ContainsFunc(f.Store.KnownDamaged(), isItsOwn) {
+		return apierrors.NewServiceUnavailable("the server's record of this board is damaged; its log says more")
+	}
+	return access.ErrUnknown
 }
 
 // findTerms returns what a board may come back as, and by which token. It fails with access.ErrUnknown unless the join token
