@@ -142,7 +142,9 @@ func (db session) excludeServers(ctx context.Context) error {
 
 // replaceAll does not truncate, which would empty the snapshot of a backup that is being taken.
 func (db session) replaceAll(ctx context.Context, next Contents) error {
-	for _, statement := range []string{`DELETE FROM agents`, `DELETE FROM tags`, `DELETE FROM latest`, `DELETE FROM log`, `UPDATE state SET garbage = 0`} {
+	for _, statement := range []string{
+		`DELETE FROM agents`, `DELETE FROM gaps`, `DELETE FROM tags`, `DELETE FROM latest`, `DELETE FROM log`, `UPDATE state SET garbage = 0`,
+	} {
 		if err := db.send(statement); err != nil {
 			return err
 		}

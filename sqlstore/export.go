@@ -15,6 +15,8 @@ type Position struct {
 	Revision, Reserved int64
 	Uptime             time.Duration
 	Seal               Seal
+	// Gaps are those between PostgreSQL's ranges. If it has gone back in time, the revisions that it lost are in one.
+	Gaps Gaps
 }
 
 // Stored is a record with all else that the database knows of it.
@@ -68,6 +70,9 @@ func (db session) position() (at Position, inMemory string, err error) {
 	}
 	if err == nil {
 		at.Seal, err = db.seal()
+	}
+	if err == nil {
+		at.Gaps, err = db.gaps()
 	}
 	return at, inMemory, err
 }

@@ -27,6 +27,8 @@ type link struct {
 	// The connection writes only revisions after rangeStart, which is chosen before its first write.
 	rangeStart int64
 	hasRange   bool
+	// gap is what the open transaction skips, if it writes.
+	gap Gap
 }
 
 type queued struct {

@@ -140,7 +140,8 @@ func (s *Store) fence(db session, seen int64) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(db.skipTo(newRange(max(seen, kept.head), now)), db.link.flush())
+		db.link.gap = Gap{After: kept.head, Before: newRange(max(seen, kept.head), now)}
+		return errors.Join(db.skipTo(db.link.gap.Before), db.link.flush())
 	})
 	if err == nil && wasBehind {
 		s.options.Logger.Error("the database has lost commits, as in a failover to a standby that lagged; all watches start again",

@@ -68,6 +68,9 @@ func (db session) rangeAfter(head int64) (int64, error) {
 		}
 	}
 	l.hasRange = true
+	if l.rangeStart > head {
+		l.gap = Gap{After: head, Before: l.rangeStart + 1}
+	}
 	return max(head, l.rangeStart), nil
 }
 

@@ -44,6 +44,7 @@ func (db session) commitWrites() error {
 	l := db.link
 	var head, stamp, published int64
 	hasWaited := false
+	l.recordGap()
 	if l.hasStandby.Load() {
 		l.add(func(row scanner) error {
 			hasWaited = true

@@ -46,6 +46,7 @@ func (db session) transact(work func(session) error) error {
 
 // transactOnce is for PostgreSQL.
 func (db session) transactOnce(work func(session) error) error {
+	db.link.gap = Gap{}
 	triedCommit, err := db.within(`BEGIN`, func(db session) error {
 		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
 		return work(db)

@@ -171,15 +171,15 @@ func TestARestoreHandsNoBoardWhatWasMeantForAnother(t *testing.T) {
 	s := newRestorable(t)
 	inviter, once := s.inviter(), s.tokenFor("once", joinSpec(`{"nodes":["stolen"]}`))
 	inviter.enrol("a")
-	s.create(roleBindings, bindingOf("for-a", "edit", "system:node:a"))
+	s.create(pods, `{"metadata":{"name":"for-a"},"spec":{"nodeName":"a","containers":[{"name":"c","image":"app:1"}]}}`)
 	s.backUp()
 	s.remove(nodes + "/a")
-	s.remove(roleBindings + "/for-a")
+	s.remove(pods + "/for-a?gracePeriodSeconds=0")
 	inviter.expect(http.StatusCreated, http.MethodPost, joinPath, joinBody("a", "successor"))
 	once.enrol("stolen")
 	s.remove(nodes + "/stolen")
 
 	wantListed(t, s.restoreTo(s.settings.DataDir), "names in use", "  a")
-	s.withToken("successor").isRefused(http.StatusUnauthorized, configMaps)
+	s.withToken("successor").isRefused(http.StatusUnauthorized, pods+"/for-a")
 	s.withToken(once.config.BearerToken).expect(http.StatusForbidden, http.MethodPost, joinPath, joinBody("stolen", "another secret"))
 }

@@ -143,7 +143,7 @@ func TestARestoreRevivesNothingThatIsKnownToBeRevoked(t *testing.T) {
 		dir := t.TempDir()
 		out := mustOperate(t, "restore", dir, accompanied)
 		wantListed(t, out, "now valid", `token "kept"`)
-		wantListed(t, out, "now grant", `RoleBinding "default/lent"`)
+		wantListed(t, out, "stay so", `RoleBinding "default/lent"`)
 		c := serve(t, dir)
 		h.expect(c, http.StatusUnauthorized)
 		equal(t, "the administrator's token", c.config.BearerToken, newAdmin)

@@ -27,6 +27,8 @@ type carrier struct {
 	witnesses []*survey
 	// replaced is the witness that the restore replaces, if that is of the same cluster.
 	replaced *survey
+	// withdrawnIn has the witnesses that know a grant of the backup to have been taken away.
+	withdrawnIn map[grant][]*survey
 
 	// The outcome.
 	dropped  sets.Set[sqlstore.Key]
@@ -39,7 +41,7 @@ type carrier struct {
 
 func newCarrier(backup *survey, keys credentials.Files, now time.Time) *carrier {
 	c := &carrier{
-		backup: backup, keys: keys, now: now, uptime: backup.uptime,
+		backup: backup, keys: keys, now: now, uptime: backup.uptime, withdrawnIn: map[grant][]*survey{},
 		dropped: sets.New[sqlstore.Key](), added: map[sqlstore.Key]sqlstore.Stored{},
 		restores: ledger.Restores{Gaps: slices.Clone(backup.restores.Gaps), RevivedAt: backup.restores.RevivedAt, Deleted: map[string]int64{}},
 	}
@@ -66,12 +68,8 @@ func (c *carrier) hear(w *survey) {
 			c.restores.Deleted[o.reference()] = unsettled
 		}
 	}
-	for _, o := range b.all(storedBindings, storedClusterBindings) {
-		if own := w.objects[o.key]; w.hasEnded(b, o) || own != nil && own.revision > o.revision && w.hasSeen(b, o.revision) {
-			c.report.Bindings = append(c.report.Bindings, o.describe())
-		}
-	}
-	w.forget(storedBindings, storedClusterBindings, storedPods, storedSecrets)
+	c.hearBindings(w)
+	w.forget(storedBindings, storedClusterBindings, storedClusterRoles, storedPods, storedRoles, storedSecrets)
 }
 
 // unsettled stands for the uptime of the restored database, until all witnesses have been heard.
@@ -95,6 +93,7 @@ func (c *carrier) settle(first int64, records iter.Seq2[*sqlstore.Stored, error]
 		c.restores.RevivedAt = first
 	}
 	c.dropRevokedTokens()
+	c.dropWithdrawnGrants()
 	for _, w := range c.witnesses {
 		c.carryRevocations(w)
 		c.carryRemovedBoards(w)
@@ -104,7 +103,7 @@ func (c *carrier) settle(first int64, records iter.Seq2[*sqlstore.Stored, error]
 	}
 	c.chooseKeys()
 	c.settleUptime()
-	c.restores.Gaps = append(c.restores.Gaps, ledger.Gap{After: c.backup.moment.Revision, Before: first})
+	c.restores.Gaps = append(c.restores.Gaps, sqlstore.Gap{After: c.backup.moment.Revision, Before: first})
 	c.dropped.Insert(ledger.RestoresKey())
 	c.add(c.restores.Record())
 	c.completeReport()

@@ -95,10 +95,14 @@ func (c *carrier) carryNewBoards(records iter.Seq2[*sqlstore.Stored, error]) err
 			return err
 		}
 		isJoinToken := r.Resource == storedTokens && c.backup.objects[r.Key].token != nil && c.backup.objects[r.Key].token.Join != nil
-		if givesNodesNothing(r.Resource) || isJoinToken || c.dropped.Has(r.Key) {
+		if givesNodesNothing(r.Resource) || isJoinToken {
 			continue
 		}
-		for text := range bytes.SplitSeq(r.Body, []byte(`"`)) {
+		body := r.Body
+		if c.dropped.Has(r.Key) {
+			body = c.added[r.Key].Body
+		}
+		for text := range bytes.SplitSeq(body, []byte(`"`)) {
 			for _, name := range spellings[string(text)] {
 				isInUse[name] = true
 			}

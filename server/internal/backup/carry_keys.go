@@ -85,7 +85,7 @@ func (c *carrier) chooseKeys() {
 	if r := c.replaced; slices.Contains(states, r) {
 		// Keys that are in use, and that no backup has, are the newest. But beside a database that is behind, they may be those of an old copy.
 		if _, isSeen := firstSeen[keysHash(r.keys)]; !isSeen {
-			isBehind := r.moment.Revision < asOf.Revision || r.restores.Skipped(asOf.Revision)
+			isBehind := r.moment.Revision < asOf.Revision || r.restores.Gaps.Has(asOf.Revision)
 			isUndecided = isBehind && r.moment.Database == asOf.Database && !r.isDamaged && !wasRotatedAfter(r.source, asOf.Clock)
 			if asOf = laterOf(asOf, r.moment); !isUndecided {
 				newest = r

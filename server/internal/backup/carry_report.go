@@ -18,7 +18,7 @@ type Credentials struct {
 	MadeValid []string
 	// NewBoards have joined since the backup, and are kept. So have BoardsLeftOut, but the backup has another use for their names.
 	NewBoards, BoardsLeftOut []string
-	// Bindings were deleted or changed since the backup, and are now as they were then.
+	// Bindings, and roles, were deleted or changed since the backup, and are now as they were then.
 	Bindings []string
 	// Unread may know of a revocation, but could not be read to the end.
 	Unread []string
@@ -38,6 +38,10 @@ func (o *object) describe() string {
 		return fmt.Sprintf("RoleBinding %q", name)
 	case o.key.Resource == storedClusterBindings:
 		return fmt.Sprintf("ClusterRoleBinding %q", name)
+	case o.key.Resource == storedRoles:
+		return fmt.Sprintf("Role %q", name)
+	case o.key.Resource == storedClusterRoles:
+		return fmt.Sprintf("ClusterRole %q", name)
 	case token.Agent != nil:
 		return fmt.Sprintf("board %q", nodeKeyOf(token).Name)
 	case token.Join != nil:

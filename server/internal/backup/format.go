@@ -41,6 +41,8 @@ type Header struct {
 	// WrappedKey opens the Seal of a datastore that has a key file. Settings are those that its servers share.
 	WrappedKey sqlstore.DataKey `json:"wrappedKey,omitzero"`
 	Settings   json.RawMessage  `json:"settings,omitempty"`
+	// Gaps are the revisions that a datastore has skipped since it was founded or restored.
+	Gaps sqlstore.Gaps `json:"gaps,omitempty"`
 	// Database is the UID of the namespace kube-system. Only the schedule writes it, to find its own backups quickly.
 	Database types.UID `json:"database,omitempty"`
 	// IsExtra marks a backup that the schedule took out of turn, because of a revocation.
@@ -54,7 +56,9 @@ type Header struct {
 }
 
 func (h *Header) position() sqlstore.Position {
-	return sqlstore.Position{Revision: h.Revision, Reserved: h.Reserved, Uptime: time.Duration(h.Uptime) * time.Millisecond, Seal: h.Seal}
+	return sqlstore.Position{
+		Revision: h.Revision, Reserved: h.Reserved, Uptime: time.Duration(h.Uptime) * time.Millisecond, Seal: h.Seal, Gaps: h.Gaps,
+	}
 }
 
 // Progress hears how many of the records a stage has dealt with.
@@ -91,7 +95,7 @@ func encode(to io.Writer, header Header, source export, progress Progress) (Head
 func (e *encoder) Begin(at sqlstore.Position, records int64) error {
 	h := &e.header
 	h.Version, h.Revision, h.Reserved, h.Uptime, h.Records = formatVersion, at.Revision, at.Reserved, at.Uptime.Milliseconds(), records
-	h.Seal = at.Seal
+	h.Seal, h.Gaps = at.Seal, at.Gaps
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err

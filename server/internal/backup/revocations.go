@@ -25,7 +25,7 @@ type revocationLog struct {
 // followRevocations calls changed whenever there may be a new one.
 func followRevocations(store *sqlstore.Store, changed func()) *revocationLog {
 	l := &revocationLog{store: store}
-	for _, resource := range []string{storedAccounts, storedNodes, storedRevocations, storedTokens} {
+	for _, resource := range []string{storedAccounts, storedBindings, storedClusterBindings, storedNodes, storedRevocations, storedTokens} {
 		if store.For(resource) == store { // no backup holds what is in memory
 			l.resources = append(l.resources, resource)
 			store.Follow(resource, changed)
@@ -64,7 +64,7 @@ func (l *revocationLog) startAfter(ctx context.Context, last *shelved) error {
 		return o.revision > last.Revision && (o.key.Resource == storedRevocations || token == nil || !present.accepts(token))
 	}
 	if readErr != nil || slices.ContainsFunc(saved.all(storedAccounts, storedNodes, storedTokens), hasEnded) ||
-		slices.ContainsFunc(present.all(storedRevocations, ledger.Boards), isNew) {
+		!present.grants.IsSuperset(saved.grants) || slices.ContainsFunc(present.all(storedRevocations, ledger.Boards), isNew) {
 		l.newest = head
 	}
 	return nil
@@ -112,6 +112,8 @@ func revokes(change *sqlstore.Change) bool {
 	switch resource := change.New.Resource; {
 	case resource == storedRevocations:
 		return change.Operation != sqlstore.Delete
+	case resource == storedBindings || resource == storedClusterBindings:
+		return change.Operation != sqlstore.Create // an update may have removed a subject
 	case change.Operation == sqlstore.Create, resource != storedTokens && resource != storedAccounts && !isBoard(&change.Old):
 		return false
 	case change.Operation == sqlstore.Delete:

@@ -139,7 +139,7 @@ func (r *scheduler) look(ctx context.Context) (wait time.Duration, err error) {
 	if err != nil {
 		return r.pause, err
 	}
-	files, err := r.openShelf(ctx, &next, at.Revision)
+	files, err := r.openShelf(ctx, &next, at)
 	if err != nil {
 		return r.pause, err
 	}
@@ -193,7 +193,7 @@ func (r *scheduler) untilDue(ctx context.Context, files *shelf, next *Header, at
 
 // openShelf finds the backups of this database's own past, and puts the database's identity in the next header.
 // Others may have the same keys: a database that was lost, a copy on another board, or the time that a restore has undone.
-func (r *scheduler) openShelf(ctx context.Context, next *Header, revision int64) (*shelf, error) {
+func (r *scheduler) openShelf(ctx context.Context, next *Header, at sqlstore.Position) (*shelf, error) {
 	if err := r.disk.prepare(r.Dir); err != nil {
 		return nil, err
 	}
@@ -211,7 +211,8 @@ func (r *scheduler) openShelf(ctx context.Context, next *Header, revision int64)
 		return nil, err
 	}
 	return openShelf(r.Dir, next.Keys[datadir.CACertificate], func(b *shelved) bool {
-		return b.Revision <= revision && !restores.Skipped(b.Revision) && r.databaseOf(ctx, b) == next.Database
+		isPast := b.Revision <= at.Revision && !restores.Gaps.Has(b.Revision) && !at.Gaps.Has(b.Revision)
+		return isPast && r.databaseOf(ctx, b) == next.Database
 	})
 }
 

@@ -23,18 +23,20 @@ const (
 	storedAccounts        = "serviceaccounts"
 	storedBindings        = "rolebindings." + rbacv1.GroupName
 	storedClusterBindings = "clusterrolebindings." + rbacv1.GroupName
+	storedClusterRoles    = "clusterroles." + rbacv1.GroupName
 	storedNamespaces      = "namespaces"
 	storedNodes           = "nodes"
 	storedPods            = "pods"
 	storedRevocations     = "certificaterevocations.coracle.internal"
+	storedRoles           = "roles." + rbacv1.GroupName
 	storedSecrets         = "secrets"
 	storedTokens          = "tokens.coracle.internal"
 )
 
 func surveyedResources() []string {
 	return []string{
-		storedAccounts, storedBindings, storedClusterBindings, storedNamespaces, storedNodes, storedPods, storedRevocations,
-		storedSecrets, storedTokens, ledger.Boards, ledger.RestoresKey().Resource,
+		storedAccounts, storedBindings, storedClusterBindings, storedClusterRoles, storedNamespaces, storedNodes, storedPods,
+		storedRevocations, storedRoles, storedSecrets, storedTokens, ledger.Boards, ledger.RestoresKey().Resource,
 	}
 }
 
@@ -59,6 +61,8 @@ type survey struct {
 	isDamaged bool
 	// boardTokens has the agents' tokens by their hashes.
 	boardTokens map[string]*object
+	// grants has those of all the bindings.
+	grants sets.Set[grant]
 	// ciphers open the Secrets, whose UIDs are encrypted too.
 	ciphers []*sqlstore.Cipher
 }
@@ -71,6 +75,7 @@ type object struct {
 	// isSpent is set if the object no longer makes a credential valid, although it exists.
 	isSpent bool
 	token   *resources.TokenSpec
+	grants  []grant
 	// record is kept of what a restore may carry forward.
 	record *sqlstore.Stored
 }
@@ -78,7 +83,7 @@ type object struct {
 func newSurvey(source string, ciphers []*sqlstore.Cipher) *survey {
 	return &survey{
 		source: source, ciphers: ciphers, objects: map[sqlstore.Key]*object{}, boardTokens: map[string]*object{},
-		incomplete: sets.New[string](),
+		incomplete: sets.New[string](), grants: sets.New[grant](),
 	}
 }
 
@@ -111,7 +116,13 @@ func (s *survey) add(r *sqlstore.Stored) {
 	case storedNodes, storedRevocations, ledger.Boards:
 		o.record = r
 	case ledger.RestoresKey().Resource:
-		_ = json.Unmarshal(body, &s.restores) // without it, the state counts as one that was never restored
+		var stored ledger.Restores
+		_ = json.Unmarshal(body, &stored) // without it, the state counts as one that was never restored
+		stored.Gaps = append(stored.Gaps, s.restores.Gaps...)
+		s.restores = stored
+	case storedBindings, storedClusterBindings:
+		o.record, o.grants = r, grantsIn(&r.Record)
+		s.grants.Insert(o.grants...)
 	}
 }
 
@@ -154,10 +165,10 @@ func (s *survey) forget(resources ...string) {
 
 // hasSeen reports whether a revision of another state is part of this one's past.
 func (s *survey) hasSeen(other *survey, revision int64) bool {
-	return s.moment.Database == other.moment.Database && revision <= s.moment.Revision && !s.restores.Skipped(revision)
+	return s.moment.Database == other.moment.Database && revision <= s.moment.Revision && !s.restores.Gaps.Has(revision)
 }
 
-// noteFork is for a database that has gone back in time without recording it, as by PostgreSQL's own restore. If it has an older
+// noteFork is for a database that has gone back in time without recording it, as under the first release. If it has an older
 // version of an object than the backup, or lacks an entry of the ledger, then it has seen nothing of the backup from there on.
 func (s *survey) noteFork(backup *survey) {
 	first := backup.moment.Revision + 1
@@ -176,7 +187,7 @@ func (s *survey) noteFork(backup *survey) {
 			first = min(first, token.revision)
 		}
 	}
-	s.restores.Gaps = append(s.restores.Gaps, ledger.Gap{After: first - 1, Before: backup.moment.Revision + 1})
+	s.restores.Gaps = append(s.restores.Gaps, sqlstore.Gap{After: first - 1, Before: backup.moment.Revision + 1})
 }
 
 // lacks reports whether there is certainly no object under a key.

@@ -30,7 +30,7 @@ func surveyOfHeader(path string, h *Header, ciphers []*sqlstore.Cipher) *survey 
 	}
 	s := newSurvey(path, ciphers)
 	s.moment = ledger.Moment{Database: h.Database, Revision: h.Revision, Number: numberOf(path), Clock: h.TakenAt}
-	s.uptime = h.position().Uptime
+	s.uptime, s.restores.Gaps = h.position().Uptime, slices.Clone(h.Gaps)
 	if _, err := h.Keys.Identity(); err == nil && !h.HasNewCredentials {
 		s.keys = h.Keys
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,8 +18,8 @@ func RestoresKey() sqlstore.Key {
 
 // Restores is what a database knows of the restores that have led to it. A server that is serving never changes it.
 type Restores struct {
-	// Gaps are the revisions that those restores skipped, oldest first.
-	Gaps []Gap `json:"gaps"`
+	// Gaps are the revisions that those restores skipped, and that a datastore had skipped before its backup.
+	Gaps sqlstore.Gaps `json:"gaps"`
 	// UptimeSeconds is the uptime that the last restore started the database at.
 	UptimeSeconds int64 `json:"uptimeSeconds"`
 	// Deleted has the objects that were deleted and then restored, by UID or SecretReference, each with an uptime in seconds.
@@ -39,12 +38,6 @@ const EveryObject = "*"
 
 // SecretReference names a Secret whose UID a restore could not read, for lack of the encryption key.
 func SecretReference(namespace, name string) string { return namespace + "/" + name }
-
-// Gap is the revisions between a backup and the restore of it, neither included. This database knows nothing of them.
-type Gap struct {
-	After  int64 `json:"after"`
-	Before int64 `json:"before"`
-}
 
 // Moment has three ways to tell which of two states of a cluster is later, the most reliable first. Any may be missing.
 type Moment struct {
@@ -66,11 +59,6 @@ func (m Moment) IsAfter(other Moment) bool {
 		return m.Number > other.Number
 	}
 	return m.Clock > other.Clock
-}
-
-// Skipped reports whether a revision lies in a gap.
-func (r *Restores) Skipped(revision int64) bool {
-	return slices.ContainsFunc(r.Gaps, func(gap Gap) bool { return gap.After < revision && revision < gap.Before })
 }
 
 // WasWithin reports whether the last restore was no longer ago than span, at an uptime.
@@ -126,7 +114,8 @@ func NoteSkip(ctx context.Context, store *sqlstore.Store, found int64) error {
 	if err != nil {
 		return err
 	}
-	restores.Gaps, restores.UptimeSeconds = append(restores.Gaps, Gap{After: found, Before: oldest}), int64(store.Uptime()/time.Second)
+	restores.Gaps = append(restores.Gaps, sqlstore.Gap{After: found, Before: oldest})
+	restores.UptimeSeconds = int64(store.Uptime() / time.Second)
 	_, err = write(ctx, store, restores.Record(), revision)
 	return err
 }
