@@ -174,7 +174,13 @@ func TestControllersWriteNothingWhenNothingOfTheirsChanges(t *testing.T) {
 	c.stop()
 	c = start(t, config)
 	// Services are taken in order, so the one before has been looked at once this one has its slice.
-	c.create(services, `{"metadata":{"name":"last"},"spec":{"selector":{"app":"none"},"ports":[{"port":80}]}}`)
+	last := c.create(services, `{"metadata":{"name":"last"},"spec":{"selector":{"app":"none"},"ports":[{"port":80}]}}`)
 	c.awaitValue(allSlices, "items[0].metadata.generateName", "last-")
+	if *onPostgres { // its revisions jump at a start, so the writes before the Service cannot be counted
+		for _, older := range append(c.get(allSlices).Items[1:], c.get(webEndpoints), c.get(pods+"/a")) {
+			equal(t, older.Metadata.Name+" is unchanged", older.revision() <= settled, true)
+		}
+		settled = last.revision() - 1
+	}
 	equal(t, "writes, beside the Service, its Endpoints and its slice", c.get(nodes).revision()-settled-3, 0)
 }

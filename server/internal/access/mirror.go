@@ -86,7 +86,8 @@ func (m *mirror[T]) find(ctx context.Context, key lookup) ([]*T, error) {
 func (m *mirror[T]) isInUse() bool { return m.follower.Load() != nil }
 
 func (m *mirror[T]) refresh(ctx context.Context) error {
-	if m.isWhole.Load() && !m.follower.Load().IsBehind() {
+	// A reload clears isWhole before the follower catches up, so they are read in the other order.
+	if f := m.follower.Load(); f != nil && !f.IsBehind() && m.isWhole.Load() {
 		return nil
 	}
 	select {
