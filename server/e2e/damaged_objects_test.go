@@ -152,9 +152,14 @@ func TestDamageToWhatTheServerItselfReadsStopsNoStart(t *testing.T) {
 	d.create(configMaps, named("a"))
 	d.withToken(inviter).enrol("board-2").reporting(`{}`)
 	d.awaitReady("board-2", "True")
+	describesRelays := func() bool {
+		return bytes.Contains(d.expect(http.StatusOK, http.MethodGet, "/openapi/v2", "").body, []byte("/relays"))
+	}
+	equal(t, "OpenAPI has the damaged definition", describesRelays(), false)
 
 	d.expect(http.StatusOK, http.MethodPut, relayDefinition, definitionOf("Relay", onlyV1))
 	d.awaitCode(http.StatusOK, relays+"/kept")
+	eventually(t, "OpenAPI has the new definition", describesRelays)
 	d.remove("/api/v1/namespaces/shop")
 	d.awaitCode(http.StatusNotFound, "/api/v1/namespaces/shop")
 	d.isRefused(http.StatusNotFound, "/api/v1/namespaces/shop/configmaps/inside")

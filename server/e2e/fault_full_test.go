@@ -240,10 +240,11 @@ func (b binary) testFullCopyWithoutReserve(t *testing.T) {
 	f.server, f.client = f.boot()
 	f.acknowledged.verify(f.client)
 	check(t, os.Remove(other.path))
-	f.takesWritesAgain()
-	if version := f.client.create(configMaps, named("later")).Metadata.ResourceVersion; len(version) < len("4294967296") {
+	eventually(t, "a write is taken", func() bool { return f.acknowledged.set(f.client, "later", "v").succeeded() })
+	if version := f.client.get(configMaps).Metadata.ResourceVersion; len(version) < len("4294967296") {
 		t.Errorf("the copy has given out revision %s, which the original may have used", version)
 	}
+	f.takesWritesAgain()
 }
 
 func (b binary) testFilledByGreedyNeighbour(t *testing.T) {

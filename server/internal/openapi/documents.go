@@ -18,6 +18,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/release"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 // The protobuf media types. Clients ask with "@" where the last dot is, which is no valid Content-Type.
@@ -50,17 +51,30 @@ func Path(version schema.GroupVersion) string {
 	return "apis/" + version.String()
 }
 
+type builder func([]*resources.Resource) ([]byte, error)
+
+// withoutDamaged leaves out each resource whose definition is damaged, since clients need the document for all the others.
+func (build builder) withoutDamaged(served []*resources.Resource) ([]byte, error) {
+	content, err := build(served)
+	if damaged, isDamaged := errors.AsType[*sqlstore.DamagedError](err); isDamaged {
+		rest := slices.DeleteFunc(slices.Clone(served), func(r *resources.Resource) bool { return r.StoredAs() == damaged.Record.Name })
+		if len(rest) < len(served) {
+			return build.withoutDamaged(rest)
+		}
+	}
+	return content, err
+}
+
 func (d *Documents) follow(catalog *resources.Catalog) {
 	type link struct {
 		URL string `json:"serverRelativeURL"`
 	}
-	type builder func([]*resources.Resource) ([]byte, error)
 	index, before := map[string]link{}, d.byPath
 	describe := func(path string, served []*resources.Resource, asJSON, asProtobuf builder, protobufType string) {
 		if d.byPath[path] = before[path]; !slices.Equal(before[path].of, served) {
 			d.byPath[path] = description{served, map[string]Document{
-				runtime.ContentTypeJSON: kept(func() ([]byte, error) { return asJSON(served) }),
-				protobufType:            kept(func() ([]byte, error) { return asProtobuf(served) }),
+				runtime.ContentTypeJSON: kept(func() ([]byte, error) { return asJSON.withoutDamaged(served) }),
+				protobufType:            kept(func() ([]byte, error) { return asProtobuf.withoutDamaged(served) }),
 			}}
 		}
 	}
