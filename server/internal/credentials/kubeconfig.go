@@ -55,7 +55,7 @@ func (id *Identity) SaveKubeconfig(dir *datadir.Dir, url string) error {
 	if leadsHere && saved.hasToken(id.adminToken) && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" {
 		return nil
 	}
-	return dir.Write(datadir.Kubeconfig, id.Kubeconfig(url))
+	return dir.WriteEvenIfFull(datadir.Kubeconfig, id.Kubeconfig(url))
 }
 
 // AddressIn returns the URL of the server's own entry in a directory's kubeconfig, to which kubectl may have added others.

@@ -32,7 +32,7 @@ func Rotate(ctx context.Context, dir *datadir.Dir, usualURL string) error {
 	if inUse != nil && !errors.Is(inUse, datadir.ErrInUse) {
 		return inUse
 	}
-	if err := dir.Write(datadir.AdminToken, id.adminToken); err != nil {
+	if err := dir.WriteEvenIfFull(datadir.AdminToken, id.adminToken); err != nil {
 		return err
 	}
 	if inUse == nil {

@@ -130,3 +130,21 @@ func (d *Dir) Write(name string, content []byte) error {
 	}
 	return d.handle.Sync()
 }
+
+// WriteEvenIfFull is Write, but on a full disk it writes over the file that is there. A power cut may then tear that,
+// so it is only for files that can be made anew.
+func (d *Dir) WriteEvenIfFull(name string, content []byte) error {
+	noRoom := d.Write(name, content)
+	if !errors.Is(noRoom, syscall.ENOSPC) && !errors.Is(noRoom, syscall.EDQUOT) {
+		return noRoom
+	}
+	_ = os.Remove(d.Path(name + ".new")) // it may not have been made
+	file, err := os.OpenFile(d.Path(name), os.O_WRONLY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return noRoom
+	}
+	if _, err = file.Write(content); err == nil {
+		err = file.Truncate(int64(len(content)))
+	}
+	return errors.Join(err, file.Sync(), file.Close())
+}
