@@ -19,6 +19,8 @@ type Health struct {
 	// CommittingFor is the age of the transaction in flight, if there is one.
 	CommittingFor time.Duration
 	QueuedWrites  int
+	// WaitsForStandby is set once a write has failed behind a commit that waits for PostgreSQL's synchronous standby.
+	WaitsForStandby bool
 	// IsLeading is false only for a store that shares its database, while another leads.
 	IsLeading bool
 }
@@ -28,6 +30,7 @@ func (s *Store) Health() Health {
 	h := Health{Shortage: s.shortage(), QueuedWrites: len(s.queue), CommittingFor: s.writer.busyFor()}
 	h.Fault, h.DamagedObjects = cmp.Or(s.files.check(), s.integrity.err()), len(s.damaged.keys())
 	h.IsLeading = s.sharing == nil || s.sharing.lease.leads()
+	h.WaitsForStandby = s.sharing != nil && s.sharing.isStalled.Load()
 	if s.options.Path != "" {
 		h.FileBytes, h.WALBytes = fileSize(s.options.Path), fileSize(s.options.Path+"-wal")
 	}

@@ -94,6 +94,9 @@ func (s *Store) absorb(n *news) {
 	s.sharing.absorbing.Lock()
 	defer s.sharing.absorbing.Unlock()
 	unseen := n.unseenThrough()
+	if n.savedUptime > s.savedUptime.Load() { // the leader commits that at each beat
+		s.sharing.isStalled.Store(false)
+	}
 	s.keepUpWith(max(n.savedUptime, n.headUptime))
 	raise(&s.garbage, max(n.garbage, n.collected))
 	raise(&s.collected, n.collected)

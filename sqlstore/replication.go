@@ -23,6 +23,8 @@ type replication struct {
 	hasStandby atomic.Bool
 	// safeRevision is the newest that may be shown. safeStamp is that of a Common that may be used.
 	safeRevision, safeStamp atomic.Int64
+	// isStalled is set from when a commit has waited too long with a standby configured, until any store is seen to commit.
+	isStalled atomic.Bool
 }
 
 const (
@@ -30,6 +32,8 @@ const (
 	replicatedColumn = `(SELECT last_value FROM replicated)`
 	// publishTimeout is how long a writer gets to set the sequence once its commit shows.
 	publishTimeout = 250 * time.Millisecond
+	// stalledLockTimeout is how long a write waits for the lock while a commit that has it is known to be stalled.
+	stalledLockTimeout = 500 * time.Millisecond
 )
 
 var errUnconfirmed error = outage{errors.New("it has a commit that its synchronous standby is not known to have")}

@@ -64,6 +64,9 @@ func TestInteropACommitWaitsForTheStandbyPastItsDeadlineWhileReadsGoOn(t *testin
 	wantError(t, err, ErrUnknownOutcome)
 	_, err = s.Commit(ctx, put(thing("a"), old, "1"))
 	wantError(t, err, ErrUnavailable)
+	if !s.Health().WaitsForStandby {
+		t.Error("the store does not say that it waits for the standby")
+	}
 	for _, reader := range []*Store{s, other} {
 		if _, head, err := reader.Bounds(ctx); err != nil || head != old || must(reader.Get(ctx, thing("a"))).Revision != old {
 			t.Fatalf("got the head %d, %v; want %d", head, err, old)
@@ -81,6 +84,9 @@ func TestInteropACommitWaitsForTheStandbyPastItsDeadlineWhileReadsGoOn(t *testin
 		record, err := other.Get(ctx, thing("a"))
 		return err == nil && record.Revision > old
 	})
+	if check(t, s.SaveUptime(ctx)); s.Health().WaitsForStandby {
+		t.Error("the store says that it waits for a standby that is back")
+	}
 	check(t, errors.Join(r.primary.Crash(), r.standby.Reconfigure("synchronous_standby_names", ""), r.standby.Promote()))
 	awaitDatabase(t, other)
 	if got := string(must(other.Get(ctx, thing("a"))).Body); got != "1" {

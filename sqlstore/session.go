@@ -48,16 +48,24 @@ func (db session) transact(work func(session) error) error {
 func (db session) transactOnce(work func(session) error) error {
 	db.link.gap = Gap{}
 	triedCommit, err := db.within(`BEGIN`, func(db session) error {
+		if db.link.isStalled.Load() {
+			db.link.add(nil, fmt.Sprint(`SET LOCAL lock_timeout = `, stalledLockTimeout.Milliseconds()), nil)
+		}
 		db.link.add(nil, `SELECT pg_advisory_xact_lock(?::integer, ?::integer)`, []any{db.link.schema.Load(), int64(writeLock)})
 		return work(db)
 	}, session.commitWrites)
+	if err == nil {
+		db.link.isStalled.Store(false)
+	}
 	if postgres.IsOfClass(err, lockTimedOut) {
 		if db.link.hasStandby.Load() {
+			db.link.isStalled.Store(true)
 			err = fmt.Errorf("%w; if the synchronous standby is down, writes wait for it", err)
 		}
 		return errors.Join(err, db.evictFrozenWriter())
 	}
 	if lost, isLost := errors.AsType[unanswered](err); isLost && triedCommit {
+		db.link.isStalled.Store(db.link.hasStandby.Load())
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, lost.cause)
 	}
 	return err

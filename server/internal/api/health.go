@@ -75,6 +75,8 @@ func (h *Handler) check(x *exchange, name string) finding {
 		return h.checkDatabase(x)
 	case name == "disk-space" && h.Store.Health().Shortage != nil:
 		return finding{degraded: "there is no room, so only reads, watches and deletes work"}
+	case name == "disk-writes" && h.Store.Health().WaitsForStandby:
+		return finding{degraded: "writes are refused until the datastore's synchronous standby answers"}
 	case name == "disk-writes" && h.Store.Health().CommittingFor > stalledAfter:
 		return finding{degraded: "writes are waiting for the disk"}
 	}
