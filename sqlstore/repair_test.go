@@ -79,7 +79,7 @@ func TestCompactionFollowsNoChangedLink(t *testing.T) {
 }
 
 func TestAnObjectThatIsDamagedInTheLogAndTheIndexStaysUntilItIsDeleted(t *testing.T) {
-	for _, change := range []string{`labels = ',name=x,'`, `fields = replace(fields, 'owner', 'ownes')`} {
+	for column, changed := range map[string]string{"labels": ",name=x,", "fields": ",!a=,#ownes=,"} {
 		s, _, _ := openLogged(t, onEither(t, Options{Path: tempPath(t)}))
 		ctx := t.Context()
 		w := put(thing("a"), must(s.Commit(ctx, put(thing("a"), 0, `1`))), `2`)
@@ -87,16 +87,16 @@ func TestAnObjectThatIsDamagedInTheLogAndTheIndexStaysUntilItIsDeleted(t *testin
 		revision := must(s.Commit(ctx, w))
 		for _, table := range []string{"log", "latest"} {
 			check(t, s.writer.transact(ctx, func(db session) error {
-				return db.send(fmt.Sprintf(`UPDATE %s SET %s WHERE revision = ?`, table, change), revision)
+				return db.send(fmt.Sprintf(`UPDATE %s SET %s = ? WHERE revision = ?`, table, column), changed, revision)
 			}))
 		}
 		check(t, s.selfCheck(ctx))
 		if got, err := s.Get(ctx, thing("a")); !IsDamage(err) {
-			t.Fatalf("%s: got %s, %v", change, got.Body, err)
+			t.Fatalf("%s: got %s, %v", column, got.Body, err)
 		}
 		must(s.Commit(ctx, drop(thing("a"), revision)))
 		if check(t, s.Check(ctx)); must(s.IsTagged(ctx, ExclusiveTag("a"))) {
-			t.Errorf("%s: its tag is left", change)
+			t.Errorf("%s: its tag is left", column)
 		}
 	}
 }
