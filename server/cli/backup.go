@@ -55,7 +55,7 @@ func Restore() *cli.Command {
 	command.ArgsUsage = "FILE"
 	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "force", Usage: "replace the data that is there, and keep that aside"},
 		&cli.StringFlag{Name: "save-old", Usage: "save the cluster that --force replaces in a datastore to `FILE`", DefaultText: "beside the backup"},
-		&cli.BoolFlag{Name: "revive-revoked", Usage: "also restore the credentials, boards and bindings that are known to have been revoked since"},
+		&cli.BoolFlag{Name: "revive-revoked", Usage: "also restore the credentials, boards and bindings that have been revoked since"},
 		&cli.BoolFlag{Name: "without-secrets", Usage: "leave the Secrets out, for when their key is lost"})
 	return command
 }
