@@ -83,7 +83,7 @@ func (o *origin) inspect(db session, path string, droppedThrough int64) error {
 	}
 	o.isCopy = recordedFile != "" && recordedFile != databaseID(path) || recordedWAL != "" && recordedWAL != presentWAL
 	o.mayBeTorn = o.loss != nil || o.hasSpentWAL || o.isCopy && (recordedWAL != "" || hasWAL(path)) || recordedFile == "" && hasWAL(path)
-	return nil
+	return nil //nolint:nilerr // a loss is a finding, and no failure to look
 }
 
 // prepareFiles runs before anything writes to the database. It refuses one whose files do not belong together.
