@@ -67,7 +67,7 @@ func (c cluster) request(resource schema.GroupResource, namespace, name string) 
 	return &Request{
 		Resource: c.registry.catalog.Stored(resource.String()), Namespace: namespace, Name: name,
 		DryRun: c.cause.DryRun, FieldManager: c.cause.FieldManager, Warn: c.cause.Warn,
-		User: c.cause.User, Place: c.cause.Place, SkipsWebhooks: true,
+		User: c.cause.User, Yielder: c.cause.Yielder, SkipsWebhooks: true,
 	}
 }
 

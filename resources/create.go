@@ -87,7 +87,7 @@ func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Re
 	}
 	clearServerMetadata(obj)
 	req.Resource.stored.newer.Drop(obj, nil)
-	write := sqlstore.Write{Operation: sqlstore.Create, TowardsDelete: d.Revokes}
+	write := sqlstore.Write{Operation: sqlstore.Create, AllowWhenFull: d.Revokes}
 	old := ptr.Deref(req.overwrites, overwritten{})
 	obj.SetUID(cmp.Or(old.uid, uuid.NewUUID()))
 	obj.SetCreationTimestamp(metav1.NewTime(r.now()))

@@ -141,7 +141,7 @@ func (req *Request) otherKind(obj any) error {
 }
 
 // coerce prunes and defaults a custom object, and returns its unknown and repeated fields.
-func (f *Form) coerce(obj any) ([]error, error) {
+func (f *Representation) coerce(obj any) ([]error, error) {
 	if f.custom == nil {
 		return nil, nil
 	}

@@ -28,7 +28,7 @@ func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
 		if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) { // the next generation takes over
 			return
 		}
-		if !sqlstore.IsLogged(err) {
+		if !sqlstore.IsTransient(err) {
 			r.logger.Warn("some objects cannot be selected by their new fields yet", "resource", resource.storedAs, "error", err)
 		}
 		select {

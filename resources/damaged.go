@@ -75,8 +75,8 @@ func (r *Registry) overwrite(ctx context.Context, req *Request, obj Object, dama
 			return Result{}, err
 		}
 	}
-	if req.Warden != nil {
-		if err := req.Warden.MayCreate(ctx); err != nil {
+	if req.WriteAuthorizer != nil {
+		if err := req.WriteAuthorizer.MayCreate(ctx); err != nil {
 			return Result{}, err
 		}
 	}

@@ -209,7 +209,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	for indexed := map[*mounted]bool{}; ; {
 		var retry <-chan time.Time
 		if err := r.catchUp(ctx); err != nil && ctx.Err() == nil {
-			if !sqlstore.IsLogged(err) {
+			if !sqlstore.IsTransient(err) {
 				r.logger.Error("reading the definitions failed; it will be tried again", "error", err)
 			}
 			retry = time.After(5 * time.Second)

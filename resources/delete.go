@@ -52,7 +52,7 @@ func (r *Registry) deleteIf(ctx context.Context, req *Request, options *metav1.D
 			return Result{Record: current.record}, err
 		}
 		record.Revision = current.record.Revision
-		write := sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: true, InBackground: req.User == nil}
+		write := sqlstore.Write{Operation: sqlstore.Update, Record: record, AllowWhenFull: true, InBackground: req.User == nil}
 		record, err = r.commit(ctx, req, write)
 		return Result{Record: record}, err
 	})
@@ -102,7 +102,7 @@ func (r *Registry) DeleteVersions(ctx context.Context, req *Request, options *me
 		running.Go(func() {
 			for i := worker; i < len(listed) && ctx.Err() == nil; i += workers {
 				one := Request{Resource: req.Resource, Namespace: listed[i].Namespace, Name: listed[i].Name, DryRun: req.DryRun}
-				one.User, one.Place, one.SkipsWebhooks, one.Warn = req.User, place, req.SkipsWebhooks, warn
+				one.User, one.Yielder, one.SkipsWebhooks, one.Warn = req.User, place, req.SkipsWebhooks, warn
 				_, err := r.deleteIf(ctx, &one, options, func(present *sqlstore.Record) bool {
 					return present.Revision == listed[i].Revision || keepDeleting(present)
 				})

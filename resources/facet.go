@@ -12,7 +12,7 @@ import (
 // facet is the resource itself or one of its subresources.
 type facet struct {
 	verbs []string
-	form  *Form
+	form  *Representation
 
 	// A write changes the object that open returns, and merge makes the next stored one of that.
 	// Neither changes the stored object, which is empty on a create.
@@ -45,7 +45,7 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 	r.facets = map[string]*facet{}
 	for _, sub := range append([]define.Subresource[Object]{{Verbs: verbs, Update: d.Update}}, d.Subresources...) {
 		r.facets[sub.Name] = &facet{
-			verbs: sub.Verbs, form: r.Form, update: sub.Update,
+			verbs: sub.Verbs, form: r.Representation, update: sub.Update,
 			open:  r.openWhole,
 			merge: r.mergeWhole,
 			fieldManager: once(r.mounted, "fields/"+r.GroupVersion.Version+"/"+sub.Name, func() (*managedfields.FieldManager, error) {
@@ -63,14 +63,14 @@ func (r *Resource) mount(c class, scheme classScheme, types func() (managedfield
 		version := action.Versions[max(slices.Index(action.Versions, r.GroupVersion), 0)]
 		r.facets[action.Name] = &facet{
 			verbs: []string{"create"}, action: action, open: r.openWhole, merge: r.mergeWhole, update: define.AnyChange(),
-			form: &Form{GroupVersion: version, Kind: action.Kind, schemaName: schemaNameOf(action.New(version))},
+			form: &Representation{GroupVersion: version, Kind: action.Kind, schemaName: schemaNameOf(action.New(version))},
 		}
 	}
 	for _, question := range c.questions {
 		r.facets[question.Plural] = questionFacet(question)
 	}
 	for _, connection := range c.connections {
-		form := &Form{GroupVersion: r.GroupVersion, Kind: connection.Kind}
+		form := &Representation{GroupVersion: r.GroupVersion, Kind: connection.Kind}
 		r.facets[connection.Name] = &facet{verbs: connection.Verbs, form: form, connect: connection}
 	}
 	r.Subresources = slices.Sorted(maps.Keys(r.facets))[1:]
@@ -97,9 +97,11 @@ func (r *Resource) Verbs(subresource string) []string {
 	return nil
 }
 
-// FormOf returns the kind that a subresource takes and gives, or with "" the resource's own.
+// RepresentationOf returns the kind that a subresource takes and gives, or with "" the resource's own.
 // That of an action or a connection has no more than its names.
-func (r *Resource) FormOf(subresource string) *Form { return r.facets[subresource].form }
+func (r *Resource) RepresentationOf(subresource string) *Representation {
+	return r.facets[subresource].form
+}
 
 // Acts reports whether a subresource is posted requests of another kind. See Registry.Act.
 func (r *Resource) Acts(subresource string) bool {

@@ -20,7 +20,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/schemas"
 )
 
-func newTypeConverter(forms ...*Form) (managedfields.TypeConverter, error) {
+func newTypeConverter(forms ...*Representation) (managedfields.TypeConverter, error) {
 	var names []string
 	for _, form := range forms {
 		if form.custom == nil {

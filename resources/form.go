@@ -18,9 +18,9 @@ import (
 // Object is a pointer to an API type that has object metadata.
 type Object = define.Object
 
-// Form is a kind in which objects travel: the one that they are stored as, an equivalent one, or that of a subresource.
+// Representation is a kind in which objects travel: the one that they are stored as, an equivalent one, or that of a subresource.
 // Its fields are for reading only.
-type Form struct {
+type Representation struct {
 	GroupVersion schema.GroupVersion
 	Kind         string
 	ListKind     string
@@ -37,15 +37,15 @@ type Form struct {
 	conditions                 func(Object) []metav1.TableRowCondition
 
 	// source is the form that the objects are stored in, or nil if that is this one.
-	source     *Form
+	source     *Representation
 	fromSource func(Object) Object
 	// custom is set for a version of a custom resource, which has its own way to and from the store.
 	custom *custom.Version
 }
 
-func newForm(d *define.Erased) *Form {
+func newForm(d *define.Erased) *Representation {
 	_, hasProtobuf := d.New().(interface{ Marshal() ([]byte, error) })
-	return &Form{
+	return &Representation{
 		GroupVersion: d.GroupVersion, Kind: d.Kind, ListKind: d.Kind + "List", listSchemaName: schemaNameOf(d.New()) + "List", NoProtobuf: !hasProtobuf,
 		typeFields: fmt.Sprintf(`{"kind":%q,"apiVersion":%q,`, d.Kind, d.GroupVersion),
 		schemaName: schemaNameOf(d.New()), newObject: d.New, topFields: define.TopFields(d.New()), setDefaults: d.Default, columns: d.Columns, conditions: d.RowConditions,
@@ -53,20 +53,22 @@ func newForm(d *define.Erased) *Form {
 	}
 }
 
-func (f *Form) groupVersionKind() schema.GroupVersionKind { return f.GroupVersion.WithKind(f.Kind) }
+func (f *Representation) groupVersionKind() schema.GroupVersionKind {
+	return f.GroupVersion.WithKind(f.Kind)
+}
 
-func (f *Form) withKind(obj Object) Object {
+func (f *Representation) withKind(obj Object) Object {
 	obj.GetObjectKind().SetGroupVersionKind(f.groupVersionKind())
 	return obj
 }
 
 // IsCustom reports whether the kind is that of a CustomResourceDefinition.
-func (f *Form) IsCustom() bool { return f.custom != nil }
+func (f *Representation) IsCustom() bool { return f.custom != nil }
 
-func (f *Form) empty() Object { return f.withKind(f.newObject()) }
+func (f *Representation) empty() Object { return f.withKind(f.newObject()) }
 
 // present returns a stored object in this form. The two may share parts.
-func (f *Form) present(stored Object) Object {
+func (f *Representation) present(stored Object) Object {
 	if f.source == nil {
 		return stored
 	}
@@ -74,7 +76,7 @@ func (f *Form) present(stored Object) Object {
 }
 
 // Decode returns the object in a record. A record with no body gives an empty object at that revision.
-func (f *Form) Decode(record *sqlstore.Record) (Object, error) {
+func (f *Representation) Decode(record *sqlstore.Record) (Object, error) {
 	if f.source != nil && record.Body != nil {
 		stored, err := f.source.Decode(record)
 		if err != nil {
@@ -101,19 +103,19 @@ func (f *Form) Decode(record *sqlstore.Record) (Object, error) {
 }
 
 // AppendJSON appends the object in a record.
-func (f *Form) AppendJSON(dst []byte, record *sqlstore.Record) ([]byte, error) {
+func (f *Representation) AppendJSON(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	return f.appendFromMetadata(append(dst, f.typeFields...), record)
 }
 
 // AppendListItem appends the object in a record as a list has it: without kind and apiVersion, unless it is a custom one.
-func (f *Form) AppendListItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
+func (f *Representation) AppendListItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	if f.custom != nil {
 		return f.AppendJSON(dst, record)
 	}
 	return f.appendFromMetadata(append(dst, '{'), record)
 }
 
-func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, error) {
+func (f *Representation) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	body, end := record.Body, ""
 	if f.custom != nil {
 		var err error
@@ -139,7 +141,7 @@ func (f *Form) appendFromMetadata(dst []byte, record *sqlstore.Record) ([]byte, 
 }
 
 // Columns returns the headings of the kind's table.
-func (f *Form) Columns() []metav1.TableColumnDefinition {
+func (f *Representation) Columns() []metav1.TableColumnDefinition {
 	columns := make([]metav1.TableColumnDefinition, len(f.columns))
 	for i, column := range f.columns {
 		columns[i] = column.Header
@@ -148,7 +150,7 @@ func (f *Form) Columns() []metav1.TableColumnDefinition {
 }
 
 // Row returns an object's row in that table, without the object.
-func (f *Form) Row(obj Object) metav1.TableRow {
+func (f *Representation) Row(obj Object) metav1.TableRow {
 	row := metav1.TableRow{Cells: make([]any, len(f.columns)), Conditions: f.conditions(obj)}
 	for i, column := range f.columns {
 		row.Cells[i] = column.Cell(obj)
@@ -157,10 +159,10 @@ func (f *Form) Row(obj Object) metav1.TableRow {
 }
 
 // SchemaName is the name of the kind's OpenAPI schema.
-func (f *Form) SchemaName() string { return f.schemaName }
+func (f *Representation) SchemaName() string { return f.schemaName }
 
 // ListSchemaName is that of its list.
-func (f *Form) ListSchemaName() string { return f.listSchemaName }
+func (f *Representation) ListSchemaName() string { return f.listSchemaName }
 
 func schemaNameOf(obj runtime.Object) string {
 	if named, isBuiltIn := obj.(interface{ OpenAPIModelName() string }); isBuiltIn {

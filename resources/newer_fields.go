@@ -24,7 +24,7 @@ func knownOld(old runtime.Object) findOld { return func() (runtime.Object, error
 
 // DecodeUpdate returns the object in the body of an update.
 func (r *Registry) DecodeUpdate(ctx context.Context, req *Request, body Body) (Object, error) {
-	obj := req.Form().newObject()
+	obj := req.Representation().newObject()
 	return obj, req.decodeInto(obj, body, func() (runtime.Object, error) {
 		record, err := r.Get(ctx, req)
 		if apierrors.IsNotFound(err) || req.damageOf(err) != nil {
@@ -32,12 +32,12 @@ func (r *Registry) DecodeUpdate(ctx context.Context, req *Request, body Body) (O
 		} else if err != nil {
 			return nil, err
 		}
-		return req.Form().Decode(&record)
+		return req.Representation().Decode(&record)
 	})
 }
 
 // decodeBody fills obj, and returns the unknown and duplicate fields.
-func (f *Form) decodeBody(body Body, obj runtime.Object, findOld findOld) (sloppy []error, err error) {
+func (f *Representation) decodeBody(body Body, obj runtime.Object, findOld findOld) (sloppy []error, err error) {
 	if body.MediaType == runtime.ContentTypeProtobuf {
 		if _, err = document.Decode(body.MediaType, body.Data, obj); err == nil {
 			_, err = f.dropNewer(obj, findOld) // Kubernetes reports no unknown field in protobuf
@@ -53,7 +53,7 @@ func (f *Form) decodeBody(body Body, obj runtime.Object, findOld findOld) (slopp
 }
 
 // decodeJSON has decode fill obj, and adds the newer fields to the unknown ones that it returns.
-func (f *Form) decodeJSON(text []byte, obj runtime.Object, findOld findOld, decode func([]byte) ([]error, error)) ([]error, error) {
+func (f *Representation) decodeJSON(text []byte, obj runtime.Object, findOld findOld, decode func([]byte) ([]error, error)) ([]error, error) {
 	sloppy, failure := decode(text)
 	if failure == nil {
 		dropped, err := f.dropNewer(obj, findOld)
@@ -72,7 +72,7 @@ func (f *Form) decodeJSON(text []byte, obj runtime.Object, findOld findOld, deco
 	return append(sloppy, unknownFields(removed)...), err
 }
 
-func (f *Form) dropNewer(obj runtime.Object, findOld findOld) (paths []string, err error) {
+func (f *Representation) dropNewer(obj runtime.Object, findOld findOld) (paths []string, err error) {
 	if !f.newer.In(obj) {
 		return nil, nil
 	}
@@ -91,7 +91,7 @@ func unknownFields(paths []string) (errs []error) {
 }
 
 // refuseNewer takes the object that an apply has made. An apply fails for any field that the schema lacks, whatever its fieldValidation.
-func (f *Form) refuseNewer(applied []byte, obj, old Object) error {
+func (f *Representation) refuseNewer(applied []byte, obj, old Object) error {
 	if paths := append(f.newer.Drop(obj, old), f.newer.NullsIn(applied)...); len(paths) > 0 {
 		return unmergeable(fmt.Errorf(".%s: field not declared in schema", paths[0]))
 	}
@@ -100,7 +100,7 @@ func (f *Form) refuseNewer(applied []byte, obj, old Object) error {
 
 // withoutNewer returns two versions of an object as Kubernetes 1.34 would compare them. A client that does not know a newer field
 // leaves it out, which must not count as a change to something immutable.
-func (f *Form) withoutNewer(obj, old Object) (_, _ Object) {
+func (f *Representation) withoutNewer(obj, old Object) (_, _ Object) {
 	if f.newer.In(old) {
 		obj, old = obj.DeepCopyObject().(Object), old.DeepCopyObject().(Object)
 		f.newer.Drop(obj, nil)

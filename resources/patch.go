@@ -28,7 +28,7 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 	if req.Resource.custom != nil && patchType != types.MergePatchType && patchType != types.JSONPatchType {
 		return Result{}, document.Unsupported(body.MediaType, string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType))
 	}
-	parsed, err := patch.Parse(patchType, body.Data, req.Form().empty())
+	parsed, err := patch.Parse(patchType, body.Data, req.Representation().empty())
 	if err != nil {
 		return Result{}, err
 	}
@@ -53,9 +53,9 @@ func (r *Registry) Patch(ctx context.Context, req *Request, body Body) (result R
 // the managedFields, and a new label skips the status.
 func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	touched := old
-	if req.Form().custom == nil {
-		touched = req.Form().empty()
-		req.Form().copyFields(touched, old, p.Touches)
+	if req.Representation().custom == nil {
+		touched = req.Representation().empty()
+		req.Representation().copyFields(touched, old, p.Touches)
 	}
 	original, err := json.Marshal(touched)
 	if err != nil {
@@ -71,8 +71,8 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err := document.CheckShape(patched); err != nil {
 		return nil, err
 	}
-	obj := req.Form().newObject()
-	unknown, err := req.Form().decodeJSON(patched, obj, knownOld(old), func(text []byte) ([]error, error) {
+	obj := req.Representation().newObject()
+	unknown, err := req.Representation().decodeJSON(patched, obj, knownOld(old), func(text []byte) ([]error, error) {
 		if err := document.CheckQuantities(text, obj, req.undecodablePatch); err != nil {
 			return nil, err
 		}
@@ -85,11 +85,11 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if req.Form().custom != nil {
+	if req.Representation().custom != nil {
 		if err := req.otherKind(obj); err != nil {
 			return nil, err
 		}
-		if unknown, err = req.Form().coerce(obj); err != nil {
+		if unknown, err = req.Representation().coerce(obj); err != nil {
 			return nil, err
 		}
 	}
@@ -101,7 +101,7 @@ func (req *Request) patched(old Object, p *patch.Patch) (Object, error) {
 		return nil, invalidPatch(err.Error())
 	}
 	if touched != old {
-		req.Form().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
+		req.Representation().copyFields(obj, old.DeepCopyObject().(Object), func(name string) bool { return !p.Touches(name) })
 	}
 	return obj, req.adopt(obj)
 }
@@ -117,7 +117,7 @@ func invalidPatch(cause string) error {
 	return invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, cause)})
 }
 
-func (f *Form) copyFields(to, from Object, wanted func(name string) bool) {
+func (f *Representation) copyFields(to, from Object, wanted func(name string) bool) {
 	for name, top := range f.topFields {
 		if wanted(name) {
 			top.Copy(to, from)
@@ -130,7 +130,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	if err := document.CheckQuantities(text, req.Form().empty(), document.Malformed); err != nil {
+	if err := document.CheckQuantities(text, req.Representation().empty(), document.Malformed); err != nil {
 		return Result{}, err
 	}
 	var wanted unstructured.Unstructured
@@ -153,7 +153,7 @@ func (r *Registry) apply(ctx context.Context, req *Request, body []byte) (Result
 			return nil, unmergeable(err)
 		}
 		obj := merged.(Object)
-		if err := req.Form().refuseNewer(text, obj, current); err != nil {
+		if err := req.Representation().refuseNewer(text, obj, current); err != nil {
 			return nil, err
 		}
 		if !exists(current) && obj.GetUID() != "" {

@@ -28,7 +28,7 @@ func (r *Registry) ReadQuestion(ctx context.Context, req *Request, body Body) (O
 		return nil, err
 	}
 	question := req.facet().question
-	req.Form().withKind(obj).SetNamespace(req.Namespace)
+	req.Representation().withKind(obj).SetNamespace(req.Namespace)
 	obj.SetManagedFields(nil)
 	question.Default(obj)
 	admitted, err := r.admitPosted(ctx, req, obj)

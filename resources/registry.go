@@ -67,12 +67,12 @@ type Request struct {
 	Force bool
 	// Warn, if set, receives warnings for the client.
 	Warn func(text string)
-	// Warden, if set, has a say in creates and updates.
-	Warden Warden
+	// WriteAuthorizer, if set, has a say in creates and updates.
+	WriteAuthorizer WriteAuthorizer
 	// User is the caller, as webhooks are told. Nil stands for the server itself.
 	User *authenticationv1.UserInfo
-	// Place, if set, is left while a webhook is waited for.
-	Place Place
+	// Yielder, if set, is left while a webhook is waited for.
+	Yielder Yielder
 	// IsManagerImplied says that the caller did not name the FieldManager, so webhooks are not told it.
 	IsManagerImplied bool
 	// SkipsWebhooks is for a write that only follows from another, or from the passing of time.
@@ -83,8 +83,8 @@ type Request struct {
 	admission  *admission
 }
 
-// Warden makes the checks of a caller's rights that depend on the objects. Each retry of a write asks again.
-type Warden interface {
+// WriteAuthorizer makes the checks of a caller's rights that depend on the objects. Each retry of a write asks again.
+type WriteAuthorizer interface {
 	// MayCreate is asked when an update or an apply finds no object.
 	MayCreate(ctx context.Context) error
 	// MayWrite is shown the valid object in its stored form, and the old one or nil.
@@ -125,8 +125,8 @@ func (req *Request) key() sqlstore.Key { return req.Resource.key(req.Namespace, 
 
 func (req *Request) facet() *facet { return req.Resource.facets[req.Subresource] }
 
-// Form returns the kind that the request carries and is answered with.
-func (req *Request) Form() *Form { return req.facet().form }
+// Representation returns the kind that the request carries and is answered with.
+func (req *Request) Representation() *Representation { return req.facet().form }
 
 func (req *Request) notFound() error {
 	return apierrors.NewNotFound(req.Resource.groupResource(), req.Name)
@@ -146,20 +146,20 @@ func (req *Request) warn(texts ...string) {
 
 // Decode returns the object in the body of a create. For an update there is Registry.DecodeUpdate.
 func (req *Request) Decode(body Body) (Object, error) {
-	obj := req.Form().newObject()
+	obj := req.Representation().newObject()
 	return obj, req.decodeInto(obj, body, noOld)
 }
 
 func (req *Request) decodeInto(obj runtime.Object, body Body, findOld findOld, otherVersions ...schema.GroupVersion) (err error) {
 	defer req.beDiscreet(&err)
-	sloppy, err := req.Form().decodeBody(body, obj, findOld)
+	sloppy, err := req.Representation().decodeBody(body, obj, findOld)
 	if err == nil {
 		err = req.checkKind(obj, otherVersions...)
 	}
 	if err != nil {
 		return err
 	}
-	unknown, err := req.Form().coerce(obj)
+	unknown, err := req.Representation().coerce(obj)
 	if err != nil {
 		return err
 	}
@@ -171,7 +171,7 @@ func (req *Request) decodeInto(obj runtime.Object, body Body, findOld findOld, o
 
 // checkKind lets a built-in object leave out its kind or apiVersion, but not have others.
 func (req *Request) checkKind(obj runtime.Object, otherVersions ...schema.GroupVersion) error {
-	want, got := req.Form(), obj.GetObjectKind().(*metav1.TypeMeta)
+	want, got := req.Representation(), obj.GetObjectKind().(*metav1.TypeMeta)
 	isGiven := func(version schema.GroupVersion) bool { return version.String() == got.APIVersion }
 	mustSay := want.custom != nil
 	if err := req.otherKind(obj); err != nil && isGiven(want.GroupVersion) {

@@ -20,7 +20,7 @@ import (
 
 // Resource is one kind of object under one name. Its fields are for reading only.
 type Resource struct {
-	*Form
+	*Representation
 	Plural, Singular string
 	ShortNames       []string
 	Categories       []string
@@ -66,16 +66,16 @@ func (c class) resources() []*Resource {
 	return all
 }
 
-func formsOf(resources []*Resource) (forms []*Form) {
+func formsOf(resources []*Resource) (forms []*Representation) {
 	for _, r := range resources {
-		forms = append(forms, r.Form)
+		forms = append(forms, r.Representation)
 	}
 	return forms
 }
 
 func newResource(d *define.Erased) *Resource {
 	r := &Resource{
-		Form: newForm(d), Plural: d.Plural, Singular: strings.ToLower(d.Kind), ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
+		Representation: newForm(d), Plural: d.Plural, Singular: strings.ToLower(d.Kind), ShortNames: d.ShortNames, Categories: d.Categories, Namespaced: d.Namespaced,
 		definition: d,
 		toStored:   func(obj Object) Object { return obj },
 		validate:   func(_, _ Object) field.ErrorList { return nil },
@@ -113,8 +113,8 @@ func (r *Resource) renamed(e *define.ErasedEquivalent) *Resource {
 		column.Cell = func(obj Object) any { return cell(e.ToStored(obj)) }
 		shown.Columns = append(shown.Columns, column)
 	}
-	other.Form = newForm(&shown)
-	other.source, other.fromSource = r.Form, e.FromStored
+	other.Representation = newForm(&shown)
+	other.source, other.fromSource = r.Representation, e.FromStored
 	return &other
 }
 

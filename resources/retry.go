@@ -50,7 +50,7 @@ func lostRace(err error) bool {
 
 func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (_ Result, err error) {
 	if m := req.Resource.mounted; m != nil {
-		if m.ConvertsByWebhook() && ctx.Value(impatienceKey{}) != nil {
+		if m.ConvertsByWebhook() && ctx.Value(noWebhookWaitKey{}) != nil {
 			return Result{}, errCannotWait()
 		}
 		defer r.survive(&err)

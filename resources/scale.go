@@ -30,8 +30,8 @@ func (r *Resource) scaleFacet(members []*Resource) *facet {
 		served = canonical.renamed(old)
 		kinds = append(kinds, served)
 	}
-	form := *served.Form
-	form.source = r.stored.Form
+	form := *served.Representation
+	form.source = r.stored.Representation
 	form.fromSource = func(stored Object) Object { return served.present(autoscaling.ScaleOf(stored, d.Scale(stored))) }
 
 	paths := managedfields.ResourcePathMappings{}

@@ -39,11 +39,11 @@ func (req *Request) adopt(obj Object) error {
 }
 
 // editedForm is the request's form, unless that is an action's, which edits the resource itself.
-func (req *Request) editedForm() *Form {
+func (req *Request) editedForm() *Representation {
 	if req.facet().action != nil {
-		return req.Resource.Form
+		return req.Resource.Representation
 	}
-	return req.Form()
+	return req.Representation()
 }
 
 func (req *Request) checkNames(obj Object) error {
@@ -107,8 +107,8 @@ func (r *Registry) validate(ctx context.Context, req *Request, obj, old Object, 
 		}
 		return req.admission.discreetly(invalid(req.Resource.stored.groupVersionKind().GroupKind(), obj.GetName(), errs))
 	}
-	if req.Warden != nil {
-		if err := req.Warden.MayWrite(ctx, obj, old); err != nil {
+	if req.WriteAuthorizer != nil {
+		if err := req.WriteAuthorizer.MayWrite(ctx, obj, old); err != nil {
 			return err
 		}
 	}

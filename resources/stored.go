@@ -25,7 +25,7 @@ func (r *Resource) key(namespace, name string) sqlstore.Key {
 	return sqlstore.Key{Resource: r.storedAs, Namespace: namespace, Name: name}
 }
 
-func (f *Form) marshal(obj Object) ([]byte, error) {
+func (f *Representation) marshal(obj Object) ([]byte, error) {
 	version := obj.GetResourceVersion()
 	obj.SetResourceVersion("")
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})

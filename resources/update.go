@@ -88,8 +88,8 @@ func (r *Registry) modify(ctx context.Context, req *Request, change change) (Res
 		if err == nil {
 			obj, err = f.merge(obj, current.stored)
 		}
-		if err == nil && !current.exists() && req.Warden != nil {
-			err = req.Warden.MayCreate(ctx)
+		if err == nil && !current.exists() && req.WriteAuthorizer != nil {
+			err = req.WriteAuthorizer.MayCreate(ctx)
 		}
 		switch {
 		case err != nil:
@@ -133,8 +133,8 @@ func (r *Registry) replace(ctx context.Context, req *Request, current *version, 
 	// Finalizers, conditions and owners must be able to change on a full disk, or some deletes could not end.
 	const slack = 2 << 10
 	isLetGo := len(obj.GetOwnerReferences()) < len(old.GetOwnerReferences()) || len(obj.GetFinalizers()) < len(old.GetFinalizers())
-	towardsDelete := (obj.GetDeletionTimestamp() != nil || isLetGo || f.update.Withdraws(obj, old)) && len(record.Body) <= len(current.record.Body)+slack
-	record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, TowardsDelete: towardsDelete})
+	allowWhenFull := (obj.GetDeletionTimestamp() != nil || isLetGo || f.update.Withdraws(obj, old)) && len(record.Body) <= len(current.record.Body)+slack
+	record, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record, AllowWhenFull: allowWhenFull})
 	return Result{Record: record}, err
 }
 

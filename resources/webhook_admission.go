@@ -69,7 +69,7 @@ func (r *Registry) withWebhooks(ctx context.Context, req *Request) (*Request, er
 	}
 	a.target = webhook.Target{Subresource: req.Subresource, Namespaced: req.Resource.Namespaced}
 	for _, name := range a.names {
-		a.target.Names = append(a.target.Names, webhook.Name{Resource: name.name(), Kind: name.FormOf(req.Subresource).groupVersionKind()})
+		a.target.Names = append(a.target.Names, webhook.Name{Resource: name.name(), Kind: name.RepresentationOf(req.Subresource).groupVersionKind()})
 	}
 	for _, hook := range set.hooks {
 		if hook.MayConcern(&a.target) {

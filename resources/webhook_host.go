@@ -104,7 +104,7 @@ func (r *Registry) admitPosted(ctx context.Context, req *Request, posted runtime
 	if err != nil || req.admission == nil {
 		return posted, err
 	}
-	posted.GetObjectKind().SetGroupVersionKind(req.Form().groupVersionKind())
+	posted.GetObjectKind().SetGroupVersionKind(req.Representation().groupVersionKind())
 	if named, ok := posted.(Object); ok {
 		named.SetNamespace(req.Namespace)
 	}
@@ -118,7 +118,7 @@ func (r *Registry) AdmitProxying(ctx context.Context, req *Request, path string)
 		return path, err
 	}
 	options := &corev1.ServiceProxyOptions{Path: path} // a node's have the same one field
-	options.SetGroupVersionKind(req.Form().groupVersionKind())
+	options.SetGroupVersionKind(req.Representation().groupVersionKind())
 	admitted, err := req.admission.pass(ctx, req.admission.of(admissionv1.Connect, req.Name, options, nil, nil))
 	if err != nil {
 		return "", err

@@ -10,35 +10,35 @@ import (
 
 // A write holds nothing while it waits for a webhook. So a slow one holds up no other write, and one that calls back cannot deadlock.
 
-// Place is what the maker of a write holds that others need, such as a place among the requests in flight.
+// Yielder is what the maker of a write holds that others need, such as a place among the requests in flight.
 // It is left before each wait for a webhook, and returned to afterwards.
-type Place interface {
-	Leave()
-	Return(context.Context) error
+type Yielder interface {
+	Yield()
+	Resume(context.Context) error
 }
 
 type (
-	placeKey      struct{}
-	impatienceKey struct{}
+	placeKey         struct{}
+	noWebhookWaitKey struct{}
 )
 
-// WithPlace gives a place to the requests that have none of their own. They must be made one at a time.
-func WithPlace(ctx context.Context, place Place) context.Context {
+// WithYielder gives a place to the requests that have none of their own. They must be made one at a time.
+func WithYielder(ctx context.Context, place Yielder) context.Context {
 	return context.WithValue(ctx, placeKey{}, place)
 }
 
-// WithoutWaiting has a write that would call a webhook fail at once, with ErrWebhook.
-func WithoutWaiting(ctx context.Context) context.Context {
-	return context.WithValue(ctx, impatienceKey{}, true)
+// WithoutWebhookWait has a write that would call a webhook fail at once, with ErrWebhook.
+func WithoutWebhookWait(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noWebhookWaitKey{}, true)
 }
 
 func errCannotWait() error { return fmt.Errorf("%w, which cannot be waited for now", ErrWebhook) }
 
-func (req *Request) place(ctx context.Context) Place {
-	if req.Place != nil {
-		return req.Place
+func (req *Request) place(ctx context.Context) Yielder {
+	if req.Yielder != nil {
+		return req.Yielder
 	}
-	place, _ := ctx.Value(placeKey{}).(Place)
+	place, _ := ctx.Value(placeKey{}).(Yielder)
 	return place
 }
 
@@ -72,7 +72,7 @@ func releaseLarge(budget *semaphore.Weighted, a *admission, size int64) {
 }
 
 func (a *admission) Aside(ctx context.Context, wait func()) error {
-	if ctx.Value(impatienceKey{}) != nil {
+	if ctx.Value(noWebhookWaitKey{}) != nil {
 		return errCannotWait()
 	}
 	place, size := a.req.place(ctx), a.held.largeBytes
@@ -81,11 +81,11 @@ func (a *admission) Aside(ctx context.Context, wait func()) error {
 		a.held.endTurn()
 	}
 	if place != nil {
-		place.Leave()
+		place.Yield()
 	}
 	wait()
 	if place != nil {
-		if err := place.Return(ctx); err != nil {
+		if err := place.Resume(ctx); err != nil {
 			return err
 		}
 	}
@@ -100,24 +100,24 @@ func (a *admission) Aside(ctx context.Context, wait func()) error {
 
 // sharedPlace is one place for writes that run together. It is left while any of them waits.
 type sharedPlace struct {
-	place   Place // may be nil
+	place   Yielder // may be nil
 	mu      sync.Mutex
 	waiting int
 }
 
-func (s *sharedPlace) Leave() {
+func (s *sharedPlace) Yield() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting++; s.waiting == 1 && s.place != nil {
-		s.place.Leave()
+		s.place.Yield()
 	}
 }
 
-func (s *sharedPlace) Return(ctx context.Context) error {
+func (s *sharedPlace) Resume(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting--; s.waiting == 0 && s.place != nil {
-		return s.place.Return(ctx)
+		return s.place.Resume(ctx)
 	}
 	return nil
 }

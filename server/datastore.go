@@ -143,7 +143,7 @@ func (s *Server) followDatastore(ctx context.Context, p *parts) error {
 	}
 	p.rotated = make(chan struct{}, 1)
 	var leave sync.Once
-	return p.store.FollowCommon(ctx, func(common sqlstore.Common) error {
+	return p.store.FollowClusterConfig(ctx, func(common sqlstore.ClusterConfig) error {
 		next, err := p.shared.member.Follow(common)
 		if err != nil {
 			leave.Do(func() { s.fail(err) })

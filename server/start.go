@@ -168,7 +168,7 @@ func (s *Server) listen(ctx context.Context, p *parts) error {
 	security, err := s.startTLS(ctx, p)
 	if err == nil {
 		// A webhook may itself be waiting for the server. The controllers make up for what is left out.
-		err = controllers.CreateStandardObjects(resources.WithoutWaiting(ctx))
+		err = controllers.CreateStandardObjects(resources.WithoutWebhookWait(ctx))
 	}
 	if err != nil {
 		return errors.Join(err, listener.Close())

@@ -8,16 +8,16 @@ import (
 	"sync"
 )
 
-// Common is what the servers on one PostgreSQL database hold in common beside objects. The store gives it no meaning.
-type Common struct {
+// ClusterConfig is what the servers on one PostgreSQL database hold in common beside objects. The store gives it no meaning.
+type ClusterConfig struct {
 	DataKey               DataKey
 	Credentials, Settings []byte
 }
 
 // IsEmpty reports whether no cluster has been founded.
-func (c *Common) IsEmpty() bool { return len(c.DataKey.Key) == 0 && len(c.Credentials) == 0 }
+func (c *ClusterConfig) IsEmpty() bool { return len(c.DataKey.Key) == 0 && len(c.Credentials) == 0 }
 
-func (db session) common() (c Common, stamp int64, err error) {
+func (db session) common() (c ClusterConfig, stamp int64, err error) {
 	const query = `
 		SELECT common_stamp, ifnull(data_key, ''), ifnull(wrapped_by, ''), ifnull(origin, ''), ifnull(credentials, ''), ifnull(settings, '')
 		FROM state LEFT JOIN common ON TRUE`
@@ -26,7 +26,7 @@ func (db session) common() (c Common, stamp int64, err error) {
 }
 
 // soundCommon tells keys that have gone from those that are yet to be made.
-func (db session) soundCommon() (Common, error) {
+func (db session) soundCommon() (ClusterConfig, error) {
 	c, stamp, err := db.common()
 	if err == nil && c.IsEmpty() && stamp != 0 {
 		err = damage("the stored keys are gone")
@@ -35,7 +35,7 @@ func (db session) soundCommon() (Common, error) {
 }
 
 // setCommon stamps at random, since a counter could repeat itself in a database that has lost commits.
-func (db session) setCommon(c Common) error {
+func (db session) setCommon(c ClusterConfig) error {
 	const insert = `INSERT INTO common (data_key, wrapped_by, origin, credentials, settings) VALUES (?, ?, ?, ?, ?)`
 	return cmp.Or(
 		db.send(`DELETE FROM common`),
@@ -44,7 +44,7 @@ func (db session) setCommon(c Common) error {
 	)
 }
 
-func (p *pool) common(ctx context.Context) (c Common, err error) {
+func (p *pool) common(ctx context.Context) (c ClusterConfig, err error) {
 	err = p.use(ctx, func(db session) (err error) {
 		c, err = db.soundCommon()
 		return err
@@ -52,12 +52,14 @@ func (p *pool) common(ctx context.Context) (c Common, err error) {
 	return c, err
 }
 
-// Common reads that of a shared store.
-func (s *Store) Common(ctx context.Context) (Common, error) { return s.readers.common(ctx) }
+// ClusterConfig reads that of a shared store.
+func (s *Store) ClusterConfig(ctx context.Context) (ClusterConfig, error) {
+	return s.readers.common(ctx)
+}
 
-// FollowCommon shows take the Common of a shared store now, and again after each change, before a Sync returns or a write is made.
+// FollowClusterConfig shows take the ClusterConfig of a shared store now, and again after each change, before a Sync returns or a write is made.
 // For as long as take fails, so do those.
-func (s *Store) FollowCommon(ctx context.Context, take func(Common) error) error {
+func (s *Store) FollowClusterConfig(ctx context.Context, take func(ClusterConfig) error) error {
 	f := &s.sharing.common
 	f.mu.Lock()
 	f.take, f.stamp = take, -1
@@ -67,7 +69,7 @@ func (s *Store) FollowCommon(ctx context.Context, take func(Common) error) error
 
 type commonFollower struct {
 	mu    sync.Mutex
-	take  func(Common) error
+	take  func(ClusterConfig) error
 	stamp int64 // of what was last taken
 }
 

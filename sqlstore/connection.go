@@ -43,10 +43,10 @@ func (c *Connection) String() string { return c.database.name }
 // Close hangs up.
 func (c *Connection) Close() error { return errors.Join(c.ReadOnly.Close(), c.database.db.Close()) }
 
-// Common fails unless the database has a cluster, in this release's format.
-func (c *Connection) Common(ctx context.Context) (Common, error) {
+// ClusterConfig fails unless the database has a cluster, in this release's format.
+func (c *Connection) ClusterConfig(ctx context.Context) (ClusterConfig, error) {
 	if err := c.database.withConn(ctx, func(conn *sqlx.Conn) error { return migrations.CheckPostgres(ctx, conn) }); err != nil {
-		return Common{}, err
+		return ClusterConfig{}, err
 	}
 	common, err := c.reader.common(ctx)
 	if err == nil && common.IsEmpty() {
@@ -59,9 +59,9 @@ func (c *Connection) migrate(ctx context.Context) error {
 	return c.database.withConn(ctx, func(conn *sqlx.Conn) error { return migrations.ApplyPostgres(ctx, conn) })
 }
 
-// Amend migrates, and then changes the Common under the write lock. It tells change how many servers are running.
+// Amend migrates, and then changes the ClusterConfig under the write lock. It tells change how many servers are running.
 // After a success the caller counts as one of them until Close, so there is no gap before its Store has a lease.
-func (c *Connection) Amend(ctx context.Context, change func(common *Common, servers int) error) error {
+func (c *Connection) Amend(ctx context.Context, change func(common *ClusterConfig, servers int) error) error {
 	const census = `
 		SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = database
 		WHERE locktype = 'advisory' AND datname = current_database() AND (classid::integer, objid::integer, objsubid) = (?::integer, ?::integer, 2)`
@@ -92,9 +92,9 @@ func (c *Connection) Amend(ctx context.Context, change func(common *Common, serv
 
 // Contents are all that a datastore holds. The records keep their revisions, and the history starts at At.Revision.
 type Contents struct {
-	Common  Common
-	At      Position
-	Records iter.Seq2[*Stored, error]
+	ClusterConfig ClusterConfig
+	At            Position
+	Records       iter.Seq2[*Stored, error]
 }
 
 // Replace swaps the contents, in one transaction, for those that plan returns when it is shown the old ones without their records.
@@ -110,7 +110,7 @@ func (c *Connection) Replace(ctx context.Context, plan func(old Contents) (Conte
 		return db.transact(func(db session) (err error) {
 			defer db.takeTime()()
 			var old Contents
-			if old.Common, _, err = db.common(); err != nil {
+			if old.ClusterConfig, _, err = db.common(); err != nil {
 				return err
 			}
 			if old.At, _, err = db.position(); err != nil {
@@ -152,7 +152,7 @@ func (db session) replaceAll(ctx context.Context, next Contents) error {
 	if err := db.importAll(ctx, next.At, next.Records); err != nil {
 		return err
 	}
-	if err := db.setCommon(next.Common); err != nil {
+	if err := db.setCommon(next.ClusterConfig); err != nil {
 		return err
 	}
 	return db.link.flush()

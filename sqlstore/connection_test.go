@@ -18,7 +18,7 @@ func connected(t *testing.T, url string) *Connection {
 
 // amend returns how many servers there were.
 func amend(t *testing.T, c *Connection, credentials string) (servers int) {
-	check(t, c.Amend(t.Context(), func(common *Common, running int) error {
+	check(t, c.Amend(t.Context(), func(common *ClusterConfig, running int) error {
 		common.Credentials, servers = []byte(credentials), running
 		return nil
 	}))
@@ -29,7 +29,7 @@ func TestInteropNoWriteIsMadeUnderACommonThatItsStoreRefuses(t *testing.T) {
 	t.Parallel()
 	url, errForeign := postgres.Needed(t), errors.New("those are another cluster's keys")
 	s := several(t, 1, onPostgres(url))[0]
-	check(t, s.FollowCommon(t.Context(), func(common Common) error {
+	check(t, s.FollowClusterConfig(t.Context(), func(common ClusterConfig) error {
 		if string(common.Credentials) == "foreign" {
 			return errForeign
 		}

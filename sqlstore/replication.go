@@ -21,7 +21,7 @@ import (
 type replication struct {
 	// hasStandby says that one is configured. It follows a reload at the next Sync.
 	hasStandby atomic.Bool
-	// safeRevision is the newest that may be shown. safeStamp is that of a Common that may be used.
+	// safeRevision is the newest that may be shown. safeStamp is that of a ClusterConfig that may be used.
 	safeRevision, safeStamp atomic.Int64
 	// isStalled is set from when a commit has waited too long with a standby configured, until any store is seen to commit.
 	isStalled atomic.Bool

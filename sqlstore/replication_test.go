@@ -159,14 +159,14 @@ func TestInteropKeysThatTheStandbyLacksAreNotTaken(t *testing.T) {
 	r, ctx := startReplicated(t), t.Context()
 	s := idle(t, r.url)
 	var taken string
-	check(t, s.FollowCommon(ctx, func(common Common) error {
+	check(t, s.FollowClusterConfig(ctx, func(common ClusterConfig) error {
 		taken = string(common.Credentials)
 		return nil
 	}))
 	check(t, r.standby.Stop())
 	c, outcome := connected(t, r.url), make(chan error)
 	go func() {
-		outcome <- c.Amend(ctx, func(common *Common, _ int) error {
+		outcome <- c.Amend(ctx, func(common *ClusterConfig, _ int) error {
 			common.Credentials = []byte("new")
 			return nil
 		})

@@ -75,7 +75,7 @@ func (db session) usedBytes() (used int64, err error) {
 // admit refuses a write that there is no room for. One that is a step in deleting an object always passes.
 func (s *Store) admit(tx *transaction, w *Write) error {
 	switch size := int64(w.Record.size()); {
-	case w.Operation == Delete || w.TowardsDelete:
+	case w.Operation == Delete || w.AllowWhenFull:
 	case s.diskFull.Load():
 		return diskIsFull()
 	case s.options.MaxBytes > 0 && tx.usedBytes+size > s.options.MaxBytes:

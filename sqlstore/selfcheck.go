@@ -82,7 +82,7 @@ func (s *Store) selfCheckLoop(ctx context.Context) {
 		began := time.Now()
 		wait = checkInterval
 		if err := s.selfCheck(ctx); err != nil && ctx.Err() == nil {
-			if wait = checkRetry; !IsLogged(err) {
+			if wait = checkRetry; !IsTransient(err) {
 				s.options.Logger.Error("checking the database failed; it will be tried again", "error", err)
 			}
 		}

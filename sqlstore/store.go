@@ -40,8 +40,8 @@ var (
 	ErrKeyTooLong     = errors.New("a name, or the UID of an owner, is too long for PostgreSQL to index")
 )
 
-// IsLogged reports whether an error comes of a state that the store has logged once.
-func IsLogged(err error) bool {
+// IsTransient reports whether an error comes of a state that the store has logged once.
+func IsTransient(err error) bool {
 	return errors.Is(err, ErrNoRoom) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) ||
 		errors.Is(err, ErrFileLost) || errors.Is(err, ErrUnsound) || errors.As(err, new(*DamagedError))
 }

@@ -35,8 +35,8 @@ type Write struct {
 	Guard Guard
 	// Definition is a second such key. If that has moved on, the error is ErrRedefined.
 	Definition Guard
-	// TowardsDelete marks an update that is a step in deleting the object, and so is taken even when room is short.
-	TowardsDelete bool
+	// AllowWhenFull marks an update that is a step in deleting the object, and so is taken even when room is short.
+	AllowWhenFull bool
 	// InBackground marks such a step of a controller, which will try again. It is the first to be refused.
 	InBackground bool
 }
@@ -225,7 +225,7 @@ func (s *Store) commitBatch(ctx context.Context, b *batch) {
 		switch {
 		case errors.Is(err, ErrUnknownOutcome) && pending.err != nil: // its refusal may rest on a write that was lost
 			pending.err = ErrUnavailable
-		case IsLogged(err):
+		case IsTransient(err):
 			pending.revision, pending.err = 0, err
 		case err != nil:
 			pending.revision, pending.err = 0, fmt.Errorf("commit: %w", err)

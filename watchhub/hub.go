@@ -104,7 +104,7 @@ func (h *Hub) follow(ctx context.Context) {
 }
 
 func (h *Hub) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && !sqlstore.IsLogged(err) {
+	if err != nil && ctx.Err() == nil && !sqlstore.IsTransient(err) {
 		h.logger.Error("polling the log failed; it will be tried again", "error", err)
 	}
 }

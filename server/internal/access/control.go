@@ -129,7 +129,7 @@ func (c *Control) repeat(ctx context.Context, what string, wake signal, work fun
 			pause = shortestPause
 		} else if errors.Is(err, sqlstore.ErrUnavailable) {
 			again, woken = shortestPause, nil
-		} else if again, woken, pause = pause, nil, min(2*pause, longestPause); ctx.Err() == nil && !sqlstore.IsLogged(err) {
+		} else if again, woken, pause = pause, nil, min(2*pause, longestPause); ctx.Err() == nil && !sqlstore.IsTransient(err) {
 			c.Logger.Error(what+" failed; it will be tried again", "error", err)
 		}
 		var timer <-chan time.Time

@@ -16,8 +16,8 @@ type warden struct {
 	request Attributes
 }
 
-// Warden returns those checks for a write that has been authorized, or nil if the user needs none.
-func (c *Control) Warden(user *User, request *Attributes) resources.Warden {
+// WriteAuthorizer returns those checks for a write that has been authorized, or nil if the user needs none.
+func (c *Control) WriteAuthorizer(user *User, request *Attributes) resources.WriteAuthorizer {
 	if user.isMaster {
 		return nil
 	}

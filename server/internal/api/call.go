@@ -30,7 +30,9 @@ type call struct {
 	badQuery    error
 }
 
-func (c *call) encoder() wire.Encoder { return wire.Encoder{Format: c.format, Form: c.Form()} }
+func (c *call) encoder() wire.Encoder {
+	return wire.Encoder{Format: c.format, Representation: c.Representation()}
+}
 
 // parse reads a path of the form GROUP-VERSION/[watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE[/PATH]]].
 // It does not look at the catalog, so a caller without the right cannot tell what is served.

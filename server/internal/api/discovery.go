@@ -146,7 +146,7 @@ func apiResources(catalog *resources.Catalog, version schema.GroupVersion) *meta
 
 // kindOf names a subresource's group and version only if they are not the resource's.
 func kindOf(r *resources.Resource, subresource string) *metav1.GroupVersionKind {
-	form := r.FormOf(subresource)
+	form := r.RepresentationOf(subresource)
 	if form.GroupVersion == r.GroupVersion {
 		return &metav1.GroupVersionKind{Kind: form.Kind}
 	}

@@ -167,13 +167,13 @@ func (x *exchange) enter(gate *limit.Gate) error {
 	return x.Return(x.context())
 }
 
-// Leave and Return make an exchange a resources.Place.
-func (x *exchange) Leave() {
+// Yield and Resume make an exchange a resources.Yielder.
+func (x *exchange) Yield() {
 	x.reply.Place.Leave()
 	x.reply.Place = nil
 }
 
-func (x *exchange) Return(ctx context.Context) (err error) {
+func (x *exchange) Resume(ctx context.Context) (err error) {
 	x.reply.Place, err = x.gate.Enter(ctx)
 	return err
 }

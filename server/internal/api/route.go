@@ -124,13 +124,13 @@ func (h *Handler) serveResource(c *call) error {
 	case c.Resource.Answers(c.Subresource):
 		gate, views, serve = h.reads, nil, h.serveQuestion
 	}
-	if err := x.negotiateReply(wire.Offer{Views: views, NoProtobuf: c.Form().NoProtobuf}); err != nil {
+	if err := x.negotiateReply(wire.Offer{Views: views, NoProtobuf: c.Representation().NoProtobuf}); err != nil {
 		return err
 	}
 	if err := x.enter(gate); err != nil {
 		return err
 	}
-	if c.Place = x; gate == h.reads || !h.Store.IsShared() {
+	if c.Yielder = x; gate == h.reads || !h.Store.IsShared() {
 		return serve(c)
 	}
 	return sqlstore.AllOrUnknown(x.context(), func(ctx context.Context) error {

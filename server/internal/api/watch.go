@@ -62,7 +62,7 @@ func (h *Handler) serveWatch(c *call) error {
 
 // negotiateEvents lets the query name a view, since a browser can set no header on a websocket.
 func (c *call) negotiateEvents() error {
-	offer := wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true, NoProtobuf: c.Form().NoProtobuf}
+	offer := wire.Offer{Views: []wire.View{wire.Table, wire.Metadata}, NoYAML: true, NoProtobuf: c.Representation().NoProtobuf}
 	switch view := wire.View(c.query.Get("as")); {
 	case view == wire.Itself:
 		return c.negotiate(c.request.Header.Get("Accept"), offer)
@@ -185,7 +185,7 @@ func sendShared(sink eventSink, encoder wire.EventEncoder, event *watchhub.Event
 }
 
 func (s *watchStream) deliver(sink eventSink, events ...*watchhub.Event) (err error) {
-	defer s.handler.survive(&err, slog.String("watched", s.encoder.Form.Kind)) // on a socket, no request is there to catch it
+	defer s.handler.survive(&err, slog.String("watched", s.encoder.Representation.Kind)) // on a socket, no request is there to catch it
 	for _, event := range events {
 		if s.encoder.View != wire.Table {
 			if err := sendShared(sink, s.encoder, event); err != nil {

@@ -31,7 +31,7 @@ func (h *Handler) serveWrite(c *call) error {
 		c.reply.Code = int(status.Code)
 		return c.replyStatus(status)
 	}
-	c.Warden = h.Access.Warden(c.caller.User, &c.right)
+	c.WriteAuthorizer = h.Access.WriteAuthorizer(c.caller.User, &c.right)
 	result, err := h.write(c, body)
 	for apierrors.IsConflict(err) && c.Resource.Lifetime() != nil && c.Resource.Lifetime().Err() != nil { // its definition changed under it
 		if err = c.locate(h.Registry); err == nil {

@@ -28,7 +28,7 @@ func SaveDatastore(ctx context.Context, url string, key KeyChoice, file string, 
 		if isLost := key.LeaveOut && key.File == "" && errors.Is(err, sqlstore.ErrWrongKey); err != nil && !isLost {
 			return err
 		}
-		from := source{db: cluster, keys: sharedKeys{read: cluster.Common, data: keys.Data, leaveOut: key.LeaveOut}}
+		from := source{db: cluster, keys: sharedKeys{read: cluster.ClusterConfig, data: keys.Data, leaveOut: key.LeaveOut}}
 		saved.Header, err = from.save(ctx, path, now, progress)
 		return err
 	})
@@ -38,7 +38,7 @@ func SaveDatastore(ctx context.Context, url string, key KeyChoice, file string, 
 // CheckDatastore is Check for a datastore.
 func CheckDatastore(ctx context.Context, url, keyFile string) (checked Checked, err error) {
 	err = datastore.Use(ctx, url, keyFile, func(cluster datastore.Cluster) error {
-		common, err := cluster.Common(ctx)
+		common, err := cluster.ClusterConfig(ctx)
 		if err != nil {
 			return err
 		}
@@ -69,11 +69,11 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
 	err = db.Replace(ctx, func(old sqlstore.Contents) (with sqlstore.Contents, err error) {
-		if !old.Common.IsEmpty() || old.At.Revision > 0 {
+		if !old.ClusterConfig.IsEmpty() || old.At.Revision > 0 {
 			if !r.Force {
 				return with, errors.New("it has a cluster: add --force to replace that, and keep a backup of it")
 			}
-			if err := r.saveOld(ctx, old.Common, ring, c, done); err != nil {
+			if err := r.saveOld(ctx, old.ClusterConfig, ring, c, done); err != nil {
 				return with, fmt.Errorf("saving the cluster that is there: %w; --save-old FILE names another place for it", err)
 			}
 		}
@@ -82,7 +82,7 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 		if err != nil {
 			return with, err
 		}
-		return r.replacement(file, ring, old.Common.Settings, c, at)
+		return r.replacement(file, ring, old.ClusterConfig.Settings, c, at)
 	})
 	switch {
 	case errors.Is(err, sqlstore.ErrUnknownOutcome):
@@ -111,10 +111,10 @@ func (r Restore) replacement(
 	if _, err := h.Keys.Identity(); err != nil {
 		return with, err
 	}
-	if with.Common.Settings = h.Settings; h.Settings == nil {
-		with.Common.Settings = settings
+	if with.ClusterConfig.Settings = h.Settings; h.Settings == nil {
+		with.ClusterConfig.Settings = settings
 	}
-	keys, err := datastore.NewKeys(h.Keys, ring, &with.Common)
+	keys, err := datastore.NewKeys(h.Keys, ring, &with.ClusterConfig)
 	if err != nil {
 		return with, err
 	}

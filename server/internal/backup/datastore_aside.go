@@ -37,7 +37,7 @@ func (r Restore) asidePath() (string, error) {
 
 // saveOld takes a backup of a datastore that is about to be replaced, and hears it as a witness.
 // Damage and lost keys are what restores are for, so it saves what it can where `coracle backup` would fail.
-func (r Restore) saveOld(ctx context.Context, common sqlstore.Common, ring keyfile.Ring, c *carrier, done *Restored) error {
+func (r Restore) saveOld(ctx context.Context, common sqlstore.ClusterConfig, ring keyfile.Ring, c *carrier, done *Restored) error {
 	path, err := r.asidePath()
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (r Restore) saveOld(ctx context.Context, common sqlstore.Common, ring keyfi
 
 // oldKeys are those of a datastore, in whatever condition.
 type oldKeys struct {
-	common sqlstore.Common
+	common sqlstore.ClusterConfig
 	// data is nil if it is damaged, or its key file is not at hand.
 	data       *sqlstore.Cipher
 	incomplete []string
@@ -105,7 +105,7 @@ func (h *Header) unsealCredentials(data *sqlstore.Cipher) {
 	if data == nil || h.SealedCredentials == nil {
 		return
 	}
-	if keys, err := datastore.KeysUnder(data, sqlstore.Common{Credentials: h.SealedCredentials}); err == nil {
+	if keys, err := datastore.KeysUnder(data, sqlstore.ClusterConfig{Credentials: h.SealedCredentials}); err == nil {
 		h.Keys, h.HasNewCredentials = keys.Files, false
 	}
 }

@@ -54,7 +54,7 @@ func (k ownKeys) cipher(seal sqlstore.Seal) (*sqlstore.Cipher, error) {
 
 // sharedKeys are those in a datastore.
 type sharedKeys struct {
-	read func(context.Context) (sqlstore.Common, error)
+	read func(context.Context) (sqlstore.ClusterConfig, error)
 	// data is nil if its key file is lost. The credentials are then lost too, and the backup gets new ones.
 	data     *sqlstore.Cipher
 	leaveOut bool

@@ -131,7 +131,7 @@ func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, vis
 
 // together visits several keys at a time, each again if it loses a race.
 func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit visitor) error {
-	workers, ctx := errgroup.WithContext(resources.WithoutWaiting(ctx))
+	workers, ctx := errgroup.WithContext(resources.WithoutWebhookWait(ctx))
 	workers.SetLimit(collectorWorkers)
 	owners := c.newOwnerStates()
 	for key := range keys {

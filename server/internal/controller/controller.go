@@ -32,7 +32,7 @@ type Set struct {
 
 // persist runs work until it succeeds or ctx ends. Nobody is there to restart a controller that gave up.
 func (s *Set) persist(ctx context.Context, what string, work func(context.Context) error) {
-	ctx = resources.WithPlace(ctx, nil) // a reconcile that starts this keeps its own
+	ctx = resources.WithYielder(ctx, nil) // a reconcile that starts this keeps its own
 	const firstPause = 100 * time.Millisecond
 	for pause := firstPause; ; pause = min(2*pause, time.Minute) {
 		err := work(ctx)
@@ -41,7 +41,7 @@ func (s *Set) persist(ctx context.Context, what string, work func(context.Contex
 		}
 		if errors.Is(err, sqlstore.ErrCompacted) { // no failure: it only has to list again
 			pause = firstPause
-		} else if !sqlstore.IsLogged(err) {
+		} else if !sqlstore.IsTransient(err) {
 			s.Logger.Error(what+" failed; it will be tried again", "error", err)
 		}
 		if sleep(ctx, pause) != nil {

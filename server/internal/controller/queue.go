@@ -34,12 +34,12 @@ func (s *Set) drive(ctx context.Context, due queue, reconcile func(context.Conte
 	var turn worker
 	var reconciling errgroup.Group
 	reconciling.SetLimit(mostWaiting)
-	working := resources.WithPlace(ctx, &turn)
+	working := resources.WithYielder(ctx, &turn)
 	for key, isOver := due.Get(); !isOver && ctx.Err() == nil; key, isOver = due.Get() {
 		left := make(chan struct{})
 		reconciling.Go(func() error {
 			turn.Lock()
-			defer turn.Leave()
+			defer turn.Yield()
 			turn.left = left
 			s.settle(ctx, due, key, reconcile(working, key))
 			return nil
@@ -58,7 +58,7 @@ type worker struct {
 	left chan struct{} // closed the first time that the newest reconcile lets go, so that the next key is taken no sooner
 }
 
-func (w *worker) Leave() {
+func (w *worker) Yield() {
 	if w.left != nil {
 		close(w.left)
 		w.left = nil
@@ -66,7 +66,7 @@ func (w *worker) Leave() {
 	w.Unlock()
 }
 
-func (w *worker) Return(context.Context) error {
+func (w *worker) Resume(context.Context) error {
 	w.Lock()
 	return nil
 }
@@ -78,7 +78,7 @@ func (s *Set) settle(ctx context.Context, due queue, key sqlstore.Key, err error
 	}
 	if err == nil {
 		due.Forget(key)
-	} else if due.AddRateLimited(key); !isRace(err) && !sqlstore.IsLogged(err) && ctx.Err() == nil {
+	} else if due.AddRateLimited(key); !isRace(err) && !sqlstore.IsTransient(err) && ctx.Err() == nil {
 		s.Logger.Error("a controller failed; it will try again", "resource", key.Resource, "namespace", key.Namespace, "name", key.Name, "error", err)
 	}
 	due.Done(key)

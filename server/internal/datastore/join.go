@@ -36,7 +36,7 @@ var errLookAgain = errors.New("the servers that differ may have just stopped")
 func (a Applicant) Join(ctx context.Context, db *sqlstore.Connection) (m Member, err error) {
 	const timeToNotice = 500 * time.Millisecond
 	for isFirstLook := true; ; isFirstLook = false {
-		err = db.Amend(ctx, func(common *sqlstore.Common, servers int) error {
+		err = db.Amend(ctx, func(common *sqlstore.ClusterConfig, servers int) error {
 			m = Member{}
 			if err := a.takeKeys(common, &m); err != nil {
 				return err
@@ -54,7 +54,7 @@ func (a Applicant) Join(ctx context.Context, db *sqlstore.Connection) (m Member,
 	}
 }
 
-func (a Applicant) takeKeys(common *sqlstore.Common, m *Member) (err error) {
+func (a Applicant) takeKeys(common *sqlstore.ClusterConfig, m *Member) (err error) {
 	if common.IsEmpty() {
 		files, err := credentials.NewFiles()
 		if err == nil {
@@ -71,7 +71,7 @@ func (a Applicant) takeKeys(common *sqlstore.Common, m *Member) (err error) {
 	return nil
 }
 
-func (a Applicant) takeSettings(common *sqlstore.Common, servers int, m *Member) error {
+func (a Applicant) takeSettings(common *sqlstore.ClusterConfig, servers int, m *Member) error {
 	stored, err := settingsIn(*common)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (a Applicant) takeSettings(common *sqlstore.Common, servers int, m *Member)
 
 // Follow returns the identity that the cluster has now. It fails if the member cannot go on without joining again,
 // which happens only to one that was out of touch while the others took it for stopped.
-func (m Member) Follow(common sqlstore.Common) (*credentials.Identity, error) {
+func (m Member) Follow(common sqlstore.ClusterConfig) (*credentials.Identity, error) {
 	keys, err := KeysUnder(m.Data, common)
 	if err != nil {
 		return nil, errors.New("the datastore has other keys than when this server started, as after a restore; start it again")

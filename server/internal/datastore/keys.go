@@ -27,7 +27,7 @@ type Keys struct {
 func Encrypted() []string { return []string{"secrets"} }
 
 // OpenKeys decrypts the stored keys with those of a key file, if they need one.
-func OpenKeys(common sqlstore.Common, ring keyfile.Ring) (Keys, error) {
+func OpenKeys(common sqlstore.ClusterConfig, ring keyfile.Ring) (Keys, error) {
 	data, err := ring.Unwrap(common.DataKey)
 	if err != nil {
 		return Keys{}, err
@@ -36,7 +36,7 @@ func OpenKeys(common sqlstore.Common, ring keyfile.Ring) (Keys, error) {
 }
 
 // KeysUnder is OpenKeys for whoever has the data key.
-func KeysUnder(data *sqlstore.Cipher, common sqlstore.Common) (Keys, error) {
+func KeysUnder(data *sqlstore.Cipher, common sqlstore.ClusterConfig) (Keys, error) {
 	keys := Keys{Data: data}
 	content, err := data.Unwrap(credentialsPurpose, common.Credentials)
 	if err == nil {
@@ -46,7 +46,7 @@ func KeysUnder(data *sqlstore.Cipher, common sqlstore.Common) (Keys, error) {
 }
 
 // NewKeys puts credentials under a new data key, and both into common.
-func NewKeys(files credentials.Files, ring keyfile.Ring, common *sqlstore.Common) (Keys, error) {
+func NewKeys(files credentials.Files, ring keyfile.Ring, common *sqlstore.ClusterConfig) (Keys, error) {
 	data, err := sqlstore.RandomCipher()
 	if err != nil {
 		return Keys{}, err
@@ -56,7 +56,7 @@ func NewKeys(files credentials.Files, ring keyfile.Ring, common *sqlstore.Common
 	return keys, keys.storeFiles(common)
 }
 
-func (k Keys) storeFiles(common *sqlstore.Common) error {
+func (k Keys) storeFiles(common *sqlstore.ClusterConfig) error {
 	content, err := json.Marshal(k.Files)
 	common.Credentials = k.Data.Wrap(credentialsPurpose, content)
 	return err
@@ -79,7 +79,7 @@ func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) err
 		return err
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
-	common, err := db.Common(ctx)
+	common, err := db.ClusterConfig(ctx)
 	if err == nil {
 		err = work(Cluster{db, ring.OrLastAt(common.DataKey.Origin, common.DataKey.WrappedBy)})
 	}
@@ -91,7 +91,7 @@ func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) err
 
 // Keys reads the keys.
 func (c Cluster) Keys(ctx context.Context) (Keys, error) {
-	common, err := c.Common(ctx)
+	common, err := c.ClusterConfig(ctx)
 	if err != nil {
 		return Keys{}, err
 	}
@@ -100,7 +100,7 @@ func (c Cluster) Keys(ctx context.Context) (Keys, error) {
 
 // RotateToken replaces the administrator's token. No server takes the old one in a request that starts after it returns.
 func (c Cluster) RotateToken(ctx context.Context) (id *credentials.Identity, err error) {
-	err = c.Amend(ctx, func(common *sqlstore.Common, _ int) error {
+	err = c.Amend(ctx, func(common *sqlstore.ClusterConfig, _ int) error {
 		keys, err := OpenKeys(*common, c.Ring)
 		if err != nil {
 			return err

@@ -45,7 +45,7 @@ type settings struct {
 	Alike map[string]string `json:"alike"`
 }
 
-func settingsIn(common sqlstore.Common) (stored settings, err error) {
+func settingsIn(common sqlstore.ClusterConfig) (stored settings, err error) {
 	if len(common.Settings) > 0 {
 		if err = json.Unmarshal(common.Settings, &stored); err != nil {
 			err = fmt.Errorf("the stored settings are damaged: %w", err)

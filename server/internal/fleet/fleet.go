@@ -220,7 +220,7 @@ func (f *Fleet) failed(ctx context.Context, what string, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
-	if !sqlstore.IsLogged(err) {
+	if !sqlstore.IsTransient(err) {
 		f.Logger.Error(what+" failed; it will be tried again", "error", err)
 	}
 	select {

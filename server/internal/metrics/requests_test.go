@@ -8,7 +8,7 @@ import (
 )
 
 func observer() func() {
-	requests, pods := newRequests(), &resources.Resource{Form: &resources.Form{}, Plural: "pods", Subresources: []string{"log", "status"}}
+	requests, pods := newRequests(), &resources.Resource{Representation: &resources.Representation{}, Plural: "pods", Subresources: []string{"log", "status"}}
 	return func() { requests.Observe(TargetOf(pods, "status", "update"), 200, time.Millisecond) }
 }
 

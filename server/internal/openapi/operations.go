@@ -92,7 +92,7 @@ func operationsOf(r *resources.Resource) (all []operation) {
 
 func newOperation(r *resources.Resource, verb, path, subresource string) operation {
 	encodings := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
-	form := r.FormOf(subresource)
+	form := r.RepresentationOf(subresource)
 	streams := []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf + ";stream=watch"}
 	if form.NoProtobuf {
 		encodings, streams = encodings[:2], streams[:1]

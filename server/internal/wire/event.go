@@ -22,7 +22,7 @@ func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
 	if e.View == Itself && event.Type != watch.Bookmark {
 		return e.frame(event.Type, len(event.Record.Body), func(dst []byte) ([]byte, error) { return e.AppendRecord(dst, &event.Record) })
 	}
-	obj, err := e.Form.Decode(&event.Record)
+	obj, err := e.Representation.Decode(&event.Record)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
 	var value runtime.Object
 	if e.View == Table && event.Type == watch.Bookmark {
 		// Its object is empty, and so lacks the defaults that cells rely on.
-		value = e.table(obj, e.withObject(metav1.TableRow{Cells: make([]any, len(e.Form.Columns()))}, obj))
+		value = e.table(obj, e.withObject(metav1.TableRow{Cells: make([]any, len(e.Representation.Columns()))}, obj))
 	} else {
 		value = e.view(obj)
 	}

@@ -29,9 +29,9 @@ func (e Encoder) listHead() (head listHead, itemsField string) {
 	head.Kind, head.APIVersion = string(e.View), e.ViewVersion
 	switch e.View {
 	case Itself:
-		head.Kind, head.APIVersion = e.Form.ListKind, e.Form.GroupVersion.String()
+		head.Kind, head.APIVersion = e.Representation.ListKind, e.Representation.GroupVersion.String()
 	case Table:
-		head.Columns = e.Form.Columns()
+		head.Columns = e.Representation.Columns()
 		return head, "rows"
 	}
 	return head, "items"
@@ -71,9 +71,9 @@ func (e Encoder) WriteList(reply *Reply, list List) error {
 
 func (e Encoder) appendItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	if e.View == Itself {
-		return e.Form.AppendListItem(dst, record)
+		return e.Representation.AppendListItem(dst, record)
 	}
-	obj, err := e.Form.Decode(record)
+	obj, err := e.Representation.Decode(record)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func (e Encoder) writeProtobufList(reply *Reply, list List) error {
 	eachItem := func(visit func([]byte) error) (metav1.ListMeta, error) {
 		return list.Pages(func(page *sqlstore.Page) error {
 			for i := range page.Records {
-				obj, err := e.Form.Decode(&page.Records[i])
+				obj, err := e.Representation.Decode(&page.Records[i])
 				if err != nil {
 					return err
 				}

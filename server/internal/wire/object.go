@@ -18,19 +18,19 @@ const protobufMagic = "k8s\x00"
 // Encoder writes the objects of one kind in one format. It is comparable, so it can key a cache.
 type Encoder struct {
 	Format
-	Form *resources.Form
+	Representation *resources.Representation
 }
 
 // AppendRecord appends a stored object.
 func (e Encoder) AppendRecord(dst []byte, record *sqlstore.Record) ([]byte, error) {
 	if e.View == Itself && e.Encoding != Protobuf {
-		text, err := e.Form.AppendJSON(dst, record)
+		text, err := e.Representation.AppendJSON(dst, record)
 		if err != nil {
 			return nil, err
 		}
 		return e.restyle(text, len(dst))
 	}
-	obj, err := e.Form.Decode(record)
+	obj, err := e.Representation.Decode(record)
 	if err != nil {
 		return nil, err
 	}
@@ -99,13 +99,13 @@ func (e Encoder) table(obj resources.Object, row metav1.TableRow) *metav1.Table 
 	return &metav1.Table{
 		TypeMeta:          metav1.TypeMeta{Kind: string(Table), APIVersion: e.ViewVersion},
 		ListMeta:          metav1.ListMeta{ResourceVersion: obj.GetResourceVersion()},
-		ColumnDefinitions: e.Form.Columns(),
+		ColumnDefinitions: e.Representation.Columns(),
 		Rows:              []metav1.TableRow{row},
 	}
 }
 
 func (e Encoder) row(obj resources.Object) metav1.TableRow {
-	return e.withObject(e.Form.Row(obj), obj)
+	return e.withObject(e.Representation.Row(obj), obj)
 }
 
 func (e Encoder) withObject(row metav1.TableRow, obj resources.Object) metav1.TableRow {
