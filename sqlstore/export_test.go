@@ -73,6 +73,7 @@ func TestAnExportIsOfOneRevisionWhateverHappensMeanwhile(t *testing.T) {
 // sample makes a database with history, labels and tags.
 func sample(t *testing.T) (s *Store, stop func()) {
 	s, stop = open(t, Options{Path: tempPath(t)})
+	s.keepUpWith(time.Minute.Milliseconds()) // a test that searches the file could take a small uptime for a revision
 	for _, name := range []string{"a", "b", "c"} {
 		w := put(thing(name), must(s.Commit(t.Context(), put(thing(name), 0, `{}`))), `{"v":2}`)
 		w.Record.Labels = NewAttributes(map[string]string{"name": name})
