@@ -24,27 +24,25 @@ func (r *Registry) Each(ctx context.Context, resource *Resource, selection sqlst
 // each also returns the first object that it has left out.
 func (r *Registry) each(ctx context.Context, resource *Resource, selection sqlstore.Selection, visit func(Object) error,
 ) (damaged *sqlstore.DamagedError, _ error) {
-	for query := (sqlstore.ListQuery{Selection: selection, MaxBytes: 128 << 10}); ; {
-		page, err := r.store.List(ctx, query)
-		if err != nil {
-			return nil, err
-		}
+	_, err := r.store.EachPage(ctx, sqlstore.ListQuery{Selection: selection, MaxBytes: 128 << 10}, func(page *sqlstore.Page) error {
 		if damaged == nil && len(page.Damaged) > 0 {
 			damaged = &sqlstore.DamagedError{Record: page.Damaged[0]}
 		}
 		for i := range page.Records {
 			obj, err := resource.Decode(&page.Records[i])
-			if err == nil {
-				err = visit(obj)
-			}
 			if err != nil {
-				return nil, err
+				return err
+			}
+			if err := visit(obj); err != nil {
+				return err
 			}
 		}
-		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
-			return damaged, nil
-		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return damaged, nil
 }
 
 // Read returns the current version of an object, decoded.

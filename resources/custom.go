@@ -37,12 +37,14 @@ type mounted struct {
 	// largeObjects is a budget of its own, if a conversion webhook could hold up whoever has a share.
 	largeObjects *semaphore.Weighted
 	// indexed is closed once all objects can be selected by the present fields.
-	indexed chan struct{}
+	indexed     chan struct{}
+	markIndexed func()
 }
 
 func (r *Registry) mount(s *summary) *mounted {
 	around := custom.Surroundings{Cache: &r.definitions.cache, Read: r.readDefinition, Call: r.callConverter}
 	m := &mounted{Definition: custom.NewDefinition(s.CustomResourceDefinition, s.revision, around), indexed: make(chan struct{})}
+	m.markIndexed = sync.OnceFunc(func() { close(m.indexed) })
 	m.lifetime, m.retire = context.WithCancel(context.Background())
 	if m.ConvertsByWebhook() {
 		m.largeObjects = semaphore.NewWeighted(largeObjectBudget)
@@ -175,7 +177,7 @@ func (r *Registry) commitCustom(ctx context.Context, req *Request, write sqlstor
 		if !errors.Is(err, sqlstore.ErrRedefined) {
 			return revision, err
 		}
-		if err := r.catchUp(ctx); err != nil {
+		if err := r.definitions.table.Refresh(ctx); err != nil {
 			return 0, err
 		}
 	}

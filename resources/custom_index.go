@@ -15,28 +15,31 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// keepIndexing writes again the objects that were stored before their definition had its present selectable fields.
-func (r *Registry) keepIndexing(ctx context.Context, resource *Resource) {
+// IndexObjects rewrites the objects of a definition that were stored before it had its present selectable fields.
+// It does nothing if that has been done already, and gives up without an error if the definition changes meanwhile.
+func (r *Registry) IndexObjects(ctx context.Context, definition string) error {
+	if err := r.definitions.table.Refresh(ctx); err != nil {
+		return err
+	}
+	resource := r.catalog.Stored(definition)
+	if resource == nil || resource.mounted == nil || resource.mounted.Index() == "" {
+		return nil
+	}
+	select {
+	case <-resource.mounted.indexed:
+		return nil
+	default:
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(resource.Lifetime(), stop)()
-	for pause := time.Second; ; pause = min(2*pause, 10*time.Minute) {
-		err := r.index(ctx, resource)
-		if err == nil {
-			close(resource.mounted.indexed)
-		}
-		if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) { // the next generation takes over
-			return
-		}
-		if !sqlstore.IsTransient(err) {
-			r.logger.Warn("some objects cannot be selected by their new fields yet", "resource", resource.storedAs, "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	if err := r.index(ctx, resource); err != nil && resource.Lifetime().Err() == nil {
+		return err
 	}
+	if resource.Lifetime().Err() == nil {
+		resource.mounted.markIndexed()
+	}
+	return nil
 }
 
 // AwaitIndex keeps a selection by a custom resource's own fields from missing the objects that do not have them stored yet.

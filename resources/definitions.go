@@ -1,12 +1,12 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/coracle/coracle/resources/cache"
 	"github.com/coracle/coracle/resources/internal/custom"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -27,19 +28,14 @@ const (
 	establishing = 2 * time.Second
 )
 
-// definitions follows the CustomResourceDefinitions, and keeps the catalog in step with them.
+// definitions keeps the catalog in step with the CustomResourceDefinitions.
 type definitions struct {
-	follower       *sqlstore.Follower
-	changed        chan struct{} // wakes Run
+	table          *cache.Table[summary]
 	cache          custom.Cache
 	converting     context.Context
 	stopConverting context.CancelFunc
-	isWhole        atomic.Bool
 	view           atomic.Pointer[definitionsView]
-
-	turn  chan struct{} // held while reading the log, and guards these two
-	known map[string]*summary
-	// mounted are those that are established.
+	// mounted has those that are established. Only the table's subscriber uses it.
 	mounted map[string]*mounted
 }
 
@@ -55,15 +51,13 @@ type definitionsView struct {
 	replaced     chan struct{}
 }
 
-func (d *definitions) follow(store *sqlstore.Store) {
-	d.changed, d.turn = make(chan struct{}, 1), make(chan struct{}, 1)
+func (r *Registry) followDefinitions() {
+	d := &r.definitions
 	d.converting, d.stopConverting = context.WithCancel(context.Background())
-	d.follower = store.Follow(storedDefinitions, func() {
-		select {
-		case d.changed <- struct{}{}:
-		default:
-		}
+	d.table = cache.NewTable(r.cache, cache.Projection[summary]{
+		Selection: sqlstore.Selection{Resource: storedDefinitions}, OmitBodies: true, Project: summaryOf,
 	})
+	d.table.Subscribe(func([]cache.Change[summary]) { r.remount() })
 }
 
 // Definitions returns each CustomResourceDefinition as it is now, without its schemas and most of its metadata.
@@ -72,7 +66,7 @@ func (r *Registry) Definitions(ctx context.Context) ([]*apiextensionsv1.CustomRe
 	if err := r.store.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.definitions.table.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	return r.definitions.view.Load().all, nil
@@ -84,7 +78,7 @@ func (r *Registry) Resolve(ctx context.Context, name schema.GroupVersionResource
 	if found != nil && found.custom == nil {
 		return found, nil
 	}
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.definitions.table.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	if found = r.catalog.Lookup(name); found != nil {
@@ -100,7 +94,7 @@ func (r *Registry) Resolve(ctx context.Context, name schema.GroupVersionResource
 // Settled returns a snapshot of the catalog, once the definitions that have just been made are in it.
 func (r *Registry) Settled(ctx context.Context) (*Catalog, error) {
 	for deadline := time.Now().Add(establishing); ; {
-		if err := r.catchUp(ctx); err != nil {
+		if err := r.definitions.table.Refresh(ctx); err != nil {
 			return nil, err
 		}
 		view := r.definitions.view.Load()
@@ -117,50 +111,13 @@ func (r *Registry) Settled(ctx context.Context) (*Catalog, error) {
 	}
 }
 
-// isCurrent asks in this order because catchUp clears the second before the first.
-func (d *definitions) isCurrent() bool { return !d.follower.IsBehind() && d.isWhole.Load() }
-
-func (r *Registry) catchUp(ctx context.Context) error {
-	d := &r.definitions
-	if d.isCurrent() {
-		return nil
-	}
-	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if d.isCurrent() {
-		return nil
-	}
-	// Nobody may take the follower's word until the catalog has what it read.
-	d.isWhole.Store(false)
-	err := d.follower.Refresh(ctx, d.load, func(change *sqlstore.Change) error { return d.note(&change.New) })
-	if err == nil {
-		r.remount()
-		d.isWhole.Store(true)
-	}
-	return err
-}
-
-func (d *definitions) load(ctx context.Context) error {
-	d.known = map[string]*summary{}
-	return d.follower.LoadAttributes(ctx, d.note)
-}
-
-func (d *definitions) note(record *sqlstore.Record) error {
-	text, exists := record.Fields.Lookup(summaryField)
-	if !exists {
-		delete(d.known, record.Name)
-		return nil
-	}
+func summaryOf(record *cache.Record) (*summary, error) {
 	s := &summary{revision: record.Revision}
-	if err := json.Unmarshal([]byte(text), &s.CustomResourceDefinition); err != nil {
-		return fmt.Errorf("revision %d of %s: %w", record.Revision, record.Resource, err)
+	if err := json.Unmarshal([]byte(record.Fields.Get(summaryField)), &s.CustomResourceDefinition); err != nil {
+		return nil, err
 	}
-	s.ResourceVersion, d.known[record.Name] = fmt.Sprint(record.Revision), s
-	return nil
+	s.ResourceVersion = fmt.Sprint(record.Revision)
+	return s, nil
 }
 
 // remount keeps the resources of a definition whose spec and names are the same, and so the watches on them.
@@ -168,8 +125,10 @@ func (r *Registry) remount() {
 	d := &r.definitions
 	view, before := &definitionsView{replaced: make(chan struct{})}, d.mounted
 	d.mounted = map[string]*mounted{}
-	for _, name := range slices.Sorted(maps.Keys(d.known)) {
-		s := d.known[name]
+	known := d.table.PeekList()
+	slices.SortFunc(known, func(a, b cache.Item[summary]) int { return cmp.Compare(a.Name, b.Name) })
+	for _, item := range known {
+		name, s := item.Name, item.Value
 		view.all = append(view.all, s.CustomResourceDefinition)
 		if len(s.Status.Conditions) == 0 {
 			view.awaitedUntil = time.Now().Add(establishing)
@@ -200,32 +159,4 @@ func (r *Registry) remount() {
 
 func isSameGeneration(a, b *apiextensionsv1.CustomResourceDefinition) bool {
 	return a.UID == b.UID && a.Generation == b.Generation && equality.Semantic.DeepEqual(a.Status.AcceptedNames, b.Status.AcceptedNames)
-}
-
-// Run keeps the catalog in step with the definitions, and the selectable fields of their objects too, until ctx ends.
-func (r *Registry) Run(ctx context.Context) error {
-	var indexing sync.WaitGroup
-	defer indexing.Wait()
-	for indexed := map[*mounted]bool{}; ; {
-		var retry <-chan time.Time
-		if err := r.catchUp(ctx); err != nil && ctx.Err() == nil {
-			if !sqlstore.IsTransient(err) {
-				r.logger.Error("reading the definitions failed; it will be tried again", "error", err)
-			}
-			retry = time.After(5 * time.Second)
-		}
-		maps.DeleteFunc(indexed, func(m *mounted, _ bool) bool { return m.lifetime.Err() != nil })
-		for _, resource := range r.catalog.Canonical() {
-			if m := resource.mounted; m != nil && m.Index() != "" && !indexed[m] {
-				indexed[m] = true
-				indexing.Go(func() { r.keepIndexing(ctx, resource) })
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-r.definitions.changed:
-		case <-retry:
-		}
-	}
 }

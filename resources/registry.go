@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/coracle/coracle/resources/cache"
 	"github.com/coracle/coracle/resources/internal/document"
 	"github.com/coracle/coracle/resources/internal/webhook"
 	"github.com/coracle/coracle/sqlstore"
@@ -32,6 +33,7 @@ const MaxBodyBytes = document.MaxBytes
 type Registry struct {
 	store        *sqlstore.Store
 	catalog      *Catalog
+	cache        *cache.Cache
 	logger       *slog.Logger
 	now          func() time.Time
 	namespaces   namespaceGuards
@@ -47,11 +49,15 @@ type Registry struct {
 // and the clock is for timestamps alone.
 func NewRegistry(store *sqlstore.Store, catalog *Catalog, logger *slog.Logger, now func() time.Time) *Registry {
 	r := &Registry{store: store, catalog: catalog, logger: logger, now: now, largeObjects: semaphore.NewWeighted(largeObjectBudget)}
-	r.definitions.follow(store)
-	r.hooks = followHooks(store, catalog)
+	r.cache = cache.New(store, logger)
+	r.followDefinitions()
+	r.hooks = newConfiguredHooks(r.cache, catalog)
 	r.DialWebhooksWith(new(net.Dialer).DialContext)
 	return r
 }
+
+// Catalog returns the resources that the registry reads and writes.
+func (r *Registry) Catalog() *Catalog { return r.catalog }
 
 // Request says what a call is aimed at, and how to write.
 type Request struct {

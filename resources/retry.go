@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -52,6 +53,11 @@ func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*
 	if m := req.Resource.mounted; m != nil {
 		if m.ConvertsByWebhook() && ctx.Value(noWebhookWaitKey{}) != nil {
 			return Result{}, errCannotWait()
+		}
+		// Any step may call the conversion webhook, so a controller gives up its worker for the whole attempt.
+		if yielder, ok := ctx.Value(placeKey{}).(Yielder); ok && m.ConvertsByWebhook() {
+			yielder.Yield()
+			defer func() { err = cmp.Or(err, yielder.Resume(ctx)) }()
 		}
 		defer r.survive(&err)
 	}

@@ -22,7 +22,7 @@ type (
 	noWebhookWaitKey struct{}
 )
 
-// WithYielder gives a place to the requests that have none of their own. They must be made one at a time.
+// WithYielder gives a Yielder to the requests that have none of their own. It must allow nested and concurrent calls.
 func WithYielder(ctx context.Context, place Yielder) context.Context {
 	return context.WithValue(ctx, placeKey{}, place)
 }

@@ -12,11 +12,14 @@ import (
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/controller"
+	"github.com/coracle/coracle/server/internal/controller/kubernetesservice"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/dashboard"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/events"
 	"github.com/coracle/coracle/server/internal/fleet"
 	"github.com/coracle/coracle/server/internal/proxy"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
 )
@@ -33,6 +36,8 @@ type parts struct {
 	store    *sqlstore.Store
 	hub      *watchhub.Hub
 	registry *resources.Registry
+	runtime  *reconcile.Runtime
+	events   *events.Recorder
 	api      api.Options
 	fleet    *fleet.Fleet
 
@@ -147,7 +152,12 @@ func (s *Server) openData(ctx context.Context, p *parts) (err error) {
 	p.registry.DialWebhooksWith(p.config.Dial)
 	s.cleanups = append(s.cleanups, p.registry.Close)
 	context.AfterFunc(ctx, p.registry.StopConverting)
-	s.run(ctx, p.registry.Run)
+	s.run(ctx, p.registry.Cache().Run)
+	p.runtime = &reconcile.Runtime{
+		Registry: p.registry, Store: p.store, Logger: p.config.Logger, Now: p.config.Now, Metrics: p.api.Metrics.Registerer(),
+	}
+	p.events = events.NewRecorder(p.runtime)
+	s.run(ctx, p.events.Run)
 	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
 	_, err = p.registry.Definitions(ctx) // the controllers must find them in the catalog
 	return err
@@ -160,11 +170,12 @@ func (s *Server) listen(ctx context.Context, p *parts) error {
 		return err
 	}
 	s.url = localURL(listener)
-	controllers := &controller.Set{
-		Catalog: p.catalog, Registry: p.registry, Store: p.store, Hub: p.hub, Logger: config.Logger,
+	controllers := controller.NewSet(p.runtime, p.events, controller.Config{
 		Disabled: config.DisabledControllers, EventTTL: config.EventTTL,
-		OwnService: controller.OwnService{ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(listener.Addr().(*net.TCPAddr).Port)},
-	}
+		KubernetesService: kubernetesservice.Spec{
+			ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(listener.Addr().(*net.TCPAddr).Port),
+		},
+	})
 	security, err := s.startTLS(ctx, p)
 	if err == nil {
 		// A webhook may itself be waiting for the server. The controllers make up for what is left out.

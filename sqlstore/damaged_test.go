@@ -140,13 +140,21 @@ func TestADamagedIndexIsRebuiltWhileTheStoreRuns(t *testing.T) {
 	}))
 	var loaded []string
 	follower := s.Follow("things", func() {})
-	refresh := func() {
-		check(t, follower.Refresh(ctx, func(ctx context.Context) error {
-			loaded = nil
-			return follower.Load(ctx, func(r *Record) error { loaded = append(loaded, r.Name); return nil }, func(*Record) {})
-		}, func(*Change) error { return nil }))
+	load := func() {
+		loaded = nil
+		page := must(s.List(ctx, allThings()))
+		for _, record := range page.Records {
+			loaded = append(loaded, record.Name)
+		}
+		follower.SkipTo(page.Revision)
 	}
-	refresh()
+	refresh := func() {
+		if err := follower.Read(ctx, func([]Change) {}); err != nil {
+			wantError(t, err, ErrCompacted)
+			load()
+		}
+	}
+	load()
 	eventually(t, "the index is sound and read again", func() bool { refresh(); return slices.Equal(loaded, []string{"a"}) })
 	check(t, s.Check(ctx))
 	_, err := s.Get(ctx, thing("b"))

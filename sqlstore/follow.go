@@ -2,43 +2,52 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"k8s.io/apimachinery/pkg/fields"
 )
 
-// Follower is for a copy of one resource that must never trail an acknowledged write. The writer tells it where in
-// the log the resource has changed, before any reply goes out, so finding that there is nothing to read costs one load.
-// Sync does the same for the writes of other stores.
+// Follower tracks the changes to one resource that its owner has yet to read. The writer records each change in it
+// before the write is acknowledged, and Sync does the same for other servers' writes. So a copy whose follower
+// is not behind holds every acknowledged write, and finding that out costs one atomic load.
 type Follower struct {
 	store    *Store
 	resource string
 	changed  func()
 	isBehind atomic.Bool
-	isLoaded bool // whether the copy can go on from after
 
 	mu             sync.Mutex
 	after, through int64 // the span of the log that has yet to be read
 }
 
-// Follow returns a follower, which lasts as long as the store. The first Refresh loads the copy.
-// The writer calls changed for each change, so that must only take note.
+// Follow returns a follower of the changes from now on. The writer calls changed for each, so it must not block.
 func (s *Store) Follow(resource string, changed func()) *Follower {
-	s = s.For(resource)
-	f := &Follower{store: s, resource: resource, changed: changed}
+	f := &Follower{store: s.For(resource), resource: resource, changed: changed}
+	f.store.editFollowers(resource, func(followers []*Follower) []*Follower { return append(followers, f) })
+	return f
+}
+
+// Close stops the following.
+func (f *Follower) Close() {
+	f.store.editFollowers(f.resource, func(followers []*Follower) []*Follower {
+		return slices.DeleteFunc(followers, func(other *Follower) bool { return other == f })
+	})
+}
+
+// editFollowers works on a copy, because the writer reads the followers without a lock.
+func (s *Store) editFollowers(resource string, edit func([]*Follower) []*Follower) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	followers := map[string][]*Follower{}
 	if old := s.followers.Load(); old != nil {
 		followers = maps.Clone(*old)
 	}
-	followers[resource] = append(slices.Clip(followers[resource]), f)
+	followers[resource] = edit(slices.Clone(followers[resource]))
+	if len(followers[resource]) == 0 {
+		delete(followers, resource)
+	}
 	s.followers.Store(&followers)
-	return f
 }
 
 // tellFollowers also notes the batch's uptime as saved, if any of it was written.
@@ -70,75 +79,20 @@ func (f *Follower) note(first, last int64) {
 	f.changed()
 }
 
-func (f *Follower) reached(revision int64) {
+// SkipTo marks the changes up to a revision as read. Call it once the copy holds a list of that revision.
+func (f *Follower) SkipTo(revision int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.after, f.through = max(f.after, revision), max(f.through, revision)
 	f.isBehind.Store(f.after < f.through)
 }
 
-// IsBehind reports whether Refresh has changes to read.
+// IsBehind reports whether there are changes to read. It stays true until Read has applied them.
 func (f *Follower) IsBehind() bool { return f.isBehind.Load() }
 
-// Refresh shows apply the changes that had been committed when it was called. One goroutine at a time may call it.
-// Before that it calls reload, which makes the copy anew with Load: the first time, after apply has failed, and
-// whenever the log no longer reaches back far enough.
-func (f *Follower) Refresh(ctx context.Context, reload func(context.Context) error, apply func(*Change) error) error {
-	for {
-		var err error
-		if !f.isLoaded {
-			err = reload(ctx)
-			f.isLoaded = err == nil
-		}
-		if err == nil {
-			err = f.catchUp(ctx, apply)
-		}
-		if !errors.Is(err, ErrCompacted) {
-			return err
-		}
-		f.isLoaded = false
-	}
-}
-
-// Load visits every object as of one revision, from which Refresh then goes on.
-// It leaves out those that are damaged, and shows each of them to damaged as a DamagedError has it.
-func (f *Follower) Load(ctx context.Context, visit func(*Record) error, damaged func(*Record)) error {
-	return f.load(ctx, ListQuery{}, visit, func(listed Record) {
-		// Only a get finds out which attributes are left. Without them, the caller assumes the worst.
-		_, err := f.store.Get(ctx, listed.Key)
-		if found, isDamaged := errors.AsType[*DamagedError](err); isDamaged {
-			listed = found.Record
-		}
-		damaged(&listed)
-	})
-}
-
-// LoadAttributes is Load without the bodies, and with the labels and fields.
-func (f *Follower) LoadAttributes(ctx context.Context, visit func(*Record) error) error {
-	return f.load(ctx, ListQuery{OmitBodies: true, Selection: Selection{Fields: fields.Everything()}}, visit, func(Record) {})
-}
-
-func (f *Follower) load(ctx context.Context, query ListQuery, visit func(*Record) error, damaged func(Record)) error {
-	query.Resource, query.AllNamespaces, query.MaxBytes = f.resource, true, exportPageBytes
-	for {
-		page, err := f.store.List(ctx, query)
-		for i := 0; i < len(page.Records) && err == nil; i++ {
-			err = visit(&page.Records[i])
-		}
-		if err != nil {
-			return err
-		}
-		for _, record := range page.Damaged {
-			damaged(record)
-		}
-		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
-			f.reached(page.Revision)
-			return nil
-		}
-	}
-}
-
-func (f *Follower) catchUp(ctx context.Context, apply func(*Change) error) error {
+// Read passes the unread changes to apply, in order and a page at a time. One goroutine at a time may call it.
+// After ErrCompacted the owner has to list the resource again and call SkipTo.
+func (f *Follower) Read(ctx context.Context, apply func([]Change)) error {
 	f.mu.Lock()
 	query := ChangeQuery{After: f.after, Through: f.through, Resources: []string{f.resource}, MaxBytes: exportPageBytes}
 	f.mu.Unlock()
@@ -147,17 +101,9 @@ func (f *Follower) catchUp(ctx context.Context, apply func(*Change) error) error
 		if err != nil {
 			return err
 		}
-		for i := range changes {
-			if changes[i].New.Resource != f.resource {
-				continue
-			}
-			if err := apply(&changes[i]); err != nil {
-				f.isLoaded = false // or this change would stand in the way even once its object is mended
-				return err
-			}
-		}
+		apply(slices.DeleteFunc(changes, func(c Change) bool { return c.New.Resource != f.resource }))
 		query.After = through
-		f.reached(through)
+		f.SkipTo(through)
 	}
 	return nil
 }

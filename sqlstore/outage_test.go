@@ -42,7 +42,7 @@ func TestInteropACommitWithoutAnAnswerIsReportedAndNotTriedAgain(t *testing.T) {
 	}
 	must(s.Commit(ctx, put(thing("next"), 0, "0")))
 	seen := 0
-	check(t, things.catchUp(ctx, func(*Change) error { seen++; return nil }))
+	check(t, things.Read(ctx, func(changes []Change) { seen += len(changes) }))
 	if seen != 2 {
 		t.Errorf("the follower saw %d changes", seen)
 	}
@@ -135,7 +135,7 @@ func TestInteropRevisionsThatTheDatabaseHasLostAreNotGivenOutAgain(t *testing.T)
 		if check(t, err); oldest <= lost+int64(reused) || must(writer.Commit(ctx, put(thing("later"), 0, "0"))) != oldest+1 {
 			t.Errorf("history starts at %d", oldest)
 		}
-		wantError(t, things.catchUp(ctx, nil), ErrCompacted)
+		wantError(t, things.Read(ctx, nil), ErrCompacted)
 		must(witness.Get(ctx, thing("kept")))
 		check(t, witness.Check(ctx))
 	}

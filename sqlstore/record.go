@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"iter"
 	"maps"
 	"net/url"
 	"slices"
@@ -77,16 +78,21 @@ func (a Attributes) Get(key string) string {
 	return value
 }
 
-// Map decodes the whole set.
-func (a Attributes) Map() map[string]string {
-	set := map[string]string{}
-	for entry := range strings.SplitSeq(strings.Trim(string(a), ","), ",") {
-		if key, _, isEntry := strings.Cut(entry, "="); isEntry {
-			set[key] = a.Get(key)
+// All yields each key with its value, in the order of the keys.
+func (a Attributes) All() iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for entry := range strings.SplitSeq(strings.Trim(string(a), ","), ",") {
+			key, escaped, isEntry := strings.Cut(entry, "=")
+			value, _ := url.QueryUnescape(escaped) // NewAttributes escaped it
+			if isEntry && !yield(key, value) {
+				return
+			}
 		}
 	}
-	return set
 }
+
+// Map decodes the whole set.
+func (a Attributes) Map() map[string]string { return maps.Collect(a.All()) }
 
 // Has reports whether there is a value under key.
 func (a Attributes) Has(key string) bool {

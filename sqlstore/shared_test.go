@@ -149,7 +149,7 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	if !things.IsBehind() || others.IsBehind() || reader.SavedUptime() < time.Hour || reader.Uptime() < time.Hour {
 		t.Fatalf("behind: %v and %v; uptime %v", things.IsBehind(), others.IsBehind(), reader.Uptime())
 	}
-	check(t, things.catchUp(ctx, func(*Change) error { return nil }))
+	check(t, things.Read(ctx, func([]Change) {}))
 
 	// A read must not show what the followers have not been told of.
 	revision = must(writer.Commit(ctx, put(thing("a"), revision, "1")))
@@ -161,7 +161,7 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	revision = must(writer.Commit(ctx, drop(thing("a"), revision)))
 	check(t, writer.transact(ctx, func(db session) error { return db.skipTo(revision) }))
 	check(t, reader.Sync(ctx))
-	wantError(t, others.catchUp(ctx, nil), ErrCompacted)
+	wantError(t, others.Read(ctx, nil), ErrCompacted)
 }
 
 func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
@@ -178,7 +178,7 @@ func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
 	running.Wait()
 	check(t, reader.Sync(ctx))
 	seen := 0
-	if check(t, early.catchUp(ctx, func(*Change) error { seen++; return nil })); seen != 1 {
+	if check(t, early.Read(ctx, func(changes []Change) { seen += len(changes) })); seen != 1 {
 		t.Errorf("the follower saw %d changes", seen)
 	}
 }

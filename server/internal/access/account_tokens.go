@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
 )
 
 // ownAudience is the issuer of every token, and the audience of those for this server. It never changes with its address.
@@ -93,16 +94,15 @@ func (c *Control) byAccountToken(token string) (*credential, error) {
 }
 
 func (c *Control) allStand(ctx context.Context, bound *boundObjects) (bool, error) {
-	stands := func(m *mirror[instance], namespace string, object *reference) (bool, error) {
-		now, err := m.get(ctx, namespace, object.Name)
-		return now == instance(object.UID), err
+	stands := func(table *cache.Table[types.UID], namespace string, object *reference) (bool, error) {
+		return isLive(ctx, table, cache.Key{Namespace: namespace, Name: object.Name}, object.UID)
 	}
 	if ok, err := stands(c.accounts, bound.Namespace, &bound.Account); !ok || err != nil {
 		return false, err
 	}
 	switch {
 	case bound.Pod != nil: // it needs its token while it shuts down
-		pod, err := c.pods.get(ctx, bound.Namespace, bound.Pod.Name)
+		pod, err := c.pods.Get(ctx, cache.Key{Namespace: bound.Namespace, Name: bound.Pod.Name})
 		return pod != nil && pod.uid == bound.Pod.UID, err
 	case bound.Secret != nil:
 		return stands(c.secrets, bound.Namespace, bound.Secret)
@@ -156,11 +156,11 @@ func (c *Control) bind(ctx context.Context, bound *boundObjects, wanted *authent
 	var into **reference
 	switch schema.FromAPIVersionAndKind(wanted.APIVersion, wanted.Kind).GroupKind() {
 	case schema.GroupKind{Kind: "Pod"}:
-		target.Resource, into = c.pods.resource, &bound.Pod
+		target.Resource, into = c.Catalog.Stored("pods"), &bound.Pod
 	case schema.GroupKind{Kind: "Secret"}:
-		target.Resource, into = c.secrets.resource, &bound.Secret
+		target.Resource, into = c.Catalog.Stored("secrets"), &bound.Secret
 	case schema.GroupKind{Kind: "Node"}:
-		target.Resource, target.Namespace, into = c.nodes.resource, "", &bound.Node
+		target.Resource, target.Namespace, into = c.Catalog.Stored("nodes"), "", &bound.Node
 	default:
 		return apierrors.NewBadRequest("a token can be bound to a Pod, a Secret or a Node of apiVersion v1")
 	}
@@ -179,7 +179,7 @@ func (c *Control) bind(ctx context.Context, bound *boundObjects, wanted *authent
 		return nil
 	}
 	bound.Node = &reference{Name: pod.Spec.NodeName}
-	node, err := c.Registry.Read(ctx, &resources.Request{Resource: c.nodes.resource, Name: pod.Spec.NodeName})
+	node, err := c.Registry.Read(ctx, &resources.Request{Resource: c.Catalog.Stored("nodes"), Name: pod.Spec.NodeName})
 	if err == nil {
 		bound.Node = referenceTo(node)
 	} else if !apierrors.IsNotFound(err) {

@@ -34,7 +34,7 @@ func (c *Control) byCertificate(chain []*x509.Certificate) (*credential, error) 
 	user, serial := leaf.Subject.CommonName, leaf.SerialNumber.Text(16)
 	found.stands = func(ctx context.Context) (bool, error) {
 		for _, r := range [...]revocation{{user, serial}, {user, ""}, {"", serial}, {}} {
-			if matches, err := c.revocations.find(ctx, r.lookup()); err != nil || len(matches) > 0 {
+			if matches, err := c.revocations.Get(ctx, r); err != nil || len(matches) > 0 {
 				return false, err
 			}
 		}
@@ -61,16 +61,12 @@ func (c *Control) verify(key proof, chain []*x509.Certificate) ([]period, error)
 
 type revocation struct{ user, serial string }
 
-func readRevocation(r *resources.CertificateRevocation) revocation {
-	return revocation{r.Spec.User, r.Spec.Serial}
+func readRevocation(r *resources.CertificateRevocation) *revocation {
+	return &revocation{r.Spec.User, r.Spec.Serial}
 }
 
 // readDamagedRevocation returns the zero value, which refuses every certificate, if nothing is known of whose it refused.
-func readDamagedRevocation(damaged *sqlstore.Record) (r revocation) {
-	r.user, r.serial = resources.RevokedBy(damaged)
-	return r
+func readDamagedRevocation(damaged *sqlstore.Record) *revocation {
+	user, serial := resources.RevokedBy(damaged)
+	return &revocation{user, serial}
 }
-
-func (r revocation) lookup() lookup { return lookup{owner: r.user, name: r.serial} }
-
-func (r revocation) lookups() []lookup { return []lookup{r.lookup()} }

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/resources"
@@ -46,47 +45,28 @@ type Control struct {
 	restores atomic.Pointer[ledger.Restores]
 	thisRun  run
 
-	roles, clusterRoles       *mirror[[]rbacv1.PolicyRule]
-	bindings, clusterBindings *mirror[*binding]
-	tokens                    *mirror[*namedToken]
-	revocations               *mirror[revocation]
-	accounts, namespaces      *mirror[instance]
-	// These change often, so they are copied only once a node, or a token that is bound to one of them, has called.
-	pods           *mirror[*podUse]
-	nodes, secrets *mirror[instance]
+	tables
 
 	verified, rejected credentialCache
 	held               heldGrants
 	expiries           expiries
 	// Each wakes a loop.
-	logChanged, rightsChanged, mortalsChanged signal
+	rightsChanged, mortalsChanged signal
 }
 
 // New returns a control. Streams are ended, and expiries saved, only while Run runs.
 func New(options Options) *Control {
-	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), logChanged: newSignal(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
+	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
 	c.thisRun = newRun(options.Store.Uptime())
 	c.SetAdminToken(options.AdminToken)
 	c.expiries.due, c.held.judging = newSignal(), map[string]bool{}
-	c.roles = newMirror(c, "roles."+rbacv1.GroupName, decoded(rulesOfRole), nil)
-	c.clusterRoles = newMirror(c, "clusterroles."+rbacv1.GroupName, decoded(rulesOfClusterRole), nil)
-	c.bindings = newMirror(c, "rolebindings."+rbacv1.GroupName, decoded(readRoleBinding), (*binding).lookups)
-	c.clusterBindings = newMirror(c, "clusterrolebindings."+rbacv1.GroupName, decoded(readClusterRoleBinding), (*binding).lookups)
-	c.tokens = newMirror(c, storedTokens, decoded(c.readToken), (*namedToken).lookups)
-	c.revocations = newMirror(c, "certificaterevocations.coracle.internal", decoded(readRevocation), revocation.lookups)
-	c.revocations.whenDamaged = readDamagedRevocation
-	c.accounts = newMirror(c, "serviceaccounts", readInstance, nil)
-	c.namespaces = newMirror(c, "namespaces", readInstance, nil)
-	c.pods = newMirror(c, "pods", decoded(readPod), (*podUse).lookups)
-	c.nodes = newMirror(c, "nodes", readInstance, nil)
-	c.secrets = newMirror(c, "secrets", readInstance, nil)
+	c.newTables()
 	return c
 }
 
-// Run keeps the copies up to date, ends streams and saves expiries, until ctx ends.
+// Run ends streams and saves expiries, until ctx ends.
 func (c *Control) Run(ctx context.Context) error {
 	var running sync.WaitGroup
-	running.Go(func() { c.repeat(ctx, "reading the rights", c.logChanged, c.catchUp) })
 	running.Go(func() { c.repeat(ctx, "checking the open streams", c.rightsChanged, c.sweep) })
 	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.saveDueUptime) })
 	running.Go(func() {
@@ -98,25 +78,6 @@ func (c *Control) Run(ctx context.Context) error {
 	running.Wait()
 	c.held.judges.Wait()
 	return nil
-}
-
-func (c *Control) catchUp(ctx context.Context) (time.Duration, error) {
-	for _, m := range []follower{c.tokens, c.clusterBindings, c.clusterRoles, c.bindings, c.roles, c.accounts, c.namespaces, c.revocations} {
-		if err := m.refresh(ctx); err != nil {
-			return 0, err
-		}
-	}
-	for _, m := range []follower{c.pods, c.nodes, c.secrets} {
-		if m.isInUse() {
-			if err := m.refresh(ctx); err != nil {
-				return 0, err
-			}
-		}
-	}
-	if c.held.isUnsure.Swap(false) {
-		c.rightsChanged.send()
-	}
-	return 0, nil
 }
 
 // repeat runs work at once, whenever wake is sent, and after the time that it returns unless that is zero.

@@ -125,7 +125,7 @@ func TestACopyThatCompactionOvertookIsReadAgain(t *testing.T) {
 	f.createToken("old", "ann")
 	must(f.Authenticate(t.Context(), nil, "old"))
 	f.createToken("new", "ann")
-	gone := must(f.Registry.Delete(t.Context(), &resources.Request{Resource: f.tokens.resource, Name: "old"}, new(metav1.DeleteOptions)))
+	gone := must(f.Registry.Delete(t.Context(), &resources.Request{Resource: f.Catalog.Stored(storedTokens), Name: "old"}, new(metav1.DeleteOptions)))
 	f.await("the delete is compacted", func() bool {
 		oldest, _, _ := f.Store.Bounds(t.Context())
 		return oldest >= gone.Record.Revision

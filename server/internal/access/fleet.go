@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
 )
 
 // The paths that a join token and an agent's token open.
@@ -74,7 +75,7 @@ func (c *Control) readFleetToken(t *namedToken, spec *resources.TokenSpec) {
 	}
 	user.writes = rate.NewLimiter(rate.Every(writeUnitEvery), mostUnitsSavedUp)
 	t.stands = func(ctx context.Context) (bool, error) {
-		if uid, err := c.nodes.get(ctx, "", user.node); err != nil || uid != instance(user.agent.NodeUID) {
+		if isSame, err := isLive(ctx, c.nodes, cache.Key{Name: user.node}, user.agent.NodeUID); !isSame {
 			return false, err
 		}
 		return exists(ctx)

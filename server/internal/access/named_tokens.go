@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
 )
 
 const storedTokens = "tokens.coracle.internal"
@@ -24,7 +25,7 @@ type namedToken struct {
 	isSpent bool
 	role    *binding // may be nil
 	// namespace is the one that the role was given in, and no later one of its name.
-	namespace instance
+	namespace types.UID
 }
 
 func (c *Control) readToken(token *resources.Token) *namedToken {
@@ -37,14 +38,14 @@ func (c *Control) readToken(token *resources.Token) *namedToken {
 		}),
 		deadline: c.deadlineOf(token),
 		stands: func(ctx context.Context) (bool, error) {
-			now, err := c.tokens.get(ctx, "", t.name)
+			now, err := c.tokens.Get(ctx, cache.Key{Name: t.name})
 			if now == nil || now.uid != t.uid || now.isSpent || err != nil {
 				return false, err
 			}
 			return true, c.checkDateOf(now)
 		},
 	}
-	t.namespace = instance(token.Status.NamespaceUID)
+	t.namespace = token.Status.NamespaceUID
 	c.readFleetToken(t, spec)
 	if t.role = roleOfToken(token); t.isMortal() {
 		c.mortalsChanged.send()
@@ -62,26 +63,19 @@ func roleOfToken(token *resources.Token) *binding {
 
 func (t *namedToken) isMortal() bool { return t.deadline.uptime != 0 && !t.isSpent }
 
-func (t *namedToken) lookups() []lookup {
-	if t.isMortal() {
-		return []lookup{{kind: "hash", name: t.hash}, {kind: "mortal"}}
-	}
-	return []lookup{{kind: "hash", name: t.hash}}
-}
-
 func (c *Control) byName(ctx context.Context, hash [sha256.Size]byte) (*credential, error) {
-	found, err := c.tokens.find(ctx, lookup{kind: "hash", name: string(hash[:])})
+	found, err := c.tokensByHash.Get(ctx, string(hash[:]))
 	if err != nil {
 		return nil, err
 	} else if len(found) == 0 {
 		return nil, ErrUnknown
 	}
-	return &(*found[0]).credential, nil
+	return &found[0].Value.credential, nil
 }
 
 // ownRole returns the role that a user has in a namespace by their token, or nil.
 func (c *Control) ownRole(ctx context.Context, user *User, namespace string) (*binding, error) {
-	t, err := c.tokens.get(ctx, "", user.token)
+	t, err := c.tokens.Get(ctx, cache.Key{Name: user.token})
 	switch {
 	case t == nil || t.role == nil || t.isSpent || t.user.Username != user.Username:
 		return nil, err
@@ -90,7 +84,7 @@ func (c *Control) ownRole(ctx context.Context, user *User, namespace string) (*b
 	case t.role.namespace != namespace:
 		return nil, nil
 	}
-	if now, err := c.namespaces.get(ctx, "", namespace); now == "" || now != t.namespace {
+	if isSame, err := isLive(ctx, c.namespaces, cache.Key{Name: namespace}, t.namespace); !isSame {
 		return nil, err
 	}
 	return t.role, nil

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
 )
 
 // nodeMay says what a node may do without any role. A POST names no object, so confineNode judges that.
@@ -34,13 +35,13 @@ func (c *Control) nodeMay(ctx context.Context, node string, a *Attributes) (bool
 		if isOpen := reads && isWhole || (reads || changes) && a.Subresource == "status"; !isOpen || a.Name == "" {
 			return false, nil
 		}
-		pod, err := c.pods.get(ctx, a.Namespace, a.Name)
+		pod, err := c.pods.Get(ctx, cache.Key{Namespace: a.Namespace, Name: a.Name})
 		return pod != nil && pod.node == node, err
 	case corev1.Resource("secrets"), corev1.Resource("configmaps"):
 		if !reads || !isWhole || a.Name == "" {
 			return false, nil
 		}
-		users, err := c.pods.find(ctx, lookup{kind: a.Resource, namespace: a.Namespace, name: a.Name, owner: node})
+		users, err := c.podsByMount.Get(ctx, mount{resource: a.Resource, namespace: a.Namespace, name: a.Name, node: node})
 		return len(users) > 0, err
 	}
 	return false, nil

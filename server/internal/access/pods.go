@@ -5,27 +5,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coracle/coracle/resources/cache"
 )
 
 // podUse is where a pod runs, and what it needs there.
 type podUse struct {
 	uid                 types.UID
-	namespace, node     string
+	node                string
 	secrets, configMaps []string
 }
 
-func (p *podUse) lookups() (keys []lookup) {
-	for resource, names := range map[string][]string{"secrets": p.secrets, "configmaps": p.configMaps} {
-		for _, name := range names {
-			keys = append(keys, lookup{kind: resource, namespace: p.namespace, name: name, owner: p.node})
-		}
+// mount is a Secret or a ConfigMap that a Pod on a node uses.
+type mount struct{ resource, namespace, name, node string }
+
+func mountsOf(pod cache.Item[podUse]) (mounts []mount) {
+	for _, name := range pod.Value.secrets {
+		mounts = append(mounts, mount{"secrets", pod.Namespace, name, pod.Value.node})
 	}
-	return keys
+	for _, name := range pod.Value.configMaps {
+		mounts = append(mounts, mount{"configmaps", pod.Namespace, name, pod.Value.node})
+	}
+	return mounts
 }
 
 func readPod(pod *corev1.Pod) *podUse {
 	spec := &pod.Spec
-	p := &podUse{uid: pod.UID, namespace: pod.Namespace, node: spec.NodeName}
+	p := &podUse{uid: pod.UID, node: spec.NodeName}
 	if p.node == "" {
 		return p
 	}

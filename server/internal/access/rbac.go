@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/resources/cache"
 )
 
 // binding grants a role in a namespace, or with none everywhere.
@@ -25,17 +28,22 @@ func readClusterRoleBinding(b *rbacv1.ClusterRoleBinding) *binding {
 	return &binding{kind: "ClusterRoleBinding", name: b.Name, role: b.RoleRef, subjects: b.Subjects}
 }
 
-func rulesOfRole(role *rbacv1.Role) []rbacv1.PolicyRule { return neverNil(role.Rules) }
-
-func rulesOfClusterRole(role *rbacv1.ClusterRole) []rbacv1.PolicyRule { return neverNil(role.Rules) }
-
-func neverNil(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
-	return append([]rbacv1.PolicyRule{}, rules...)
+// The rules of a role that exists are never nil.
+func rulesOfRole(role *rbacv1.Role) *[]rbacv1.PolicyRule {
+	return new(append([]rbacv1.PolicyRule{}, role.Rules...))
 }
 
-func (b *binding) lookups() (keys []lookup) {
+func rulesOfClusterRole(role *rbacv1.ClusterRole) *[]rbacv1.PolicyRule {
+	return new(append([]rbacv1.PolicyRule{}, role.Rules...))
+}
+
+// subjectKey is a user or a group, in the namespace of the bindings that name it.
+type subjectKey struct{ kind, namespace, name string }
+
+func subjectsOf(item cache.Item[binding]) (keys []subjectKey) {
+	b := item.Value
 	for _, subject := range b.subjects {
-		key := lookup{kind: subject.Kind, namespace: b.namespace, name: subject.Name}
+		key := subjectKey{kind: subject.Kind, namespace: b.namespace, name: subject.Name}
 		if subject.Kind == rbacv1.ServiceAccountKind {
 			key.kind, key.name = rbacv1.UserKind, accountUsername(cmp.Or(subject.Namespace, b.namespace), subject.Name)
 		}
@@ -54,10 +62,12 @@ func (b *binding) String() string {
 
 // rulesOf returns nil for a role that does not exist.
 func (c *Control) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
+	roles, key := c.clusterRoles, cache.Key{Name: b.role.Name}
 	if b.role.Kind == "Role" {
-		return c.roles.get(ctx, b.namespace, b.role.Name)
+		roles, key.Namespace = c.roles, b.namespace
 	}
-	return c.clusterRoles.get(ctx, "", b.role.Name)
+	rules, err := roles.Get(ctx, key)
+	return ptr.Deref(rules, nil), err
 }
 
 // firstGrant shows wanted the rules of each binding that a user has in a namespace, and returns the first that it accepts.
@@ -82,18 +92,22 @@ func (c *Control) firstGrant(ctx context.Context, user *User, namespace string, 
 	return found, err
 }
 
-func (c *Control) firstIn(ctx context.Context, m *mirror[*binding], user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
-	key := lookup{kind: rbacv1.UserKind, namespace: namespace, name: user.Username}
+func (c *Control) firstIn(
+	ctx context.Context, index *cache.Index[subjectKey, binding], user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool,
+) (*binding, error) {
+	key := subjectKey{kind: rbacv1.UserKind, namespace: namespace, name: user.Username}
 	for next := 0; ; next++ {
-		bindings, err := m.find(ctx, key)
+		bindings, err := index.Get(ctx, key)
 		if err != nil {
 			return nil, err
 		}
+		// The order shows in the answers to reviews, which should not vary.
+		slices.SortFunc(bindings, func(a, b cache.Item[binding]) int { return cmp.Compare(a.Name, b.Name) })
 		for _, b := range bindings {
-			if rules, err := c.rulesOf(ctx, *b); err != nil {
+			if rules, err := c.rulesOf(ctx, b.Value); err != nil {
 				return nil, err
 			} else if wanted(rules) {
-				return *b, nil
+				return b.Value, nil
 			}
 		}
 		if next == len(user.Groups) {

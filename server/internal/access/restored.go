@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
 	"github.com/coracle/coracle/server/internal/ledger"
 )
 
@@ -50,7 +51,7 @@ func (c *Control) wasRevokedBeforeRestore(ctx context.Context, claims *accountCl
 
 // TokenHash returns the SHA-256 of the named token that a user has shown, in hex, or "" if that has just been revoked.
 func (c *Control) TokenHash(ctx context.Context, user *User) (string, error) {
-	t, err := c.tokens.get(ctx, "", user.token)
+	t, err := c.tokens.Get(ctx, cache.Key{Name: user.token})
 	if t == nil {
 		return "", err
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/coracle/coracle/sqlstore"
@@ -28,8 +27,6 @@ type heldGrants struct {
 	// judging has the users whose rights are being checked, each with whether a sweep has since passed them over.
 	judging map[string]bool
 	judges  sync.WaitGroup
-	// isUnsure is set while some could not be judged.
-	isUnsure atomic.Bool
 }
 
 // Hold has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
@@ -103,11 +100,10 @@ func (g *Grant) checkRights(ctx context.Context) error {
 }
 
 // endIf also ends a stream whose right cannot be told, as a new request would fail. But streams
-// outlast an outage of the database: they have nothing new to show, and catching up brings another sweep.
+// outlast an outage of the database: they have nothing new to show, and are checked again until it is back.
 func (g *Grant) endIf(ctx context.Context, err error) {
 	if errors.Is(err, sqlstore.ErrUnavailable) {
-		g.control.held.isUnsure.Store(true)
-		g.control.logChanged.send()
+		g.control.rightsChanged.send()
 	} else if err != nil && ctx.Err() == nil && g.Release() {
 		g.revoke(err)
 	}

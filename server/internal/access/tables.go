@@ -2,184 +2,76 @@ package access
 
 import (
 	"context"
-	"reflect"
-	"slices"
-	"sync"
-	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/resources/cache"
 )
 
-// mirror keeps the little that decisions need of each object of one resource. Its values never change.
-type mirror[T any] struct {
-	control  *Control
-	resource *resources.Resource
-	read     func(*resources.Resource, *sqlstore.Record) (T, error)
-	lookups  func(T) []lookup // may be nil
-	// whenDamaged, if set, stands in for an object that cannot be read. Otherwise that is left out, and so grants nothing.
-	whenDamaged func(*sqlstore.Record) T
+// tables are the parts of the cache that decisions are made from. Each is loaded when a decision first needs it.
+type tables struct {
+	roles, clusterRoles       *cache.Table[[]rbacv1.PolicyRule]
+	bindings, clusterBindings *cache.Index[subjectKey, binding]
 
-	turn     chan struct{} // held while reading the log
-	follower atomic.Pointer[sqlstore.Follower]
-	isWhole  atomic.Bool
+	tokens         *cache.Table[namedToken]
+	tokensByHash   *cache.Index[string, namedToken]
+	tokensByExpiry *cache.Index[bool, namedToken] // under true are those that have yet to expire
+	revocations    *cache.Index[revocation, revocation]
 
-	mu      sync.RWMutex
-	content content[T]
+	pods                                 *cache.Table[podUse]
+	podsByMount                          *cache.Index[mount, podUse]
+	accounts, namespaces, nodes, secrets *cache.Table[types.UID]
 }
 
-// lookup is a key under which values are found, beside their names.
-type lookup struct{ kind, namespace, name, owner string }
+func (c *Control) newTables() {
+	roles, clusterRoles := resources.NewClient[*rbacv1.Role](c.Registry), resources.NewClient[*rbacv1.ClusterRole](c.Registry)
+	c.roles = newTable(c, resources.Project(roles, rulesOfRole))
+	c.clusterRoles = newTable(c, resources.Project(clusterRoles, rulesOfClusterRole))
+	bindings, clusterBindings := resources.NewClient[*rbacv1.RoleBinding](c.Registry), resources.NewClient[*rbacv1.ClusterRoleBinding](c.Registry)
+	c.bindings = cache.NewIndex(newTable(c, resources.Project(bindings, readRoleBinding)), subjectsOf)
+	c.clusterBindings = cache.NewIndex(newTable(c, resources.Project(clusterBindings, readClusterRoleBinding)), subjectsOf)
 
-type content[T any] struct {
-	byName   map[types.NamespacedName]*T
-	byLookup map[lookup][]*T // a slice is only appended to or replaced, so it can be read without the lock
+	c.tokens = newTable(c, resources.Project(resources.NewClient[*resources.Token](c.Registry), c.readToken))
+	c.tokensByHash = cache.NewIndex(c.tokens, func(t cache.Item[namedToken]) []string { return []string{t.Value.hash} })
+	c.tokensByExpiry = cache.NewIndex(c.tokens, func(t cache.Item[namedToken]) []bool { return []bool{t.Value.isMortal()} })
+	revocations := resources.Project(resources.NewClient[*resources.CertificateRevocation](c.Registry), readRevocation)
+	revocations.Damaged = readDamagedRevocation
+	c.revocations = cache.NewIndex(newTable(c, revocations), func(r cache.Item[revocation]) []revocation { return []revocation{*r.Value} })
+
+	c.pods = newTable(c, resources.Project(resources.NewClient[*corev1.Pod](c.Registry), readPod))
+	c.podsByMount = cache.NewIndex(c.pods, mountsOf)
+	c.accounts = newTable(c, liveUIDs[*corev1.ServiceAccount](c.Registry))
+	c.namespaces = newTable(c, liveUIDs[*corev1.Namespace](c.Registry))
+	c.nodes = newTable(c, liveUIDs[*corev1.Node](c.Registry))
+	c.secrets = newTable(c, liveUIDs[*corev1.Secret](c.Registry))
 }
 
-// follower is a mirror of any kind.
-type follower interface {
-	refresh(context.Context) error
-	isInUse() bool
+// newTable has the open streams checked again whenever the table changes.
+func newTable[T any](c *Control, projection cache.Projection[T]) *cache.Table[T] {
+	table := cache.NewTable(c.Registry.Cache(), projection)
+	table.Subscribe(func([]cache.Change[T]) { c.rightsChanged.send() })
+	return table
 }
 
-func newMirror[T any](c *Control, storedAs string, read func(*resources.Resource, *sqlstore.Record) (T, error), lookups func(T) []lookup) *mirror[T] {
-	if lookups == nil {
-		lookups = func(T) []lookup { return nil }
-	}
-	return &mirror[T]{control: c, resource: c.Catalog.Stored(storedAs), read: read, lookups: lookups, turn: make(chan struct{}, 1)}
-}
-
-func decoded[O resources.Object, T any](read func(O) T) func(*resources.Resource, *sqlstore.Record) (T, error) {
-	return func(resource *resources.Resource, record *sqlstore.Record) (value T, err error) {
-		obj, err := resource.Decode(record)
-		if err == nil {
-			value = read(obj.(O))
-		}
-		return value, err
-	}
-}
-
-// get returns the zero value if there is no such object.
-func (m *mirror[T]) get(ctx context.Context, namespace, name string) (value T, err error) {
-	if err := m.refresh(ctx); err != nil {
-		return value, err
-	}
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if found := m.content.byName[types.NamespacedName{Namespace: namespace, Name: name}]; found != nil {
-		value = *found
-	}
-	return value, nil
-}
-
-func (m *mirror[T]) find(ctx context.Context, key lookup) ([]*T, error) {
-	if err := m.refresh(ctx); err != nil {
-		return nil, err
-	}
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.content.byLookup[key], nil
-}
-
-func (m *mirror[T]) isInUse() bool { return m.follower.Load() != nil }
-
-func (m *mirror[T]) refresh(ctx context.Context) error {
-	// A reload clears isWhole before the follower catches up, so they are read in the other order.
-	if f := m.follower.Load(); f != nil && !f.IsBehind() && m.isWhole.Load() {
-		return nil
-	}
-	select {
-	case m.turn <- struct{}{}:
-		defer func() { <-m.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if !m.isInUse() {
-		m.follower.Store(m.control.Store.Follow(m.resource.StoredAs(), m.control.logChanged.send))
-	}
-	return m.follower.Load().Refresh(ctx, m.load, m.apply)
-}
-
-func (m *mirror[T]) load(ctx context.Context) error {
-	m.isWhole.Store(false) // Load says that the follower has caught up before the content is in place
-	fresh := content[T]{byName: map[types.NamespacedName]*T{}, byLookup: map[lookup][]*T{}}
-	err := m.follower.Load().Load(ctx, func(record *sqlstore.Record) error {
-		value, err := m.read(m.resource, record)
-		if err == nil {
-			m.put(&fresh, nameOf(record), &value)
-		}
-		return err
-	}, func(damaged *sqlstore.Record) {
-		if m.whenDamaged != nil {
-			m.put(&fresh, nameOf(damaged), new(m.whenDamaged(damaged)))
-		}
-	})
-	if err != nil {
-		return err
-	}
-	m.mu.Lock()
-	m.content = fresh
-	m.mu.Unlock()
-	m.isWhole.Store(true)
-	m.control.rightsChanged.send()
-	return nil
-}
-
-func nameOf(record *sqlstore.Record) types.NamespacedName {
-	return types.NamespacedName{Namespace: record.Namespace, Name: record.Name}
-}
-
-func (m *mirror[T]) apply(change *sqlstore.Change) error {
-	var value *T
-	if change.Operation != sqlstore.Delete {
-		read, err := m.read(m.resource, &change.New)
-		if value = &read; err != nil {
-			return err
-		}
-	}
-	name := nameOf(&change.New)
-	if reflect.DeepEqual(value, m.content.byName[name]) { // most changes are to a status
-		return nil
-	}
-	m.mu.Lock()
-	m.put(&m.content, name, value)
-	m.mu.Unlock()
-	m.control.rightsChanged.send()
-	return nil
-}
-
-// put removes the name if value is nil.
-func (m *mirror[T]) put(into *content[T], name types.NamespacedName, value *T) {
-	if old := into.byName[name]; old != nil {
-		delete(into.byName, name)
-		for _, key := range m.lookups(*old) {
-			if rest := slices.DeleteFunc(slices.Clone(into.byLookup[key]), func(other *T) bool { return other == old }); len(rest) > 0 {
-				into.byLookup[key] = rest
-			} else {
-				delete(into.byLookup, key)
+// liveUIDs leaves out an object once its deletion has begun, since a finalizer must not keep a credential alive.
+func liveUIDs[O resources.Object](registry *resources.Registry) cache.Projection[types.UID] {
+	return cache.Projection[types.UID]{
+		Selection: resources.NewClient[O](registry).All(""),
+		Project: func(record *cache.Record) (*types.UID, error) {
+			metadata, err := resources.MetadataOf(&record.Record)
+			if err != nil || metadata.DeletionTimestamp != nil {
+				return nil, err
 			}
-		}
-	}
-	if value == nil {
-		return
-	}
-	into.byName[name] = value
-	for _, key := range m.lookups(*value) {
-		if known := into.byLookup[key]; len(known) == 0 || known[len(known)-1] != value {
-			into.byLookup[key] = append(known, value)
-		}
+			return new(metadata.UID), nil
+		},
 	}
 }
 
-// instance is the UID of an object, or empty once its deletion has begun: a finalizer must not keep a credential alive.
-type instance types.UID
-
-func readInstance(_ *resources.Resource, record *sqlstore.Record) (instance, error) {
-	metadata, err := resources.MetadataOf(record)
-	if err != nil || metadata.DeletionTimestamp != nil {
-		return "", err
-	}
-	return instance(metadata.UID), nil
+// isLive reports whether a table of liveUIDs has the object with a UID.
+func isLive(ctx context.Context, table *cache.Table[types.UID], key cache.Key, uid types.UID) (bool, error) {
+	current, err := table.Get(ctx, key)
+	return current != nil && *current == uid, err
 }

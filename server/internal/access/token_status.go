@@ -4,10 +4,11 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
+	"github.com/coracle/coracle/server/internal/reconcile"
 )
 
 // clockInterval is the time between looks at the clock while any Token has a lifetime. Nothing tells a process that it has been set.
@@ -59,13 +60,13 @@ func (c *Control) checkDateOf(t *namedToken) error {
 
 // updateTokenStatuses stores what the next start could not find out for itself, and returns how long until it should look again.
 func (c *Control) updateTokenStatuses(ctx context.Context) (time.Duration, error) {
-	mortal, err := c.tokens.find(ctx, lookup{kind: "mortal"})
+	mortal, err := c.tokensByExpiry.Get(ctx, true)
 	if err != nil || len(mortal) == 0 {
 		return 0, err
 	}
 	next := c.Store.Uptime() + clockInterval
 	for _, each := range mortal {
-		t, now := *each, c.readClock()
+		t, now := each.Value, c.readClock()
 		if t.deadline.uptime > now.uptime {
 			next = min(next, t.deadline.uptime)
 		}
@@ -82,15 +83,6 @@ func (c *Control) updateTokenStatuses(ctx context.Context) (time.Duration, error
 }
 
 func (c *Control) editStatus(ctx context.Context, t *namedToken, change func(*resources.TokenStatus)) error {
-	req := &resources.Request{Resource: c.tokens.resource, Name: t.name, Subresource: "status", FieldManager: "coracle"}
-	_, err := c.Registry.Edit(ctx, req, func(obj resources.Object) error {
-		if obj.GetUID() == t.uid {
-			change(&obj.(*resources.Token).Status)
-		}
-		return nil
-	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	tokens := resources.NewClient[*resources.Token](c.Registry).Status()
+	return reconcile.IgnoreNotFound(tokens.EditUID(ctx, cache.Key{Name: t.name}, t.uid, func(token *resources.Token) { change(&token.Status) }))
 }

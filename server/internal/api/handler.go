@@ -162,9 +162,9 @@ func (h *Handler) survive(err *error, where slog.Attr) {
 
 // enter takes the request's place at a gate, and gives up any that it had.
 func (x *exchange) enter(gate *limit.Gate) error {
-	x.Leave()
+	x.Yield()
 	x.gate = gate
-	return x.Return(x.context())
+	return x.Resume(x.context())
 }
 
 // Yield and Resume make an exchange a resources.Yielder.

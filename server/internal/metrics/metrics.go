@@ -50,6 +50,9 @@ func New(read func() State) *Metrics {
 	return m
 }
 
+// Registerer is where other parts of the server add their figures.
+func (m *Metrics) Registerer() prometheus.Registerer { return m.registry }
+
 // CountWatches says how to count the clients' open watches. It is called once.
 func (m *Metrics) CountWatches(count func() int) {
 	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coracle_open_watches", Help: "Watches that clients have open."},

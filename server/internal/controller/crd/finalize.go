@@ -1,4 +1,4 @@
-package controller
+package crd
 
 import (
 	"context"
@@ -10,119 +10,119 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
+	"github.com/coracle/coracle/server/internal/controller/internal/purge"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// superviseRemovals gives each deleted definition a goroutine, so that one held up by a finalizer holds up nothing else.
-func (k *definitionKeeper) superviseRemovals(ctx context.Context, all []*definition) {
-	earlier := k.removals
-	k.removals = map[removalOf]context.CancelFunc{}
-	for _, d := range all {
-		if d.DeletionTimestamp == nil || !slices.Contains(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer) {
-			continue
-		}
-		id := removalOf{d.UID, d.Generation}
-		if k.removals[id] = earlier[id]; earlier[id] == nil {
-			ctx, cancel := context.WithCancel(ctx)
-			k.removals[id] = cancel
-			k.removing.Go(func() { k.persist(ctx, "removing definition "+d.Name, definitionRemoval{k.Set, d}.run) })
-		}
-		delete(earlier, id)
-	}
-	for _, cancel := range earlier {
-		cancel()
-	}
+// finalizer deletes the objects of a deleted definition, and then lets the definition go.
+type finalizer struct {
+	*controller
+	waiter *reconcile.Waiter
 }
 
-// definitionRemoval deletes a definition's objects, and then lets it go.
-type definitionRemoval struct {
-	*Set
-	definition *definition
+// Reconcile does nothing for a definition that is not being deleted.
+func (f *finalizer) Reconcile(ctx context.Context, key reconcile.Key) (reconcile.Result, error) {
+	f.waiter.Cancel(key)
+	d, err := f.summaryOf(ctx, key.Name)
+	if err == nil && d.DeletionTimestamp != nil && slices.Contains(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer) {
+		err = f.emptyAndFinalize(ctx, d)
+	}
+	return reconcile.Result{}, reconcile.IgnoreNotFound(err)
 }
 
-func (r definitionRemoval) run(ctx context.Context) error {
-	err := r.emptyAndFinalize(ctx)
-	if apierrors.IsNotFound(err) {
-		return nil
+func (f *finalizer) summaryOf(ctx context.Context, name string) (*definition, error) {
+	all, err := f.Registry.Definitions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(all, func(d *definition) bool { return d.Name == name }); i >= 0 {
+		return all[i], nil
+	}
+	return nil, notFound(name)
+}
+
+func notFound(name string) error {
+	return apierrors.NewNotFound(apiextensionsv1.Resource("customresourcedefinitions"), name)
+}
+
+// checkExists, after a list, proves that the listed objects are this definition's and not a later one's.
+func (f *finalizer) checkExists(ctx context.Context, d *definition) error {
+	current, err := f.summaryOf(ctx, d.Name)
+	if err == nil && current.UID != d.UID {
+		return notFound(d.Name)
 	}
 	return err
 }
 
-func (r definitionRemoval) emptyAndFinalize(ctx context.Context) error {
-	objects := sqlstore.Selection{Resource: r.definition.Name, AllNamespaces: true}
-	for {
-		if err := r.eachPage(ctx, objects, func(records []sqlstore.Record) error { return r.deleteObjects(ctx, records) }); err != nil {
-			return err
-		}
-		left, err := r.count(ctx, objects)
-		if err != nil {
-			return err
-		}
-		if left == 0 {
-			return r.editStatus(ctx, r.definition, finalizeDefinition)
-		}
-		err = r.editStatus(ctx, r.definition, func(d *definition) {
-			yes("InstanceDeletionInProgress", "waiting for the finalizers of the objects").record(d, apiextensionsv1.Terminating)
-		})
-		if err == nil {
-			err = r.awaitEmpty(ctx, objects)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func finalizeDefinition(d *definition) {
-	outcome := no("InstanceDeletionCompleted", "the objects are gone")
-	if !isEstablished(d) {
-		outcome = no("NeverEstablished", "there never were any objects")
-	}
-	outcome.record(d, apiextensionsv1.Terminating)
-	dropFinalizer(d, apiextensionsv1.CustomResourceCleanupFinalizer)
-}
-
-func (r definitionRemoval) deleteObjects(ctx context.Context, records []sqlstore.Record) error {
-	if err := r.checkPresent(ctx); err != nil {
+func (f *finalizer) emptyAndFinalize(ctx context.Context, d *definition) error {
+	objects := allObjects(d.Name)
+	err := purge.EachPage(ctx, f.Store, objects, func(records []sqlstore.Record) error { return f.deleteObjects(ctx, d, records) })
+	if err != nil {
 		return err
 	}
-	resource := r.Catalog.Stored(r.definition.Name)
-	if resource == nil || !r.Catalog.Serves(resource) {
-		return r.discard(ctx, records)
+	remaining, err := purge.Count(ctx, f.Store, objects)
+	if err != nil {
+		return err
 	}
-	evenIfChanged := func(*sqlstore.Record) bool { return r.checkPresent(ctx) == nil }
-	err := r.Registry.DeleteVersions(ctx, &resources.Request{Resource: resource, SkipsWebhooks: true}, &metav1.DeleteOptions{}, records, evenIfChanged)
-	if apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
-		return r.discardUnheld(ctx, records, err)
+	if remaining == 0 {
+		return f.editStatus(ctx, d, f.finalize)
+	}
+	err = f.editStatus(ctx, d, func(d *definition) {
+		setCondition(d, apiextensionsv1.Terminating, isTrue("InstanceDeletionInProgress", "waiting for the finalizers of the objects"), f.Now())
+	})
+	if err != nil {
+		return err
+	}
+	return f.waiter.UntilGone(ctx, resources.KeyOf(d), cache.Existence(objects))
+}
+
+func (f *finalizer) finalize(d *definition) {
+	terminating := isFalse("InstanceDeletionCompleted", "the objects are gone")
+	if !isEstablished(d) {
+		terminating = isFalse("NeverEstablished", "there never were any objects")
+	}
+	setCondition(d, apiextensionsv1.Terminating, terminating, f.Now())
+	resources.RemoveFinalizer(d, apiextensionsv1.CustomResourceCleanupFinalizer)
+}
+
+func (f *finalizer) deleteObjects(ctx context.Context, d *definition, records []sqlstore.Record) error {
+	if err := f.checkExists(ctx, d); err != nil {
+		return err
+	}
+	catalog := f.Registry.Catalog()
+	resource := catalog.Stored(d.Name)
+	if resource == nil || !catalog.Serves(resource) {
+		return purge.Discard(ctx, f.Store, records)
+	}
+	evenIfChanged := func(*sqlstore.Record) bool { return f.checkExists(ctx, d) == nil }
+	request := &resources.Request{Resource: resource, SkipsWebhooks: true}
+	err := f.Registry.DeleteVersions(ctx, request, &metav1.DeleteOptions{}, records, evenIfChanged)
+	if apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) || errors.Is(err, resources.ErrWebhook) {
+		return f.discardWithoutFinalizers(ctx, records, err)
 	}
 	return err
 }
 
-// discardUnheld gets past a conversion webhook that is down, as it is when its operator has gone first.
-// It fails with the cause if an object has a finalizer, since that one must be read to be marked.
-func (r definitionRemoval) discardUnheld(ctx context.Context, listed []sqlstore.Record, cause error) (err error) {
-	var unheld []sqlstore.Record
+// discardWithoutFinalizers gets past a conversion webhook that is down, as it is when its operator has gone first.
+// It fails with the cause if an object has a finalizer, since that one must be converted to be marked as deleted.
+func (f *finalizer) discardWithoutFinalizers(ctx context.Context, listed []sqlstore.Record, cause error) error {
+	var free []sqlstore.Record
+	var failure error
 	for _, record := range listed {
-		whole, readErr := r.Store.Get(ctx, record.Key)
-		if errors.Is(readErr, sqlstore.ErrNotFound) {
+		current, err := f.Store.Get(ctx, record.Key)
+		if errors.Is(err, sqlstore.ErrNotFound) {
 			continue
-		} else if readErr != nil {
-			return readErr
+		} else if err != nil {
+			return err
 		}
-		if m, readErr := resources.MetadataOf(&whole); readErr == nil && len(m.Finalizers) == 0 && whole.Revision == record.Revision {
-			unheld = append(unheld, record)
+		metadata, err := resources.MetadataOf(&current)
+		if err == nil && len(metadata.Finalizers) == 0 && current.Revision == record.Revision {
+			free = append(free, record)
 		} else {
-			err = cause
+			failure = cause
 		}
 	}
-	return errors.Join(err, r.discard(ctx, unheld))
-}
-
-// checkPresent, after a list, proves that the listed objects are this definition's and not a later one's.
-func (r definitionRemoval) checkPresent(ctx context.Context) error {
-	all, err := r.Registry.Definitions(ctx)
-	if err == nil && !slices.ContainsFunc(all, func(d *definition) bool { return d.UID == r.definition.UID }) {
-		return definitionGone(r.definition.Name)
-	}
-	return err
+	return errors.Join(failure, purge.Discard(ctx, f.Store, free))
 }

@@ -1,13 +1,14 @@
-package controller
+// Package defaultroles has the ClusterRoles and ClusterRoleBindings that every cluster starts with, and restores them at each start.
+package defaultroles
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,44 +16,72 @@ import (
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/sqlstore"
+	"github.com/coracle/coracle/server/internal/controller/roleaggregation"
+	"github.com/coracle/coracle/server/internal/reconcile"
 )
 
-const (
-	storedClusterRoles    = "clusterroles." + rbacv1.GroupName
-	storedClusterBindings = "clusterrolebindings." + rbacv1.GroupName
-)
+// Options say how roles are restored.
+type Options struct {
+	// Aggregate has the rules of existing aggregated roles brought up to date. It is off if another controller does that.
+	Aggregate bool
+}
 
-// restoreAccessDefaults puts back whatever the default roles and bindings lack, and keeps what was added to them.
-// The writes are concurrent so that they share commits.
-func (s *Set) restoreAccessDefaults(ctx context.Context) error {
-	var writes []func() error
-	if s.serves(storedClusterRoles) {
-		roles, err := s.rolesToRestore(ctx)
+// Restorer puts back whatever the default roles and bindings lack, and keeps what was added to them.
+type Restorer struct {
+	options  Options
+	roles    resources.Client[*rbacv1.ClusterRole]
+	bindings resources.Client[*rbacv1.ClusterRoleBinding]
+	isDone   atomic.Bool
+}
+
+// NewRestorer returns the restorer for one start of a server.
+func NewRestorer(registry *resources.Registry, options Options) *Restorer {
+	return &Restorer{
+		options:  options,
+		roles:    resources.NewClient[*rbacv1.ClusterRole](registry),
+		bindings: resources.NewClient[*rbacv1.ClusterRoleBinding](registry),
+	}
+}
+
+// Controller returns a controller that tries Restore again if it has not succeeded yet.
+func (r *Restorer) Controller(rt *reconcile.Runtime) reconcile.Runner {
+	return reconcile.New(rt, reconcile.Options[reconcile.Singleton]{
+		Name: "default-roles",
+		Reconcile: func(ctx context.Context, _ reconcile.Singleton) (reconcile.Result, error) {
+			return reconcile.Result{}, r.Restore(ctx)
+		},
+		Sources: []reconcile.Source[reconcile.Singleton]{reconcile.AtStart(reconcile.Singleton{})},
+	})
+}
+
+// Restore does nothing once it has succeeded. Its writes are concurrent, so that they share commits.
+func (r *Restorer) Restore(ctx context.Context) error {
+	if r.isDone.Load() {
+		return nil
+	}
+	var writes errgroup.Group
+	if r.roles.IsServed() {
+		roles, err := r.rolesToRestore(ctx)
 		if err != nil {
 			return err
 		}
 		for _, role := range roles {
-			writes = append(writes, func() error { return s.save(ctx, storedClusterRoles, role) })
+			writes.Go(func() error { return save(ctx, r.roles, role) })
 		}
 	}
-	if s.serves(storedClusterBindings) {
+	if r.bindings.IsServed() {
 		for _, binding := range defaultBindings() {
-			writes = append(writes, func() error { return s.restoreBinding(ctx, binding) })
+			writes.Go(func() error { return r.restoreBinding(ctx, binding) })
 		}
 	}
-	errs := make([]error, len(writes))
-	var writing sync.WaitGroup
-	for i, write := range writes {
-		writing.Go(func() { errs[i] = write() })
-	}
-	writing.Wait()
-	return errors.Join(errs...)
+	err := writes.Wait()
+	r.isDone.Store(err == nil)
+	return err
 }
 
 // rolesToRestore returns the default roles that are not as they should be, in the form that they should have.
-func (s *Set) rolesToRestore(ctx context.Context) ([]*rbacv1.ClusterRole, error) {
-	stored, err := s.clusterRoles(ctx)
+func (r *Restorer) rolesToRestore(ctx context.Context) ([]*rbacv1.ClusterRole, error) {
+	stored, err := roleaggregation.ListRoles(ctx, r.roles)
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +92,11 @@ func (s *Set) rolesToRestore(ctx context.Context) ([]*rbacv1.ClusterRole, error)
 		}
 		all[role.Name] = defaults[i]
 	}
-	graph := newRoleGraph(all)
+	graph := roleaggregation.NewGraph(all)
 	return slices.DeleteFunc(defaults, func(role *rbacv1.ClusterRole) bool {
 		old := stored[role.Name]
-		if old == nil || s.runs(roleAggregation, storedClusterRoles) {
-			role.Rules = graph.rulesOf(role)
+		if old == nil || r.options.Aggregate {
+			role.Rules = graph.RulesOf(role)
 		}
 		return equality.Semantic.DeepEqual(role, old)
 	}), nil
@@ -90,25 +119,25 @@ func restoredRole(old, standard *rbacv1.ClusterRole) *rbacv1.ClusterRole {
 	if role.AggregationRule == nil || standard.AggregationRule == nil {
 		role.AggregationRule = standard.AggregationRule
 	} else {
-		role.AggregationRule.ClusterRoleSelectors = withMissing(role.AggregationRule.ClusterRoleSelectors, standard.AggregationRule.ClusterRoleSelectors)
+		selectors := &role.AggregationRule.ClusterRoleSelectors
+		*selectors = withMissing(*selectors, standard.AggregationRule.ClusterRoleSelectors)
 	}
 	return role
 }
 
-func (s *Set) restoreBinding(ctx context.Context, standard *rbacv1.ClusterRoleBinding) error {
-	request := s.request(sqlstore.Key{Resource: storedClusterBindings, Name: standard.Name})
-	obj, err := s.Registry.Read(ctx, request)
+func (r *Restorer) restoreBinding(ctx context.Context, standard *rbacv1.ClusterRoleBinding) error {
+	key := resources.KeyOf(standard)
+	old, err := r.bindings.Get(ctx, key)
 	if apierrors.IsNotFound(err) {
-		return s.save(ctx, storedClusterBindings, standard)
-	} else if err != nil || isOptedOut(obj) {
+		return save(ctx, r.bindings, standard)
+	} else if err != nil || isOptedOut(old) {
 		return err
 	}
-	old := obj.(*rbacv1.ClusterRoleBinding)
 	if old.RoleRef != standard.RoleRef { // which no update can change
-		if _, err := s.Registry.Delete(ctx, request, metav1.NewRVDeletionPrecondition(old.ResourceVersion)); err != nil {
+		if err := r.bindings.Delete(ctx, key, metav1.NewRVDeletionPrecondition(old.ResourceVersion)); err != nil {
 			return err
 		}
-		return s.save(ctx, storedClusterBindings, standard)
+		return save(ctx, r.bindings, standard)
 	}
 	binding := old.DeepCopy()
 	restoreMetadata(&binding.ObjectMeta, &standard.ObjectMeta)
@@ -116,19 +145,18 @@ func (s *Set) restoreBinding(ctx context.Context, standard *rbacv1.ClusterRoleBi
 	if equality.Semantic.DeepEqual(binding, old) {
 		return nil
 	}
-	return s.save(ctx, storedClusterBindings, binding)
+	return save(ctx, r.bindings, binding)
 }
 
 // save creates an object that has no version, and otherwise replaces just that version.
-func (s *Set) save(ctx context.Context, storedAs string, obj resources.Object) error {
-	write := s.Registry.Update
+func save[T resources.Object](ctx context.Context, client resources.Client[T], obj T) error {
+	write := client.Update
 	if obj.GetResourceVersion() == "" {
-		write = s.Registry.Create
+		write = client.Create
 	}
-	request := s.request(sqlstore.Key{Resource: storedAs, Name: obj.GetName()})
-	_, err := write(ctx, request, obj)
+	_, err := write(ctx, obj)
 	if apierrors.IsAlreadyExists(err) { // a list leaves out a damaged one, which may have had fewer rights than the default
-		_, getErr := s.Registry.Get(ctx, request)
+		_, getErr := client.Get(ctx, resources.KeyOf(obj))
 		return cmp.Or(getErr, err)
 	}
 	return err

@@ -1,4 +1,4 @@
-package controller
+package defaultroles
 
 import (
 	"slices"
@@ -77,7 +77,8 @@ func editRules() []rbacv1.PolicyRule {
 	const workloads = "daemonsets deployments deployments/rollback deployments/scale replicasets replicasets/scale"
 	return []rbacv1.PolicyRule{
 		allow(allVerbs, "", "secrets pods/attach pods/exec pods/portforward pods/proxy services/proxy"),
-		allow(writeVerbs, "", "configmaps events persistentvolumeclaims pods replicationcontrollers replicationcontrollers/scale serviceaccounts services"),
+		allow(writeVerbs, "", "configmaps events persistentvolumeclaims pods serviceaccounts services",
+			"replicationcontrollers replicationcontrollers/scale"),
 		allow("create", "", "pods/eviction serviceaccounts/token"),
 		allow("impersonate", "", "serviceaccounts"),
 		allow(writeVerbs, "apps", workloads, "statefulsets statefulsets/scale"),

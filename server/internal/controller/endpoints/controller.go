@@ -1,132 +1,145 @@
-package controller
+// Package endpoints keeps the Endpoints of each Service that has a selector.
+package endpoints
 
 import (
 	"context"
-	"fmt"
+	"hash/maphash"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
+	"github.com/coracle/coracle/server/internal/controller/internal/backends"
+	"github.com/coracle/coracle/server/internal/controller/internal/purge"
+	"github.com/coracle/coracle/server/internal/events"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
 const (
-	endpointsManagerLabel = "endpoints.kubernetes.io/managed-by"
-	stockEndpointsManager = "endpoint-controller"
-	// mostAddresses is Kubernetes' limit. EndpointSlices have none.
-	mostAddresses = 1000
+	managedByLabel = "endpoints.kubernetes.io/managed-by"
+	stockName      = "endpoint-controller"
 )
 
-func endpointsOf(service sqlstore.Key) sqlstore.Key {
-	service.Resource = storedEndpoints
-	return service
+type controller struct {
+	store     *sqlstore.Store
+	client    resources.Client[*corev1.Endpoints]
+	events    events.Component
+	tracker   *backends.Tracker
+	summaries *cache.Table[summary]
+	seed      maphash.Seed
 }
 
-// endpointsToRepair leaves out what the stock controller has written, so that no write of its own is answered by another.
-func endpointsToRepair(service sqlstore.Key) sqlstore.Selection {
-	notStock, _ := labels.NewRequirement(endpointsManagerLabel, selection.NotEquals, []string{stockEndpointsManager}) // the constants are valid
-	repaired := only(endpointsOf(service))
-	repaired.Labels = labels.NewSelector().Add(*notStock)
-	return repaired
+// summary is enough of an Endpoints object to tell whether it has to be written.
+type summary struct {
+	content
+	isByStockController bool
 }
 
-func (s *Set) writeEndpoints(ctx context.Context, service *corev1.Service, backends []backend) error {
-	request := s.request(sqlstore.Key{Resource: storedEndpoints, Namespace: service.Namespace, Name: service.Name})
-	wantedLabels := labelsFor(service, map[string]string{endpointsManagerLabel: managerName})
-	subsets, isTruncated := subsetsOf(service, backends)
+// content leaves out the order of the addresses and the name of the writer. Neither is a reason to write,
+// so the stock controller's work is left as it is.
+type content struct {
+	labels sqlstore.Attributes
+	routes uint64 // see hashRoutes
+}
 
-	next := &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: service.Name}}
-	write := s.Registry.Create
-	if obj, err := s.Registry.Read(ctx, request); err == nil {
-		next, write = obj.(*corev1.Endpoints), s.Registry.Update
-		// Neither the order nor the writer's name is a reason to write, so the stock controller's work is left as it is.
-		if maps.Equal(labels.Merge(next.Labels, labels.Set{endpointsManagerLabel: managerName}), wantedLabels) && flatten(next.Subsets).Equal(flatten(subsets)) {
-			return nil
-		}
-	} else if !apierrors.IsNotFound(err) {
-		return err
+// New returns the controller. Its keys are those of Services.
+func New(rt *reconcile.Runtime, recorder *events.Recorder, tracker *backends.Tracker) reconcile.Runner {
+	c := &controller{
+		store: rt.Store, client: resources.NewClient[*corev1.Endpoints](rt.Registry),
+		events: recorder.For(stockName), tracker: tracker, seed: maphash.MakeSeed(),
 	}
-	next.Labels, next.Subsets = wantedLabels, subsets
-	delete(next.Annotations, corev1.EndpointsLastChangeTriggerTime)
-	if delete(next.Annotations, corev1.EndpointsOverCapacity); isTruncated {
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, corev1.EndpointsOverCapacity, "truncated")
+	c.summaries = resources.NewTable(c.client, func(e *corev1.Endpoints) *summary {
+		return &summary{c.contentOf(e), e.Labels[managedByLabel] == stockName}
+	})
+	return reconcile.New(rt, reconcile.Options[reconcile.Key]{
+		Name:      "endpoints",
+		Reconcile: c.Reconcile,
+		Sources: append(c.tracker.Sources(c.summaries),
+			reconcile.WatchLazily(c.summaries, c.serviceToRepair), reconcile.Source[reconcile.Key]{Run: c.queueOwn}),
+	})
+}
+
+func (c *controller) contentOf(e *corev1.Endpoints) content {
+	return content{
+		labels: sqlstore.NewAttributes(labels.Merge(e.Labels, labels.Set{managedByLabel: resources.ServerName})),
+		routes: hashRoutes(c.seed, e.Subsets),
 	}
-	_, err := write(ctx, request, next)
-	return err
 }
 
-// subsetsOf groups the pods by their ports. If there are too many, the ready ones come first.
-func subsetsOf(service *corev1.Service, backends []backend) (subsets []corev1.EndpointSubset, isTruncated bool) {
-	indexes, count := map[string]int{}, 0
-	publishesAll := service.Spec.PublishNotReadyAddresses
-	for _, wantReady := range []bool{true, false} {
-		for _, b := range backends {
-			ip := b.ips[service.Spec.IPFamilies[0]]
-			if ip == "" || b.isTerminating && !publishesAll || len(b.ports) == 0 && len(service.Spec.Ports) > 0 || wantReady != (b.isServing || publishesAll) {
-				continue
-			}
-			if count++; count > mostAddresses {
-				return subsets, true
-			}
-			i, isKnown := indexes[portsKey(b.ports)]
-			if !isKnown {
-				i, indexes[portsKey(b.ports)] = len(subsets), len(subsets)
-				subsets = append(subsets, corev1.EndpointSubset{Ports: b.ports})
-			}
-			addresses := &subsets[i].NotReadyAddresses
-			if wantReady {
-				addresses = &subsets[i].Addresses
-			}
-			*addresses = append(*addresses, corev1.EndpointAddress{IP: ip, Hostname: b.hostname, NodeName: optional(b.node), TargetRef: &b.pod})
-		}
-	}
-	return subsets, false
-}
-
-func portsKey(ports []corev1.EndpointPort) string {
-	var key []byte
-	for _, port := range ports {
-		key = fmt.Append(key, port.Name, " ", port.Port, " ", port.Protocol, " ", ptr.Deref(port.AppProtocol, ""), ",")
-	}
-	return string(key)
-}
-
-// route is one way to one pod.
-type route struct {
-	ip, hostname, node, port string
-	pod                      corev1.ObjectReference
-	isReady                  bool
-}
-
-func flatten(subsets []corev1.EndpointSubset) sets.Set[route] {
-	routes := sets.New[route]()
-	for _, subset := range subsets {
-		ports := []string{""}
-		for i := range subset.Ports {
-			ports = append(ports, portsKey(subset.Ports[i:i+1]))
-		}
-		for isReady, addresses := range map[bool][]corev1.EndpointAddress{true: subset.Addresses, false: subset.NotReadyAddresses} {
-			for _, a := range addresses {
-				for _, port := range ports {
-					routes.Insert(route{a.IP, a.Hostname, ptr.Deref(a.NodeName, ""), port, ptr.Deref(a.TargetRef, corev1.ObjectReference{}), isReady})
-				}
-			}
-		}
-	}
-	return routes
-}
-
-func (s *Set) deleteOwnEndpoints(ctx context.Context, service sqlstore.Key) error {
-	if !s.runs(endpoints, storedEndpoints) {
+// serviceToRepair ignores what the stock controller has written, so that the two never answer each other's writes.
+func (c *controller) serviceToRepair(change cache.Change[summary]) []reconcile.Key {
+	if change.New != nil && change.New.isByStockController || !c.tracker.PeekHasSelector(change.Key) {
 		return nil
 	}
-	own := only(endpointsOf(service))
-	own.Labels = labels.SelectorFromValidatedSet(labels.Set{endpointsManagerLabel: managerName})
-	return s.deleteAll(ctx, own)
+	return []reconcile.Key{change.Key}
+}
+
+// queueOwn finds the Endpoints whose Services went while the controller was not running.
+func (c *controller) queueOwn(ctx context.Context, queue reconcile.Queue[reconcile.Key]) error {
+	own := c.client.All("")
+	own.Labels = labels.SelectorFromValidatedSet(labels.Set{managedByLabel: resources.ServerName})
+	return purge.EachPage(ctx, c.store, own, func(records []sqlstore.Record) error {
+		for _, record := range records {
+			queue.Add(reconcile.Key{Namespace: record.Namespace, Name: record.Name})
+		}
+		return nil
+	})
+}
+
+// Reconcile makes a Service's Endpoints list its Pods. Those of a Service without a selector are left to their owner.
+func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcile.Result, error) {
+	began := time.Now()
+	service, err := c.tracker.Service(ctx, key)
+	switch {
+	case err != nil:
+		return reconcile.Result{}, err
+	case service == nil:
+		return reconcile.Result{}, reconcile.IgnoreNotFound(c.deleteIfOwn(ctx, key))
+	case !backends.HasSelector(service):
+		return reconcile.Result{}, nil
+	}
+	pods, err := c.tracker.Backends(ctx, service)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	err = c.write(ctx, endpointsFor(service, pods))
+	return reconcile.Result{NotBefore: backends.Pause(began)}, err
+}
+
+func (c *controller) deleteIfOwn(ctx context.Context, key reconcile.Key) error {
+	metadata, err := c.client.GetMetadata(ctx, key)
+	if err != nil || metadata.Labels[managedByLabel] != resources.ServerName {
+		return err
+	}
+	return c.client.Delete(ctx, key, metav1.NewRVDeletionPrecondition(metadata.ResourceVersion))
+}
+
+func (c *controller) write(ctx context.Context, wanted *corev1.Endpoints) error {
+	key := resources.KeyOf(wanted)
+	stored, err := c.summaries.Get(ctx, key)
+	if err != nil || stored != nil && stored.content == c.contentOf(wanted) {
+		return err
+	}
+	reason := "FailedToUpdateEndpoint"
+	err = c.client.Edit(ctx, key, func(e *corev1.Endpoints) error {
+		e.Labels, e.Subsets = maps.Clone(wanted.Labels), wanted.DeepCopy().Subsets
+		delete(e.Annotations, corev1.EndpointsLastChangeTriggerTime)
+		delete(e.Annotations, corev1.EndpointsOverCapacity)
+		e.Annotations = labels.Merge(e.Annotations, wanted.Annotations)
+		return nil
+	})
+	if apierrors.IsNotFound(err) {
+		reason = "FailedToCreateEndpoint"
+		_, err = c.client.Create(ctx, wanted)
+	}
+	if reconcile.IsRefusal(err) {
+		c.events.Warning(wanted, reason, "The Endpoints of Service %s were refused: %v", key, err)
+	}
+	return err
 }

@@ -1,47 +1,59 @@
-package controller
+// Package garbagecollector deletes the objects whose owners are gone, and finishes foreground and orphaning deletes.
+//
+// It keeps no graph in memory. The store indexes each object by its owners, as tags,
+// and the collector reads from the log only the deletes and the changes to those tags.
+package garbagecollector
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// collectorWorkers lets deletes share commits.
-const collectorWorkers = 16
+// workers lets deletes share commits.
+const workers = 32
 
-// collector deletes the objects whose owners are gone. Its graph is the store's index of tags,
-// and it reads from the log only the deletes and the changes to those tags.
+// item is an object to look at.
+type item struct {
+	sqlstore.Key
+	// deletedOwner, if set, is an owner whose delete is in the log. That proves it gone even if its kind has gone too.
+	deletedOwner ownerID
+}
+
+type ownerID struct {
+	namespace string
+	uid       types.UID
+}
+
+func (i item) String() string { return i.Resource + "/" + i.Namespace + "/" + i.Name }
+
 type collector struct {
-	*Set
-	unknown *unknownKinds
-	// heldUp has the objects that need a webhook's consent or a damaged object, which the others do not wait for.
-	heldUp queue
+	*reconcile.Runtime
+	queue        reconcile.Queue[item]
+	unknownKinds *unknownKinds
 }
 
-func (s *Set) collectGarbage(ctx context.Context) error {
-	c := &collector{s, newUnknownKinds(), newQueue()}
-	return s.drive(ctx, c.heldUp, func(ctx context.Context, key sqlstore.Key) error { return c.review(ctx, c.newOwnerStates(), key) }, c.run)
+// New returns the collector, and the controller that has it look again when the kind of an owner arrives.
+func New(rt *reconcile.Runtime) reconcile.Runner {
+	c := &collector{Runtime: rt}
+	objects := reconcile.New(rt, reconcile.Options[item]{
+		Name:      "garbage-collector",
+		Reconcile: c.Reconcile,
+		Sources:   []reconcile.Source[item]{{Run: c.sweepAndFollow}},
+		Workers:   workers,
+	})
+	c.queue, c.unknownKinds = objects, newUnknownKinds(rt, c.sweep)
+	return reconcile.Group{objects, c.unknownKinds.controller}
 }
 
-func (c *collector) newOwnerStates() *ownerStates {
-	return &ownerStates{collector: c, known: map[ownerIdentity]ownerState{}}
-}
-
-func (c *collector) run(ctx context.Context) error {
-	for {
-		if err := c.sweepAndFollow(ctx); !errors.Is(err, sqlstore.ErrCompacted) {
-			return err
-		}
-	}
-}
-
-func (c *collector) sweepAndFollow(ctx context.Context) (err error) {
+// sweepAndFollow notes where each log ends before the sweep, so that it misses nothing that happens meanwhile.
+func (c *collector) sweepAndFollow(ctx context.Context, _ reconcile.Queue[item]) (err error) {
 	heads := map[*sqlstore.Store]int64{}
 	for _, store := range c.Store.Destinations() {
 		if _, heads[store], err = store.Bounds(ctx); err != nil {
@@ -52,19 +64,29 @@ func (c *collector) sweepAndFollow(ctx context.Context) (err error) {
 		return err
 	}
 	following, ctx := errgroup.WithContext(ctx)
-	following.Go(func() error { return c.followKinds(ctx) })
 	for store, head := range heads {
 		following.Go(func() error { return c.followLog(ctx, store, head) })
 	}
 	return following.Wait()
 }
 
-// sweep finishes whatever was left undone, as by a power cut.
+// sweep queues every object that has an owner or waits for its dependents. That finishes what a power cut has left undone.
 func (c *collector) sweep(ctx context.Context) error {
-	if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(""), AsPrefix: true}, c.review); err != nil {
+	if err := c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(""), AsPrefix: true}, ownerID{}); err != nil {
 		return err
 	}
-	return c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.AwaitsCollector()}, c.review)
+	return c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.AwaitsCollector()}, ownerID{})
+}
+
+func (c *collector) queueTagged(ctx context.Context, query sqlstore.TagQuery, deletedOwner ownerID) error {
+	return c.Store.EachTagged(ctx, query, func(page []sqlstore.Tagged) error {
+		for _, tagged := range page {
+			if err := c.queue.AddWait(ctx, item{tagged.Key, deletedOwner}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (c *collector) followLog(ctx context.Context, store *sqlstore.Store, after int64) error {
@@ -74,77 +96,50 @@ func (c *collector) followLog(ctx context.Context, store *sqlstore.Store, after 
 			return err
 		}
 		head, _ := store.Head()
-		var changes []sqlstore.Change
-		if changes, after, err = store.TagChanges(ctx, from, head, 256<<10); err == nil {
-			err = c.handle(ctx, changes)
-		}
+		changes, through, err := store.TagChanges(ctx, from, head, 256<<10)
 		if err != nil {
 			return err
 		}
+		for i := range changes {
+			if err := c.queueAffected(ctx, &changes[i]); err != nil {
+				return err
+			}
+		}
+		after = through
 	}
 }
 
-func (c *collector) handle(ctx context.Context, changes []sqlstore.Change) error {
-	due := sets.New[sqlstore.Key]()
-	for i := range changes {
-		change := &changes[i]
-		tags := change.New.Fields.Tags()
-		if len(tags) > 0 {
-			due.Insert(change.New.Key)
-		}
-		if change.Old.Body == nil {
-			continue
-		}
+// queueAffected queues the object of a change, its dependents and its former owners, as far as the change concerns them.
+func (c *collector) queueAffected(ctx context.Context, change *sqlstore.Change) error {
+	var affected []sqlstore.Key
+	tags := change.New.Fields.Tags()
+	if len(tags) > 0 {
+		affected = append(affected, change.New.Key)
+	}
+	if change.Old.Body != nil {
 		old, err := resources.MetadataOf(&change.Old)
+		if err != nil {
+			return err
+		}
+		dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}
+		if change.Operation == sqlstore.Delete {
+			err = c.queueTagged(ctx, dependents, ownerID{old.Namespace, old.UID})
+		} else if slices.Contains(tags, resources.AwaitsCollector()) {
+			err = c.queueTagged(ctx, dependents, ownerID{})
+		}
 		if err != nil {
 			return err
 		}
 		for _, ref := range old.OwnerReferences {
 			if owner, isKnown := c.ownerKey(old.Namespace, &ref); isKnown {
-				due.Insert(owner) // it may have been waiting for this one
-			}
-		}
-		if change.Operation == sqlstore.Delete || slices.Contains(tags, resources.AwaitsCollector()) {
-			review := c.review
-			if change.Operation == sqlstore.Delete {
-				review = c.reviewWithout(ownerIdentity{change.Old.Key, old.UID})
-			}
-			if err := c.eachTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}, review); err != nil {
-				return err
+				affected = append(affected, owner) // it may have been waiting for this dependent
 			}
 		}
 	}
-	return c.together(ctx, due, c.review)
-}
-
-type visitor func(context.Context, *ownerStates, sqlstore.Key) error
-
-func (c *collector) eachTagged(ctx context.Context, query sqlstore.TagQuery, visit visitor) error {
-	return c.Store.EachTagged(ctx, query, func(page []sqlstore.Tagged) error {
-		keys := sets.New[sqlstore.Key]()
-		for _, tagged := range page {
-			keys.Insert(tagged.Key)
+	for _, key := range affected {
+		if err := c.queue.AddWait(ctx, item{Key: key}); err != nil {
+			return err
 		}
-		return c.together(ctx, keys, visit)
-	})
-}
-
-// together visits several keys at a time, each again if it loses a race.
-func (c *collector) together(ctx context.Context, keys sets.Set[sqlstore.Key], visit visitor) error {
-	workers, ctx := errgroup.WithContext(resources.WithoutWebhookWait(ctx))
-	workers.SetLimit(collectorWorkers)
-	owners := c.newOwnerStates()
-	for key := range keys {
-		workers.Go(func() error {
-			for {
-				if err := visit(ctx, owners, key); errors.Is(err, resources.ErrWebhook) || errors.As(err, new(*sqlstore.DamagedError)) {
-					c.heldUp.Add(key)
-					return nil
-				} else if !isRace(err) {
-					return c.dropRefusal(key, err)
-				}
-			}
-		})
 	}
-	return workers.Wait()
+	return nil
 }

@@ -1,10 +1,8 @@
-package controller
+package garbagecollector
 
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -20,69 +19,45 @@ type ownerState int
 const (
 	present ownerState = iota
 	gone
-	awaiting  // its dependents, in a foreground delete
-	orphaning // them
+	deletingDependents // in a foreground delete
+	orphaningDependents
 )
 
-// ownerStates spares one page of dependents from each reading the same owner. An owner that is gone
-// stays so, and any other change to it is in the log and has its dependents reviewed again.
-type ownerStates struct {
-	*collector
-	mu    sync.Mutex
-	known map[ownerIdentity]ownerState
-	// deleted is an owner whose delete is in the log. That holds even if its kind has gone since.
-	deleted ownerIdentity
-}
-
-type ownerIdentity struct {
-	sqlstore.Key
-	uid types.UID
-}
-
-func (c *collector) reviewWithout(deleted ownerIdentity) visitor {
-	return func(ctx context.Context, owners *ownerStates, key sqlstore.Key) error {
-		owners.mu.Lock()
-		owners.deleted = deleted
-		owners.mu.Unlock()
-		return c.review(ctx, owners, key)
-	}
-}
-
-func (o *ownerStates) stateOf(ctx context.Context, namespace string, ref *metav1.OwnerReference) (ownerState, error) {
-	key, isKnown := o.ownerKey(namespace, ref)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !isKnown && ref.UID == o.deleted.uid && (o.deleted.Namespace == "" || o.deleted.Namespace == namespace) {
-		return gone, nil
-	} else if !isKnown {
+// stateOf looks up one owner of an object. An owner that cannot be looked up counts as present.
+func (c *collector) stateOf(ctx context.Context, dependent item, ref *metav1.OwnerReference) (ownerState, error) {
+	key, isKnown := c.ownerKey(dependent.Namespace, ref)
+	if !isKnown {
+		deleted := dependent.deletedOwner
+		if deleted.uid == ref.UID && (deleted.namespace == "" || deleted.namespace == dependent.Namespace) {
+			return gone, nil
+		}
 		return present, nil
 	}
-	state, isRead := o.known[ownerIdentity{key, ref.UID}]
-	if isRead {
-		return state, nil
-	}
-	owner, err := o.metadata(ctx, key)
-	if apierrors.IsNotFound(err) {
-		if doubt := o.Store.ConfirmAbsent(ctx, key); errors.Is(doubt, sqlstore.ErrConflict) {
-			owner, err = o.metadata(ctx, key)
-		} else if doubt != nil {
-			return present, doubt
-		}
-	}
+	owner, err := c.ownerMetadata(ctx, key)
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && owner.UID != ref.UID:
-		if state, err = o.goneUnlessHidden(ctx, key, ref.UID); err != nil {
-			return present, err
-		}
 	case err != nil:
 		return present, err
-	case awaitsDependents(owner):
-		state = awaiting
-	case owner.DeletionTimestamp != nil && slices.Contains(owner.Finalizers, metav1.FinalizerOrphanDependents):
-		state = orphaning
+	case owner == nil || owner.UID != ref.UID:
+		return c.goneUnlessHidden(ctx, key, ref.UID)
+	case isDeletingDependents(owner):
+		return deletingDependents, nil
+	case isOrphaningDependents(owner):
+		return orphaningDependents, nil
 	}
-	o.known[ownerIdentity{key, ref.UID}] = state
-	return state, nil
+	return present, nil
+}
+
+// ownerMetadata returns nil only once the store has confirmed that damage is not hiding the owner.
+func (c *collector) ownerMetadata(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
+	owner, err := c.metadata(ctx, key)
+	if !apierrors.IsNotFound(err) {
+		return owner, err
+	}
+	if err := c.Store.ConfirmAbsent(ctx, key); !errors.Is(err, sqlstore.ErrConflict) {
+		return nil, err
+	}
+	owner, err = c.metadata(ctx, key) // it has been created meanwhile
+	return owner, reconcile.IgnoreNotFound(err)
 }
 
 // goneUnlessHidden spares the dependents of an owner that is only out of sight, because its resource has moved into memory.
@@ -100,18 +75,16 @@ func (c *collector) goneUnlessHidden(ctx context.Context, key sqlstore.Key, uid 
 	return present, err
 }
 
-// ownerKey reports false for an owner that cannot be looked up, and so is never taken to be gone.
+// ownerKey reports false for an owner that cannot be looked up.
 func (c *collector) ownerKey(namespace string, ref *metav1.OwnerReference) (key sqlstore.Key, isKnown bool) {
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
-	resource := c.Catalog.OfKind(kind)
-	if resource == nil {
-		c.unknown.add(kind)
-	}
-	if resource == nil || resource.Namespaced && namespace == "" {
+	resource := c.Registry.Catalog().OfKind(kind)
+	switch {
+	case resource == nil:
+		c.unknownKinds.add(kind)
 		return key, false
+	case !resource.Namespaced:
+		return sqlstore.Key{Resource: resource.StoredAs(), Name: ref.Name}, true
 	}
-	if key = (sqlstore.Key{Resource: resource.StoredAs(), Name: ref.Name}); resource.Namespaced {
-		key.Namespace = namespace
-	}
-	return key, true
+	return sqlstore.Key{Resource: resource.StoredAs(), Namespace: namespace, Name: ref.Name}, namespace != ""
 }

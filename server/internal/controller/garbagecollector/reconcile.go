@@ -1,142 +1,143 @@
-package controller
+package garbagecollector
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strconv"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-func (c *collector) metadata(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
-	request, err := c.requestFor(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	record, err := c.Registry.Get(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	metadata, err := resources.MetadataOf(&record)
-	if err == nil {
-		metadata.ResourceVersion = strconv.FormatInt(record.Revision, 10)
-	}
-	return metadata, err
-}
-
-func awaitsDependents(m *metav1.ObjectMeta) bool {
-	return m.DeletionTimestamp != nil && slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents)
-}
-
-// review does what is due for one object, as an owner or as a dependent.
-func (c *collector) review(ctx context.Context, owners *ownerStates, key sqlstore.Key) error {
-	if !c.serves(key.Resource) {
+// Reconcile does what is due for one object, as an owner or as a dependent.
+func (c *collector) Reconcile(ctx context.Context, object item) (reconcile.Result, error) {
+	if !c.isServed(object.Resource) {
 		// The catalog may be behind another server's. What is switched off keeps its data.
-		if _, err := c.Registry.Definitions(ctx); err != nil || !c.serves(key.Resource) {
-			return err
+		if _, err := c.Registry.Definitions(ctx); err != nil || !c.isServed(object.Resource) {
+			return reconcile.Result{}, err
 		}
 	}
-	m, err := c.metadata(ctx, key)
+	m, err := c.metadata(ctx, object.Key)
 	switch {
 	case err != nil:
-		return err
 	case m.DeletionTimestamp == nil:
-		return c.reviewOwners(ctx, owners, key, m)
-	case slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents):
-		return c.orphanDependents(ctx, key, m.UID)
-	case !awaitsDependents(m):
-		return nil
+		err = c.deleteIfUnowned(ctx, object, m)
+	case isOrphaningDependents(m):
+		err = c.finishOrphaning(ctx, object.Key, m.UID)
+	case isDeletingDependents(m):
+		err = c.finishForegroundDelete(ctx, object.Key, m)
 	}
-	if isBlocked, err := c.Store.IsTagged(ctx, resources.Blocks(m.UID)); err != nil {
-		return err
-	} else if isBlocked {
-		return c.breakCycle(ctx, m)
-	}
-	return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropFinalizer(obj, metav1.FinalizerDeleteDependents) })
+	return reconcile.Result{}, reconcile.IgnoreNotFound(err)
 }
 
-func (c *collector) orphanDependents(ctx context.Context, key sqlstore.Key, uid types.UID) error {
-	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
-	err := c.eachTagged(ctx, dependents, func(ctx context.Context, _ *ownerStates, dependent sqlstore.Key) error {
-		request, err := c.requestFor(ctx, dependent)
-		if err != nil {
-			return err
-		}
-		_, err = c.Registry.Edit(ctx, request, func(obj resources.Object) error {
-			dropOwners(obj, sets.New(uid))
-			return nil
-		})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	// One that came meanwhile, or could not be changed, would be collected once the owner had gone.
-	if remains, err := c.Store.IsTagged(ctx, dependents.Tag); err != nil || remains {
-		return err
-	}
-	return c.editSame(ctx, key, uid, func(obj resources.Object) { dropFinalizer(obj, metav1.FinalizerOrphanDependents) })
-}
-
-func dropOwners(obj resources.Object, uids sets.Set[types.UID]) {
-	obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return uids.Has(ref.UID) }))
-}
-
-// reviewOwners deletes an object that has lost all its owners. One that has any left only forgets the others.
-func (c *collector) reviewOwners(ctx context.Context, owners *ownerStates, key sqlstore.Key, m *metav1.ObjectMeta) error {
+// deleteIfUnowned deletes an object that has lost all its owners. One that has any left only loses its references to the others.
+func (c *collector) deleteIfUnowned(ctx context.Context, object item, m *metav1.ObjectMeta) error {
 	lost, isOwned, isAwaited := sets.New[types.UID](), false, false
 	for _, ref := range m.OwnerReferences {
-		state, err := owners.stateOf(ctx, m.Namespace, &ref)
+		state, err := c.stateOf(ctx, object, &ref)
 		switch {
 		case err != nil:
 			return err
-		case state == orphaning:
-			return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropOwners(obj, sets.New(ref.UID)) })
+		case state == orphaningDependents:
+			return c.edit(ctx, object.Key, m.UID, func(obj resources.Object) { removeOwners(obj, sets.New(ref.UID)) })
 		case state == present:
 			isOwned = true
 		default:
 			lost.Insert(ref.UID)
-			isAwaited = isAwaited || state == awaiting
+			isAwaited = isAwaited || state == deletingDependents
 		}
 	}
 	switch {
 	case len(lost) == 0:
 		return nil
 	case isOwned:
-		return c.editSame(ctx, key, m.UID, func(obj resources.Object) { dropOwners(obj, lost) })
-	}
-	policy := metav1.DeletePropagationBackground
-	if slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents) {
-		policy = metav1.DeletePropagationOrphan
-	} else if slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents) {
-		policy = metav1.DeletePropagationForeground
-	}
-	if isAwaited {
+		return c.edit(ctx, object.Key, m.UID, func(obj resources.Object) { removeOwners(obj, lost) })
+	case isAwaited:
+		// The owner that waits for this object must wait for this object's dependents too.
 		if hasDependents, err := c.Store.IsTagged(ctx, resources.OwnedBy(m.UID)); err != nil {
 			return err
 		} else if hasDependents {
-			policy = metav1.DeletePropagationForeground
+			return c.delete(ctx, object.Key, m, metav1.DeletePropagationForeground)
 		}
 	}
-	// The version guards against an owner that has been added, or a reference that has been taken off, meanwhile.
-	unchanged := &metav1.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}
-	request, err := c.requestFor(ctx, key)
+	return c.delete(ctx, object.Key, m, policyOf(m))
+}
+
+// policyOf returns the propagation that an object's own finalizers ask for.
+func policyOf(m *metav1.ObjectMeta) metav1.DeletionPropagation {
+	switch {
+	case slices.Contains(m.Finalizers, metav1.FinalizerOrphanDependents):
+		return metav1.DeletePropagationOrphan
+	case slices.Contains(m.Finalizers, metav1.FinalizerDeleteDependents):
+		return metav1.DeletePropagationForeground
+	}
+	return metav1.DeletePropagationBackground
+}
+
+// delete names the version that was read, since an owner may have been added, or a reference removed, meanwhile.
+func (c *collector) delete(ctx context.Context, key sqlstore.Key, m *metav1.ObjectMeta, policy metav1.DeletionPropagation) error {
+	client, err := c.clientFor(ctx, key)
 	if err != nil {
 		return err
 	}
-	_, err = c.Registry.Delete(ctx, request, &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: unchanged})
-	return err
+	unchanged := &metav1.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}
+	return client.Delete(ctx, nameOf(key), &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: unchanged})
 }
 
-// breakCycle follows what an object waits for, since a cycle would wait for ever, as would the owner of something
-// that is switched off. One blocker of each is enough: as the others go, their owner is reviewed again.
+// finishOrphaning takes an owner out of all its dependents, and then lets it go.
+func (c *collector) finishOrphaning(ctx context.Context, key sqlstore.Key, uid types.UID) error {
+	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
+	var edits errgroup.Group // without a context, so that one failure does not stop the other edits
+	edits.SetLimit(workers)
+	err := c.Store.EachTagged(ctx, dependents, func(page []sqlstore.Tagged) error {
+		for _, dependent := range page {
+			edits.Go(func() error { return reconcile.IgnoreNotFound(c.orphan(ctx, dependent.Key, uid)) })
+		}
+		return nil
+	})
+	if err := cmp.Or(edits.Wait(), err); err != nil {
+		return err
+	}
+	// A dependent that came meanwhile would be collected once the owner had gone. Its own reconcile orphans it.
+	if remains, err := c.Store.IsTagged(ctx, dependents.Tag); err != nil || remains {
+		return err
+	}
+	return c.edit(ctx, key, uid, func(obj resources.Object) { resources.RemoveFinalizer(obj, metav1.FinalizerOrphanDependents) })
+}
+
+func (c *collector) orphan(ctx context.Context, dependent sqlstore.Key, owner types.UID) error {
+	client, err := c.clientFor(ctx, dependent)
+	if err != nil {
+		return err
+	}
+	return client.Edit(ctx, nameOf(dependent), func(obj resources.Object) error {
+		removeOwners(obj, sets.New(owner))
+		return nil
+	})
+}
+
+// finishForegroundDelete lets an owner go once no dependent blocks it. It is queued again whenever one of them goes.
+func (c *collector) finishForegroundDelete(ctx context.Context, key sqlstore.Key, m *metav1.ObjectMeta) error {
+	if isBlocked, err := c.Store.IsTagged(ctx, resources.Blocks(m.UID)); err != nil {
+		return err
+	} else if isBlocked {
+		return c.breakCycle(ctx, m)
+	}
+	return c.edit(ctx, key, m.UID, func(obj resources.Object) { resources.RemoveFinalizer(obj, metav1.FinalizerDeleteDependents) })
+}
+
+// breakCycle follows the chain of dependents that an object waits for. It unblocks one that closes a cycle or is
+// switched off, since those would never go. One blocker of each is enough: as the others go, their owner is queued again.
 func (c *collector) breakCycle(ctx context.Context, waiting *metav1.ObjectMeta) error {
-	for seen := sets.New(waiting.UID); ; seen.Insert(waiting.UID) {
+	seen := sets.New[types.UID]()
+	for isDeletingDependents(waiting) {
+		seen.Insert(waiting.UID)
 		blocker, isBlocked, err := c.Store.FirstTagged(ctx, resources.Blocks(waiting.UID))
 		if err != nil || !isBlocked {
 			return err
@@ -144,19 +145,9 @@ func (c *collector) breakCycle(ctx context.Context, waiting *metav1.ObjectMeta) 
 		if waiting, err = c.metadata(ctx, blocker); err != nil {
 			return err
 		}
-		if seen.Has(waiting.UID) || !c.serves(blocker.Resource) {
-			return c.editSame(ctx, blocker, waiting.UID, unblockOwners)
-		}
-		if !awaitsDependents(waiting) {
-			return nil
+		if seen.Has(waiting.UID) || !c.isServed(blocker.Resource) {
+			return c.edit(ctx, blocker, waiting.UID, unblockOwners)
 		}
 	}
-}
-
-func unblockOwners(obj resources.Object) {
-	owners := obj.GetOwnerReferences()
-	for i := range owners {
-		owners[i].BlockOwnerDeletion = new(false)
-	}
-	obj.SetOwnerReferences(owners)
+	return nil
 }

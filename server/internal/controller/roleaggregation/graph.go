@@ -1,56 +1,18 @@
-package controller
+package roleaggregation
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/coracle/coracle/sqlstore"
 )
 
-// aggregateRoles keeps the rules of each ClusterRole that has an aggregationRule. A change to any role may concern all of them.
-func (s *Set) aggregateRoles(ctx context.Context) error {
-	due, everyRole := newQueue(), sqlstore.Key{Resource: storedClusterRoles}
-	defer s.Hub.Notify(s.all(storedClusterRoles, ""), func() { due.Add(everyRole) })()
-	due.Add(everyRole)
-	return s.drive(ctx, due, func(ctx context.Context, _ sqlstore.Key) error {
-		roles, err := s.clusterRoles(ctx)
-		if err != nil {
-			return err
-		}
-		graph := newRoleGraph(roles)
-		for _, role := range graph.aggregated {
-			graph.rulesOf(role)
-		}
-		// A role that cannot be written must not keep the others from losing a permission.
-		for _, role := range graph.resolved {
-			if rules := graph.rulesOf(role); !equality.Semantic.DeepEqual(rules, role.Rules) {
-				role.Rules = rules
-				key := sqlstore.Key{Resource: storedClusterRoles, Name: role.Name}
-				if failure := s.save(ctx, key.Resource, role); !isRace(failure) { // what won the race brings another turn
-					err = errors.Join(err, s.dropRefusal(key, failure))
-				}
-			}
-		}
-		return err
-	})
-}
-
-func (s *Set) clusterRoles(ctx context.Context) (map[string]*rbacv1.ClusterRole, error) {
-	roles := map[string]*rbacv1.ClusterRole{}
-	return roles, each(ctx, s, s.all(storedClusterRoles, ""), func(role *rbacv1.ClusterRole) { roles[role.Name] = role })
-}
-
-// roleGraph works out aggregated rules from the roles that have rules of their own.
-type roleGraph struct {
+// Graph works out aggregated rules from the roles that have rules of their own.
+type Graph struct {
 	aggregated []*rbacv1.ClusterRole
 	// parts are in the order in which kube-controller-manager takes them: by selector, then by name.
 	parts map[*rbacv1.ClusterRole][]*rbacv1.ClusterRole
@@ -59,8 +21,9 @@ type roleGraph struct {
 	resolved []*rbacv1.ClusterRole
 }
 
-func newRoleGraph(roles map[string]*rbacv1.ClusterRole) *roleGraph {
-	g := &roleGraph{parts: map[*rbacv1.ClusterRole][]*rbacv1.ClusterRole{}, rules: map[*rbacv1.ClusterRole][]rbacv1.PolicyRule{}}
+// NewGraph takes all ClusterRoles, by name.
+func NewGraph(roles map[string]*rbacv1.ClusterRole) *Graph {
+	g := &Graph{parts: map[*rbacv1.ClusterRole][]*rbacv1.ClusterRole{}, rules: map[*rbacv1.ClusterRole][]rbacv1.PolicyRule{}}
 	names := slices.Sorted(maps.Keys(roles))
 	for _, name := range names {
 		whole := roles[name]
@@ -85,8 +48,16 @@ func newRoleGraph(roles map[string]*rbacv1.ClusterRole) *roleGraph {
 	return g
 }
 
-// rulesOf returns the rules that a role should have.
-func (g *roleGraph) rulesOf(role *rbacv1.ClusterRole) []rbacv1.PolicyRule {
+// partsFirst returns the aggregated roles, each after those that go into it.
+func (g *Graph) partsFirst() []*rbacv1.ClusterRole {
+	for _, role := range g.aggregated {
+		g.RulesOf(role)
+	}
+	return g.resolved
+}
+
+// RulesOf returns the rules that a role should have.
+func (g *Graph) RulesOf(role *rbacv1.ClusterRole) []rbacv1.PolicyRule {
 	if role.AggregationRule == nil {
 		return role.Rules
 	}
@@ -97,10 +68,11 @@ func (g *roleGraph) rulesOf(role *rbacv1.ClusterRole) []rbacv1.PolicyRule {
 	if sources, isInCycle := g.sourcesOf(role); !isInCycle {
 		rules, _ = g.union(g.parts[role])
 	} else {
-		// Roles in a cycle would hand each other a rule for ever, so only its sources count.
-		// No one order is right there: any stands, and so another controller's is not fought over.
+		// Roles in a cycle would hand each other a rule forever, so only the cycle's sources count.
+		// Any order of the rules is accepted there, so that this does not fight another controller.
 		var wanted sets.Set[string]
-		if rules, wanted = g.union(sources); len(rules) == len(role.Rules) && wanted.Equal(identities(role.Rules)) {
+		rules, wanted = g.union(sources)
+		if len(rules) == len(role.Rules) && wanted.Equal(identities(role.Rules)) {
 			rules = role.Rules
 		}
 	}
@@ -109,7 +81,7 @@ func (g *roleGraph) rulesOf(role *rbacv1.ClusterRole) []rbacv1.PolicyRule {
 }
 
 // sourcesOf returns the roles with rules of their own that go into a role, however indirectly.
-func (g *roleGraph) sourcesOf(role *rbacv1.ClusterRole) (sources []*rbacv1.ClusterRole, isInCycle bool) {
+func (g *Graph) sourcesOf(role *rbacv1.ClusterRole) (sources []*rbacv1.ClusterRole, isInCycle bool) {
 	seen := sets.New[*rbacv1.ClusterRole]()
 	var visit func(*rbacv1.ClusterRole)
 	visit = func(whole *rbacv1.ClusterRole) {
@@ -117,7 +89,8 @@ func (g *roleGraph) sourcesOf(role *rbacv1.ClusterRole) (sources []*rbacv1.Clust
 			if seen.Has(part) {
 				continue
 			}
-			if seen.Insert(part); part.AggregationRule == nil {
+			seen.Insert(part)
+			if part.AggregationRule == nil {
 				sources = append(sources, part)
 			}
 			visit(part)
@@ -127,10 +100,10 @@ func (g *roleGraph) sourcesOf(role *rbacv1.ClusterRole) (sources []*rbacv1.Clust
 	return sources, seen.Has(role)
 }
 
-func (g *roleGraph) union(parts []*rbacv1.ClusterRole) (rules []rbacv1.PolicyRule, seen sets.Set[string]) {
+func (g *Graph) union(parts []*rbacv1.ClusterRole) (rules []rbacv1.PolicyRule, seen sets.Set[string]) {
 	seen = sets.New[string]()
 	for _, part := range parts {
-		for _, rule := range g.rulesOf(part) {
+		for _, rule := range g.RulesOf(part) {
 			if id := identity(rule); !seen.Has(id) {
 				seen.Insert(id)
 				rules = append(rules, rule)

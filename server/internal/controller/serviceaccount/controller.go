@@ -1,0 +1,55 @@
+// Package serviceaccount keeps the ServiceAccount "default" in each namespace.
+package serviceaccount
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/resources/cache"
+	"github.com/coracle/coracle/server/internal/reconcile"
+)
+
+const defaultName = "default"
+
+type controller struct{ registry *resources.Registry }
+
+// New returns the controller. Its keys are those of namespaces.
+func New(rt *reconcile.Runtime) reconcile.Runner {
+	allNamespaces := resources.NewClient[*corev1.Namespace](rt.Registry).All("")
+	defaultAccounts := resources.NewClient[*corev1.ServiceAccount](rt.Registry).All("")
+	defaultAccounts.Name = defaultName
+	c := &controller{rt.Registry}
+	return reconcile.New(rt, reconcile.Options[reconcile.Key]{
+		Name:      "service-accounts",
+		Reconcile: c.Reconcile,
+		Sources: []reconcile.Source[reconcile.Key]{
+			// Revisions also shows a namespace that has been removed and made again in one step of the cache.
+			reconcile.For(cache.NewTable(rt.Registry.Cache(), cache.Revisions(allNamespaces))),
+			reconcile.Watch(cache.NewTable(rt.Registry.Cache(), cache.Existence(defaultAccounts)), namespaceOfDeleted),
+		},
+	})
+}
+
+func namespaceOfDeleted(account cache.Change[struct{}]) []reconcile.Key {
+	if account.New != nil {
+		return nil
+	}
+	return []reconcile.Key{{Name: account.Namespace}}
+}
+
+// Reconcile creates the account of a namespace that lacks it.
+func (c *controller) Reconcile(ctx context.Context, namespace reconcile.Key) (reconcile.Result, error) {
+	return reconcile.Result{}, reconcile.IgnoreNotFound(CreateDefault(ctx, c.registry, namespace.Name))
+}
+
+// CreateDefault creates a namespace's default account if it is missing, and ServiceAccounts are served.
+func CreateDefault(ctx context.Context, registry *resources.Registry, namespace string) error {
+	accounts := resources.NewClient[*corev1.ServiceAccount](registry)
+	if !accounts.IsServed() {
+		return nil
+	}
+	return accounts.CreateIfMissing(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: defaultName}})
+}
