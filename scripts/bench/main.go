@@ -31,12 +31,16 @@ func main() {
 	fleet := flag.Bool("fleet", false, "measure what 1,000 simulated agents cost instead")
 	definitions := flag.Bool("definitions", false, "measure only what unused definitions cost")
 	onPostgres := flag.Bool("postgres", false, "measure only one and three servers on PostgreSQL")
+	isMixed := flag.Bool("mixed", false, "measure a mixed load instead, on Coracle and on any other builds of it that are named as arguments")
 	flag.Parse()
 	var err error
 	confined := !limit.IsZero()
-	switch chosen := slices.DeleteFunc([]bool{*scale, *flash, *sockets, *fleet, *definitions, *onPostgres, confined}, func(isOn bool) bool { return !isOn }); {
+	modes := []bool{*scale, *flash, *sockets, *fleet, *definitions, *onPostgres, *isMixed, confined}
+	switch chosen := slices.DeleteFunc(modes, func(isOn bool) bool { return !isOn }); {
 	case len(chosen) > 1:
-		err = errors.New("choose one of -scale, -memory-limit, -flash, -sockets, -fleet, -definitions and -postgres")
+		err = errors.New("choose one of -scale, -memory-limit, -flash, -sockets, -fleet, -definitions, -mixed and -postgres")
+	case *isMixed:
+		err = measureMixed(*binary, flag.Args(), *rounds)
 	case *definitions:
 		err = measureDefinitions(coracle(*binary), *rounds)
 	case *onPostgres:
