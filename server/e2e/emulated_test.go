@@ -85,15 +85,15 @@ func (p process) terminate() {
 	check(p.t, p.command.Wait())
 }
 
-// moveRevisionsTo stands in for years of writes.
+// moveRevisionsTo stands in for years of writes. A checksum covers the revision, so it clears them, and the server adds new ones.
 func moveRevisionsTo(t *testing.T, dir string, head int64) {
 	db := must(sql.Open("sqlite", filepath.Join(dir, "coracle.db")))
 	defer db.Close()
 	var shift int64
 	check(t, db.QueryRowContext(t.Context(), `SELECT ? - max(revision) FROM log`, head).Scan(&shift))
 	must(db.ExecContext(t.Context(), fmt.Sprintf(`
-		UPDATE log SET revision = revision + %d, previous = iif(previous = 0, 0, previous + %[1]d);
-		UPDATE latest SET revision = revision + %[1]d;
+		UPDATE log SET revision = revision + %d, previous = iif(previous = 0, 0, previous + %[1]d), checksum = 0;
+		UPDATE latest SET revision = revision + %[1]d, checksum = 0;
 		UPDATE state SET watermark = watermark + %[1]d;
 		UPDATE sqlite_sequence SET seq = seq + %[1]d`, shift)))
 }
