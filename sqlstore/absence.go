@@ -7,7 +7,8 @@ import (
 
 // ConfirmAbsent is for a caller that will destroy something because a key was not found. A changed byte in the index can hide a key,
 // which then has no row to verify. The error is ErrConflict if the key exists after all, and ErrUnsound until the index is rebuilt.
-func (s *Store) ConfirmAbsent(ctx context.Context, key Key) error {
+func (v Integrity) ConfirmAbsent(ctx context.Context, key Key) error {
+	s := v.store
 	if s = s.For(key.Resource); s.files == nil {
 		return nil
 	}

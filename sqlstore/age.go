@@ -6,7 +6,8 @@ import (
 )
 
 // WrittenBy returns a page, without attributes or bodies, of the objects last written at or before an uptime.
-func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
+func (v Clock) WrittenBy(ctx context.Context, resource string, uptime time.Duration, from string) (page Page, err error) {
+	s := v.store
 	const query = `SELECT key, revision FROM latest WHERE resource = ? AND key >= ? AND live AND uptime <= ? ORDER BY key LIMIT ?`
 	err = s.For(resource).readers.use(ctx, func(db session) error {
 		return db.each(func(row scanner) error {
@@ -28,7 +29,8 @@ func (s *Store) WrittenBy(ctx context.Context, resource string, uptime time.Dura
 
 // OldestWrite returns the uptime at which a resource's longest unchanged object was written,
 // or the present uptime if it has no objects.
-func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration, error) {
+func (v Clock) OldestWrite(ctx context.Context, resource string) (time.Duration, error) {
+	s := v.store
 	const query = `SELECT ifnull(min(uptime), ?) FROM latest WHERE resource = ? AND live`
 	var milliseconds int64
 	err := s.For(resource).readers.use(ctx, func(db session) error {

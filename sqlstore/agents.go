@@ -8,8 +8,8 @@ import (
 // The records of agents say which of the stores that share a database keeps each board. They are not in the log,
 // and only a shared store has them. They change under the write lock, so never in the middle of a commit.
 
-// ErrNotKept is the outcome of a write about a board that this store does not keep.
-var ErrNotKept = errors.New("another server keeps the board")
+// ErrNotOwner is the outcome of a write about a board that this store does not keep.
+var ErrNotOwner = errors.New("another server keeps the board")
 
 // Agent is a board, by the UID and the name of its Node.
 type Agent struct {
@@ -18,11 +18,11 @@ type Agent struct {
 	Ticket int64
 }
 
-// Keeper is a store that holds a lease, or keeps boards, or both.
-type Keeper struct {
-	ID             int64
-	Boards         int
-	HasLease, IsUs bool
+// AgentServer is a store that holds a lease, or keeps boards, or both.
+type AgentServer struct {
+	ID               int64
+	Agents           int
+	HasLease, IsSelf bool
 }
 
 // leaseHolders takes the schema's OID and the least id of a server.
@@ -32,16 +32,18 @@ const leaseHolders = `
 		AND classid::integer = ?1 AND objid::integer >= ?2 AND objsubid = 2 AND granted`
 
 // NextTicket returns a number above all that any store has returned.
-func (s *Store) NextTicket(ctx context.Context) (ticket int64, err error) {
+func (v *AgentOwner) NextTicket(ctx context.Context) (ticket int64, err error) {
+	s := v.store
 	// Each wait for a standby that is down would tie up a session. A ticket is replicated with the first record that has it.
 	const query = `SELECT nextval('agent_tickets'), set_config('synchronous_commit', 'local', true)`
 	err = s.readers.use(ctx, func(db session) error { return db.row(query).Scan(&ticket) })
 	return ticket, err
 }
 
-// KeepAgents makes this store the keeper of boards, and returns the UIDs of those that it got. It does not get one that is
+// Acquire makes this store the keeper of boards, and returns the UIDs of those that it got. It does not get one that is
 // recorded with a later ticket, nor with no ticket one that is recorded at all. It may be repeated.
-func (s *Store) KeepAgents(ctx context.Context, agents []Agent) (got map[string]bool, err error) {
+func (v *AgentOwner) Acquire(ctx context.Context, agents []Agent) (got map[string]bool, err error) {
+	s := v.store
 	const query = `
 		INSERT INTO agents (server, ticket, uid, name) VALUES (?, ?, ?, ?)
 		ON CONFLICT (uid) DO UPDATE SET (server, ticket, name) = (excluded.server, excluded.ticket, excluded.name)
@@ -61,21 +63,24 @@ func (s *Store) KeepAgents(ctx context.Context, agents []Agent) (got map[string]
 	})
 }
 
-// AdoptAgents makes this store the keeper of another's boards, unless that holds its lease.
-func (s *Store) AdoptAgents(ctx context.Context, from int64) error {
+// AdoptFrom makes this store the keeper of another's boards, unless that holds its lease.
+func (v *AgentOwner) AdoptFrom(ctx context.Context, from int64) error {
+	s := v.store
 	return s.writer.transact(ctx, func(db session) error {
 		return db.send(`UPDATE agents SET server = ?3 WHERE server = ?4 AND ?4 NOT IN (`+leaseHolders+`)`,
 			s.sharing.schema.Load(), int64(firstServerID), s.sharing.id, from)
 	})
 }
 
-// ForgetAgent removes the record of a board whose Node has gone.
-func (s *Store) ForgetAgent(ctx context.Context, uid string) error {
+// Forget removes the record of a board whose Node has gone.
+func (v *AgentOwner) Forget(ctx context.Context, uid string) error {
+	s := v.store
 	return s.writer.transact(ctx, func(db session) error { return db.send(`DELETE FROM agents WHERE uid = ?`, uid) })
 }
 
 // Agents returns the names of the boards by their UIDs: those that this store keeps, and the rest.
-func (s *Store) Agents(ctx context.Context) (own, others map[string]string, err error) {
+func (v *AgentOwner) Agents(ctx context.Context) (own, others map[string]string, err error) {
+	s := v.store
 	own, others = map[string]string{}, map[string]string{}
 	return own, others, s.readers.use(ctx, func(db session) error {
 		return db.each(func(row scanner) error {
@@ -92,8 +97,9 @@ func (s *Store) Agents(ctx context.Context) (own, others map[string]string, err 
 	})
 }
 
-// Keepers returns them in no order.
-func (s *Store) Keepers(ctx context.Context) (keepers []Keeper, err error) {
+// Servers returns them in no order.
+func (v *AgentOwner) Servers(ctx context.Context) (keepers []AgentServer, err error) {
+	s := v.store
 	const query = `
 		SELECT server, max(boards), bool_or(leased) FROM (
 			SELECT server, count(*) AS boards, false AS leased FROM agents GROUP BY server
@@ -101,9 +107,9 @@ func (s *Store) Keepers(ctx context.Context) (keepers []Keeper, err error) {
 		) AS keepers GROUP BY server`
 	err = s.readers.use(ctx, func(db session) error {
 		return db.each(func(row scanner) error {
-			var k Keeper
-			err := row.Scan(&k.ID, &k.Boards, &k.HasLease)
-			k.IsUs = k.ID == s.sharing.id
+			var k AgentServer
+			err := row.Scan(&k.ID, &k.Agents, &k.HasLease)
+			k.IsSelf = k.ID == s.sharing.id
 			keepers = append(keepers, k)
 			return err
 		}, query, s.sharing.schema.Load(), int64(firstServerID))
@@ -113,9 +119,9 @@ func (s *Store) Keepers(ctx context.Context) (keepers []Keeper, err error) {
 
 type keptBoards struct{}
 
-// AsKeeperOf returns a context whose writes are committed only while the store keeps these boards, and otherwise fail with
-// ErrNotKept. That is judged within the commit, however long the caller has been held up on the way there.
-func AsKeeperOf(ctx context.Context, uids ...string) context.Context {
+// Fence returns a context whose writes are committed only while the store keeps these boards, and otherwise fail with
+// ErrNotOwner. That is judged within the commit, however long the caller has been held up on the way there.
+func (*AgentOwner) Fence(ctx context.Context, uids ...string) context.Context {
 	return context.WithValue(ctx, keptBoards{}, uids)
 }
 
@@ -138,7 +144,7 @@ func (s *Store) checkKeeper(db session, uids []string) (err error) {
 		}, `SELECT 1 FROM agents WHERE uid = ? AND server = ?`, uid, s.sharing.id))
 	}
 	if err = errors.Join(err, db.link.flush()); err == nil && kept < len(uids) {
-		return ErrNotKept
+		return ErrNotOwner
 	}
 	return err
 }

@@ -50,8 +50,9 @@ const tagChanges = sharedMark
 
 const changesTags = `(new.operation = 3 OR new.fields IS DISTINCT FROM old.fields AND instr(new.fields || ifnull(old.fields, ''), ',` + sharedMark + `') > 0)`
 
-// TagChanges is as Changes, for the deletes and the changes to shared tags of every resource.
-func (s *Store) TagChanges(ctx context.Context, after, through int64, maxBytes int) ([]Change, int64, error) {
+// Changes is as Changes, for the deletes and the changes to shared tags of every resource.
+func (v TagIndex) Changes(ctx context.Context, after, through int64, maxBytes int) ([]Change, int64, error) {
+	s := v.store
 	if s.isQuiet([]string{tagChanges}, after, through) {
 		return nil, through, nil
 	}

@@ -68,7 +68,7 @@ func TestEveryReadOpensHistoryThatWasWrittenUnderAnyEarlierKey(t *testing.T) {
 		}
 	}
 	s, _ := open(t, Options{Path: path, Encryption: sealedWith(2), InMemory: []string{"things"}})
-	if got := must(s.GetHidden(ctx, thing("a"))); string(got.Body) != body(4) {
+	if got := must(s.Hidden().Get(ctx, thing("a"))); string(got.Body) != body(4) {
 		t.Fatalf("the hidden body is %.20q", got.Body)
 	}
 }

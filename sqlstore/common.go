@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// ClusterConfig is what the servers on one PostgreSQL database hold in common beside objects. The store gives it no meaning.
+// Config is what the servers on one PostgreSQL database hold in common beside objects. The store gives it no meaning.
 type ClusterConfig struct {
 	DataKey               DataKey
 	Credentials, Settings []byte
@@ -52,14 +52,16 @@ func (p *pool) common(ctx context.Context) (c ClusterConfig, err error) {
 	return c, err
 }
 
-// ClusterConfig reads that of a shared store.
-func (s *Store) ClusterConfig(ctx context.Context) (ClusterConfig, error) {
+// Config reads that of a shared store.
+func (v Cluster) Config(ctx context.Context) (ClusterConfig, error) {
+	s := v.store
 	return s.readers.common(ctx)
 }
 
-// FollowClusterConfig shows take the ClusterConfig of a shared store now, and again after each change, before a Sync returns or a write is made.
+// FollowConfig shows take the ClusterConfig of a shared store now, and again after each change, before a Sync returns or a write is made.
 // For as long as take fails, so do those.
-func (s *Store) FollowClusterConfig(ctx context.Context, take func(ClusterConfig) error) error {
+func (v Cluster) FollowConfig(ctx context.Context, take func(ClusterConfig) error) error {
+	s := v.store
 	f := &s.sharing.common
 	f.mu.Lock()
 	f.take, f.stamp = take, -1

@@ -29,7 +29,7 @@ func TestInteropNoWriteIsMadeUnderACommonThatItsStoreRefuses(t *testing.T) {
 	t.Parallel()
 	url, errForeign := postgres.Needed(t), errors.New("those are another cluster's keys")
 	s := several(t, 1, onPostgres(url))[0]
-	check(t, s.FollowClusterConfig(t.Context(), func(common ClusterConfig) error {
+	check(t, s.Cluster().FollowConfig(t.Context(), func(common ClusterConfig) error {
 		if string(common.Credentials) == "foreign" {
 			return errForeign
 		}
@@ -59,7 +59,7 @@ func TestInteropAReplacementLeavesNothingOfTheOldClusterOrElseAll(t *testing.T) 
 	url, ctx := postgres.Needed(t), t.Context()
 	s, stop := open(t, onPostgres(url))
 	must(s.Commit(ctx, put(thing("old"), 0, "1")))
-	must(s.KeepAgents(ctx, []Agent{{UID: "1", Name: "board"}}))
+	must(NewAgentOwner(s).Acquire(ctx, []Agent{{UID: "1", Name: "board"}}))
 	stop()
 	c := connected(t, url)
 	replace := func(name string) error {

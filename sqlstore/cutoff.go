@@ -13,10 +13,11 @@ type contact struct {
 	ending *time.Timer
 }
 
-// WhileInContact returns a context that ends once a shared store has failed to reach its database for some seconds.
+// WhileConnected returns a context that ends once a shared store has failed to reach its database for some seconds.
 // Other stores may be going on without it, so whoever waits for its changes had better ask one of those.
 // A restart of the database is usually over sooner. On SQLite the context never ends.
-func (s *Store) WhileInContact() context.Context {
+func (v Cluster) WhileConnected() context.Context {
+	s := v.store
 	if s.sharing == nil {
 		return context.Background()
 	}

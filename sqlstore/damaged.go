@@ -85,7 +85,10 @@ func (s *Store) noteDamaged(r Record) *DamagedError {
 }
 
 // KnownDamaged returns the objects that have been found to be damaged, in order. It reads nothing.
-func (s *Store) KnownDamaged() []Key { return s.damaged.keys() }
+func (v Integrity) KnownDamaged() []Key {
+	s := v.store
+	return s.damaged.keys()
+}
 
 // forgetMended drops the objects that another store has replaced, or whose entry in the index has been rebuilt.
 func (s *Store) forgetMended(ctx context.Context) error {

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -45,18 +44,18 @@ func TestADamagedVersionHarmsOnlyItsObject(t *testing.T) {
 			eventually(t, "the head has moved", func() bool { head, _ := s.Head(); return head == 3 })
 			_, _, err = s.Changes(ctx, ChangeQuery{After: 1, Through: 3, Resources: []string{"things"}, MaxBytes: 1 << 20})
 			wantError(t, err, ErrCompacted)
-			if !IsDamage(s.Check(ctx)) || !slices.Equal(s.KnownDamaged(), []Key{thing("a"), thing("b")}) || s.Health().Fault != nil ||
+			if !IsDamage(s.Check(ctx)) || !slices.Equal(s.Integrity().KnownDamaged(), []Key{thing("a"), thing("b")}) || s.Health().Fault != nil ||
 				strings.Count(log.String(), "things ns/a") != 1 {
-				t.Errorf("known are %v, and the log is %q", s.KnownDamaged(), log)
+				t.Errorf("known are %v, and the log is %q", s.Integrity().KnownDamaged(), log)
 			}
 
 			must(s.Commit(ctx, drop(thing("a"), 1)))
 			must(s.Commit(ctx, put(thing("b"), 2, `"new"`)))
 			check(t, s.Check(ctx))
-			if got := must(s.Get(ctx, thing("b"))); string(got.Body) != `"new"` || must(s.IsTagged(ctx, ExclusiveTag("a"))) {
+			if got := must(s.Get(ctx, thing("b"))); string(got.Body) != `"new"` || must(s.Tags().Has(ctx, ExclusiveTag("a"))) {
 				t.Errorf("got %s", got.Body)
 			}
-			eventually(t, "no damage is known", func() bool { return len(s.KnownDamaged()) == 0 })
+			eventually(t, "no damage is known", func() bool { return len(s.Integrity().KnownDamaged()) == 0 })
 		})
 	}
 }
@@ -159,11 +158,11 @@ func TestADamagedIndexIsRebuiltWhileTheStoreRuns(t *testing.T) {
 	check(t, s.Check(ctx))
 	_, err := s.Get(ctx, thing("b"))
 	wantError(t, err, ErrNotFound)
-	if !must(s.IsTagged(ctx, SharedTag("owner"))) || must(s.Commit(ctx, put(thing("b"), 0, `2`))) != 5 {
+	if !must(s.Tags().Has(ctx, SharedTag("owner"))) || must(s.Commit(ctx, put(thing("b"), 0, `2`))) != 5 {
 		t.Error("the tags or the revisions are wrong")
 	}
 	eventually(t, "it is logged, and nothing is known to be damaged", func() bool {
-		return strings.Contains(log.String(), "rebuilt") && len(s.KnownDamaged()) == 0
+		return strings.Contains(log.String(), "rebuilt") && len(s.Integrity().KnownDamaged()) == 0
 	})
 }
 

@@ -83,9 +83,10 @@ type lull struct {
 	through int64
 }
 
-// AwaitTagChanges waits until there may be some after a revision, and is not woken by other commits.
+// AwaitChanges waits until there may be some after a revision, and is not woken by other commits.
 // It returns the revision from which to ask for them.
-func (s *Store) AwaitTagChanges(ctx context.Context, after int64) (int64, error) {
+func (v TagIndex) AwaitChanges(ctx context.Context, after int64) (int64, error) {
+	s := v.store
 	s.mu.Lock()
 	if after < s.seenFrom || s.lastChange[tagChanges] > after {
 		s.mu.Unlock()

@@ -49,7 +49,10 @@ func newLease(database *datastore, id int64) *lease {
 }
 
 // HasLease reports whether a shared store has renewed its lease within the time that one lasts.
-func (s *Store) HasLease() bool { return time.Since(*s.sharing.lease.renewedAt.Load()) < leasePeriod }
+func (v *AgentOwner) HasLease() bool {
+	s := v.store
+	return time.Since(*s.sharing.lease.renewedAt.Load()) < leasePeriod
+}
 
 // Lead runs work while this store leads those that share the database. The context of work ends when the lead is lost,
 // and work runs again when that is regained. Lead returns when ctx ends, or when work returns by itself.

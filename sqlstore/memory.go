@@ -27,16 +27,18 @@ func (s *Store) Destinations() []*Store {
 	return []*Store{s, s.memory}
 }
 
-// GetHidden returns what the disk still has under the key of a resource that is now in memory, or ErrNotFound.
-func (s *Store) GetHidden(ctx context.Context, key Key) (Record, error) {
+// Get returns what the disk still has under the key of a resource that is now in memory, or ErrNotFound.
+func (v Hidden) Get(ctx context.Context, key Key) (Record, error) {
+	s := v.store
 	if s.For(key.Resource) == s {
 		return Record{}, ErrNotFound
 	}
 	return s.get(ctx, key)
 }
 
-// DeleteHidden deletes all such objects in a namespace, which could otherwise come back without it.
-func (s *Store) DeleteHidden(ctx context.Context, namespace string) error {
+// DeleteNamespace deletes all such objects in a namespace, which could otherwise come back without it.
+func (v Hidden) DeleteNamespace(ctx context.Context, namespace string) error {
+	s := v.store
 	for _, resource := range s.options.InMemory {
 		for query := (ListQuery{Selection: Selection{Resource: resource, Namespace: namespace}, OmitBodies: true}); ; {
 			page, err := s.list(ctx, query)

@@ -48,7 +48,7 @@ func TestInteropACommitWithoutAnAnswerIsReportedAndNotTriedAgain(t *testing.T) {
 	}
 }
 
-func TestInteropNoConnectionFromBeforeARestartIsUsedAfterIt(t *testing.T) {
+func TestInteropNoConnectionFromBeforeARestartIsSelfedAfterIt(t *testing.T) {
 	t.Parallel()
 	database, ctx := postgres.Own(t), t.Context()
 	s, _ := open(t, onPostgres(database.URL))

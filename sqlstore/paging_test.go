@@ -16,7 +16,7 @@ func TestKeysAndAttributesMayHoldAnyBytes(t *testing.T) {
 		must(s.Commit(t.Context(), w))
 	}
 	for i, r := range must(s.List(t.Context(), ListQuery{Selection: Selection{Resource: "things", Namespace: "ns"}})).Records {
-		key, _, err := s.FirstTagged(t.Context(), SharedTag(names[i]))
+		key, _, err := s.Tags().First(t.Context(), SharedTag(names[i]))
 		if check(t, err); r.Name != names[i] || key != r.Key || string(must(s.Get(t.Context(), key)).Body) != r.Name {
 			t.Errorf("got %q and %q, want %q", r.Name, key.Name, names[i])
 		}

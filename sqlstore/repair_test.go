@@ -32,12 +32,12 @@ func TestAKeyThatDamageHidesIsNotTakenToBeGone(t *testing.T) {
 		ctx := t.Context()
 		_, err := s.Get(ctx, thing("b"))
 		wantError(t, err, ErrUnsound)
-		wantError(t, s.ConfirmAbsent(ctx, thing("b")), ErrUnsound)
+		wantError(t, s.Integrity().ConfirmAbsent(ctx, thing("b")), ErrUnsound)
 
 		check(t, s.selfCheck(ctx))
 		must(s.Get(ctx, thing("b")))
-		wantError(t, s.ConfirmAbsent(ctx, thing("b")), ErrConflict)
-		check(t, s.ConfirmAbsent(ctx, thing("bb")))
+		wantError(t, s.Integrity().ConfirmAbsent(ctx, thing("b")), ErrConflict)
+		check(t, s.Integrity().ConfirmAbsent(ctx, thing("bb")))
 	}
 }
 
@@ -95,7 +95,7 @@ func TestAnObjectThatIsDamagedInTheLogAndTheIndexStaysUntilItIsDeleted(t *testin
 			t.Fatalf("%s: got %s, %v", column, got.Body, err)
 		}
 		must(s.Commit(ctx, drop(thing("a"), revision)))
-		if check(t, s.Check(ctx)); must(s.IsTagged(ctx, ExclusiveTag("a"))) {
+		if check(t, s.Check(ctx)); must(s.Tags().Has(ctx, ExclusiveTag("a"))) {
 			t.Errorf("%s: its tag is left", column)
 		}
 	}

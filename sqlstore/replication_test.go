@@ -73,7 +73,7 @@ func TestInteropACommitWaitsForTheStandbyPastItsDeadlineWhileReadsGoOn(t *testin
 		}
 	}
 	for range 40 { // PostgreSQL logs one in 32
-		must(s.NextTicket(ctx))
+		must(NewAgentOwner(s).NextTicket(ctx))
 	}
 	if stuck := scalar(t, other.readers, `SELECT count(*) `+awaitingStandby); stuck != "1" {
 		t.Errorf("%s sessions wait for the standby", stuck)
@@ -84,7 +84,7 @@ func TestInteropACommitWaitsForTheStandbyPastItsDeadlineWhileReadsGoOn(t *testin
 		record, err := other.Get(ctx, thing("a"))
 		return err == nil && record.Revision > old
 	})
-	if check(t, s.SaveUptime(ctx)); s.Health().WaitsForStandby {
+	if check(t, s.Clock().Save(ctx)); s.Health().WaitsForStandby {
 		t.Error("the store says that it waits for a standby that is back")
 	}
 	check(t, errors.Join(r.primary.Crash(), r.standby.Reconfigure("synchronous_standby_names", ""), r.standby.Promote()))
@@ -159,7 +159,7 @@ func TestInteropKeysThatTheStandbyLacksAreNotTaken(t *testing.T) {
 	r, ctx := startReplicated(t), t.Context()
 	s := idle(t, r.url)
 	var taken string
-	check(t, s.FollowClusterConfig(ctx, func(common ClusterConfig) error {
+	check(t, s.Cluster().FollowConfig(ctx, func(common ClusterConfig) error {
 		taken = string(common.Credentials)
 		return nil
 	}))

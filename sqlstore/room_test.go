@@ -60,7 +60,7 @@ func TestTagsFollowTheirRecords(t *testing.T) {
 	}
 	holders := func(q TagQuery) string {
 		var names []string
-		check(t, s.EachTagged(t.Context(), q, func(page []Tagged) error {
+		check(t, s.Tags().EachPage(t.Context(), q, func(page []Tagged) error {
 			for _, one := range page {
 				names = append(names, one.Name)
 			}

@@ -101,7 +101,7 @@ func (s *Store) runShared(ctx context.Context) {
 		_ = s.Lead(ctx, func(ctx context.Context) error {
 			var leading sync.WaitGroup
 			leading.Go(func() { s.compactLoop(ctx) })
-			eachBeat(ctx, s.SaveUptime) // it is what a store that joins starts from
+			eachBeat(ctx, s.Clock().Save) // it is what a store that joins starts from
 			leading.Wait()
 			return nil
 		})
@@ -110,7 +110,7 @@ func (s *Store) runShared(ctx context.Context) {
 	close(s.stopped)
 	housekeeping.Wait()
 	if !s.isDown() {
-		_ = s.SaveUptime(context.WithoutCancel(ctx)) // the leader has saved all but the last second
+		_ = s.Clock().Save(context.WithoutCancel(ctx)) // the leader has saved all but the last second
 	}
 }
 

@@ -146,7 +146,7 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 	writer.keepUpWith(time.Hour.Milliseconds())
 	revision := must(writer.Commit(ctx, put(thing("a"), 0, "0")))
 	check(t, reader.Sync(ctx))
-	if !things.IsBehind() || others.IsBehind() || reader.SavedUptime() < time.Hour || reader.Uptime() < time.Hour {
+	if !things.IsBehind() || others.IsBehind() || reader.Clock().Saved() < time.Hour || reader.Uptime() < time.Hour {
 		t.Fatalf("behind: %v and %v; uptime %v", things.IsBehind(), others.IsBehind(), reader.Uptime())
 	}
 	check(t, things.Read(ctx, func([]Change) {}))

@@ -252,7 +252,7 @@ func (s *Store) Run(ctx context.Context) error {
 	s.writeLoop(ctx)
 	close(s.stopped)
 	housekeeping.Wait()
-	err := s.SaveUptime(context.WithoutCancel(ctx))
+	err := s.Clock().Save(context.WithoutCancel(ctx))
 	if s.reserve != nil && s.reserve.isOutOfSpace(err) {
 		err = nil // the reserve is worth more than the uptime since the last commit
 	} else if errors.Is(err, ErrFileLost) {

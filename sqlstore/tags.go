@@ -51,8 +51,9 @@ type TagQuery struct {
 	AsPrefix bool
 }
 
-// FirstTagged returns one of the objects that have a tag, if there are any.
-func (s *Store) FirstTagged(ctx context.Context, tag Tag) (key Key, found bool, err error) {
+// First returns one of the objects that have a tag, if there are any.
+func (v TagIndex) First(ctx context.Context, tag Tag) (key Key, found bool, err error) {
+	s := v.store
 	for _, destination := range s.Destinations() {
 		page, err := destination.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
 		if err != nil {
@@ -64,9 +65,10 @@ func (s *Store) FirstTagged(ctx context.Context, tag Tag) (key Key, found bool, 
 	return Key{}, false, nil
 }
 
-// IsTagged reports whether any object has a tag.
-func (s *Store) IsTagged(ctx context.Context, tag Tag) (bool, error) {
-	_, found, err := s.FirstTagged(ctx, tag)
+// Has reports whether any object has a tag.
+func (v TagIndex) Has(ctx context.Context, tag Tag) (bool, error) {
+	s := v.store
+	_, found, err := s.Tags().First(ctx, tag)
 	return found, err
 }
 
@@ -82,8 +84,9 @@ func (tx *transaction) isTaken(tag Tag) (found bool, err error) {
 	return found, err
 }
 
-// EachTagged visits pages, each as it is at the time. No read is open during a visit.
-func (s *Store) EachTagged(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+// EachPage visits pages, each as it is at the time. No read is open during a visit.
+func (v TagIndex) EachPage(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+	s := v.store
 	for _, destination := range s.Destinations() {
 		if err := destination.eachTaggedHere(ctx, q, visit); err != nil {
 			return err

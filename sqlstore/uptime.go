@@ -12,15 +12,17 @@ func (s *Store) Uptime() time.Duration {
 	return s.uptimeAtOpen + time.Since(s.openedAt) + time.Duration(s.uptimeAhead.Load())
 }
 
-// SavedUptime is an uptime that a crash cannot take the store back behind.
-func (s *Store) SavedUptime() time.Duration {
+// Saved is an uptime that a crash cannot take the store back behind.
+func (v Clock) Saved() time.Duration {
+	s := v.store
 	return max(s.uptimeAtOpen, time.Duration(s.savedUptime.Load())*time.Millisecond)
 }
 
 const saveUptime = `UPDATE state SET uptime = ?1 WHERE uptime < ?1`
 
-// SaveUptime makes the present uptime outlast a crash, as any commit does.
-func (s *Store) SaveUptime(ctx context.Context) error {
+// Save makes the present uptime outlast a crash, as any commit does.
+func (v Clock) Save(ctx context.Context) error {
+	s := v.store
 	var uptime int64
 	err := s.writer.transact(ctx, func(db session) error {
 		uptime = s.Uptime().Milliseconds()

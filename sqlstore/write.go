@@ -262,7 +262,7 @@ func (s *Store) applyAll(ctx context.Context, tx *transaction, batch []*pendingW
 		if pending.revision = 0; pending.err == nil {
 			pending.revision, pending.err = tx.apply(pending)
 		}
-		if err := pending.err; err != nil && !errors.Is(err, ErrNotKept) && !errors.As(err, new(*DamagedError)) &&
+		if err := pending.err; err != nil && !errors.Is(err, ErrNotOwner) && !errors.As(err, new(*DamagedError)) &&
 			!errors.Is(err, ErrConflict) && !errors.Is(err, ErrGuard) && !errors.Is(err, ErrRedefined) && !errors.Is(err, ErrTaken) && !errors.Is(err, ErrNoRoom) {
 			return err
 		}
