@@ -58,11 +58,11 @@ func (c *Config) alike() map[string]string {
 // startOnDatastore starts over whenever the database is down, since it can go at any step.
 func startOnDatastore(ctx context.Context, config Config, given datastore.Ranges) (*Server, error) {
 	const pause, reminder = 500 * time.Millisecond, time.Minute
-	ring, err := keyfile.Read(config.EncryptionKeyFile)
+	fileKeys, err := keyfile.Read(config.EncryptionKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("%w. Every server needs a copy of the same file; `openssl rand -base64 32` makes the first", err)
 	}
-	applicant := datastore.Applicant{Ring: ring, Ranges: given, DefaultRanges: config.ranges(), Alike: config.alike()}
+	applicant := datastore.Applicant{FileKeys: fileKeys, Ranges: given, DefaultRanges: config.ranges(), Alike: config.alike()}
 	for warned := (time.Time{}); ; {
 		s, err := launch(ctx, &parts{config: new(config), shared: &sharedParts{applicant: applicant}})
 		if ctx.Err() != nil || !errors.Is(err, sqlstore.ErrUnavailable) && !errors.Is(err, sqlstore.ErrUnknownOutcome) {
@@ -120,7 +120,7 @@ func (p *parts) takeMembership(member datastore.Member) (err error) {
 	config := p.config
 	if member.IsRewrapped {
 		config.Logger.Info("the stored keys are now wrapped under this key; each server needs it at its next start, and backups do not hold it",
-			"key", p.shared.applicant.Ring.Outside)
+			"key", p.shared.applicant.FileKeys.ExternalPath)
 	}
 	for _, setting := range member.Differences {
 		config.Logger.Warn("this server is set unlike one that is running; give them all the same", "setting", setting.Name, "here", setting.Here, "there", setting.There)

@@ -24,14 +24,14 @@ func (s *Server) openStore(ctx context.Context, p *parts) (*sqlstore.Store, erro
 	if err != nil {
 		return nil, err
 	}
-	ring, err := keyfile.Load(p.dir, p.config.EncryptionKeyFile, seal)
+	fileKeys, err := keyfile.Load(p.dir, p.config.EncryptionKeyFile, seal)
 	if err != nil {
 		return nil, err
 	}
-	p.storage.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: ring.Ciphers, Origin: ring.Outside}
+	p.storage.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: fileKeys.Ciphers, Origin: fileKeys.ExternalPath}
 	store, err := sqlstore.Open(ctx, p.storage)
-	if err == nil && ring.Outside == "" {
-		guard, err := keyfile.NewGuard(p.dir, ring.Ciphers[0], p.config.Logger)
+	if err == nil && fileKeys.ExternalPath == "" {
+		guard, err := keyfile.NewGuard(p.dir, fileKeys.Ciphers[0], p.config.Logger)
 		if err != nil {
 			return nil, errors.Join(err, store.Close())
 		}
@@ -46,6 +46,6 @@ func (s *Server) openStore(ctx context.Context, p *parts) (*sqlstore.Store, erro
 	if err := errors.Join(os.Remove(own), datadir.Sync(p.dir.Path(""))); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	p.config.Logger.Info("the Secrets are now under the key outside the data directory; backups do not hold it", "key", ring.Outside, "removed", own)
+	p.config.Logger.Info("the Secrets are now under the key outside the data directory; backups do not hold it", "key", fileKeys.ExternalPath, "removed", own)
 	return store, nil
 }

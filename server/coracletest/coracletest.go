@@ -93,7 +93,7 @@ func install(ctx context.Context, config *rest.Config, paths []string) error {
 	for _, step := range []func(context.Context, manifest.Object) error{api.apply, api.awaitEstablished} {
 		for _, definition := range all {
 			if err := step(ctx, definition); err != nil {
-				return fmt.Errorf("%s: %w", definition.Place, err)
+				return fmt.Errorf("%s: %w", definition.Location, err)
 			}
 		}
 	}

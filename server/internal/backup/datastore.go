@@ -42,7 +42,7 @@ func CheckDatastore(ctx context.Context, url, keyFile string) (checked Checked, 
 		if err != nil {
 			return err
 		}
-		keys, err := datastore.OpenKeys(common, cluster.Ring)
+		keys, err := datastore.OpenKeys(common, cluster.FileKeys)
 		if keyFile == "" && errors.Is(err, sqlstore.ErrWrongKey) {
 			checked.AbsentKey = common.DataKey.Origin
 			return cluster.Check(ctx)
@@ -62,7 +62,7 @@ func CheckDatastore(ctx context.Context, url, keyFile string) (checked Checked, 
 }
 
 // intoDatastore puts the cluster under a new data key, which is how a server that slept through the restore learns of it.
-func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, c *carrier, done *Restored) error {
+func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, fileKeys keyfile.Keys, c *carrier, done *Restored) error {
 	db, err := sqlstore.Connect(ctx, r.Datastore)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 			if !r.Force {
 				return with, errors.New("it has a cluster: add --force to replace that, and keep a backup of it")
 			}
-			if err := r.saveOld(ctx, old.ClusterConfig, ring, c, done); err != nil {
+			if err := r.saveOld(ctx, old.ClusterConfig, fileKeys, c, done); err != nil {
 				return with, fmt.Errorf("saving the cluster that is there: %w; --save-old FILE names another place for it", err)
 			}
 		}
@@ -82,7 +82,7 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 		if err != nil {
 			return with, err
 		}
-		return r.replacement(file, ring, old.ClusterConfig.Settings, c, at)
+		return r.replacement(file, fileKeys, old.ClusterConfig.Settings, c, at)
 	})
 	switch {
 	case errors.Is(err, sqlstore.ErrUnknownOutcome):
@@ -97,13 +97,13 @@ func (r Restore) intoDatastore(ctx context.Context, file io.ReadSeeker, ring key
 }
 
 func (r Restore) replacement(
-	file io.ReadSeeker, ring keyfile.Ring, settings []byte, c *carrier, at sqlstore.Position,
+	file io.ReadSeeker, fileKeys keyfile.Keys, settings []byte, c *carrier, at sqlstore.Position,
 ) (with sqlstore.Contents, err error) {
 	h, records, err := r.reread(file, c, at)
 	if err != nil {
 		return with, err
 	}
-	from, err := h.cipher(ring)
+	from, err := h.cipher(fileKeys)
 	if err != nil {
 		return with, err
 	}
@@ -114,7 +114,7 @@ func (r Restore) replacement(
 	if with.ClusterConfig.Settings = h.Settings; h.Settings == nil {
 		with.ClusterConfig.Settings = settings
 	}
-	keys, err := datastore.NewKeys(h.Keys, ring, &with.ClusterConfig)
+	keys, err := datastore.NewKeys(h.Keys, fileKeys, &with.ClusterConfig)
 	if err != nil {
 		return with, err
 	}

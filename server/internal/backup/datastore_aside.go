@@ -37,7 +37,7 @@ func (r Restore) asidePath() (string, error) {
 
 // saveOld takes a backup of a datastore that is about to be replaced, and hears it as a witness.
 // Damage and lost keys are what restores are for, so it saves what it can where `coracle backup` would fail.
-func (r Restore) saveOld(ctx context.Context, common sqlstore.ClusterConfig, ring keyfile.Ring, c *carrier, done *Restored) error {
+func (r Restore) saveOld(ctx context.Context, common sqlstore.ClusterConfig, fileKeys keyfile.Keys, c *carrier, done *Restored) error {
 	path, err := r.asidePath()
 	if err != nil {
 		return err
@@ -47,10 +47,10 @@ func (r Restore) saveOld(ctx context.Context, common sqlstore.ClusterConfig, rin
 		return err
 	}
 	defer func() { _ = db.Close() }() // it was only read
-	ring.Ciphers = slices.Concat(ring.Ciphers, keyfile.Ring{}.OrLastAt(common.DataKey.Origin, common.DataKey.WrappedBy).Ciphers)
+	fileKeys.Ciphers = slices.Concat(fileKeys.Ciphers, keyfile.Keys{}.OrFromOrigin(common.DataKey.Origin, common.DataKey.WrappedBy).Ciphers)
 	keys := oldKeys{common: common}
 	var ciphers []*sqlstore.Cipher
-	if keys.data, _ = ring.Unwrap(common.DataKey); keys.data != nil { // without it, the Secrets are saved as they are
+	if keys.data, _ = fileKeys.Unwrap(common.DataKey); keys.data != nil { // without it, the Secrets are saved as they are
 		ciphers = append(ciphers, keys.data)
 	}
 	_, err = source{db: db, keys: keys}.save(ctx, path, r.Now, r.Progress)

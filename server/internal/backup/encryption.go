@@ -55,15 +55,15 @@ func DescribeKey(file string) string {
 
 func (h *Header) isWrapped() bool { return h.WrappedKey.WrappedBy != "" }
 
-// cipher returns the key to a backup's Secrets, or nil if the backup lacks that and the ring is empty.
-func (h *Header) cipher(ring keyfile.Ring) (*sqlstore.Cipher, error) {
+// cipher returns the key to a backup's Secrets, or nil if the backup lacks that and the fileKeys is empty.
+func (h *Header) cipher(fileKeys keyfile.Keys) (*sqlstore.Cipher, error) {
 	switch {
-	case !h.LacksKey() || len(ring.Ciphers) == 0:
+	case !h.LacksKey() || len(fileKeys.Ciphers) == 0:
 		return h.ownCipher(), nil
 	case h.isWrapped():
-		return ring.Unwrap(h.WrappedKey)
+		return fileKeys.Unwrap(h.WrappedKey)
 	}
-	return ring.Open(h.Seal)
+	return fileKeys.Open(h.Seal)
 }
 
 // provingSink fails an export whose key is damaged or gone, or does not open a body, since no restore could use it.

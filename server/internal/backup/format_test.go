@@ -48,7 +48,7 @@ func TestTheRecordedBackupStillRestores(t *testing.T) {
 func TestEveryCutAndEveryFlippedBitIsToldForWhatItIs(t *testing.T) {
 	whole := must(os.ReadFile(recorded))
 	expect := func(at int, content []byte, want error) {
-		if _, err := verify(t.Context(), bytes.NewReader(content), keyfile.Ring{}, silent); !errors.Is(err, want) {
+		if _, err := verify(t.Context(), bytes.NewReader(content), keyfile.Keys{}, silent); !errors.Is(err, want) {
 			t.Fatalf("at byte %d: got %v, want %v", at, err, want)
 		}
 	}

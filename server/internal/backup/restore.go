@@ -60,60 +60,60 @@ func (r Restore) Run(ctx context.Context) (done Restored, err error) {
 		return done, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	ring, saved, err := r.verify(ctx, file, &done)
+	fileKeys, saved, err := r.verify(ctx, file, &done)
 	if err != nil {
 		return done, fmt.Errorf("%s: %w; nothing was changed", r.File, err)
 	}
 	c := newCarrier(saved, done.From.Keys, r.Now)
 	c.revives = r.ReviveRevoked
 	if r.Datastore != "" {
-		done.NeedsKey, done.KeyFile = ring.Outside != "", ring.Outside
-		return done, r.intoDatastore(ctx, file, ring, c, &done)
+		done.NeedsKey, done.KeyFile = fileKeys.ExternalPath != "", fileKeys.ExternalPath
+		return done, r.intoDatastore(ctx, file, fileKeys, c, &done)
 	}
-	done.NeedsKey, done.KeyFile = done.From.LacksKey() && !r.WithoutSecrets, cmp.Or(ring.Outside, done.From.OutsideKey())
-	return done, r.intoDirectory(ctx, file, ring, c, &done)
+	done.NeedsKey, done.KeyFile = done.From.LacksKey() && !r.WithoutSecrets, cmp.Or(fileKeys.ExternalPath, done.From.OutsideKey())
+	return done, r.intoDirectory(ctx, file, fileKeys, c, &done)
 }
 
 // verify also returns the keys that the restore needs from outside the backup, and a survey of the backup.
-func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored) (ring keyfile.Ring, saved *survey, err error) {
+func (r Restore) verify(ctx context.Context, file io.ReadSeeker, done *Restored) (fileKeys keyfile.Keys, saved *survey, err error) {
 	d, err := newDecoder(file)
 	if err != nil {
-		return ring, nil, err
+		return fileKeys, nil, err
 	}
 	h := &d.header
 	lacksKey, toDatastore := h.LacksKey() && !r.WithoutSecrets, r.Datastore != ""
 	if lacksKey || toDatastore {
-		if ring, err = keyfile.Read(r.KeyFile); err != nil {
-			return ring, nil, err
+		if fileKeys, err = keyfile.Read(r.KeyFile); err != nil {
+			return fileKeys, nil, err
 		}
 	}
 	// Only from one directory to another do the Secrets stay under the same key.
 	if lacksKey && (toDatastore || h.isWrapped()) {
-		if ring = ring.OrLastAt(h.OutsideKey(), cmp.Or(h.WrappedKey.WrappedBy, h.Seal.KeyID)); ring.Outside == "" {
-			return ring, nil, fmt.Errorf(
+		if fileKeys = fileKeys.OrFromOrigin(h.OutsideKey(), cmp.Or(h.WrappedKey.WrappedBy, h.Seal.KeyID)); fileKeys.ExternalPath == "" {
+			return fileKeys, nil, fmt.Errorf(
 				"it does not hold %s, which this restore needs: name a copy with --encryption-key-file, or add --without-secrets",
 				DescribeKey(h.OutsideKey()))
 		}
 	}
-	opening := ring
+	opening := fileKeys
 	if r.WithoutSecrets {
-		opening = keyfile.Ring{}
+		opening = keyfile.Keys{}
 	}
 	cipher, err := h.cipher(opening)
 	if err != nil {
-		return ring, nil, err
+		return fileKeys, nil, err
 	}
 	h.unsealCredentials(cipher)
 	// The survey can do without the key to the Secrets, but is more exact with it.
-	ciphers := ring.OrLastAt(h.OutsideKey(), h.Seal.KeyID).Ciphers
+	ciphers := fileKeys.OrFromOrigin(h.OutsideKey(), h.Seal.KeyID).Ciphers
 	if cipher != nil {
 		ciphers = []*sqlstore.Cipher{cipher}
 	}
 	saved, done.From = surveyOfHeader(r.File, h, ciphers), *h
-	return ring, saved, saved.read(ctx, h, d.verified(cipher, r.Progress))
+	return fileKeys, saved, saved.read(ctx, h, d.verified(cipher, r.Progress))
 }
 
-func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, c *carrier, done *Restored) (err error) {
+func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, fileKeys keyfile.Keys, c *carrier, done *Restored) (err error) {
 	dir, err := datadir.Lock(r.DataDir)
 	if err != nil {
 		return err
@@ -134,16 +134,16 @@ func (r Restore) intoDirectory(ctx context.Context, file io.ReadSeeker, ring key
 	if err != nil {
 		return err
 	}
-	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, ring, fresh, c, at) })
+	done.Aside, err = dir.Replace(func(fresh *datadir.Dir) error { return r.unpack(ctx, file, fileKeys, fresh, c, at) })
 	return err
 }
 
-func verify(ctx context.Context, from io.Reader, ring keyfile.Ring, progress Progress) (Header, error) {
+func verify(ctx context.Context, from io.Reader, fileKeys keyfile.Keys, progress Progress) (Header, error) {
 	d, err := newDecoder(from)
 	if err != nil {
 		return Header{}, err
 	}
-	cipher, err := d.header.cipher(ring)
+	cipher, err := d.header.cipher(fileKeys)
 	if err != nil {
 		return Header{}, err
 	}
@@ -195,7 +195,7 @@ func (r Restore) reread(file io.ReadSeeker, c *carrier, at sqlstore.Position) (*
 }
 
 func (r Restore) unpack(
-	ctx context.Context, file io.ReadSeeker, ring keyfile.Ring, into *datadir.Dir, c *carrier, at sqlstore.Position,
+	ctx context.Context, file io.ReadSeeker, fileKeys keyfile.Keys, into *datadir.Dir, c *carrier, at sqlstore.Position,
 ) error {
 	h, records, err := r.reread(file, c, at)
 	if err != nil {
@@ -203,12 +203,12 @@ func (r Restore) unpack(
 	}
 	at.Seal = h.Seal
 	if h.isWrapped() { // a directory has no data key: its Secrets are under the key file's own
-		from, err := ring.Unwrap(h.WrappedKey)
+		from, err := fileKeys.Unwrap(h.WrappedKey)
 		if err != nil {
 			return err
 		}
-		at.Seal = ring.Ciphers[0].Seal(datastore.Encrypted(), ring.Outside)
-		records = moved(records, at.Seal, ring.Ciphers[0], from)
+		at.Seal = fileKeys.Ciphers[0].Seal(datastore.Encrypted(), fileKeys.ExternalPath)
+		records = moved(records, at.Seal, fileKeys.Ciphers[0], from)
 	}
 	for name, content := range h.Keys {
 		err = cmp.Or(err, into.Write(name, content))

@@ -253,7 +253,7 @@ func (r *scheduler) isWhole(ctx context.Context, path string) bool {
 		return false
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	if _, err := verify(ctx, file, keyfile.Ring{}, silent); err != nil {
+	if _, err := verify(ctx, file, keyfile.Keys{}, silent); err != nil {
 		return false
 	}
 	r.verified = path

@@ -75,7 +75,7 @@ func wantBackups(t *testing.T, dir string, want ...int64) {
 	var got []int64
 	for _, path := range must(filepath.Glob(dir + "/*Z.backup")) {
 		file := must(os.Open(path))
-		got = append(got, must(verify(t.Context(), file, keyfile.Ring{}, silent)).Records)
+		got = append(got, must(verify(t.Context(), file, keyfile.Keys{}, silent)).Records)
 		check(t, file.Close())
 	}
 	if !slices.Equal(got, want) {

@@ -14,7 +14,7 @@ import (
 
 // Applicant is a server that is starting.
 type Applicant struct {
-	Ring keyfile.Ring
+	FileKeys keyfile.Keys
 	// Ranges are zero where none were set. Those are the cluster's, or in a new cluster the DefaultRanges.
 	Ranges, DefaultRanges Ranges
 	// Alike has, by name, the settings that should be the same on each server, but may differ while they are changed.
@@ -58,14 +58,14 @@ func (a Applicant) takeKeys(common *sqlstore.ClusterConfig, m *Member) (err erro
 	if common.IsEmpty() {
 		files, err := credentials.NewFiles()
 		if err == nil {
-			m.Keys, err = NewKeys(files, a.Ring, common)
+			m.Keys, err = NewKeys(files, a.FileKeys, common)
 		}
 		return err
 	}
-	if m.Keys, err = OpenKeys(*common, a.Ring); err != nil {
+	if m.Keys, err = OpenKeys(*common, a.FileKeys); err != nil {
 		return err
 	}
-	if wanted := a.Ring.Wrap(m.Data); wanted.WrappedBy != common.DataKey.WrappedBy || wanted.Origin != common.DataKey.Origin {
+	if wanted := a.FileKeys.Wrap(m.Data); wanted.WrappedBy != common.DataKey.WrappedBy || wanted.Origin != common.DataKey.Origin {
 		m.IsRewrapped, common.DataKey = wanted.WrappedBy != common.DataKey.WrappedBy, wanted
 	}
 	return nil

@@ -27,8 +27,8 @@ type Keys struct {
 func Encrypted() []string { return []string{"secrets"} }
 
 // OpenKeys decrypts the stored keys with those of a key file, if they need one.
-func OpenKeys(common sqlstore.ClusterConfig, ring keyfile.Ring) (Keys, error) {
-	data, err := ring.Unwrap(common.DataKey)
+func OpenKeys(common sqlstore.ClusterConfig, fileKeys keyfile.Keys) (Keys, error) {
+	data, err := fileKeys.Unwrap(common.DataKey)
 	if err != nil {
 		return Keys{}, err
 	}
@@ -46,13 +46,13 @@ func KeysUnder(data *sqlstore.Cipher, common sqlstore.ClusterConfig) (Keys, erro
 }
 
 // NewKeys puts credentials under a new data key, and both into common.
-func NewKeys(files credentials.Files, ring keyfile.Ring, common *sqlstore.ClusterConfig) (Keys, error) {
+func NewKeys(files credentials.Files, fileKeys keyfile.Keys, common *sqlstore.ClusterConfig) (Keys, error) {
 	data, err := sqlstore.RandomCipher()
 	if err != nil {
 		return Keys{}, err
 	}
 	keys := Keys{Data: data, Files: files}
-	common.DataKey = ring.Wrap(data)
+	common.DataKey = fileKeys.Wrap(data)
 	return keys, keys.storeFiles(common)
 }
 
@@ -65,12 +65,12 @@ func (k Keys) storeFiles(common *sqlstore.ClusterConfig) error {
 // Cluster is a datastore that has been served from, as a command sees it.
 type Cluster struct {
 	*sqlstore.Connection
-	Ring keyfile.Ring
+	FileKeys keyfile.Keys
 }
 
 // Use connects for the length of work. Unless a key file is named, it is looked for where a server last had it.
 func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) error {
-	ring, err := keyfile.Read(keyFile)
+	fileKeys, err := keyfile.Read(keyFile)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) err
 	defer func() { _ = db.Close() }() // whatever was written has been committed
 	common, err := db.ClusterConfig(ctx)
 	if err == nil {
-		err = work(Cluster{db, ring.OrLastAt(common.DataKey.Origin, common.DataKey.WrappedBy)})
+		err = work(Cluster{db, fileKeys.OrFromOrigin(common.DataKey.Origin, common.DataKey.WrappedBy)})
 	}
 	if err != nil {
 		return fmt.Errorf("datastore %s: %w", db, err)
@@ -95,13 +95,13 @@ func (c Cluster) Keys(ctx context.Context) (Keys, error) {
 	if err != nil {
 		return Keys{}, err
 	}
-	return OpenKeys(common, c.Ring)
+	return OpenKeys(common, c.FileKeys)
 }
 
 // RotateToken replaces the administrator's token. No server takes the old one in a request that starts after it returns.
 func (c Cluster) RotateToken(ctx context.Context) (id *credentials.Identity, err error) {
 	err = c.Amend(ctx, func(common *sqlstore.ClusterConfig, _ int) error {
-		keys, err := OpenKeys(*common, c.Ring)
+		keys, err := OpenKeys(*common, c.FileKeys)
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ var errWrongKey = errors.New("is not the one that the Secrets are encrypted unde
 
 // Load returns the keys for a database with a given seal, from the named file or else from the data directory's.
 // It makes the file only for a database that has never had a key.
-func Load(dir *datadir.Dir, named string, seal sqlstore.Seal) (ring Ring, err error) {
+func Load(dir *datadir.Dir, named string, seal sqlstore.Seal) (ring Keys, err error) {
 	own := dir.Path(datadir.EncryptionKey)
 	path, err := filepath.Abs(cmp.Or(named, own))
 	if err != nil {
@@ -29,21 +29,21 @@ func Load(dir *datadir.Dir, named string, seal sqlstore.Seal) (ring Ring, err er
 		}
 	}
 	if named != "" && !datadir.IsSameFile(path, own) {
-		ring.Outside = path
+		ring.ExternalPath = path
 	}
-	if ring.Ciphers, err = read(path); err != nil && ring.Outside != "" && dir.Has(datadir.EncryptionKey) {
+	if ring.Ciphers, err = read(path); err != nil && ring.ExternalPath != "" && dir.Has(datadir.EncryptionKey) {
 		return ring, fmt.Errorf("%w. To take the place of %s, mount its disk and make it with `openssl rand -base64 32`", err, own)
 	} else if err != nil {
 		return ring, withWayBack(err, path, seal)
 	}
-	if isNew := seal.Among(ring.Ciphers[:1]) == nil || seal.Origin != ring.Outside; isNew && isRegular(path) {
+	if isNew := seal.Among(ring.Ciphers[:1]) == nil || seal.Origin != ring.ExternalPath; isNew && isRegular(path) {
 		// The database is about to depend on a file that may have been written a moment ago. Not every file system can sync.
 		_, _ = datadir.Sync(path), datadir.Sync(filepath.Dir(path))
 	}
 	if seal.KeyID == "" || seal.Among(ring.Ciphers) != nil {
 		return ring, nil
 	}
-	if ring.Outside == "" || !dir.Has(datadir.EncryptionKey) {
+	if ring.ExternalPath == "" || !dir.Has(datadir.EncryptionKey) {
 		return ring, wrongKey(path, seal)
 	}
 	former, err := Open(own, seal)
@@ -67,7 +67,7 @@ func Open(path string, seal sqlstore.Seal) (*sqlstore.Cipher, error) {
 	if err != nil {
 		return nil, withWayBack(err, path, seal)
 	}
-	return Ring{Ciphers: ciphers, Outside: path}.Open(seal)
+	return Keys{Ciphers: ciphers, ExternalPath: path}.Open(seal)
 }
 
 // Find returns the key of a seal for a command, which need not be told where it is.

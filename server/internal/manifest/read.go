@@ -12,11 +12,11 @@ import (
 
 // Object is one that a file holds.
 type Object struct {
-	// Place is the file and the line.
-	Place string
-	Kind  schema.GroupVersionKind
-	Name  string
-	JSON  []byte
+	// Location is the file and the line.
+	Location string
+	Kind     schema.GroupVersionKind
+	Name     string
+	JSON     []byte
 }
 
 // Read returns the objects of one kind in a file, or in the manifests directly in a directory.
