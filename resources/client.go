@@ -77,7 +77,9 @@ func (c Client[T]) IsServed() bool { return c.registry.catalog.Serves(c.resource
 func (c Client[T]) All(namespace string) sqlstore.Selection { return c.resource.All(namespace) }
 
 func (c Client[T]) request(key Key) *Request {
-	return &Request{Resource: c.resource, Namespace: key.Namespace, Name: key.Name, Subresource: c.subresource, FieldManager: c.fieldManager}
+	return &Request{
+		Resource: c.resource, Namespace: key.Namespace, Name: key.Name, Subresource: c.subresource, FieldManager: c.fieldManager,
+	}
 }
 
 func (c Client[T]) decode(record sqlstore.Record, err error) (T, error) {

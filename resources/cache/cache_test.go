@@ -82,7 +82,8 @@ func (f *fixture) newTable() *cache.Table[thing] {
 // put creates or updates a thing, or with an empty body deletes it. It returns the revision, or 0 if there was nothing to delete.
 func (f *fixture) put(key cache.Key, body string, set labels.Set) int64 {
 	write := sqlstore.Write{Operation: sqlstore.Create, Record: sqlstore.Record{
-		Key: sqlstore.Key{Resource: "things", Namespace: key.Namespace, Name: key.Name}, Labels: sqlstore.NewAttributes(set), Body: []byte(body),
+		Key:    sqlstore.Key{Resource: "things", Namespace: key.Namespace, Name: key.Name},
+		Labels: sqlstore.NewAttributes(set), Body: []byte(body),
 	}}
 	if old, err := f.store.Get(f.t.Context(), write.Record.Key); err == nil {
 		write.Operation, write.Record.Revision = sqlstore.Update, old.Revision

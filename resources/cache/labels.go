@@ -52,7 +52,8 @@ func (x *LabelIndex[T]) Select(ctx context.Context, namespace string, selector l
 	if err := x.index.table.readLock(ctx); err != nil {
 		return nil, err
 	}
-	rarest := slices.MinFunc(requiredLabels(namespace, selector), func(a, b label) int { return len(x.index.items[a]) - len(x.index.items[b]) })
+	byCount := func(a, b label) int { return len(x.index.items[a]) - len(x.index.items[b]) }
+	rarest := slices.MinFunc(requiredLabels(namespace, selector), byCount)
 	candidates := x.index.copyItems(rarest)
 	x.index.table.mu.RUnlock()
 	return slices.DeleteFunc(candidates, func(item Item[T]) bool { return !selector.Matches(x.labelsOf(item.Value)) }), nil

@@ -42,10 +42,12 @@ func (r *Record) Decode(decode func(*sqlstore.Record) (runtime.Object, error)) (
 
 // Existence projects an object to nothing, so that subscribers hear only of objects that enter or leave the selection.
 func Existence(selection sqlstore.Selection) Projection[struct{}] {
-	return Projection[struct{}]{Selection: selection, OmitBodies: true, Project: func(*Record) (*struct{}, error) { return &struct{}{}, nil }}
+	project := func(*Record) (*struct{}, error) { return &struct{}{}, nil }
+	return Projection[struct{}]{Selection: selection, OmitBodies: true, Project: project}
 }
 
 // Revisions projects an object to its revision, so that subscribers hear of every change.
 func Revisions(selection sqlstore.Selection) Projection[int64] {
-	return Projection[int64]{Selection: selection, OmitBodies: true, Project: func(r *Record) (*int64, error) { return new(r.Revision), nil }}
+	project := func(r *Record) (*int64, error) { return new(r.Revision), nil }
+	return Projection[int64]{Selection: selection, OmitBodies: true, Project: project}
 }

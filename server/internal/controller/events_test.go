@@ -21,7 +21,8 @@ func TestRepeatsOfAnEventAreMergedAndAFloodIsCutOff(t *testing.T) {
 	controllertest.Run(t, f.recorder.Run)
 	f.eventually("the Event is written", func() bool { return len(list(f, f.events, "")) > 0 })
 	all := list(f, f.events, "")
-	if e := all[0]; len(all) != 1 || e.Count != 25 || e.Message != "it failed" || e.InvolvedObject.Kind != "ConfigMap" || e.Source.Component != "test" {
+	if e := all[0]; len(all) != 1 || e.Count != 25 || e.Message != "it failed" ||
+		e.InvolvedObject.Kind != "ConfigMap" || e.Source.Component != "test" {
 		t.Errorf("got %v", all)
 	}
 }

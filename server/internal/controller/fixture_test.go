@@ -48,6 +48,10 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
+	return newSerialFixture(t)
+}
+
+func newSerialFixture(t *testing.T) *fixture {
 	rt := controllertest.NewRuntime(t)
 	return &fixture{
 		t: t, runtime: rt, recorder: events.NewRecorder(rt),

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -16,18 +18,19 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/controller/controllertest"
+	"github.com/coracle/coracle/sqlstore"
 )
 
 func (f *fixture) createService(name string, selector, own labels.Set) {
-	service := &corev1.Service{ObjectMeta: named(name), Spec: corev1.ServiceSpec{Selector: selector, Ports: []corev1.ServicePort{{Port: 80}}}}
-	service.Labels = own
+	service := &corev1.Service{ObjectMeta: named(name)}
+	service.Labels, service.Spec.Selector, service.Spec.Ports = own, selector, []corev1.ServicePort{{Port: 80}}
 	must(f.services.Create(f.t.Context(), service))
 }
 
-func (f *fixture) createPod(number int, set labels.Set) {
+func (f *fixture) createPod(number int, set labels.Set, args ...string) {
 	pod := &corev1.Pod{
 		ObjectMeta: named(fmt.Sprint("p", number)),
-		Spec:       corev1.PodSpec{NodeName: "n1", Containers: []corev1.Container{{Name: "app", Image: "app:1"}}},
+		Spec:       corev1.PodSpec{NodeName: "n1", Containers: []corev1.Container{{Name: "app", Image: "app:1", Args: args}}},
 	}
 	pod.Labels = set
 	must(f.pods.Create(f.t.Context(), pod))
@@ -117,6 +120,33 @@ func TestOnePodsChangeRewritesOneSlice(t *testing.T) {
 	if changed != 1 || len(before) != 3 {
 		t.Errorf("%d of %d slices were written", changed, len(before))
 	}
+}
+
+// It counts allocations, so it does not run in parallel. Decoding a Pod takes one for each of its arguments.
+func TestOnePodsChangeDecodesNoOtherPod(t *testing.T) {
+	f := newSerialFixture(t)
+	const pods, args = 100, 4000
+	f.startControllers()
+	for i := range pods {
+		f.createPod(i, labels.Set{"tier": "web"}, slices.Repeat([]string{"--flag"}, args)...)
+	}
+	f.createService("wide", labels.Set{"tier": "web"}, nil)
+	f.awaitReady("wide", pods)
+
+	written := make(chan struct{}, 16)
+	for _, selection := range []sqlstore.Selection{f.endpoints.All(""), f.slices.All("")} {
+		defer f.runtime.Store.Follow(selection.Resource, func() { written <- struct{}{} }).Close()
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f.setReady(3, corev1.ConditionFalse)
+	<-written
+	<-written
+	runtime.ReadMemStats(&after)
+	if allocations := after.Mallocs - before.Mallocs; allocations > pods*args/2 {
+		t.Errorf("the change took %d allocations", allocations)
+	}
+	f.awaitReady("wide", pods-1)
 }
 
 func TestEditedSlicesAreRepairedAndFollowTheZoneOfTheirNode(t *testing.T) {

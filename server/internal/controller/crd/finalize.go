@@ -70,7 +70,8 @@ func (f *finalizer) emptyAndFinalize(ctx context.Context, d *definition) error {
 		return f.editStatus(ctx, d, f.finalize)
 	}
 	err = f.editStatus(ctx, d, func(d *definition) {
-		setCondition(d, apiextensionsv1.Terminating, isTrue("InstanceDeletionInProgress", "waiting for the finalizers of the objects"), f.Now())
+		waiting := isTrue("InstanceDeletionInProgress", "waiting for the finalizers of the objects")
+		setCondition(d, apiextensionsv1.Terminating, waiting, f.Now())
 	})
 	if err != nil {
 		return err

@@ -45,7 +45,8 @@ func updateStatus(d *definition, names acceptedNames, now time.Time) {
 	case naming.Status != apiextensionsv1.ConditionTrue:
 		setCondition(d, apiextensionsv1.Established, isFalse("NotAccepted", "a name is taken"), now)
 	case hasInvalidCABundle(d.Spec.Conversion):
-		setCondition(d, apiextensionsv1.Established, isFalse("InvalidCABundle", "the conversion webhook's caBundle holds no certificate"), now)
+		invalid := isFalse("InvalidCABundle", "the conversion webhook's caBundle holds no certificate")
+		setCondition(d, apiextensionsv1.Established, invalid, now)
 	default:
 		setCondition(d, apiextensionsv1.Established, isTrue("InitialNamesAccepted", "the resource is served"), now)
 	}

@@ -44,8 +44,9 @@ type summary struct {
 // content leaves out the order of the addresses and the name of the writer. Neither is a reason to write,
 // so the stock controller's work is left as it is.
 type content struct {
-	labels sqlstore.Attributes
-	routes uint64 // see hashRoutes
+	labels      sqlstore.Attributes
+	routes      uint64 // see hashRoutes
+	isTruncated bool
 }
 
 // New returns the controller. Its keys are those of Services.
@@ -67,8 +68,9 @@ func New(rt *reconcile.Runtime, recorder *events.Recorder, tracker *backends.Tra
 
 func (c *controller) contentOf(e *corev1.Endpoints) content {
 	return content{
-		labels: sqlstore.NewAttributes(labels.Merge(e.Labels, labels.Set{managedByLabel: resources.ServerName})),
-		routes: hashRoutes(c.seed, e.Subsets),
+		labels:      sqlstore.NewAttributes(labels.Merge(e.Labels, labels.Set{managedByLabel: resources.ServerName})),
+		routes:      hashRoutes(c.seed, e.Subsets),
+		isTruncated: e.Annotations[corev1.EndpointsOverCapacity] != "",
 	}
 }
 
@@ -126,8 +128,10 @@ func (c *controller) write(ctx context.Context, wanted *corev1.Endpoints) error 
 	if err != nil || stored != nil && stored.content == c.contentOf(wanted) {
 		return err
 	}
+	about := &corev1.Endpoints{TypeMeta: wanted.TypeMeta, ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	reason := "FailedToUpdateEndpoint"
 	err = c.client.Edit(ctx, key, func(e *corev1.Endpoints) error {
+		about.UID = e.UID
 		e.Labels, e.Subsets = maps.Clone(wanted.Labels), wanted.DeepCopy().Subsets
 		delete(e.Annotations, corev1.EndpointsLastChangeTriggerTime)
 		delete(e.Annotations, corev1.EndpointsOverCapacity)
@@ -139,7 +143,7 @@ func (c *controller) write(ctx context.Context, wanted *corev1.Endpoints) error 
 		_, err = c.client.Create(ctx, wanted)
 	}
 	if reconcile.IsRefusal(err) {
-		c.events.Warning(wanted, reason, "The Endpoints of Service %s were refused: %v", key, err)
+		c.events.Warning(about, reason, "The Endpoints of Service %s were refused: %v", key, err)
 	}
 	return err
 }

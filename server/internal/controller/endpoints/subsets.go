@@ -37,7 +37,8 @@ func endpointsFor(service *corev1.Service, pods []backends.Backend) *corev1.Endp
 	e := &corev1.Endpoints{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: service.Namespace, Name: service.Name, Labels: backends.Labels(service, labels.Set{managedByLabel: resources.ServerName}),
+			Namespace: service.Namespace, Name: service.Name,
+			Labels: backends.Labels(service, labels.Set{managedByLabel: resources.ServerName}),
 		},
 	}
 	subsetOf := map[*backends.Ports]int{}

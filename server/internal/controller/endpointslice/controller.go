@@ -121,7 +121,8 @@ func (c *controller) apply(ctx context.Context, service *corev1.Service, p plan)
 		var err error
 		switch {
 		case slice.existing == nil:
-			created := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, GenerateName: service.Name + "-"}}
+			created := new(discoveryv1.EndpointSlice)
+			created.Namespace, created.GenerateName = service.Namespace, service.Name+"-"
 			slice.writeTo(created, service)
 			_, err = c.client.Create(ctx, created)
 		case slice.existing.Value.content != slice.content(c.seed, metadata):

@@ -43,7 +43,8 @@ func groupEndpoints(service *corev1.Service, pods []backends.Backend, zoneOf fun
 		if len(byPorts) == 0 {
 			groups = append(groups, &group{addressType: addressType, ports: new(backends.Ports)})
 		}
-		groups = append(groups, slices.SortedFunc(maps.Values(byPorts), func(a, b *group) int { return cmp.Compare(a.ports.Key, b.ports.Key) })...)
+		byKey := func(a, b *group) int { return cmp.Compare(a.ports.Key, b.ports.Key) }
+		groups = append(groups, slices.SortedFunc(maps.Values(byPorts), byKey)...)
 	}
 	return groups
 }

@@ -51,7 +51,8 @@ func summarize(seed maphash.Seed, slice *discoveryv1.EndpointSlice) *summary {
 	}
 	for _, port := range slice.Ports {
 		s.ports += backends.PortsKey(corev1.EndpointPort{
-			Name: ptr.Deref(port.Name, ""), Port: ptr.Deref(port.Port, 0), Protocol: ptr.Deref(port.Protocol, ""), AppProtocol: port.AppProtocol,
+			Name: ptr.Deref(port.Name, ""), Port: ptr.Deref(port.Port, 0), Protocol: ptr.Deref(port.Protocol, ""),
+			AppProtocol: port.AppProtocol,
 		})
 	}
 	s.pods = make([]types.UID, len(slice.Endpoints))
@@ -65,7 +66,8 @@ func summarize(seed maphash.Seed, slice *discoveryv1.EndpointSlice) *summary {
 }
 
 func labelsFor(service *corev1.Service) labels.Set {
-	return backends.Labels(service, labels.Set{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: resources.ServerName})
+	own := labels.Set{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: resources.ServerName}
+	return backends.Labels(service, own)
 }
 
 func ownerReferences(service string, uid types.UID) []metav1.OwnerReference {

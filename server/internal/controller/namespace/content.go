@@ -58,7 +58,8 @@ func (c *controller) deleteAll(ctx context.Context, namespace *corev1.Namespace,
 	options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	evenIfChanged := func(*sqlstore.Record) bool { return c.checkExists(ctx, namespace) == nil }
 	catalog := c.Registry.Catalog()
-	return purge.EachPage(ctx, c.Store, sqlstore.Selection{Resource: storedAs, Namespace: namespace.Name}, func(records []sqlstore.Record) error {
+	objects := sqlstore.Selection{Resource: storedAs, Namespace: namespace.Name}
+	return purge.EachPage(ctx, c.Store, objects, func(records []sqlstore.Record) error {
 		if len(records) == 0 {
 			return nil
 		}

@@ -74,14 +74,16 @@ func (c *controller) emptyAndFinalize(ctx context.Context, namespace *corev1.Nam
 		return c.waiter.UntilGone(ctx, key, cache.Existence(remaining[0].selection))
 	}
 	return c.namespaces.Subresource("finalize").EditUID(ctx, key, namespace.UID, func(n *corev1.Namespace) {
-		n.Spec.Finalizers = slices.DeleteFunc(n.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+		isOwn := func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes }
+		n.Spec.Finalizers = slices.DeleteFunc(n.Spec.Finalizers, isOwn)
 	})
 }
 
 // setContentRemaining says in a namespace's status what it is waiting for, if it ever had to wait.
 func setContentRemaining(status *corev1.NamespaceStatus, remaining []remainder, now time.Time) {
 	condition := corev1.NamespaceCondition{
-		Type: corev1.NamespaceContentRemaining, Status: corev1.ConditionFalse, Reason: "ContentRemoved", LastTransitionTime: metav1.NewTime(now),
+		Type: corev1.NamespaceContentRemaining, Status: corev1.ConditionFalse, Reason: "ContentRemoved",
+		LastTransitionTime: metav1.NewTime(now),
 	}
 	if len(remaining) > 0 {
 		var counts []string
