@@ -33,7 +33,7 @@ func (s *Server) startAccess(ctx context.Context, p *parts) error {
 		Catalog: p.catalog, Registry: p.registry, Store: p.store, Logger: p.config.Logger, Now: p.config.Now,
 		AdminToken: p.identity.AdminToken(), ClientAuthorities: p.clientAuthorities, SigningKey: sync.OnceValues(p.identity.SigningKey),
 	})
-	p.registry.ReviewAccessWith(p.api.Access.Review)
+	p.registry.ReviewAccessWith(p.api.Access.ReviewAccess)
 	s.run(ctx, p.api.Access.Run)
 	return nil
 }

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/fleet"
 )
@@ -13,8 +13,8 @@ func (s *Server) mountFleet(_ context.Context, p *parts) error {
 		Catalog: p.catalog, Registry: p.registry, Store: p.store, Hub: p.hub, Access: p.api.Access,
 		Logger: p.config.Logger, Now: p.config.Now, GracePeriod: p.config.NodeGracePeriod,
 	})
-	p.api.Routes[access.JoinPath[1:]] = api.Route{Action: p.fleet.Join}
-	p.api.Routes[access.AgentPath[1:]] = api.Route{Socket: p.fleet.Admit, Readmit: p.fleet.Readmit}
+	p.api.Routes[authz.JoinPath[1:]] = api.Route{Action: p.fleet.Join}
+	p.api.Routes[authz.AgentPath[1:]] = api.Route{Socket: p.fleet.Admit, Readmit: p.fleet.Readmit}
 	p.api.Metrics.CountAgents(p.fleet.Connected)
 	return nil
 }

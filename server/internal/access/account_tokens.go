@@ -49,7 +49,7 @@ type reference struct {
 
 func referenceTo(obj resources.Object) *reference { return &reference{obj.GetName(), obj.GetUID()} }
 
-func (c *Control) byAccountToken(token string) (*credential, error) {
+func (c *Service) byAccountToken(token string) (*credential, error) {
 	key, err := c.SigningKey()
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func (c *Control) byAccountToken(token string) (*credential, error) {
 	_, err = jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return &key.PublicKey, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodES256.Alg()}), jwt.WithStrictDecoding(), jwt.WithoutClaimsValidation())
 	if err != nil || claims.ExpiresAtUptime <= 0 || len(claims.Audience) == 0 {
-		return nil, ErrUnknown
+		return nil, ErrInvalidCredential
 	}
 	bound := claims.Subjects
 	extra := map[string]authenticationv1.ExtraValue{credentialID: {"JTI=" + claims.ID}}
@@ -93,7 +93,7 @@ func (c *Control) byAccountToken(token string) (*credential, error) {
 	return found, nil
 }
 
-func (c *Control) allStand(ctx context.Context, bound *boundObjects) (bool, error) {
+func (c *Service) allStand(ctx context.Context, bound *boundObjects) (bool, error) {
 	stands := func(table *cache.Table[types.UID], namespace string, object *reference) (bool, error) {
 		return isLive(ctx, table, cache.Key{Namespace: namespace, Name: object.Name}, object.UID)
 	}
@@ -112,7 +112,7 @@ func (c *Control) allStand(ctx context.Context, bound *boundObjects) (bool, erro
 	return true, nil
 }
 
-func (c *Control) issueAccountToken(ctx context.Context, req *resources.Request, request *authenticationv1.TokenRequest) error {
+func (c *Service) issueAccountToken(ctx context.Context, req *resources.Request, request *authenticationv1.TokenRequest) error {
 	const mostAudienceBytes = 4 << 10 // a token must fit in a header
 	kind := schema.GroupKind{Group: authenticationv1.GroupName, Kind: "TokenRequest"}
 	account, err := c.Registry.Read(ctx, req)
@@ -151,7 +151,7 @@ func (c *Control) issueAccountToken(ctx context.Context, req *resources.Request,
 	return err
 }
 
-func (c *Control) bind(ctx context.Context, bound *boundObjects, wanted *authenticationv1.BoundObjectReference) error {
+func (c *Service) bind(ctx context.Context, bound *boundObjects, wanted *authenticationv1.BoundObjectReference) error {
 	target := resources.Request{Namespace: bound.Namespace, Name: wanted.Name}
 	var into **reference
 	switch schema.FromAPIVersionAndKind(wanted.APIVersion, wanted.Kind).GroupKind() {

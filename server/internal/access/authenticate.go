@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// ErrUnknown is the error for a credential that is missing, wrong, expired or revoked. It does not say which.
-var ErrUnknown = errors.New("the credential is not valid")
+// ErrInvalidCredential is the error for a credential that is missing, wrong, expired or revoked. It does not say which.
+var ErrInvalidCredential = errors.New("the credential is not valid")
 
 // Caller is the sender of a request.
 type Caller struct {
@@ -23,8 +23,8 @@ type Caller struct {
 	assumed []Attributes
 }
 
-// ShowedCertificate reports whether the credential is one that a browser sends by itself.
-func (c Caller) ShowedCertificate() bool { return c.credential.periods != nil }
+// UsedCertificate reports whether the credential is one that a browser sends by itself.
+func (c Caller) UsedCertificate() bool { return c.credential.periods != nil }
 
 // credential is a token or a certificate whose proof has been checked. It may since have lapsed.
 type credential struct {
@@ -39,17 +39,17 @@ type credential struct {
 }
 
 // Authenticate tries a client's certificates, and then its token. Either may be empty.
-func (c *Control) Authenticate(ctx context.Context, chain []*x509.Certificate, token string) (Caller, error) {
+func (c *Service) Authenticate(ctx context.Context, chain []*x509.Certificate, token string) (Caller, error) {
 	var found *credential
-	err := ErrUnknown
+	err := ErrInvalidCredential
 	if len(chain) > 0 {
 		if found, err = c.byCertificate(chain); err == nil {
 			err = c.check(ctx, found)
 		}
 	}
-	if errors.Is(err, ErrUnknown) && token != "" {
+	if errors.Is(err, ErrInvalidCredential) && token != "" {
 		if found, err = c.byToken(ctx, token); err == nil && found.audiences != nil && !slices.Contains(found.audiences, ownAudience) {
-			err = ErrUnknown
+			err = ErrInvalidCredential
 		}
 	}
 	if err != nil {
@@ -58,7 +58,7 @@ func (c *Control) Authenticate(ctx context.Context, chain []*x509.Certificate, t
 	return Caller{User: found.user, credential: found}, nil
 }
 
-func (c *Control) byToken(ctx context.Context, token string) (found *credential, err error) {
+func (c *Service) byToken(ctx context.Context, token string) (found *credential, err error) {
 	if admin := c.admin.Load(); subtle.ConstantTimeCompare([]byte(token), admin.token) == 1 {
 		return &admin.credential, nil
 	}
@@ -66,7 +66,7 @@ func (c *Control) byToken(ctx context.Context, token string) (found *credential,
 	if found = c.verified.get(tokenProof(hash)); found == nil {
 		found, err = c.byName(ctx, hash)
 	}
-	if errors.Is(err, ErrUnknown) && strings.Count(token, ".") == 2 {
+	if errors.Is(err, ErrInvalidCredential) && strings.Count(token, ".") == 2 {
 		if found, err = c.byAccountToken(token); err == nil {
 			c.verified.put(tokenProof(hash), found)
 		}
@@ -77,14 +77,14 @@ func (c *Control) byToken(ctx context.Context, token string) (found *credential,
 	return found, c.check(ctx, found)
 }
 
-// check fails with ErrUnknown for a credential that has lapsed.
-func (c *Control) check(ctx context.Context, found *credential) error {
+// check fails with ErrInvalidCredential for a credential that has lapsed.
+func (c *Service) check(ctx context.Context, found *credential) error {
 	if found.deadline.uptime != 0 && c.hasPassed(ctx, found.deadline.uptime) || found.periods != nil && !c.isInDate(found) {
-		return ErrUnknown
+		return ErrInvalidCredential
 	}
 	stands, err := found.stands(ctx)
 	if err == nil && !stands {
-		return ErrUnknown
+		return ErrInvalidCredential
 	}
 	return err
 }
@@ -95,7 +95,7 @@ type adminCredential struct {
 }
 
 // SetAdminToken replaces the administrator's token, and so ends the streams that the old one opened.
-func (c *Control) SetAdminToken(token []byte) {
+func (c *Service) SetAdminToken(token []byte) {
 	admin := &adminCredential{token: token}
 	admin.credential = credential{user: newAdmin(), stands: func(context.Context) (bool, error) { return c.admin.Load() == admin, nil }}
 	c.admin.Store(admin)

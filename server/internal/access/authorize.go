@@ -24,8 +24,8 @@ type Attributes struct {
 // Everything is what only an administrator of the whole cluster may do.
 func Everything() Attributes { return Attributes{Verb: "*", Group: "*", Resource: "*"} }
 
-// Confine narrows a list or a watch to what its field selector requires. One that does not parse narrows nothing.
-func (a *Attributes) Confine(fieldSelector string) {
+// ApplyFieldSelector narrows a list or a watch to what its field selector requires. One that does not parse narrows nothing.
+func (a *Attributes) ApplyFieldSelector(fieldSelector string) {
 	if fieldSelector == "" {
 		return
 	}
@@ -41,7 +41,7 @@ func (a *Attributes) groupResource() schema.GroupResource {
 }
 
 // Authorize is the one step that every request passes. It fails with a Forbidden Status.
-func (c *Control) Authorize(ctx context.Context, user *User, a *Attributes) error {
+func (c *Service) Authorize(ctx context.Context, user *User, a *Attributes) error {
 	if user.isMaster {
 		return nil
 	}
@@ -58,7 +58,7 @@ type verdict struct {
 }
 
 // decide judges an old name as the present one. A group that has been dropped may also be named itself, as old roles do.
-func (c *Control) decide(ctx context.Context, user *User, a Attributes) (v verdict, err error) {
+func (c *Service) decide(ctx context.Context, user *User, a Attributes) (v verdict, err error) {
 	if user.isMaster {
 		return verdict{isAllowed: true}, nil
 	}

@@ -55,7 +55,7 @@ func (p period) within(other period) period {
 	return p
 }
 
-func (c *Control) isInDate(certificate *credential) bool {
+func (c *Service) isInDate(certificate *credential) bool {
 	now, admits := c.readClock(), period.admitsUser
 	if certificate.user.node != "" {
 		admits = period.admitsNode

@@ -14,7 +14,7 @@ import (
 )
 
 // byCertificate takes a chain whose first key the handshake has proved. Its dates are judged at each use.
-func (c *Control) byCertificate(chain []*x509.Certificate) (*credential, error) {
+func (c *Service) byCertificate(chain []*x509.Certificate) (*credential, error) {
 	hash := sha256.New()
 	for _, certificate := range chain {
 		hash.Write(certificate.Raw)
@@ -45,16 +45,16 @@ func (c *Control) byCertificate(chain []*x509.Certificate) (*credential, error) 
 }
 
 // verify remembers a failure for a while, or each request on a stranger's connection would cost many signatures.
-func (c *Control) verify(key proof, chain []*x509.Certificate) ([]period, error) {
+func (c *Service) verify(key proof, chain []*x509.Certificate) ([]period, error) {
 	const longestChain, remembered = 5, 5 * time.Second
 	failed := c.rejected.get(key)
 	if failed != nil && c.Store.Uptime() < failed.deadline.uptime || len(chain) > longestChain || chain[0].Subject.CommonName == "" {
-		return nil, ErrUnknown
+		return nil, ErrInvalidCredential
 	}
 	periods := periodsOf(chain, c.ClientAuthorities)
 	if len(periods) == 0 {
 		c.rejected.put(key, &credential{deadline: deadline{uptime: c.Store.Uptime() + remembered}})
-		return nil, ErrUnknown
+		return nil, ErrInvalidCredential
 	}
 	return periods, nil
 }

@@ -14,7 +14,7 @@ type reading struct {
 	uptime time.Duration
 }
 
-func (c *Control) readClock() reading { return reading{c.Now(), c.Store.Uptime()} }
+func (c *Service) readClock() reading { return reading{c.Now(), c.Store.Uptime()} }
 
 // earliest is a date that has certainly come, since no database is older than Coracle.
 func (r reading) earliest() time.Time {

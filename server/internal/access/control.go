@@ -1,7 +1,7 @@
 // Package access decides who a caller is and what they may do, and ends the streams whose right has gone.
 //
 // It answers from copies in memory, which the log feeds. A copy is brought up to date before it is used,
-// so a request sees every change that was acknowledged before it. A Control is safe for concurrent use.
+// so a request sees every change that was acknowledged before it. A Service is safe for concurrent use.
 package access
 
 import (
@@ -21,7 +21,7 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Options are a Control's parts. All are required.
+// Options are a Service's parts. All are required.
 type Options struct {
 	Catalog  *resources.Catalog
 	Registry *resources.Registry
@@ -37,8 +37,8 @@ type Options struct {
 	SigningKey func() (*ecdsa.PrivateKey, error)
 }
 
-// Control authenticates and authorizes.
-type Control struct {
+// Service authenticates and authorizes.
+type Service struct {
 	Options
 	oldNames map[schema.GroupResource]schema.GroupResource
 	admin    atomic.Pointer[adminCredential]
@@ -55,8 +55,8 @@ type Control struct {
 }
 
 // New returns a control. Streams are ended, and expiries saved, only while Run runs.
-func New(options Options) *Control {
-	c := &Control{Options: options, oldNames: options.Catalog.OldNames(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
+func New(options Options) *Service {
+	c := &Service{Options: options, oldNames: options.Catalog.OldNames(), rightsChanged: newSignal(), mortalsChanged: newSignal()}
 	c.thisRun = newRun(options.Store.Uptime())
 	c.SetAdminToken(options.AdminToken)
 	c.expiries.due, c.held.judging = newSignal(), map[string]bool{}
@@ -65,7 +65,7 @@ func New(options Options) *Control {
 }
 
 // Run ends streams and saves expiries, until ctx ends.
-func (c *Control) Run(ctx context.Context) error {
+func (c *Service) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { c.repeat(ctx, "checking the open streams", c.rightsChanged, c.sweep) })
 	running.Go(func() { c.repeat(ctx, "saving an expiry", c.expiries.due, c.saveDueUptime) })
@@ -81,7 +81,7 @@ func (c *Control) Run(ctx context.Context) error {
 }
 
 // repeat runs work at once, whenever wake is sent, and after the time that it returns unless that is zero.
-func (c *Control) repeat(ctx context.Context, what string, wake signal, work func(context.Context) (time.Duration, error)) {
+func (c *Service) repeat(ctx context.Context, what string, wake signal, work func(context.Context) (time.Duration, error)) {
 	const shortestPause, longestPause = 250 * time.Millisecond, time.Minute
 	for pause := shortestPause; ; {
 		again, err := work(ctx)

@@ -31,7 +31,7 @@ func must[T any](value T, err error) T {
 }
 
 type fixture struct {
-	*Control
+	*Service
 	t         *testing.T
 	stopStore func()
 }
@@ -42,7 +42,7 @@ func newFixture(t *testing.T, options sqlstore.Options) *fixture {
 	store := must(sqlstore.Open(t.Context(), options))
 	catalog := must(resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}}, nil))
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	f := &fixture{t: t, Control: New(Options{
+	f := &fixture{t: t, Service: New(Options{
 		Catalog: catalog, Store: store, Registry: resources.NewRegistry(store, catalog, slog.Default(), time.Now), Logger: slog.Default(),
 		Now: time.Now, AdminToken: []byte(rand.Text()), SigningKey: func() (*ecdsa.PrivateKey, error) { return key, nil },
 	})}
@@ -112,7 +112,7 @@ func TestDecisionsReadNoDatabase(t *testing.T) {
 				t.Fatalf("got %v and %v", allowed, refused)
 			}
 		}
-		if err := f.mayGetSecret("wrong", "a"); !errors.Is(err, ErrUnknown) {
+		if err := f.mayGetSecret("wrong", "a"); !errors.Is(err, ErrInvalidCredential) {
 			t.Fatal(err)
 		}
 		f.stopStore()
@@ -131,7 +131,7 @@ func TestACopyThatCompactionOvertookIsReadAgain(t *testing.T) {
 		return oldest >= gone.Record.Revision
 	})
 	must(f.Authenticate(t.Context(), nil, "new"))
-	if _, err := f.Authenticate(t.Context(), nil, "old"); !errors.Is(err, ErrUnknown) {
+	if _, err := f.Authenticate(t.Context(), nil, "old"); !errors.Is(err, ErrInvalidCredential) {
 		t.Fatal(err)
 	}
 }
@@ -143,7 +143,7 @@ func TestTheExpiryOfAnAccountTokenOutlastsACrash(t *testing.T) {
 	account := f.create("serviceaccounts", "ns", `{"metadata":{"name":"app"}}`)
 	expiresAt := f.Store.Uptime().Truncate(time.Second) + time.Second
 	token := f.accountToken(account, expiresAt)
-	f.await("the token expires", func() bool { return errors.Is(f.mayGetSecret(token, "a"), ErrUnknown) })
+	f.await("the token expires", func() bool { return errors.Is(f.mayGetSecret(token, "a"), ErrInvalidCredential) })
 	f.await("that is saved", func() bool { return f.Store.SavedUptime() >= expiresAt })
 	if f.Store.Uptime() > expiresAt.Truncate(time.Minute)+time.Minute {
 		t.Error("it was saved only along with the others of its minute")

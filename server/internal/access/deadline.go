@@ -8,8 +8,8 @@ import (
 // A token ends at an uptime or at a date, whichever comes first. The uptime cannot be early, so its verdict is final.
 // The date makes up for time that was not counted, as while the server was off. It holds only for as long as the clock says so.
 
-// ErrExpiredByClock is the ErrUnknown of a token that still has running time, and so is good again if the clock proves wrong.
-var ErrExpiredByClock = fmt.Errorf("%w: it has expired by the server's clock", ErrUnknown)
+// ErrExpiredByClock is the ErrInvalidCredential of a token that still has running time, and so is good again if the clock proves wrong.
+var ErrExpiredByClock = fmt.Errorf("%w: it has expired by the server's clock", ErrInvalidCredential)
 
 // deadline is when a token ends. It is zero for one that has no lifetime.
 type deadline struct {
@@ -58,7 +58,7 @@ func (d deadline) betterDate(now reading, slept func() time.Duration) (date time
 	return date, d.isOfThisRun && d.date.Sub(date).Abs() > tolerance && slept() < tolerance
 }
 
-func (c *Control) checkDate(d deadline) error {
+func (c *Service) checkDate(d deadline) error {
 	if d.uptime != 0 && d.hasPassedByClock(c.readClock(), c.thisRun.slept) {
 		return ErrExpiredByClock
 	}

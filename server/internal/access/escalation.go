@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +15,40 @@ import (
 	"github.com/coracle/coracle/resources"
 )
 
-// Nobody can give out a right that they do not have, unless they may escalate that role or bind it.
+// checkEscalation lets nobody give out a right that they do not have, unless they may escalate that role or bind it.
+func (w *warden) checkEscalation(ctx context.Context, obj, old resources.Object) error {
+	switch obj := obj.(type) {
+	case *rbacv1.Role:
+		return w.checkRole(ctx, obj, old, obj.Rules)
+	case *rbacv1.ClusterRole:
+		return w.checkClusterRole(ctx, obj, old)
+	case *rbacv1.RoleBinding:
+		return w.checkBinding(ctx, obj, old, readRoleBinding(obj))
+	case *rbacv1.ClusterRoleBinding:
+		return w.checkBinding(ctx, obj, old, readClusterRoleBinding(obj))
+	case *resources.Token:
+		// What it grants cannot change, but to move its date is as good as to make it anew.
+		if former, _ := old.(*resources.Token); former == nil || changesDate(&obj.Status, &former.Status) {
+			return w.checkToken(ctx, obj)
+		}
+	}
+	return nil
+}
+
+func changesDate(status, old *resources.TokenStatus) bool {
+	return !status.ExpirationTimestamp.Equal(old.ExpirationTimestamp) || status.DatedAtUptimeMilliseconds != old.DatedAtUptimeMilliseconds ||
+		old.ExpiredByClock && !status.ExpiredByClock
+}
+
+// checkToken asks for the rights to be the bearer, and to give out the role.
+func (w *warden) checkToken(ctx context.Context, token *resources.Token) error {
+	rights := rightsToBe(&authenticationv1.UserInfo{Username: token.Spec.User, Groups: token.Spec.Groups})
+	err := w.authorizeAll(ctx, w.user, append(rights, rightsGivenToBoards(&token.Spec)...))
+	if role := roleOfToken(token); err == nil && role != nil {
+		return w.checkBinding(ctx, token, nil, role)
+	}
+	return err
+}
 
 func (w *warden) checkRole(ctx context.Context, role, old resources.Object, rules []rbacv1.PolicyRule) error {
 	if onlyLetsGo(role, old) {

@@ -51,7 +51,7 @@ func (e *expiries) expect(expiresAt time.Duration) {
 }
 
 // hasPassed gives the disk a moment to make an expiry durable, before anybody is told of it.
-func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
+func (c *Service) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
 	now, saved := c.Store.Uptime(), c.Store.SavedUptime()
 	switch {
 	case now < expiresAt:
@@ -69,7 +69,7 @@ func (c *Control) hasPassed(ctx context.Context, expiresAt time.Duration) bool {
 
 // saveUptimeWithin has the uptime saved once more than most of it is unsaved. Early in a run it is saved each time
 // that the run has doubled in length, so a server that keeps crashing still counts half of its time.
-func (c *Control) saveUptimeWithin(now, most time.Duration) {
+func (c *Service) saveUptimeWithin(now, most time.Duration) {
 	const least = 2 * time.Second
 	saved := c.Store.SavedUptime()
 	if due := saved + min(max(saved-c.thisRun.startUptime, least), most); now > due {
@@ -77,20 +77,20 @@ func (c *Control) saveUptimeWithin(now, most time.Duration) {
 	}
 }
 
-func (c *Control) saveDueUptime(ctx context.Context) (time.Duration, error) {
+func (c *Service) saveDueUptime(ctx context.Context) (time.Duration, error) {
 	next, err := c.saveIfDue(ctx)
 	return c.until(next), err
 }
 
 // until takes zero as never.
-func (c *Control) until(uptime time.Duration) time.Duration {
+func (c *Service) until(uptime time.Duration) time.Duration {
 	if uptime == 0 {
 		return 0
 	}
 	return max(uptime-c.Store.Uptime(), time.Millisecond)
 }
 
-func (c *Control) saveIfDue(ctx context.Context) (next time.Duration, err error) {
+func (c *Service) saveIfDue(ctx context.Context) (next time.Duration, err error) {
 	e, now := &c.expiries, c.Store.Uptime()
 	e.mu.Lock()
 	passed, _ := slices.BinarySearch(e.saveAt, now)

@@ -13,7 +13,7 @@ import (
 )
 
 // Impersonate returns the caller as the Impersonate headers would have it be, if there are any and it may.
-func (c *Control) Impersonate(ctx context.Context, caller Caller, header http.Header) (Caller, error) {
+func (c *Service) Impersonate(ctx context.Context, caller Caller, header http.Header) (Caller, error) {
 	var wanted authenticationv1.UserInfo
 	isAsked := false
 	for name, values := range header {
@@ -89,7 +89,7 @@ func rightsToBe(info *authenticationv1.UserInfo) []Attributes {
 	return rights
 }
 
-func (c *Control) authorizeAll(ctx context.Context, user *User, rights []Attributes) error {
+func (c *Service) authorizeAll(ctx context.Context, user *User, rights []Attributes) error {
 	for i := range rights {
 		if err := c.Authorize(ctx, user, &rights[i]); err != nil {
 			return err

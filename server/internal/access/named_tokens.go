@@ -28,7 +28,7 @@ type namedToken struct {
 	namespace types.UID
 }
 
-func (c *Control) readToken(token *resources.Token) *namedToken {
+func (c *Service) readToken(token *resources.Token) *namedToken {
 	spec := &token.Spec
 	hash, _ := hex.DecodeString(spec.SHA256) // it is valid
 	t := &namedToken{name: token.Name, uid: token.UID, hash: string(hash), isSpent: token.Status.Expired || token.DeletionTimestamp != nil}
@@ -63,18 +63,18 @@ func roleOfToken(token *resources.Token) *binding {
 
 func (t *namedToken) isMortal() bool { return t.deadline.uptime != 0 && !t.isSpent }
 
-func (c *Control) byName(ctx context.Context, hash [sha256.Size]byte) (*credential, error) {
+func (c *Service) byName(ctx context.Context, hash [sha256.Size]byte) (*credential, error) {
 	found, err := c.tokensByHash.Get(ctx, string(hash[:]))
 	if err != nil {
 		return nil, err
 	} else if len(found) == 0 {
-		return nil, ErrUnknown
+		return nil, ErrInvalidCredential
 	}
 	return &found[0].Value.credential, nil
 }
 
 // ownRole returns the role that a user has in a namespace by their token, or nil.
-func (c *Control) ownRole(ctx context.Context, user *User, namespace string) (*binding, error) {
+func (c *Service) ownRole(ctx context.Context, user *User, namespace string) (*binding, error) {
 	t, err := c.tokens.Get(ctx, cache.Key{Name: user.token})
 	switch {
 	case t == nil || t.role == nil || t.isSpent || t.user.Username != user.Username:

@@ -61,7 +61,7 @@ func (b *binding) String() string {
 }
 
 // rulesOf returns nil for a role that does not exist.
-func (c *Control) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
+func (c *Service) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
 	roles, key := c.clusterRoles, cache.Key{Name: b.role.Name}
 	if b.role.Kind == "Role" {
 		roles, key.Namespace = c.roles, b.namespace
@@ -71,7 +71,7 @@ func (c *Control) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule,
 }
 
 // firstGrant shows wanted the rules of each binding that a user has in a namespace, and returns the first that it accepts.
-func (c *Control) firstGrant(ctx context.Context, user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
+func (c *Service) firstGrant(ctx context.Context, user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
 	if user.token != "" {
 		own, err := c.ownRole(ctx, user, namespace)
 		if err != nil {
@@ -92,7 +92,7 @@ func (c *Control) firstGrant(ctx context.Context, user *User, namespace string, 
 	return found, err
 }
 
-func (c *Control) firstIn(
+func (c *Service) firstIn(
 	ctx context.Context, index *cache.Index[subjectKey, binding], user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool,
 ) (*binding, error) {
 	key := subjectKey{kind: rbacv1.UserKind, namespace: namespace, name: user.Username}
@@ -117,7 +117,7 @@ func (c *Control) firstIn(
 	}
 }
 
-func (c *Control) findBinding(ctx context.Context, user *User, a *Attributes) (*binding, error) {
+func (c *Service) findBinding(ctx context.Context, user *User, a *Attributes) (*binding, error) {
 	return c.firstGrant(ctx, user, a.Namespace, func(rules []rbacv1.PolicyRule) bool {
 		for i := range rules {
 			if a.isAllowedBy(&rules[i]) {
@@ -129,7 +129,7 @@ func (c *Control) findBinding(ctx context.Context, user *User, a *Attributes) (*
 }
 
 // rulesFor returns all that a user's roles allow in a namespace.
-func (c *Control) rulesFor(ctx context.Context, user *User, namespace string) (all []rbacv1.PolicyRule, err error) {
+func (c *Service) rulesFor(ctx context.Context, user *User, namespace string) (all []rbacv1.PolicyRule, err error) {
 	seen := map[*rbacv1.PolicyRule]bool{} // many bindings can name one large role
 	_, err = c.firstGrant(ctx, user, namespace, func(rules []rbacv1.PolicyRule) bool {
 		if len(rules) > 0 && !seen[&rules[0]] {

@@ -12,7 +12,7 @@ import (
 )
 
 // Restores returns what the database knows of the restores that have led to it. The value must not be changed.
-func (c *Control) Restores(ctx context.Context) (*ledger.Restores, error) {
+func (c *Service) Restores(ctx context.Context) (*ledger.Restores, error) {
 	if known := c.restores.Load(); known != nil {
 		return known, nil
 	}
@@ -25,7 +25,7 @@ func (c *Control) Restores(ctx context.Context) (*ledger.Restores, error) {
 }
 
 // wasRevokedBeforeRestore reports whether a ServiceAccount token rests on an object that was deleted, and has only been restored since.
-func (c *Control) wasRevokedBeforeRestore(ctx context.Context, claims *accountClaims) (bool, error) {
+func (c *Service) wasRevokedBeforeRestore(ctx context.Context, claims *accountClaims) (bool, error) {
 	restores, err := c.Restores(ctx)
 	if err != nil || len(restores.Deleted) == 0 {
 		return false, err
@@ -50,7 +50,7 @@ func (c *Control) wasRevokedBeforeRestore(ctx context.Context, claims *accountCl
 }
 
 // TokenHash returns the SHA-256 of the named token that a user has shown, in hex, or "" if that has just been revoked.
-func (c *Control) TokenHash(ctx context.Context, user *User) (string, error) {
+func (c *Service) TokenHash(ctx context.Context, user *User) (string, error) {
 	t, err := c.tokens.Get(ctx, cache.Key{Name: user.token})
 	if t == nil {
 		return "", err
@@ -58,8 +58,8 @@ func (c *Control) TokenHash(ctx context.Context, user *User) (string, error) {
 	return hex.EncodeToString([]byte(t.hash)), nil
 }
 
-// JoinToken returns the name of the join token with a hash, and what it allows. It fails with ErrUnknown unless that is valid now.
-func (c *Control) JoinToken(ctx context.Context, hash [sha256.Size]byte) (name string, allowed *resources.TokenJoin, err error) {
+// JoinToken returns the name of the join token with a hash, and what it allows. It fails with ErrInvalidCredential unless that is valid now.
+func (c *Service) JoinToken(ctx context.Context, hash [sha256.Size]byte) (name string, allowed *resources.TokenJoin, err error) {
 	found, err := c.byName(ctx, hash)
 	if err == nil {
 		err = c.check(ctx, found)
@@ -68,7 +68,7 @@ func (c *Control) JoinToken(ctx context.Context, hash [sha256.Size]byte) (name s
 	case err != nil:
 		return "", nil, err
 	case found.user.join == nil:
-		return "", nil, ErrUnknown
+		return "", nil, ErrInvalidCredential
 	}
 	return found.user.token, found.user.join, nil
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/coracle/coracle/resources"
 )
 
-// Answer fills in the status of a review or a request for a token.
-func (c *Control) Answer(ctx context.Context, asker *User, req *resources.Request, question resources.Object) (err error) {
+// Review fills in the status of a review or a request for a token.
+func (c *Service) Review(ctx context.Context, asker *User, req *resources.Request, question resources.Object) (err error) {
 	switch q := question.(type) {
 	case *authenticationv1.TokenRequest:
 		err = c.issueAccountToken(ctx, req, q)
@@ -23,7 +23,7 @@ func (c *Control) Answer(ctx context.Context, asker *User, req *resources.Reques
 	case *authenticationv1.SelfSubjectReview:
 		q.ObjectMeta, q.Status.UserInfo = metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(c.Now())}, asker.UserInfo
 	case *authorizationv1.SubjectAccessReview:
-		err = c.Review(ctx, q)
+		err = c.ReviewAccess(ctx, q)
 	case *authorizationv1.LocalSubjectAccessReview:
 		q.Status, err = c.reviewAccess(ctx, subjectOf(&q.Spec), q.Spec.ResourceAttributes, nil)
 	case *authorizationv1.SelfSubjectAccessReview:
@@ -37,15 +37,15 @@ func (c *Control) Answer(ctx context.Context, asker *User, req *resources.Reques
 	return err
 }
 
-// Review fills in whether somebody may do something.
-func (c *Control) Review(ctx context.Context, q *authorizationv1.SubjectAccessReview) (err error) {
+// ReviewAccess fills in whether somebody may do something.
+func (c *Service) ReviewAccess(ctx context.Context, q *authorizationv1.SubjectAccessReview) (err error) {
 	q.Status, err = c.reviewAccess(ctx, subjectOf(&q.Spec), q.Spec.ResourceAttributes, q.Spec.NonResourceAttributes)
 	return err
 }
 
-func (c *Control) reviewToken(ctx context.Context, spec *authenticationv1.TokenReviewSpec) (status authenticationv1.TokenReviewStatus, err error) {
+func (c *Service) reviewToken(ctx context.Context, spec *authenticationv1.TokenReviewSpec) (status authenticationv1.TokenReviewStatus, err error) {
 	found, err := c.byToken(ctx, spec.Token)
-	if errors.Is(err, ErrUnknown) {
+	if errors.Is(err, ErrInvalidCredential) {
 		return authenticationv1.TokenReviewStatus{Error: err.Error()}, nil
 	} else if err != nil {
 		return status, err
@@ -71,7 +71,7 @@ func subjectOf(spec *authorizationv1.SubjectAccessReviewSpec) *User {
 	})
 }
 
-func (c *Control) reviewAccess(ctx context.Context, user *User, resource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes,
+func (c *Service) reviewAccess(ctx context.Context, user *User, resource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes,
 ) (status authorizationv1.SubjectAccessReviewStatus, err error) {
 	var a Attributes
 	if resource == nil {
@@ -99,11 +99,11 @@ func nodeSelectedBy(selector *authorizationv1.FieldSelectorAttributes) string {
 		}
 	}
 	var a Attributes
-	a.Confine(selector.RawSelector)
+	a.ApplyFieldSelector(selector.RawSelector)
 	return a.Node
 }
 
-func (c *Control) reviewRules(ctx context.Context, user *User, namespace string) (authorizationv1.SubjectRulesReviewStatus, error) {
+func (c *Service) reviewRules(ctx context.Context, user *User, namespace string) (authorizationv1.SubjectRulesReviewStatus, error) {
 	status := authorizationv1.SubjectRulesReviewStatus{ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{}}
 	if user.node != "" {
 		status.Incomplete, status.EvaluationError = true, "what a node may do without a role is not listed"

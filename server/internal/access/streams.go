@@ -11,9 +11,9 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Grant is the right by which a watch or a proxied connection is open.
-type Grant struct {
-	control *Control
+// Stream is the right by which a watch or a proxied connection is open.
+type Stream struct {
+	control *Service
 	caller  Caller
 	right   *Attributes // nil for one who may do everything
 	revoke  func(error)
@@ -21,7 +21,7 @@ type Grant struct {
 
 type heldGrants struct {
 	mu     sync.Mutex
-	grants map[*Grant]struct{}
+	grants map[*Stream]struct{}
 	// sweepBy is the uptime at which the first of their credentials expires, or zero.
 	sweepBy time.Duration
 	// judging has the users whose rights are being checked, each with whether a sweep has since passed them over.
@@ -29,16 +29,16 @@ type heldGrants struct {
 	judges  sync.WaitGroup
 }
 
-// Hold has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
-// It must not block. Release the grant when the stream has ended.
-func (c *Control) Hold(ctx context.Context, caller Caller, right Attributes, revoke func(error)) *Grant {
-	g := &Grant{control: c, caller: caller, revoke: revoke}
+// TrackStream has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
+// It must not block. Untrack the grant when the stream has ended.
+func (c *Service) TrackStream(ctx context.Context, caller Caller, right Attributes, revoke func(error)) *Stream {
+	g := &Stream{control: c, caller: caller, revoke: revoke}
 	if !caller.User.isMaster {
 		g.right = new(right)
 	}
 	c.held.mu.Lock()
 	if c.held.grants == nil {
-		c.held.grants = map[*Grant]struct{}{}
+		c.held.grants = map[*Stream]struct{}{}
 	}
 	c.held.grants[g] = struct{}{}
 	isSooner := c.held.expect(g.expiry())
@@ -56,8 +56,8 @@ func (h *heldGrants) expect(expiry time.Duration) (isSooner bool) {
 	return h.sweepBy != before
 }
 
-// Release forgets the grant, and reports whether it was still held.
-func (g *Grant) Release() (wasHeld bool) {
+// Untrack forgets the grant, and reports whether it was still held.
+func (g *Stream) Untrack() (wasHeld bool) {
 	held := &g.control.held
 	held.mu.Lock()
 	defer held.mu.Unlock()
@@ -69,7 +69,7 @@ func (g *Grant) Release() (wasHeld bool) {
 }
 
 // expiry returns the uptime at which to look at the credential again, or zero.
-func (g *Grant) expiry() time.Duration {
+func (g *Stream) expiry() time.Duration {
 	const farOff, clockMayJump = 100 * 365 * 24 * time.Hour, time.Minute
 	credential, now := g.caller.credential, g.control.readClock()
 	next := credential.deadline.uptime
@@ -91,7 +91,7 @@ func (g *Grant) expiry() time.Duration {
 	return next
 }
 
-func (g *Grant) checkRights(ctx context.Context) error {
+func (g *Stream) checkRights(ctx context.Context) error {
 	err := g.control.authorizeAll(ctx, g.caller.credential.user, g.caller.assumed)
 	if err == nil && g.right != nil {
 		err = g.control.Authorize(ctx, g.caller.User, g.right)
@@ -101,16 +101,16 @@ func (g *Grant) checkRights(ctx context.Context) error {
 
 // endIf also ends a stream whose right cannot be told, as a new request would fail. But streams
 // outlast an outage of the database: they have nothing new to show, and are checked again until it is back.
-func (g *Grant) endIf(ctx context.Context, err error) {
+func (g *Stream) endIf(ctx context.Context, err error) {
 	if errors.Is(err, sqlstore.ErrUnavailable) {
 		g.control.rightsChanged.send()
-	} else if err != nil && ctx.Err() == nil && g.Release() {
+	} else if err != nil && ctx.Err() == nil && g.Untrack() {
 		g.revoke(err)
 	}
 }
 
 // sweep judges every stream again. It then rests, so that a burst of changes costs few sweeps.
-func (c *Control) sweep(ctx context.Context) (again time.Duration, _ error) {
+func (c *Service) sweep(ctx context.Context) (again time.Duration, _ error) {
 	const rest = 200 * time.Millisecond
 	c.held.mu.Lock()
 	grants := slices.Collect(maps.Keys(c.held.grants))
@@ -120,7 +120,7 @@ func (c *Control) sweep(ctx context.Context) (again time.Duration, _ error) {
 		return 0, nil
 	}
 	var next time.Duration
-	byUser := map[string][]*Grant{}
+	byUser := map[string][]*Stream{}
 	for _, g := range grants {
 		if err := c.check(ctx, g.caller.credential); err != nil {
 			g.endIf(ctx, err)
@@ -147,7 +147,7 @@ func (c *Control) sweep(ctx context.Context) (again time.Duration, _ error) {
 }
 
 // judgeApart checks one user's rights on a goroutine of their own. Users can make their roles costly, and must hold up nobody else by that.
-func (c *Control) judgeApart(ctx context.Context, user string, grants []*Grant) {
+func (c *Service) judgeApart(ctx context.Context, user string, grants []*Stream) {
 	held := &c.held
 	held.mu.Lock()
 	defer held.mu.Unlock()

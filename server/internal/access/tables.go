@@ -26,7 +26,7 @@ type tables struct {
 	accounts, namespaces, nodes, secrets *cache.Table[types.UID]
 }
 
-func (c *Control) newTables() {
+func (c *Service) newTables() {
 	roles, clusterRoles := resources.NewClient[*rbacv1.Role](c.Registry), resources.NewClient[*rbacv1.ClusterRole](c.Registry)
 	c.roles = newTable(c, resources.Project(roles, rulesOfRole))
 	c.clusterRoles = newTable(c, resources.Project(clusterRoles, rulesOfClusterRole))
@@ -50,7 +50,7 @@ func (c *Control) newTables() {
 }
 
 // newTable has the open streams checked again whenever the table changes.
-func newTable[T any](c *Control, projection cache.Projection[T]) *cache.Table[T] {
+func newTable[T any](c *Service, projection cache.Projection[T]) *cache.Table[T] {
 	table := cache.NewTable(c.Registry.Cache(), projection)
 	table.Subscribe(func([]cache.Change[T]) { c.rightsChanged.send() })
 	return table

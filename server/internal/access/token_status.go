@@ -14,7 +14,7 @@ import (
 // clockInterval is the time between looks at the clock while any Token has a lifetime. Nothing tells a process that it has been set.
 const clockInterval = 10 * time.Second
 
-func (c *Control) deadlineOf(token *resources.Token) deadline {
+func (c *Service) deadlineOf(token *resources.Token) deadline {
 	status := &token.Status
 	if status.ExpiresAtUptime == 0 {
 		return deadline{}
@@ -31,7 +31,7 @@ func (c *Control) deadlineOf(token *resources.Token) deadline {
 }
 
 // statusChange returns the change that a Token's status needs, or nil if it is right.
-func (c *Control) statusChange(d deadline, now reading) func(*resources.TokenStatus) {
+func (c *Service) statusChange(d deadline, now reading) func(*resources.TokenStatus) {
 	if now.uptime >= d.uptime {
 		return func(status *resources.TokenStatus) { status.Expired = true }
 	}
@@ -48,7 +48,7 @@ func (c *Control) statusChange(d deadline, now reading) func(*resources.TokenSta
 }
 
 // checkDateOf also has the status put right at once, if the clock has been set since the last look.
-func (c *Control) checkDateOf(t *namedToken) error {
+func (c *Service) checkDateOf(t *namedToken) error {
 	if !t.isMortal() {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (c *Control) checkDateOf(t *namedToken) error {
 }
 
 // updateTokenStatuses stores what the next start could not find out for itself, and returns how long until it should look again.
-func (c *Control) updateTokenStatuses(ctx context.Context) (time.Duration, error) {
+func (c *Service) updateTokenStatuses(ctx context.Context) (time.Duration, error) {
 	mortal, err := c.tokensByExpiry.Get(ctx, true)
 	if err != nil || len(mortal) == 0 {
 		return 0, err
@@ -82,7 +82,7 @@ func (c *Control) updateTokenStatuses(ctx context.Context) (time.Duration, error
 	return c.until(next), nil
 }
 
-func (c *Control) editStatus(ctx context.Context, t *namedToken, change func(*resources.TokenStatus)) error {
+func (c *Service) editStatus(ctx context.Context, t *namedToken, change func(*resources.TokenStatus)) error {
 	tokens := resources.NewClient[*resources.Token](c.Registry).Status()
 	return reconcile.IgnoreNotFound(tokens.EditUID(ctx, cache.Key{Name: t.name}, t.uid, func(token *resources.Token) { change(&token.Status) }))
 }

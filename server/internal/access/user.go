@@ -55,9 +55,9 @@ func authenticatedUser(info authenticationv1.UserInfo) *User {
 	return newUser(info)
 }
 
-// Share returns how many of some places, such as for watches, a user may hold, and at how many taken they get no more.
+// StreamLimits returns how many of some places, such as for watches, a user may hold, and at how many taken they get no more.
 // So no one credential can lock the others out, and no others the administrator.
-func (u *User) Share(places int) (own, total int) {
+func (u *User) StreamLimits(places int) (own, total int) {
 	const mostForANode = 512
 	if u.isMaster {
 		return places, places

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/wire"
 )
 
@@ -18,7 +18,7 @@ import (
 type call struct {
 	*exchange
 	resources.Request
-	right access.Attributes
+	right authz.Attributes
 
 	name schema.GroupVersionResource
 	// onlyWatches is set under the /watch/ prefix, and for a subscription.
@@ -60,14 +60,14 @@ func (c *call) parse(parts []string) (isResource bool) {
 	c.segments -= len(c.rest)
 	c.isMalformed = c.isMalformed || slices.Contains(parts[:named], "")
 
-	c.right = access.Attributes{
+	c.right = authz.Attributes{
 		Verb: c.verb(), Group: c.name.Group, Resource: c.name.Resource, Subresource: c.Subresource, Namespace: c.Namespace, Name: c.Name,
 	}
 	if c.name.Group == "" && c.name.Resource == "namespaces" && c.Namespace == "" {
 		c.right.Namespace = c.Name // a role in a namespace can reach that namespace
 	}
 	if c.right.Verb == "list" || c.right.Verb == "watch" {
-		c.right.Confine(c.query.Get("fieldSelector"))
+		c.right.ApplyFieldSelector(c.query.Get("fieldSelector"))
 	}
 	return true
 }

@@ -41,7 +41,7 @@ func (h *Handler) serveConnection(c *call) error {
 	ctx, cancel := context.WithCancel(c.context())
 	defer cancel()
 	defer context.AfterFunc(h.connections.running, cancel)()
-	defer h.Access.Hold(ctx, c.caller, c.right, func(error) { cancel() }).Release()
+	defer h.Access.TrackStream(ctx, c.caller, c.right, func(error) { cancel() }).Untrack()
 
 	target, err := h.Registry.Locate(ctx, &c.Request, c.query)
 	if err != nil || target == nil {
@@ -52,7 +52,7 @@ func (h *Handler) serveConnection(c *call) error {
 	if request := c.request.WithContext(ctx); isProxy {
 		target.URL.Path, target.URL.RawQuery = rest, request.URL.RawQuery
 		_, target.URL.RawPath = splitPath(request.URL.EscapedPath(), c.segments) // it counts only if it spells Path
-		place := proxy.Place{Prefix: (&url.URL{Path: prefix}).EscapedPath(), Sandboxed: c.caller.ShowedCertificate()}
+		place := proxy.Place{Prefix: (&url.URL{Path: prefix}).EscapedPath(), Sandboxed: c.caller.UsedCertificate()}
 		err = h.Proxy.Forward(c.writer, request, target, place)
 	} else {
 		err = h.Proxy.Stream(c.writer, request, target, schema.GroupResource{Resource: c.Resource.Plural + "/" + c.Subresource}, c.Name)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/dispatch"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/metrics"
@@ -35,7 +36,7 @@ type Options struct {
 	Hub      *watchhub.Hub
 	Proxy    *proxy.Proxy
 	Logger   *slog.Logger
-	Access   *access.Control
+	Access   *access.Service
 	Metrics  *metrics.Metrics
 	// Routes are more paths, such as "metrics", that can be read.
 	Routes map[string]Route
@@ -107,7 +108,7 @@ type exchange struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	query   url.Values
-	caller  access.Caller
+	caller  authn.Caller
 	reply   *wire.Reply
 	format  wire.Format
 	target  metrics.Target

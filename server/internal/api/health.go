@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/release"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -97,7 +97,7 @@ func (h *Handler) checkIntegrity(x *exchange) finding {
 		return finding{}
 	}
 	names := []string{"see the log"}
-	if all := access.Everything(); h.identify(x) == nil && h.Access.Authorize(x.context(), x.caller.User, &all) == nil {
+	if all := authz.Everything(); h.identify(x) == nil && h.Access.Authorize(x.context(), x.caller.User, &all) == nil {
 		names = nil
 		for _, key := range damaged[:min(len(damaged), mostNames)] {
 			names = append(names, key.Describe())

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 )
 
 // identify settles who the request acts as.
@@ -21,7 +21,7 @@ func (h *Handler) identify(x *exchange) (err error) {
 			return foreignOrigin()
 		}
 	}
-	if x.caller, err = h.Access.Authenticate(r.Context(), chain, token); errors.Is(err, access.ErrUnknown) {
+	if x.caller, err = h.Access.Authenticate(r.Context(), chain, token); errors.Is(err, authn.ErrInvalidCredential) {
 		x.writer.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if err == nil {

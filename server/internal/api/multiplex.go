@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/wire"
 )
 
@@ -30,7 +30,7 @@ const (
 type multiplex struct {
 	socket
 	own     stream
-	caller  access.Caller
+	caller  authn.Caller
 	replies chan []byte // to commands; while it is full, no more are read
 
 	mu   sync.Mutex

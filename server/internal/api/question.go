@@ -15,7 +15,7 @@ func (h *Handler) serveQuestion(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Access.Answer(c.context(), c.caller.User, &c.Request, question); err != nil {
+	if err := h.Access.Review(c.context(), c.caller.User, &c.Request, question); err != nil {
 		return err
 	}
 	c.reply.Code = http.StatusCreated

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
@@ -48,9 +48,9 @@ func (h *Handler) route(x *exchange) error {
 		x.query, c.badQuery = url.ParseQuery(raw)
 	}
 	if isResource := c.parse(parts); route.ReadsEverything {
-		c.right = access.Everything()
+		c.right = authz.Everything()
 	} else if !isResource {
-		c.right = access.Attributes{Verb: strings.ToLower(x.request.Method), IsPath: true, Path: "/" + path}
+		c.right = authz.Attributes{Verb: strings.ToLower(x.request.Method), IsPath: true, Path: "/" + path}
 	}
 	if err := h.Access.Authorize(x.context(), x.caller.User, &c.right); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (h *Handler) route(x *exchange) error {
 	case isRoute:
 		ctx, cancel := context.WithCancel(x.context())
 		defer cancel()
-		defer h.Access.Hold(ctx, x.caller, c.right, func(error) { cancel() }).Release() // an export can take long
+		defer h.Access.TrackStream(ctx, x.caller, c.right, func(error) { cancel() }).Untrack() // an export can take long
 		x.request = x.request.WithContext(ctx)
 		return serveRoute(x, route)
 	case path == "watch":

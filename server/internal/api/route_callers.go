@@ -7,19 +7,19 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 )
 
 // Action answers a POST with a status code and JSON. An error is sent as a Status.
-type Action func(ctx context.Context, caller access.Caller, body []byte) (code int, reply []byte, err error)
+type Action func(ctx context.Context, caller authn.Caller, body []byte) (code int, reply []byte, err error)
 
 // Socket refuses a caller, or returns what takes over the websocket once the request has been left behind.
-type Socket func(caller access.Caller, r *http.Request) (adopt func(*websocket.Conn), err error)
+type Socket func(caller authn.Caller, r *http.Request) (adopt func(*websocket.Conn), err error)
 
 // identifyFor gives a route the chance to readmit a caller whose credential is not valid.
 func (h *Handler) identifyFor(x *exchange, route Route) error {
 	err := h.identify(x)
-	if route.Readmit == nil || !errors.Is(err, access.ErrUnknown) {
+	if route.Readmit == nil || !errors.Is(err, authn.ErrInvalidCredential) {
 		return err
 	}
 	if err := route.Readmit(x.request); err != nil {

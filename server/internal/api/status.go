@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
@@ -40,10 +40,10 @@ func (h *Handler) statusOf(err error) *metav1.Status {
 	known, isStatus := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case isStatus:
-	case errors.Is(err, access.ErrExpiredByClock): // an agent keeps trying, since the clock may be wrong
+	case errors.Is(err, authn.ErrExpiredByClock): // an agent keeps trying, since the clock may be wrong
 		known = apierrors.NewUnauthorized("the token has expired by the server's clock")
 		known.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: "ExpiredByClock"}}}
-	case errors.Is(err, access.ErrUnknown):
+	case errors.Is(err, authn.ErrInvalidCredential):
 		known = apierrors.NewUnauthorized("Unauthorized")
 	case errors.Is(err, sqlstore.ErrCompacted):
 		known = apierrors.NewResourceExpired("the resourceVersion is too old: its history has been compacted; list again")

@@ -8,7 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -36,8 +36,8 @@ func newStreamSet(what string, most int) *streamSet {
 	return s
 }
 
-func (s *streamSet) add(user *access.User) error {
-	own, total := user.Share(s.most)
+func (s *streamSet) add(user *authn.User) error {
+	own, total := user.StreamLimits(s.most)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -54,7 +54,7 @@ func (s *streamSet) add(user *access.User) error {
 	return nil
 }
 
-func (s *streamSet) remove(user *access.User) {
+func (s *streamSet) remove(user *authn.User) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--

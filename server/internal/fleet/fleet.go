@@ -43,7 +43,7 @@ type Options struct {
 	Registry *resources.Registry
 	Store    *sqlstore.Store
 	Hub      *watchhub.Hub
-	Access   *access.Control
+	Access   *access.Service
 	Logger   *slog.Logger
 	// Now is for timestamps alone.
 	Now func() time.Time

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 )
 
 // causeNameReferredTo, in a 409, tells an agent that there is no Node to delete.
@@ -90,7 +90,7 @@ func (j *joinRequest) usedUp() error {
 // orRevoked takes the error from reading or writing the join token.
 func orRevoked(err error) error {
 	if apierrors.IsNotFound(err) {
-		return access.ErrUnknown
+		return authn.ErrInvalidCredential
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/ledger"
 )
 
@@ -40,7 +41,7 @@ type joinRequest struct {
 
 // Join gives a board a Node, and then a Token that is bound to it. Creating the Node is what takes the name.
 // Its mark lets the same request, and no other, carry on after a power cut between the two.
-func (f *Fleet) Join(ctx context.Context, caller access.Caller, body []byte) (code int, reply []byte, err error) {
+func (f *Fleet) Join(ctx context.Context, caller authn.Caller, body []byte) (code int, reply []byte, err error) {
 	allowed := caller.User.Join()
 	if allowed == nil {
 		return 0, nil, forbidden("joining takes a token from `coracle token create --join`")
@@ -155,7 +156,7 @@ func (f *Fleet) join(ctx context.Context, j *joinRequest, allowed *resources.Tok
 	if isJoined {
 		return http.StatusOK, nil
 	}
-	if node != nil && checkErr == nil && (isRefusal(err) || errors.Is(err, access.ErrUnknown)) { // as for a hash that is another token's
+	if node != nil && checkErr == nil && (isRefusal(err) || errors.Is(err, authn.ErrInvalidCredential)) { // as for a hash that is another token's
 		err = errors.Join(err, f.remove(ctx, storedNodes, node))
 	}
 	return 0, err

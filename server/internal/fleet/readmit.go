@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/ledger"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -43,12 +43,12 @@ func readmissionHash(subject string) [sha256.Size]byte {
 }
 
 // Readmit decides on an agent whose token is not valid. It returns nil if it has made that valid again.
-// A board that has been revoked gets access.ErrUnknown, as any other caller does.
+// A board that has been revoked gets authn.ErrInvalidCredential, as any other caller does.
 func (f *Fleet) Readmit(r *http.Request) error {
 	ctx, g := r.Context(), greetingOf(r)
 	isOlderAgent := g.joined == "" && r.UserAgent() == "coracle-agent"
 	if g.hash == "" || g.joined != "true" && !isOlderAgent {
-		return access.ErrUnknown
+		return authn.ErrInvalidCredential
 	}
 	if board, err := ledger.FindBoard(ctx, f.Store, g.hash); err == nil {
 		return f.refuseKnown(board.Name)
@@ -65,7 +65,7 @@ func (f *Fleet) Readmit(r *http.Request) error {
 			return err
 		}
 		advice = fmt.Sprintf("it may come back as %s, but %s", terms.Name, err)
-	case !errors.Is(err, access.ErrUnknown):
+	case !errors.Is(err, authn.ErrInvalidCredential):
 		return err
 	case shown != nil:
 		advice = fmt.Sprintf("to let it back in, run `coracle token readmit %s`", shown.Name)
@@ -81,7 +81,7 @@ func (f *Fleet) Readmit(r *http.Request) error {
 			return err
 		}
 		if _, isJoining := f.joinsTried.Get(g.hash); isJoining || !restores.WasWithin(olderAgentsWait, f.Store.Uptime()) {
-			return access.ErrUnknown
+			return authn.ErrInvalidCredential
 		}
 		refusal = apierrors.NewServiceUnavailable(message)
 	}
@@ -103,10 +103,10 @@ func (f *Fleet) refuseKnown(name string) error {
 	if slices.ContainsFunc(f.Store.KnownDamaged(), isItsOwn) {
 		return apierrors.NewServiceUnavailable("the server's record of this board is damaged; its log says more")
 	}
-	return access.ErrUnknown
+	return authn.ErrInvalidCredential
 }
 
-// findTerms returns what a board may come back as, and by which token. It fails with access.ErrUnknown unless the join token
+// findTerms returns what a board may come back as, and by which token. It fails with authn.ErrInvalidCredential unless the join token
 // that the board used is still valid, or an administrator has readmitted the board.
 func (f *Fleet) findTerms(ctx context.Context, g greeting, shown *receipt) (receipt, invitation, error) {
 	if shown != nil {
@@ -117,7 +117,7 @@ func (f *Fleet) findTerms(ctx context.Context, g greeting, shown *receipt) (rece
 		for _, hash := range append(hashes, readmissionHash("all")) {
 			if token, allowed, err := f.Access.JoinToken(ctx, hash); err == nil {
 				return *shown, invitation{token, allowed.Nodes, "run `coracle token readmit " + shown.Name + "`"}, nil
-			} else if !errors.Is(err, access.ErrUnknown) {
+			} else if !errors.Is(err, authn.ErrInvalidCredential) {
 				return receipt{}, invitation{}, err
 			}
 		}
@@ -128,7 +128,7 @@ func (f *Fleet) findTerms(ctx context.Context, g greeting, shown *receipt) (rece
 	}
 	name, isNamed := strings.CutPrefix(token, readmissionPrefix)
 	if !isNamed || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return receipt{}, invitation{}, access.ErrUnknown
+		return receipt{}, invitation{}, authn.ErrInvalidCredential
 	}
 	invited := invitation{token, allowed.Nodes, fmt.Sprintf("run `coracle token readmit %s --id %s`", name, g.hash[:idDigits])}
 	return receipt{ledger.Board{Name: name}, *allowed}, invited, nil

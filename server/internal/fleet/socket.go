@@ -13,7 +13,8 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -53,7 +54,7 @@ type socket struct {
 }
 
 // Admit returns what takes over the websocket of an agent.
-func (f *Fleet) Admit(caller access.Caller, r *http.Request) (func(*websocket.Conn), error) {
+func (f *Fleet) Admit(caller authn.Caller, r *http.Request) (func(*websocket.Conn), error) {
 	name, allowed := caller.User.Agent()
 	if allowed == nil {
 		return nil, forbidden("only a token that came from a join can connect as an agent")
@@ -74,13 +75,13 @@ func (f *Fleet) Admit(caller access.Caller, r *http.Request) (func(*websocket.Co
 			k.close(websocket.CloseGoingAway, "the server is stopping")
 			return
 		}
-		right := access.Attributes{Verb: "get", IsPath: true, Path: access.AgentPath}
-		grant := f.Access.Hold(context.Background(), caller, right, k.loseRight)
+		right := authz.Attributes{Verb: "get", IsPath: true, Path: authz.AgentPath}
+		grant := f.Access.TrackStream(context.Background(), caller, right, k.loseRight)
 		time.AfterFunc(f.pingEvery, k.ping)
 		f.open.Go(func() { k.renewReceipt(greeted, name) })
 		go func() {
 			defer f.open.Done()
-			defer grant.Release()
+			defer grant.Untrack()
 			k.read()
 		}()
 	}, nil
@@ -133,7 +134,7 @@ func (f *Fleet) revoke(b *board) {
 
 // loseRight tells a revocation, which stops an agent for good, from a failure to look its token up.
 func (k *socket) loseRight(cause error) {
-	if errors.Is(cause, access.ErrUnknown) {
+	if errors.Is(cause, authn.ErrInvalidCredential) {
 		k.ifCurrent((*Fleet).revoke)
 	} else {
 		k.end(websocket.CloseTryAgainLater, "this identity could not be checked")

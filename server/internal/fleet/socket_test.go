@@ -12,7 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 )
 
 // attached returns both ends of the socket of a board that has reported.
@@ -35,7 +35,7 @@ func attached(t *testing.T) (k *socket, agent *websocket.Conn) {
 }
 
 func TestOnlyARevocationStopsAnAgentForGood(t *testing.T) {
-	for cause, code := range map[error]int{access.ErrUnknown: websocket.ClosePolicyViolation, errors.New("disk I/O error"): websocket.CloseTryAgainLater} {
+	for cause, code := range map[error]int{authn.ErrInvalidCredential: websocket.ClosePolicyViolation, errors.New("disk I/O error"): websocket.CloseTryAgainLater} {
 		k, agent := attached(t)
 		k.loseRight(cause)
 		if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, code) {
