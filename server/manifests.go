@@ -18,16 +18,10 @@ func (s *Server) startManifests(ctx context.Context, p *parts) error {
 	if err != nil {
 		return fmt.Errorf("manifests: %w", err)
 	}
-	options := manifest.Options{
-		Dir: dir, Tick: time.Second, Catalog: p.catalog.Snapshot,
-		Registry: p.registry, Store: p.store, Logger: p.config.Logger,
-	}
+	options := manifest.Options{Dir: dir, Tick: time.Second}
 	if p.store.IsShared() {
 		options.Server = manifest.ServerName()
 	}
-	// Two servers would undo each other's work whenever their files differed.
-	s.run(ctx, func(ctx context.Context) error {
-		return p.store.LeadIn(ctx, "manifests", func(ctx context.Context) error { return manifest.New(options).Run(ctx) })
-	})
+	s.run(ctx, manifest.NewController(p.runtime, options).Run)
 	return nil
 }

@@ -48,6 +48,11 @@ func isReserved(name string) bool {
 		slices.Contains([]string{Database, Kubeconfig, Served, OnDatastore, BackupDisk, decided}, name)
 }
 
+// IsWithin reports whether a clean path is dir or lies below it. It compares only the text.
+func IsWithin(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
 // IsSameFile reports whether two paths lead to one file that exists.
 func IsSameFile(a, b string) bool {
 	first, firstErr := os.Stat(a)

@@ -14,26 +14,28 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
 // target is an object that a document asks for.
 type target struct {
 	*document
-	attempt
+	retryState
 	key      sqlstore.Key        // empty if the kind is unknown
 	resource *resources.Resource // nil if it is not served in the document's version
 	applied  applied
-	// isWaiting is set if the last try failed for something that may be about to change.
-	isWaiting bool
-	refusal   metav1.StatusReason // of the last try
+	// isTemporaryFailure is set if the last try failed for something that may be about to change.
+	isTemporaryFailure bool
+	refusal            metav1.StatusReason // of the last try
 	// absentOwners names the owner references that the last try left out.
 	absentOwners string
 
-	// checkedHead is the store's head at the last look for drift, and hasDrifted is set from such a find until the next apply.
+	// checkedHead is the store's head at the last check for drift.
 	checkedHead int64
-	hasDrifted  bool
-	fight       fight
+	// hasDrifted is set from a check that finds drift until the next apply.
+	hasDrifted    bool
+	repairBackoff repairBackoff
 }
 
 // applied is an object as the last apply left it.
@@ -42,72 +44,75 @@ type applied struct {
 	revision    int64
 	origin      origin
 	directories []directoryID
-	// from is where the file was. The mark may name another source, whose disk is missing.
+	// from is where the file was. The provenance may name another source, whose disk is missing.
 	from source
 }
 
 var (
 	errUnknownKind = errors.New("this server does not serve the kind in that apiVersion")
 	errTerminating = errors.New("the object is being deleted, and is made again once it is gone")
-	errOutranked   = errors.New("the object comes from a later file, which is empty or has a fault")
+	errShadowed    = errors.New("the object comes from a later file, which is empty or has a fault")
 )
 
-func (k *Keeper) applyDue(ctx context.Context) (worked bool) {
-	for _, t := range k.ordered {
-		if !k.dir.isSettled(t.file) {
+// applyDue applies each object that is due, and reports whether there was one.
+func (a *Applier) applyDue(ctx context.Context) (worked bool) {
+	for _, t := range a.ordered {
+		if !a.dir.isStable(t.file) {
 			continue
 		}
-		if t.done && t.applied.from != k.sourceOf(t.file) {
-			t.attempt = attempt{}
+		if t.done && t.applied.from != a.sourceOf(t.file) {
+			t.retryState = retryState{}
 		}
-		if t.isDue(k.round) && ctx.Err() == nil {
-			err := k.apply(ctx, t)
+		if t.isDue(a.round) && ctx.Err() == nil {
+			err := a.apply(ctx, t)
 			problem, refusal := t.explain(err), apierrors.ReasonForError(err)
 			if refusal != "" && refusal == t.refusal {
-				problem = t.problem // the words for several mistakes vary from try to try, and each would be logged
+				problem = t.problem // the message for several mistakes varies between tries, and each variant would be logged
 			}
-			t.isWaiting, t.refusal = isWait(err) || errors.Is(err, errUnknownKind) && k.definesKinds, refusal
-			t.end(k.round, problem)
+			t.isTemporaryFailure = isTemporary(err) || errors.Is(err, errUnknownKind) && a.definesKinds
+			t.refusal = refusal
+			t.record(a.round, problem)
 			worked = true
 		}
 	}
 	return worked
 }
 
-// metadataAt returns nil if there is no such object.
-func (k *Keeper) metadataAt(ctx context.Context, key sqlstore.Key) (*metav1.ObjectMeta, error) {
-	record, err := k.Store.Get(ctx, key)
-	if errors.Is(err, sqlstore.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	metadata, err := resources.MetadataOf(&record)
-	if err == nil {
-		metadata.ResourceVersion = fmt.Sprint(record.Revision)
-	}
-	return metadata, err
+// client returns one that writes as the manifests' field manager.
+func (a *Applier) client(resource *resources.Resource) resources.Client[resources.Object] {
+	return resources.NewDynamicClient(a.Registry, resource).WithFieldManager(managerName)
 }
 
-func (k *Keeper) apply(ctx context.Context, t *target) error {
+func objectKey(key sqlstore.Key) resources.Key {
+	return resources.Key{Namespace: key.Namespace, Name: key.Name}
+}
+
+// liveMetadata returns nil if there is no such object.
+func (a *Applier) liveMetadata(ctx context.Context, resource *resources.Resource, key sqlstore.Key) (*metav1.ObjectMeta, error) {
+	metadata, err := a.client(resource).GetMetadata(ctx, objectKey(key))
+	return metadata, reconcile.IgnoreNotFound(err)
+}
+
+func (a *Applier) apply(ctx context.Context, t *target) error {
 	if t.resource == nil {
 		return errUnknownKind
 	}
-	live, err := k.metadataAt(ctx, t.key)
+	live, err := a.liveMetadata(ctx, t.resource, t.key)
 	isDamaged := t.mayOverwrite(err)
 	if err != nil && !isDamaged {
 		return err
 	}
-	m, err := k.markFor(t, live)
+	p, err := a.provenanceFor(t, live)
 	if err != nil {
 		return err
 	}
-	result, err := k.send(ctx, t, m)
-	if err == nil && !isDamaged && result.Created != (live == nil) { // somebody made or deleted it since the look
-		if m.origin = adopted; result.Created {
-			m.origin = created
+	result, err := a.patch(ctx, t, p)
+	if err == nil && !isDamaged && result.Created != (live == nil) { // somebody made or deleted it since it was read
+		p.origin = adopted
+		if result.Created {
+			p.origin = created
 		}
-		result, err = k.send(ctx, t, m)
+		result, err = a.patch(ctx, t, p)
 	}
 	if err != nil {
 		return err
@@ -117,11 +122,15 @@ func (k *Keeper) apply(ctx context.Context, t *target) error {
 		return err
 	}
 	if isDamaged {
-		k.log(notice{"a damaged object has been replaced from its manifest", t.file, t.line, t.title(), "what others had set in it is lost"})
+		a.log(warning{"a damaged object has been replaced from its manifest",
+			t.file, t.line, t.title(), "what others had set in it is lost"})
 	} else if t.hasDrifted && (live == nil || live.ResourceVersion != fmt.Sprint(result.Record.Revision)) {
-		t.fight.recordRepair(k.round, describeDrift(live, metadata))
+		t.repairBackoff.recordRepair(a.round, describeDrift(live, metadata))
 	}
-	t.applied, t.hasDrifted = applied{metadata.UID, result.Record.Revision, m.origin, m.directories, k.sourceOf(t.file)}, false
+	t.applied = applied{
+		uid: metadata.UID, revision: result.Record.Revision, origin: p.origin, directories: p.directories, from: a.sourceOf(t.file),
+	}
+	t.hasDrifted = false
 	return nil
 }
 
@@ -136,40 +145,42 @@ func (t *target) mayOverwrite(err error) bool {
 	return wasCreatedHere || origin(damaged.Record.Labels.Get(originLabel)) == created
 }
 
-func (k *Keeper) markFor(t *target, live *metav1.ObjectMeta) (mark, error) {
-	m := mark{origin: created, file: t.file, source: k.sourceOf(t.file), directories: k.dir.idsAbove(t.file)}
+// provenanceFor returns what to record on an object. live is nil if the object does not exist.
+func (a *Applier) provenanceFor(t *target, live *metav1.ObjectMeta) (provenance, error) {
+	p := provenance{origin: created, file: t.file, source: a.sourceOf(t.file), directories: a.dir.parentIDs(t.file)}
 	if live == nil {
-		return m, nil
+		return p, nil
 	}
 	if live.DeletionTimestamp != nil {
-		return m, errTerminating
+		return p, errTerminating
 	}
-	old, isMarked := markOf(t.key, live)
+	old, isManaged := provenanceOf(t.key, live)
 	switch {
-	case live.UID == t.applied.uid: // a replace may have wiped the mark
-		m.origin = t.applied.origin
-	case isMarked:
-		m.origin = old.origin
+	case live.UID == t.applied.uid: // a replace may have removed the label and the annotations
+		p.origin = t.applied.origin
+	case isManaged:
+		p.origin = old.origin
 	default:
-		m.origin = adopted
+		p.origin = adopted
 	}
-	if _, isDoubtful := k.dir.doubtful(old.file); isMarked && isDoubtful && old.file > t.file {
-		return m, errOutranked
+	if _, isUnreliable := a.dir.unreliablePath(old.file); isManaged && isUnreliable && old.file > t.file {
+		return p, errShadowed
 	}
-	if isMarked && k.standsInFor(m.source, old.source) {
-		m.source = old.source // or deleting a stray copy of a file would remove objects that the disk still has
+	if isManaged && a.isUnderMissingDisk(p.source, old.source) {
+		p.source = old.source // or deleting a stray copy of a file would remove objects that the disk still has
 	}
-	if isMarked && old.file == t.file && (old.source == m.source || old.source == source{}) {
-		for depth, id := range m.directories {
+	if isManaged && old.file == t.file && (old.source == p.source || old.source == source{}) {
+		for depth, id := range p.directories {
 			if was := old.directoryAt(depth); was != "" && !was.is(id) {
-				m.directories[depth] = was
+				p.directories[depth] = was
 			}
 		}
 	}
-	return m, nil
+	return p, nil
 }
 
-func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result, error) {
+// patch sends the document as a forced server-side apply.
+func (a *Applier) patch(ctx context.Context, t *target, p provenance) (resources.Result, error) {
 	var obj unstructured.Unstructured
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(t.json, &obj.Object); err != nil {
 		return resources.Result{}, err
@@ -178,14 +189,15 @@ func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result,
 	metadata := obj.Object["metadata"].(map[string]any) // it has a name
 	// An object that was exported from a server has these.
 	for _, name := range []string{
-		"uid", "resourceVersion", "generation", "selfLink", "managedFields", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+		"uid", "resourceVersion", "generation", "selfLink", "managedFields", "creationTimestamp",
+		"deletionTimestamp", "deletionGracePeriodSeconds",
 	} {
 		delete(metadata, name)
 	}
-	if err := k.dropAbsentOwners(ctx, t, metadata); err != nil {
+	if err := a.dropAbsentOwners(ctx, t, metadata); err != nil {
 		return resources.Result{}, err
 	}
-	m.putOn(t.key, metadata)
+	p.writeTo(t.key, metadata)
 	if t.isSecret() {
 		foldStringData(obj.Object)
 	}
@@ -193,7 +205,7 @@ func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result,
 	if err != nil {
 		return resources.Result{}, err
 	}
-	return k.Registry.Patch(ctx, &resources.Request{
+	return a.Registry.Patch(ctx, &resources.Request{
 		Resource: t.resource, Namespace: t.key.Namespace, Name: t.key.Name,
 		FieldManager: managerName, Force: true, FieldValidation: metav1.FieldValidationStrict,
 	}, resources.Body{MediaType: string(types.ApplyYAMLPatchType), Data: body})
@@ -201,7 +213,8 @@ func (k *Keeper) send(ctx context.Context, t *target, m mark) (resources.Result,
 
 func (d *document) isSecret() bool { return d.kind == corev1.SchemeGroupVersion.WithKind("Secret") }
 
-// foldStringData makes the manifests own the keys where they are stored, or one that left the file would stay.
+// foldStringData moves a Secret's stringData into data. The manifests then own the keys where they are stored,
+// so a key that leaves the file leaves the Secret.
 func foldStringData(secret map[string]any) {
 	plain, _ := secret["stringData"].(map[string]any)
 	if secret["data"] == nil && len(plain) > 0 {

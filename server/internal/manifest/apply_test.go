@@ -20,7 +20,8 @@ func TestAFieldThatLeavesAFileLeavesTheObject(t *testing.T) {
 	b.run(2)
 	b.write("a.yaml", configMap("a", "two"), secret)
 	b.run(2)
-	if got := fmt.Sprint(b.get("configmaps", "a").(*corev1.ConfigMap).Data, b.get("secrets", "s").(*corev1.Secret).Data); got != "map[v:two] map[kept:[97]]" {
+	got := fmt.Sprint(b.get("configmaps", "a").(*corev1.ConfigMap).Data, b.get("secrets", "s").(*corev1.Secret).Data)
+	if got != "map[v:two] map[kept:[97]]" {
 		t.Fatal(got)
 	}
 	b.logged()
@@ -60,7 +61,7 @@ func TestACopyOfTheDirectoryWritesNothing(t *testing.T) {
 	check(os.Rename(b.Dir, b.Dir+".old"))
 	b.write("a.yaml", configMap("a", "x"))
 	b.restart()
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 }
 
 func TestAnEditIsSeenWhateverTheMetadataSays(t *testing.T) {
@@ -68,7 +69,7 @@ func TestAnEditIsSeenWhateverTheMetadataSays(t *testing.T) {
 	b.write("a.yaml", configMap("a", "one"))
 	b.run(2)
 	b.write("a.yaml", configMap("a", "two"))
-	b.dir.files["a.yaml"].seenStamp = list(b.Dir).entries["a.yaml"].stamp // as on a file system with coarse times
+	b.dir.files["a.yaml"].seenStat = list(b.Dir).entries["a.yaml"].fileStat // as on a file system with coarse times
 	b.run(rereadScans + 1)
 	b.has("a=two")
 }
@@ -90,27 +91,27 @@ func TestWhatOthersChangeIsPutBack(t *testing.T) {
 	b.delete("deleted")
 	b.edit("edited", func(c *corev1.ConfigMap) { c.Data["v"], c.Data["theirs"] = "y", "z" })
 	b.edit("replaced", func(c *corev1.ConfigMap) { c.Labels, c.Annotations = nil, nil })
-	b.settle()
+	b.runUntilIdle()
 	b.has("deleted=x", "edited=x", "replaced=x")
 	if b.get("configmaps", "edited").(*corev1.ConfigMap).Data["theirs"] != "z" {
 		t.Fatal("a field that no file names was removed")
 	}
 	b.remove("a.yaml")
-	b.settle()
+	b.runUntilIdle()
 	b.has()
 	b.logged()
 }
 
 func TestWhatCannotApplyYetIsRetriedAndReportedOnce(t *testing.T) {
 	b := newBoard(t)
-	b.Catalog = catalogWith(map[string]bool{"apps/v1": false})
+	b.serve(map[string]bool{"apps/v1": false})
 	b.write("a.yaml", inNamespace("late", configMap("a", "x")), deployment("apps/v1"))
-	b.settle()
+	b.runUntilIdle()
 	b.logged(`a.yaml line=9 object="apps/v1 Deployment web"`, `a.yaml line=1 object="v1 ConfigMap late/a"`)
 	b.write("z.yaml", namespace("late"))
 	b.run(2)
 	b.has("a=x")
-	b.Catalog = catalogWith(nil)
+	b.serve(nil)
 	b.run(1)
 	b.get("deployments.apps", "web")
 	b.logged()
@@ -121,11 +122,11 @@ func TestTheLaterOfTwoDocumentsWinsWithoutFlapping(t *testing.T) {
 	b.write("a.yaml", configMap("c", "early"))
 	b.write("b.yaml", inNamespace("default", configMap("c", "late")))
 	b.run(2)
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.has("c=late")
 	b.logged("a.yaml line=1")
 	b.write("b.yaml", "{")
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.remove("b.yaml")
 	b.run(2)
 	b.has("c=early")
@@ -145,7 +146,8 @@ func TestAnExportedObjectApplies(t *testing.T) {
 func TestASecretsValuesNeverReachTheLog(t *testing.T) {
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"
 	for _, rest := range []string{
-		"stringData: {a: 314159}", "data: {a: '314159!'}", "stringData: {a: *314159}", "stringData: {a: !!bool 314159}", "stringData: [a314159]",
+		"stringData: {a: 314159}", "data: {a: '314159!'}", "stringData: {a: *314159}",
+		"stringData: {a: !!bool 314159}", "stringData: [a314159]",
 		"stringData: {'a:314159': b}", "stringData: {a314159: b, a314159: c}", "stringData: {[314159]: b}", "stringData: {null: a314159}",
 		"a314159: b", "stringData: a314159", "stringData: {a: \"314159", "type: kubernetes.io/dockercfg\nstringData: {.dockercfg: a314159}",
 	} {
@@ -161,12 +163,12 @@ func TestASecretsValuesNeverReachTheLog(t *testing.T) {
 func TestAStopLeavesAStalledScanBehind(t *testing.T) {
 	b := newBoard(t)
 	ctx, stop := context.WithCancel(t.Context())
-	b.scan = func() (changed, moved bool) {
+	b.scan = func() (changed, active bool) {
 		stop()
 		<-t.Context().Done()
 		return false, false
 	}
-	if err := b.Run(ctx); err != nil {
-		t.Fatal(err)
+	if result := b.reconcile(ctx); result.After != 0 || b.round != 0 {
+		t.Fatalf("the round went on without its scan, and the next is due after %v", result.After)
 	}
 }

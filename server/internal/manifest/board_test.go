@@ -19,12 +19,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// board is a Keeper over a real store and directory. A test runs its rounds, so nothing depends on time.
+// board is an Applier over a real store and directory. A test runs its rounds, so nothing depends on time.
 type board struct {
-	*Keeper
+	*Applier
 	t     *testing.T
 	lines bytes.Buffer
 	// mounted are the disks beside the one at the root.
@@ -42,11 +43,12 @@ func check(err error) {
 	}
 }
 
-func catalogWith(switches map[string]bool) func() *resources.Catalog {
+// serve gives the Applier a new registry on its store, with some versions switched on or off.
+func (b *board) serve(switches map[string]bool) {
 	catalog := must(resources.BuiltIn(resources.ServiceRanges{
 		ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767,
 	}, switches))
-	return func() *resources.Catalog { return catalog }
+	b.Registry = resources.NewRegistry(b.Store, catalog, slog.Default(), time.Now)
 }
 
 // openStore keeps the database in memory if path is empty.
@@ -70,11 +72,10 @@ func newBoard(t *testing.T) *board {
 }
 
 func newBoardOn(t *testing.T, store *sqlstore.Store) *board {
-	b, catalog := &board{t: t}, catalogWith(map[string]bool{"extensions/v1beta1": true})
-	b.Keeper = New(Options{
-		Dir: filepath.Join(must(filepath.EvalSymlinks(t.TempDir())), "manifests"), Tick: time.Second, Catalog: catalog, Store: store,
-		Registry: resources.NewRegistry(store, catalog(), slog.Default(), time.Now), Logger: slog.New(slog.NewTextHandler(&b.lines, nil)),
-	})
+	b := &board{t: t}
+	rt := &reconcile.Runtime{Store: store, Logger: slog.New(slog.NewTextHandler(&b.lines, nil))}
+	b.Applier = newApplier(rt, Options{Dir: filepath.Join(must(filepath.EvalSymlinks(t.TempDir())), "manifests"), Tick: time.Second})
+	b.serve(map[string]bool{"extensions/v1beta1": true})
 	b.restart()
 	check(os.Mkdir(b.Dir, 0o700))
 	b.create("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
@@ -82,7 +83,7 @@ func newBoardOn(t *testing.T, store *sqlstore.Store) *board {
 }
 
 func (b *board) restart() {
-	b.Keeper = New(b.Options)
+	b.Applier = newApplier(b.Runtime, b.Options)
 	b.dir.listMounts = func() ([]*procfs.MountInfo, error) {
 		return append([]*procfs.MountInfo{{MountPoint: "/", Root: "/", FSType: "ext4", MajorMinorVer: "179:2"}}, b.mounted...), nil
 	}
@@ -91,12 +92,12 @@ func (b *board) restart() {
 func (b *board) run(rounds int) {
 	b.revision() // brings the store's head up to the test's last write, which it may trail for less than a real round
 	for range rounds {
-		b.step(b.t.Context())
+		b.reconcile(b.t.Context())
 	}
 }
 
-// settle runs until whatever is going to happen has.
-func (b *board) settle() { b.run(quietRounds + 2*longestPause) }
+// runUntilIdle runs until whatever is going to happen has.
+func (b *board) runUntilIdle() { b.run(quietRounds + 2*maxBackoffRounds) }
 
 func (b *board) write(name string, documents ...string) {
 	check(os.MkdirAll(filepath.Dir(b.pathOf(name)), 0o700))
@@ -130,7 +131,7 @@ spec:
 }
 
 func (b *board) request(resource, name string) *resources.Request {
-	req := &resources.Request{Resource: b.Catalog().Stored(resource), Name: name, FieldManager: "someone"}
+	req := &resources.Request{Resource: b.Registry.Catalog().Stored(resource), Name: name, FieldManager: "someone"}
 	if req.Resource.Namespaced {
 		req.Namespace = "default"
 	}
@@ -175,7 +176,7 @@ func (b *board) revision() int64 {
 func (b *board) has(want ...string) {
 	b.t.Helper()
 	var got []string
-	resource := b.Catalog().Stored("configmaps")
+	resource := b.Registry.Catalog().Stored("configmaps")
 	check(b.Registry.Each(b.t.Context(), resource, resource.All(""), func(obj resources.Object) error {
 		got = append(got, obj.GetName()+"="+obj.(*corev1.ConfigMap).Data["v"])
 		return nil
@@ -197,7 +198,8 @@ func (b *board) logged(texts ...string) {
 func (b *board) writesNothing(action func()) {
 	b.t.Helper()
 	before := b.revision()
-	if action(); b.revision() != before {
+	action()
+	if b.revision() != before {
 		b.t.Fatalf("there were %d writes", b.revision()-before)
 	}
 }

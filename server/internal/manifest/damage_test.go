@@ -3,24 +3,21 @@ package manifest
 import (
 	"bytes"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/sqlstore"
 )
 
 // spoiled is the value that damage changes.
 const spoiled = "spoil-me"
 
-// newDamageableBoard also returns a function that damages each object that holds spoiled. The Keeper keeps what it knows.
+// newDamageableBoard also returns a function that damages each object that holds spoiled. The Applier keeps what it knows.
 func newDamageableBoard(t *testing.T) (b *board, damage func()) {
 	path := filepath.Join(t.TempDir(), "coracle.db")
 	store, stop := openStore(t, path)
@@ -29,7 +26,7 @@ func newDamageableBoard(t *testing.T) (b *board, damage func()) {
 		stop()
 		check(os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte(spoiled), []byte("spoil-mX")), 0o600))
 		b.Store, stop = openStore(t, path)
-		b.Registry = resources.NewRegistry(b.Store, b.Catalog(), slog.Default(), time.Now)
+		b.serve(nil)
 		if page := must(b.Store.List(t.Context(), allConfigMaps(b))); len(page.Damaged) == 0 {
 			t.Fatal("nothing is damaged")
 		}
@@ -37,14 +34,14 @@ func newDamageableBoard(t *testing.T) (b *board, damage func()) {
 }
 
 func allConfigMaps(b *board) sqlstore.ListQuery {
-	return sqlstore.ListQuery{Selection: b.Catalog().Stored("configmaps").All("")}
+	return sqlstore.ListQuery{Selection: b.Registry.Catalog().Stored("configmaps").All("")}
 }
 
 func TestADamagedObjectIsReplacedFromItsFile(t *testing.T) {
 	for _, restarts := range []bool{false, true} {
 		b, damage := newDamageableBoard(t)
 		b.write("a.yaml", configMap("a", spoiled))
-		b.settle()
+		b.runUntilIdle()
 		uid := b.get("configmaps", "a").GetUID()
 		damage()
 		if restarts {
@@ -55,10 +52,10 @@ func TestADamagedObjectIsReplacedFromItsFile(t *testing.T) {
 		if got := b.get("configmaps", "a").GetUID(); got != uid {
 			t.Errorf("the UID is %s, and was %s", got, uid)
 		}
-		b.writesNothing(b.settle)
+		b.writesNothing(b.runUntilIdle)
 		b.logged("a damaged object has been replaced")
 		b.remove("a.yaml")
-		b.settle()
+		b.runUntilIdle()
 		b.has()
 	}
 }
@@ -69,26 +66,26 @@ func TestADamagedObjectThatWasAdoptedIsOnlyReported(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a"}, Data: map[string]string{"theirs": spoiled},
 	})
 	b.write("a.yaml", configMap("a", "x"))
-	b.settle()
+	b.runUntilIdle()
 	damage()
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.logged("is damaged")
 	b.delete("a")
-	b.settle()
+	b.runUntilIdle()
 	b.has("a=x")
 }
 
 func TestPruningGoesOnBesideDamagedObjects(t *testing.T) {
 	b, damage := newDamageableBoard(t)
 	b.write("a.yaml", namespace("lab"), configMap("damaged", spoiled), configMap("sound", "x"))
-	b.settle()
+	b.runUntilIdle()
 	b.create("configmaps", &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "lab", Name: "theirs"}, Data: map[string]string{"v": spoiled},
 	})
 	damage()
 	b.remove("a.yaml")
 	b.restart()
-	b.settle()
+	b.runUntilIdle()
 	b.has()
 	b.logged("is damaged", "it still holds configmaps")
 	if b.get("namespaces", "lab").GetDeletionTimestamp() != nil {
@@ -107,7 +104,7 @@ func TestADamagedOwnerHoldsUpNoManifest(t *testing.T) {
 	reference := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}", b.get("configmaps", "owner").GetUID())
 	damage()
 	b.write("a.yaml", strings.Replace(configMap("a", "x"), "metadata:\n", "metadata:\n  ownerReferences: ["+reference+"]\n", 1))
-	b.settle()
+	b.runUntilIdle()
 	if owners := b.get("configmaps", "a").GetOwnerReferences(); len(owners) != 1 {
 		t.Errorf("the owners are %v", owners)
 	}

@@ -23,31 +23,33 @@ type version struct {
 	isTemplate bool
 }
 
-// file is a manifest as it was when it last held still, or a path that cannot be read.
+// file is a manifest as of the last two scans that agreed on it, or a path that cannot be read.
 type file struct {
 	content
-	// empty is what a power cut makes of a file that was being written, and opaque is one that may hold anything.
-	empty, opaque bool
-	// words has the hashes of all that could be a name in a flawed file or a template, in order.
+	// empty is set for a file with only white space, which a power cut can make of one that was being written.
+	empty bool
+	// mayHoldAnything is set if the file cannot be read, or has too many words to index.
+	mayHoldAnything bool
+	// words has the hashes of everything that could be a name in a broken file or a template, sorted.
 	words []uint64
 
-	accepted   bool
-	version    version
-	seen       version
-	seenStamp  stamp
+	isLoaded   bool
+	version    version // that was loaded
+	seen       version // by the last scan
+	seenStat   fileStat
 	isChanging bool
 	isMissing  bool
 }
 
 // directory follows the files under a root.
 type directory struct {
-	root    string
-	seed    maphash.Seed
-	scans   int
-	walked  int
-	bytes   int
-	files   map[string]*file
-	folders map[string]folder
+	root   string
+	seed   maphash.Seed
+	scans  int
+	walked int
+	bytes  int
+	files  map[string]*file
+	dirs   map[string]dirInfo
 	// templates and takeovers are those of the last listing.
 	templates map[string]string
 	takeovers map[string]bool
@@ -55,7 +57,7 @@ type directory struct {
 	listMounts func() ([]*procfs.MountInfo, error)
 	mounts     mountTable
 	locations  map[string]location
-	// isRelocating is set until two scans in a row agree on the folders, since a disk may have gone in the middle of one.
+	// isRelocating is set until two scans in a row agree on the directories, since a disk may have gone in the middle of one.
 	isRelocating bool
 }
 
@@ -63,25 +65,26 @@ func newDirectory(root string) *directory {
 	return &directory{root: root, seed: maphash.MakeSeed(), files: map[string]*file{}, listMounts: procfs.GetMounts}
 }
 
-// isSettled reports whether what is known of a file and of its location belongs together.
-func (d *directory) isSettled(name string) bool {
+// isStable reports whether what is known of a file and of its location belongs together.
+func (d *directory) isStable(name string) bool {
 	f := d.files[name]
 	return f != nil && !f.isMissing && !f.isChanging && !d.isRelocating
 }
 
-// scan takes on each change that two scans in a row have seen. It reports whether there was one,
-// and whether anything at all has moved.
-func (d *directory) scan() (changed, moved bool) {
+// scan loads each change that two scans in a row have seen. changed reports whether there was one.
+// active is also set by a change that only this scan has seen.
+func (d *directory) scan() (changed, active bool) {
 	l := list(d.root)
 	d.scans++
-	d.walked, moved = l.walked, !maps.Equal(d.folders, l.folders)
-	d.folders = l.folders
-	if moved || d.scans%rereadScans == 0 {
+	d.walked = l.walked
+	active = !maps.Equal(d.dirs, l.dirs)
+	d.dirs = l.dirs
+	if active || d.scans%rereadScans == 0 {
 		locations := d.locate()
-		moved = moved || !maps.Equal(d.locations, locations)
+		active = active || !maps.Equal(d.locations, locations)
 		d.locations = locations
 	}
-	d.isRelocating = moved
+	d.isRelocating = active
 	changed = !maps.Equal(d.templates, l.templates) || !maps.Equal(d.takeovers, l.takeovers)
 	d.templates, d.takeovers = l.templates, l.takeovers
 	for name, f := range d.files {
@@ -90,41 +93,46 @@ func (d *directory) scan() (changed, moved bool) {
 		}
 		if f.isMissing {
 			delete(d.files, name)
-			d.bytes, changed = d.bytes-f.bytes, true
+			d.bytes -= f.bytes
+			changed = true
 		}
-		f.isMissing, moved = true, true
+		f.isMissing = true
+		active = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
 		if d.files[name] == nil {
 			d.files[name] = new(file)
 		}
 		f := d.files[name]
-		changed = d.follow(name, f, l.entries[name]) || changed
-		moved = moved || f.isChanging
+		changed = d.scanFile(name, f, l.entries[name]) || changed
+		active = active || f.isChanging
 	}
-	return changed, moved || changed
+	return changed, active || changed
 }
 
-func (d *directory) follow(name string, f *file, e entry) (changed bool) {
+func (d *directory) scanFile(name string, f *file, e entry) (changed bool) {
 	f.isMissing = false
-	looksSame := e.err == nil && e.stamp == f.seenStamp && e.isTemplate == f.version.isTemplate
-	if f.accepted && !f.isChanging && looksSame && d.scans%rereadScans != 0 {
+	looksSame := e.err == nil && e.fileStat == f.seenStat && e.isTemplate == f.version.isTemplate
+	if f.isLoaded && !f.isChanging && looksSame && d.scans%rereadScans != 0 {
 		return false
 	}
 	now, _ := d.read(name, e, io.Discard)
-	heldStill := now == f.seen
-	f.seen, f.seenStamp, f.isChanging = now, e.stamp, !f.accepted || now != f.version
+	isUnchanged := now == f.seen
+	f.seen, f.seenStat = now, e.fileStat
+	f.isChanging = !f.isLoaded || now != f.version
 	// A file that was refused for the size of all files together gets in once there is more room.
-	mayFit := f.roomLacked != 0 && maxTotalBytes-d.bytes >= f.roomLacked
-	if !heldStill || !f.isChanging && !mayFit {
+	mayFit := f.minRoomNeeded != 0 && maxTotalBytes-d.bytes >= f.minRoomNeeded
+	if !isUnchanged || !f.isChanging && !mayFit {
 		return false
 	}
-	data := bytes.NewBuffer(make([]byte, 0, min(e.stamp.size, maxFileBytes)))
+	data := bytes.NewBuffer(make([]byte, 0, min(e.fileStat.size, maxFileBytes)))
 	loaded, err := d.read(name, e, data)
-	if f.isChanging = loaded != now; f.isChanging {
+	f.isChanging = loaded != now
+	if f.isChanging {
 		return false
 	}
-	f.accepted, f.version = true, now
+	f.isLoaded = true
+	f.version = now
 	d.load(name, f, data.Bytes(), err)
 	return true
 }
@@ -134,7 +142,7 @@ func (d *directory) read(name string, e entry, to io.Writer) (version, error) {
 	var sum maphash.Hash
 	sum.SetSeed(d.seed)
 	if e.err == nil {
-		e.err = copyFile(io.MultiWriter(&sum, to), filepath.Join(d.root, name), e.stamp.size)
+		e.err = copyFile(io.MultiWriter(&sum, to), filepath.Join(d.root, name), e.fileStat.size)
 	}
 	if e.err != nil {
 		return version{err: e.err.Error(), isTemplate: e.isTemplate}, e.err
@@ -146,29 +154,32 @@ func (d *directory) load(name string, f *file, data []byte, err error) {
 	d.bytes -= f.bytes
 	if f.version.isTemplate {
 		f.content, f.words = content{}, nil
-		d.noteWords(f, data)
-		f.empty, f.opaque = false, false // a large chart must not stop all removals
+		d.indexWords(f, data)
+		f.empty, f.mayHoldAnything = false, false // a large chart must not stop all removals
 		return
 	}
-	f.words, f.empty = nil, err == nil && len(bytes.TrimSpace(data)) == 0
-	f.opaque = err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotAFile)
+	f.words = nil
+	f.empty = err == nil && len(bytes.TrimSpace(data)) == 0
+	f.mayHoldAnything = err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotAFile)
 	if err != nil {
-		f.content = content{flaw: &flaw{text: "it cannot be read: " + err.Error()}}
+		f.content = content{fileError: &fileError{text: "it cannot be read: " + err.Error()}}
 		return
 	}
-	if f.content = parse(name, data, maxTotalBytes-d.bytes); f.flaw != nil {
-		d.noteWords(f, data)
+	f.content = parse(name, data, maxTotalBytes-d.bytes)
+	if f.fileError != nil {
+		d.indexWords(f, data)
 	}
 	d.bytes += f.bytes
 }
 
-func (d *directory) noteWords(f *file, data []byte) {
-	const mostWords = 16_384
+func (d *directory) indexWords(f *file, data []byte) {
+	const maxWords = 16_384
 	text, _ := toText(data)
 	words := map[uint64]bool{}
 	for word := range bytes.FieldsFuncSeq(text, endsWord) {
-		if words[maphash.Bytes(d.seed, word)] = true; len(words) > mostWords {
-			f.opaque = true
+		words[maphash.Bytes(d.seed, word)] = true
+		if len(words) > maxWords {
+			f.mayHoldAnything = true
 			return
 		}
 	}
@@ -179,10 +190,10 @@ func endsWord(r rune) bool {
 	return r != '-' && r != '.' && (r < 'a' || r > 'z') && (r < '0' || r > '9')
 }
 
-// mayName reports whether a flawed file or a template may have a document with all the words of some text.
+// mayName reports whether a broken file or a template may have a document with all the words of some text.
 func (d *directory) mayName(f *file, text string) bool {
-	if len(f.words) == 0 || f.opaque {
-		return f.opaque
+	if len(f.words) == 0 || f.mayHoldAnything {
+		return f.mayHoldAnything
 	}
 	for word := range bytes.FieldsFuncSeq([]byte(text), endsWord) {
 		if _, found := slices.BinarySearch(f.words, maphash.Bytes(d.seed, word)); !found {

@@ -12,35 +12,35 @@ import (
 )
 
 const (
-	// promptRepairs is how often in a row an object is put back at once. After that it is taken to be fought over.
-	promptRepairs = 3
-	// longestTruce bounds the rounds between two repairs. An object that needs none for as long again starts afresh.
-	longestTruce = 3600
+	// immediateRepairs is how often in a row drift is repaired at once. After that, another writer is assumed to be undoing it.
+	immediateRepairs = 3
+	// maxRepairDelay bounds the rounds between two repairs. The backoff resets after as many more without one.
+	maxRepairDelay = 3600
 )
 
-// fight counts the times that an object was put back after another writer had changed what its document sets.
-type fight struct {
+// repairBackoff slows the repairs of an object whose fields another writer keeps changing.
+type repairBackoff struct {
 	repairs  int
-	truce    int // in rounds
-	resumeAt int // the round from which the object is looked at again
-	// cause is set once it is a fight, and then stays as it is, so that it is logged once.
+	delay    int // in rounds
+	resumeAt int // the round from which the object is checked again
+	// cause is set once the backoff has begun, and then stays as it is, so that it is logged once.
 	cause string
 }
 
-func (f *fight) isOver(round int) bool { return round > f.resumeAt+longestTruce }
+func (b *repairBackoff) hasExpired(round int) bool { return round > b.resumeAt+maxRepairDelay }
 
-func (f *fight) recordRepair(round int, cause string) {
-	if f.isOver(round) {
-		*f = fight{}
+func (b *repairBackoff) recordRepair(round int, cause string) {
+	if b.hasExpired(round) {
+		*b = repairBackoff{}
 	}
-	f.repairs++
-	if f.repairs >= promptRepairs {
-		f.truce = min(max(2*f.truce, 6*driftRounds), longestTruce)
-		if f.cause == "" {
-			f.cause = cause
+	b.repairs++
+	if b.repairs >= immediateRepairs {
+		b.delay = min(max(2*b.delay, 6*driftRounds), maxRepairDelay)
+		if b.cause == "" {
+			b.cause = cause
 		}
 	}
-	f.resumeAt = round + f.truce
+	b.resumeAt = round + b.delay
 }
 
 // describeDrift names the field managers that an apply took fields from. before is nil if the object was missing.
@@ -48,44 +48,46 @@ func describeDrift(before, after *metav1.ObjectMeta) string {
 	if before == nil {
 		return "it is deleted again and again"
 	}
-	var rivals []string
+	var otherManagers []string
 	for _, entry := range before.ManagedFields {
 		isIntact := slices.ContainsFunc(after.ManagedFields, func(now metav1.ManagedFieldsEntry) bool {
 			return now.Manager == entry.Manager && reflect.DeepEqual(now.FieldsV1, entry.FieldsV1)
 		})
 		if !isIntact && entry.Manager != managerName {
-			rivals = append(rivals, entry.Manager)
+			otherManagers = append(otherManagers, entry.Manager)
 		}
 	}
-	if len(rivals) == 0 {
+	if len(otherManagers) == 0 {
 		return "a field that the file sets is changed or removed again and again; leave it out of the file, or stop the other writer"
 	}
-	return fmt.Sprintf("a field that the file sets is changed again and again by %q; leave it out of the file, or stop that writer", rivals)
+	return fmt.Sprintf("a field that the file sets is changed again and again by %q; leave it out of the file, or stop that writer",
+		otherManagers)
 }
 
 // findDrift makes each object due that has been written or damaged since its apply. An apply that changes nothing writes nothing.
-func (k *Keeper) findDrift(ctx context.Context) {
-	var head int64 // of all destinations together
-	for _, store := range k.Store.Destinations() {
+func (a *Applier) findDrift(ctx context.Context) {
+	var head int64 // the sum over the store on the disk and the one in memory
+	for _, store := range a.Store.Destinations() {
 		newest, _ := store.Head()
 		head += newest
 	}
-	for _, key := range k.Store.KnownDamaged() {
-		if t := k.wanted[key]; t != nil {
+	for _, key := range a.Store.Integrity().KnownDamaged() {
+		if t := a.desired[key]; t != nil {
 			t.done = false
 		}
 	}
-	for key, t := range k.wanted {
-		if t.fight.cause != "" && t.fight.isOver(k.round) {
-			t.fight = fight{}
+	for key, t := range a.desired {
+		if t.repairBackoff.cause != "" && t.repairBackoff.hasExpired(a.round) {
+			t.repairBackoff = repairBackoff{}
 		}
-		if !t.done || t.checkedHead == head || k.round < t.fight.resumeAt {
+		if !t.done || t.checkedHead == head || a.round < t.repairBackoff.resumeAt {
 			continue
 		}
-		page, err := k.Store.List(ctx, sqlstore.ListQuery{
+		page, err := a.Store.List(ctx, sqlstore.ListQuery{
 			Selection: sqlstore.Selection{Resource: key.Resource, Namespace: key.Namespace, Name: key.Name}, OmitBodies: true,
 		})
 		t.done = err == nil && len(page.Records) == 1 && page.Records[0].Revision == t.applied.revision
-		t.checkedHead, t.hasDrifted = head, !t.done
+		t.checkedHead = head
+		t.hasDrifted = !t.done
 	}
 }

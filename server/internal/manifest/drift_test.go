@@ -12,7 +12,7 @@ import (
 
 // runWithoutScans is quick, for the hours that a fight takes.
 func (b *board) runWithoutScans(rounds int) {
-	b.scan = func() (changed, moved bool) { return false, false }
+	b.scan = func() (changed, active bool) { return false, false }
 	b.run(rounds)
 	b.scan = b.dir.scan
 }
@@ -27,7 +27,7 @@ func TestAFightBacksOffAndIsReportedOnce(t *testing.T) {
 		b.write("a.yaml", configMap("a", "x"), configMap("b", "x"))
 		b.run(2)
 		repairs := -1
-		for undoneAt := int64(0); b.round < 3*longestTruce; b.runWithoutScans(driftRounds) {
+		for undoneAt := int64(0); b.round < 3*maxRepairDelay; b.runWithoutScans(driftRounds) {
 			if b.revision() != undoneAt {
 				undo(b)
 				repairs, undoneAt = repairs+1, b.revision()
@@ -43,7 +43,7 @@ func TestAFightBacksOffAndIsReportedOnce(t *testing.T) {
 		if _, err := b.Registry.Read(t.Context(), b.request("configmaps", "b")); err == nil {
 			t.Error("the fight holds up the removal of another object")
 		}
-		b.runWithoutScans(2*longestTruce + 2*driftRounds)
+		b.runWithoutScans(2*maxRepairDelay + 2*driftRounds)
 		b.has("a=x")
 		undo(b)
 		b.run(driftRounds)
@@ -56,7 +56,7 @@ func TestWritesToOtherFieldsAreNoFight(t *testing.T) {
 	b := newBoard(t)
 	b.write("a.yaml", configMap("a", "x"))
 	b.run(2)
-	for i := range 3 * promptRepairs {
+	for i := range 3 * immediateRepairs {
 		b.edit("a", func(c *corev1.ConfigMap) { c.Data["theirs"] = strconv.Itoa(i) })
 		b.run(driftRounds)
 	}
@@ -81,7 +81,7 @@ func TestOnlyOwnersThatExistAreReferredTo(t *testing.T) {
 	if owners := b.get("configmaps", "a").GetOwnerReferences(); len(owners) != 1 || owners[0].UID != uid {
 		t.Fatal(owners)
 	}
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.logged("there is no Deployment absent with uid a, Widget unknown with uid b, ConfigMap owner with uid c")
 	b.delete("owner")
 	b.delete("a") // as the collector would

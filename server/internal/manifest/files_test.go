@@ -21,8 +21,8 @@ func TestFilesAsPeopleSaveThemGiveTheSameObjects(t *testing.T) {
 	plain := a + "---\n" + b
 	objects := func(name, text string) (all string) {
 		got := parse(name, []byte(text), maxTotalBytes)
-		if got.flaw != nil || len(got.documents) != 2 {
-			t.Errorf("%s: %d documents, flaw %v", name, len(got.documents), got.flaw)
+		if got.fileError != nil || len(got.documents) != 2 {
+			t.Errorf("%s: %d documents, flaw %v", name, len(got.documents), got.fileError)
 		}
 		for _, d := range got.documents {
 			all += string(d.json)
@@ -50,7 +50,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameObjects(t *testing.T) {
 	}
 }
 
-func TestAFlawIsPlacedOnItsLine(t *testing.T) {
+func TestAnErrorIsPlacedOnItsLine(t *testing.T) {
 	good := configMap("a", "x") + "---\n"
 	bomb := "a0: &a0 [x, x]\n"
 	for i := range 40 {
@@ -74,7 +74,7 @@ func TestAFlawIsPlacedOnItsLine(t *testing.T) {
 		{"twice.json", "[]\n{\"a\": 1, \"a\": 2}", 2},
 		{"deep.json", "\n" + strings.Repeat("[", 200) + strings.Repeat("]", 200), 2},
 	} {
-		if got := parse(c.name, []byte(c.text), maxTotalBytes).flaw; got == nil || got.line != c.line {
+		if got := parse(c.name, []byte(c.text), maxTotalBytes).fileError; got == nil || got.line != c.line {
 			t.Errorf("%s: got %v, want line %d", c.name, got, c.line)
 		}
 	}
@@ -89,7 +89,7 @@ func TestOnlyManifestsAreRead(t *testing.T) {
 	b.write("sub.yaml/b.yml", configMap("b", "x"))
 	check(os.Symlink("..", b.pathOf("sub.yaml/loop")))
 	check(unix.Mkfifo(b.pathOf("pipe\n\x1b.yaml"), 0o600))
-	b.settle()
+	b.runUntilIdle()
 	b.has("a=x", "b=x")
 	b.logged(`pipe\n\x1b.yaml" error="it cannot be read: it is not a regular file"`)
 }
@@ -105,7 +105,7 @@ func TestAMountedConfigMapIsFollowed(t *testing.T) {
 		b.has("a=" + value)
 	}
 	b.remove("..data")
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.logged("no such file or directory")
 }
 
@@ -114,11 +114,11 @@ func TestAFileGetsInOnceThereIsRoom(t *testing.T) {
 	b.dir.bytes = maxTotalBytes - 1500 // room for one
 	b.write("a.yaml", configMap("a", "x"))
 	b.write("b.yaml", configMap("b", "x"))
-	b.settle()
+	b.runUntilIdle()
 	b.has("a=x")
 	b.logged("b.yaml line=1")
 	b.write("a.yaml", "# nothing\n")
-	b.settle()
+	b.runUntilIdle()
 	b.has("b=x")
 }
 

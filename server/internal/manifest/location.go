@@ -5,10 +5,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/coracle/coracle/server/internal/datadir"
 )
 
 // mount names a mounted file system by what stays the same across boots. Paths are escaped as the kernel lists them.
@@ -49,19 +52,10 @@ func (id directoryID) is(other directoryID) bool {
 // mountTable has the mounts in the order in which they were made.
 type mountTable []*procfs.MountInfo
 
-func isWithin(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
-}
-
 func mountOf(entry *procfs.MountInfo) mount { return mount{entry.MountPoint, entry.FSType, entry.Root} }
 
 func (t mountTable) has(m mount) bool {
-	for _, entry := range t {
-		if mountOf(entry) == m {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(t, func(entry *procfs.MountInfo) bool { return mountOf(entry) == m })
 }
 
 // find returns the mount that holds a path without links.
@@ -69,29 +63,29 @@ func (t mountTable) find(name string) mount {
 	name = strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(name)
 	var found *procfs.MountInfo
 	for _, entry := range t {
-		if isWithin(name, entry.MountPoint) && (found == nil || len(entry.MountPoint) >= len(found.MountPoint)) {
+		if datadir.IsWithin(name, entry.MountPoint) && (found == nil || len(entry.MountPoint) >= len(found.MountPoint)) {
 			found = entry
 		}
 	}
 	if found == nil {
 		return mount{}
 	}
-	// systemd's sandbox binds directories onto themselves, which must not make them other than they are in a shell.
+	// systemd's sandbox binds directories onto themselves, and they must count as the same mounts as outside it.
 	for _, outer := range t {
 		rest := strings.TrimPrefix(found.MountPoint, outer.MountPoint)
 		isSameDisk := outer.MajorMinorVer == found.MajorMinorVer
-		if isSameDisk && isWithin(found.MountPoint, outer.MountPoint) && path.Join(outer.Root, rest) == found.Root {
+		if isSameDisk && datadir.IsWithin(found.MountPoint, outer.MountPoint) && path.Join(outer.Root, rest) == found.Root {
 			found = outer
 		}
 	}
 	return mountOf(found)
 }
 
-// locate finds out where each folder is.
+// locate finds out where each directory is.
 func (d *directory) locate() map[string]location {
 	d.mounts, _ = d.listMounts() // without them, no directory is taken to be on the same mount as before
-	locations := make(map[string]location, len(d.folders))
-	for name, f := range d.folders {
+	locations := make(map[string]location, len(d.dirs))
+	for name, f := range d.dirs {
 		given := filepath.Join(d.root, name)
 		resolved, _ := filepath.EvalSymlinks(given) // if it has just gone, the next scan says so
 		resolved = cmp.Or(resolved, given)

@@ -15,7 +15,7 @@ import (
 
 // dropAbsentOwners leaves out the references for which the garbage collector would delete the object, as in one that was
 // exported from another cluster. References that are malformed stay, for validation to refuse.
-func (k *Keeper) dropAbsentOwners(ctx context.Context, t *target, metadata map[string]any) error {
+func (a *Applier) dropAbsentOwners(ctx context.Context, t *target, metadata map[string]any) error {
 	references, _ := metadata["ownerReferences"].([]any)
 	var kept []any
 	var absent []string
@@ -25,8 +25,9 @@ func (k *Keeper) dropAbsentOwners(ctx context.Context, t *target, metadata map[s
 			value, _, _ := unstructured.NestedString(fields, name)
 			return value
 		}
-		kind, name, uid := schema.FromAPIVersionAndKind(text("apiVersion"), text("kind")), text("name"), types.UID(text("uid"))
-		exists, err := k.ownerExists(ctx, kind.GroupKind(), t.key.Namespace, name, uid)
+		kind := schema.FromAPIVersionAndKind(text("apiVersion"), text("kind"))
+		name, uid := text("name"), types.UID(text("uid"))
+		exists, err := a.ownerExists(ctx, kind.GroupKind(), t.key.Namespace, name, uid)
 		if err != nil {
 			return err
 		}
@@ -38,15 +39,16 @@ func (k *Keeper) dropAbsentOwners(ctx context.Context, t *target, metadata map[s
 	}
 	t.absentOwners = strings.Join(absent, ", ")
 	if len(absent) > 0 {
-		if metadata["ownerReferences"] = kept; len(kept) == 0 {
+		metadata["ownerReferences"] = kept
+		if len(kept) == 0 {
 			delete(metadata, "ownerReferences")
 		}
 	}
 	return nil
 }
 
-func (k *Keeper) ownerExists(ctx context.Context, kind schema.GroupKind, namespace, name string, uid types.UID) (bool, error) {
-	resource := k.catalog.OfKind(kind)
+func (a *Applier) ownerExists(ctx context.Context, kind schema.GroupKind, namespace, name string, uid types.UID) (bool, error) {
+	resource := a.catalog.OfKind(kind)
 	if resource == nil || name == "" {
 		return false, nil
 	}
@@ -54,7 +56,7 @@ func (k *Keeper) ownerExists(ctx context.Context, kind schema.GroupKind, namespa
 	if resource.Namespaced {
 		key.Namespace = namespace
 	}
-	owner, err := k.metadataAt(ctx, key)
+	owner, err := a.liveMetadata(ctx, resource, key)
 	if errors.As(err, new(*sqlstore.DamagedError)) { // it is there, and keeps its UID if it is replaced
 		return true, nil
 	}

@@ -30,8 +30,8 @@ type document struct {
 	json            []byte
 }
 
-// flaw is something wrong with a file. Its text never quotes the file, which may hold a Secret.
-type flaw struct {
+// fileError is something wrong with a file. Its text never quotes the file, which may hold a Secret.
+type fileError struct {
 	line int // zero for the file as a whole
 	text string
 }
@@ -39,10 +39,10 @@ type flaw struct {
 // content is what a file holds. One with bad syntax has no documents, since it may have been cut anywhere.
 type content struct {
 	documents []*document
-	flaw      *flaw // the first
-	bytes     int   // of the documents
-	// roomLacked, if set, is one more than the room that was too little for them.
-	roomLacked int
+	fileError *fileError // the first
+	bytes     int        // of the documents
+	// minRoomNeeded, if set, says that the documents did not fit, and need at least this many bytes.
+	minRoomNeeded int
 	// renamedKeyLine is that of the first key that YAML takes for a number or a boolean, and so spells another way.
 	renamedKeyLine int
 }
@@ -65,16 +65,16 @@ func parse(file string, data []byte, room int) content {
 		fatal = read(text)
 	}
 	if fatal != nil {
-		return content{flaw: fatal, roomLacked: p.roomLacked}
+		return content{fileError: fatal, minRoomNeeded: p.minRoomNeeded}
 	}
 	return p.content
 }
 
 // toText returns UTF-8 whose lines end in a line feed. Files that were joined have byte-order marks inside.
-func toText(data []byte) ([]byte, *flaw) {
+func toText(data []byte) ([]byte, *fileError) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, &flaw{1, "the text is neither UTF-8 nor UTF-16"}
+		return nil, &fileError{1, "the text is neither UTF-8 nor UTF-16"}
 	}
 	for _, end := range []string{"\r\n", "\r", "\n\ufeff"} {
 		if bytes.Contains(text, []byte(end)) {
@@ -83,8 +83,9 @@ func toText(data []byte) ([]byte, *flaw) {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return text, &flaw{number, "the text is neither UTF-8 nor UTF-16 with a byte-order mark"}
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return text, &fileError{number, "the text is neither UTF-8 nor UTF-16 with a byte-order mark"}
 		}
 	}
 	return text, nil
@@ -92,7 +93,7 @@ func toText(data []byte) ([]byte, *flaw) {
 
 func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }
 
-func (p *parser) readJSON(text []byte) *flaw {
+func (p *parser) readJSON(text []byte) *fileError {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for line, counted := 1, 0; ; {
 		var value json.RawMessage
@@ -100,12 +101,13 @@ func (p *parser) readJSON(text []byte) *flaw {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return jsonFlaw(text[counted:], line, int(decoder.InputOffset())-counted)
+			return jsonError(text[counted:], line, int(decoder.InputOffset())-counted)
 		}
 		start := int(decoder.InputOffset()) - len(value)
-		line, counted = line+countLines(text[counted:start]), start
+		line += countLines(text[counted:start])
+		counted = start
 		if _, _, err := (resources.Body{MediaType: runtime.ContentTypeJSON, Data: value}).JSON(); err != nil {
-			return &flaw{line, err.Error()}
+			return &fileError{line, err.Error()}
 		}
 		if fatal := p.addJSON(value, line); fatal != nil {
 			return fatal
@@ -113,24 +115,24 @@ func (p *parser) readJSON(text []byte) *flaw {
 	}
 }
 
-// jsonFlaw places the error in the value that starts at an offset. A stream's own offsets leave out the space between values.
-func jsonFlaw(text []byte, firstLine, offset int) *flaw {
+// jsonError places the error in the value that starts at an offset. A stream's own offsets leave out the space between values.
+func jsonError(text []byte, firstLine, offset int) *fileError {
 	text = bytes.TrimRight(text, " \t\n")
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[offset:], new(json.RawMessage))); ok {
 		offset += max(int(syntax.Offset)-1, 0)
 	}
-	return &flaw{firstLine + countLines(text[:offset]), "the JSON is malformed or cut short"}
+	return &fileError{firstLine + countLines(text[:offset]), "the JSON is malformed or cut short"}
 }
 
-// skipDocument notes a flaw that leaves the rest of the file sound.
+// skipDocument records an error that leaves the rest of the file usable.
 func (p *parser) skipDocument(line int, text string) {
-	p.flaw = cmp.Or(p.flaw, &flaw{line, text})
+	p.fileError = cmp.Or(p.fileError, &fileError{line, text})
 }
 
-func (p *parser) decodeJSON(text []byte, line int) (value any, fatal *flaw) {
+func (p *parser) decodeJSON(text []byte, line int) (value any, fatal *fileError) {
 	switch repeated, err := kjson.UnmarshalStrict(text, &value, kjson.DisallowDuplicateFields); {
 	case err != nil:
-		return nil, &flaw{line, "a number in the document is out of range"}
+		return nil, &fileError{line, "a number in the document is out of range"}
 	case len(repeated) > 0:
 		p.skipDocument(line, "a key appears twice in one map of the document")
 		return nil, nil
@@ -138,7 +140,7 @@ func (p *parser) decodeJSON(text []byte, line int) (value any, fatal *flaw) {
 	return value, nil
 }
 
-func (p *parser) addJSON(text []byte, line int) *flaw {
+func (p *parser) addJSON(text []byte, line int) *fileError {
 	value, fatal := p.decodeJSON(text, line)
 	if fatal != nil || value == nil {
 		return fatal
@@ -147,7 +149,7 @@ func (p *parser) addJSON(text []byte, line int) *flaw {
 }
 
 // add takes an object, an array or a List. The items of a typed list may leave out the kind that it implies.
-func (p *parser) add(value any, line int, implied schema.GroupVersionKind) *flaw {
+func (p *parser) add(value any, line int, implied schema.GroupVersionKind) *fileError {
 	items, isList := value.([]any)
 	fields, _ := value.(map[string]any)
 	obj := unstructured.Unstructured{Object: fields}
@@ -171,25 +173,27 @@ func (p *parser) add(value any, line int, implied schema.GroupVersionKind) *flaw
 	return p.addObject(&obj, line)
 }
 
-func (p *parser) addObject(obj *unstructured.Unstructured, line int) *flaw {
+func (p *parser) addObject(obj *unstructured.Unstructured, line int) *fileError {
 	d := &document{file: p.file, line: line, kind: obj.GroupVersionKind(), namespace: obj.GetNamespace(), name: obj.GetName()}
 	if d.kind.Version == "" || d.kind.Kind == "" || d.name == "" {
 		p.skipDocument(line, "a document needs an apiVersion, a kind and a metadata.name, each as text")
 		return nil
 	}
 	// A namespace such as 2024 or no, which YAML does not take for text, must not come to mean default.
-	if namespace, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "namespace"); namespace != nil && namespace != d.namespace {
+	namespace, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "namespace")
+	if namespace != nil && namespace != d.namespace {
 		p.skipDocument(line, "metadata.namespace is not text; put it in quotes")
 		return nil
 	}
 	var err error
 	if d.json, err = encode(obj); err != nil {
-		return &flaw{line, "the document cannot be written as JSON"}
+		return &fileError{line, "the document cannot be written as JSON"}
 	}
 	const overhead = 1024 // what is kept about each object, which also bounds their number
-	if p.bytes += len(d.json) + overhead; p.bytes > p.room {
-		p.roomLacked = p.room + 1
-		return &flaw{line, fmt.Sprintf("the objects of all files are past the limit of %d bytes", maxTotalBytes)}
+	p.bytes += len(d.json) + overhead
+	if p.bytes > p.room {
+		p.minRoomNeeded = p.room + 1
+		return &fileError{line, fmt.Sprintf("the objects of all files are past the limit of %d bytes", maxTotalBytes)}
 	}
 	p.documents = append(p.documents, d)
 	return nil

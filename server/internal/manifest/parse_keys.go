@@ -13,9 +13,9 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 )
 
-// keySurvey is what the keys of a YAML document hold that the API's converter would pass over in silence.
+// keyCheck finds the keys of a YAML document that the API's converter would silently rename, drop or merge.
 // The tree only tells where keys are. All values come from the converter, and from the text as it was written.
-type keySurvey struct {
+type keyCheck struct {
 	// repeated is the first key that has the same name in JSON as an earlier one of its map, as 1.10 has with 1.1.
 	repeated *yamlv3.Node
 	// renamed is the first key whose name in JSON is not what the text says.
@@ -26,24 +26,25 @@ type keySurvey struct {
 	names         map[string]string
 }
 
-func (s *keySurvey) visit(node *yamlv3.Node) {
+func (c *keyCheck) visit(node *yamlv3.Node) {
 	seen, hasMerge := map[string]bool{}, false
 	for i, child := range node.Content {
 		switch {
 		case node.Kind != yamlv3.MappingNode || i%2 == 1:
-			s.visit(child)
+			c.visit(child)
 		case child.ShortTag() == "!!merge":
-			if hasMerge && s.repeatedMerge == nil {
-				s.repeatedMerge = child
+			if hasMerge && c.repeatedMerge == nil {
+				c.repeatedMerge = child
 			}
-			s.merges, hasMerge = append(s.merges, child), true
+			c.merges = append(c.merges, child)
+			hasMerge = true
 		default:
-			name := s.nameOf(child)
-			if seen[name] && s.repeated == nil {
-				s.repeated = child
+			name := c.nameOf(child)
+			if seen[name] && c.repeated == nil {
+				c.repeated = child
 			}
-			if name != child.Value && child.Kind == yamlv3.ScalarNode && s.renamed == nil {
-				s.renamed = child
+			if name != child.Value && child.Kind == yamlv3.ScalarNode && c.renamed == nil {
+				c.renamed = child
 			}
 			seen[name] = true
 		}
@@ -51,7 +52,7 @@ func (s *keySurvey) visit(node *yamlv3.Node) {
 }
 
 // nameOf asks the converter about each key that it may take for a number or a boolean.
-func (s *keySurvey) nameOf(key *yamlv3.Node) string {
+func (c *keyCheck) nameOf(key *yamlv3.Node) string {
 	if key.Kind == yamlv3.AliasNode {
 		key = key.Alias
 	}
@@ -63,20 +64,20 @@ func (s *keySurvey) nameOf(key *yamlv3.Node) string {
 	case !isPlain:
 		spelled = key.ShortTag() + " " + strconv.Quote(key.Value)
 	}
-	if _, isKnown := s.names[spelled]; !isKnown {
-		s.names[spelled] = key.Value
+	if _, isKnown := c.names[spelled]; !isKnown {
+		c.names[spelled] = key.Value
 		var object map[string]int
 		if converted, _, err := convert([]byte(spelled + ": 0")); err == nil && json.Unmarshal(converted, &object) == nil {
 			for name := range object {
-				s.names[spelled] = name
+				c.names[spelled] = name
 			}
 		}
 	}
-	return s.names[spelled]
+	return c.names[spelled]
 }
 
-// hideMerges turns each << into an ordinary key, the marker and a number, and changes no other byte. The converter would let a merge
-// override the keys before it, and would report each override as a repeated key.
+// hideMerges turns each << into an ordinary key, made of the marker and a number, and changes no other byte.
+// The converter would let a merge override the keys before it, and would report each override as a repeated key.
 func hideMerges(text []byte, merges []*yamlv3.Node) (hidden []byte, marker string, ok bool) {
 	mergeKey := regexp.MustCompile(`^(?:!\S*\s+)?(?:<<|"<<"|'<<')`)
 	marker = rand.Text()[:12]

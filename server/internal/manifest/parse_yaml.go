@@ -27,7 +27,7 @@ type section struct {
 	line int
 }
 
-func (p *parser) readYAML(text []byte) *flaw {
+func (p *parser) readYAML(text []byte) *fileError {
 	for s := range sections(text) {
 		if fatal := p.addSection(s); fatal != nil {
 			return fatal
@@ -78,7 +78,7 @@ func convert(text []byte) (converted []byte, repeated []error, err error) {
 	return resources.Body{MediaType: runtime.ContentTypeYAML, Data: text}.JSON()
 }
 
-func (p *parser) addSection(s section) *flaw {
+func (p *parser) addSection(s section) *fileError {
 	converted, repeated, err := convert(s.text)
 	if err != nil {
 		return s.explain(err)
@@ -90,7 +90,7 @@ func (p *parser) addSection(s section) *flaw {
 	if err := yamlv3.Unmarshal(s.text, &root); err != nil {
 		return s.explain(err)
 	}
-	keys := keySurvey{names: map[string]string{}}
+	keys := keyCheck{names: map[string]string{}}
 	keys.visit(&root)
 	if keys.repeated == nil && len(repeated) > 0 {
 		keys.repeated = keys.repeatedMerge
@@ -107,7 +107,7 @@ func (p *parser) addSection(s section) *flaw {
 		var hidden []byte
 		var ok bool
 		if hidden, marker, ok = hideMerges(s.text, keys.merges); !ok {
-			return &flaw{s.line, "a merge key is not written as a plain <<"}
+			return &fileError{s.line, "a merge key is not written as a plain <<"}
 		}
 		if converted, repeated, err = convert(hidden); err != nil {
 			return s.explain(err)
@@ -130,9 +130,9 @@ func (p *parser) addSection(s section) *flaw {
 func (s section) lineOf(node *yamlv3.Node) int { return s.line + node.Line - 1 }
 
 // explain keeps the parser's fixed wording and drops whatever it quotes.
-func (s section) explain(err error) *flaw {
+func (s section) explain(err error) *fileError {
 	if apierrors.IsRequestEntityTooLargeError(err) {
-		return &flaw{s.line, err.Error()}
+		return &fileError{s.line, err.Error()}
 	}
 	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "the body cannot be decoded: "), "yaml: ")
 	line := 1
@@ -146,14 +146,14 @@ func (s section) explain(err error) *flaw {
 	if at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]|:\x{a0}`).FindIndex(s.text); at != nil { // neither shows in an editor
 		text += fmt.Sprintf("; line %d has a tab or a no-break space in place of a space", s.line+countLines(s.text[:at[0]]))
 	}
-	return &flaw{s.line + cmp.Or(s.linesToFail(err), line) - 1, "the YAML is malformed: " + text}
+	return &fileError{s.line + cmp.Or(s.linesToFail(err), line) - 1, "the YAML is malformed: " + text}
 }
 
 // linesToFail returns how many lines it takes to get an error, or zero if finding out would take long.
 // The parser often names only the line on which the enclosing map starts, or none.
 func (s section) linesToFail(failure error) int {
-	const mostBytes = 256 << 10
-	if len(s.text) > mostBytes {
+	const maxBytes = 256 << 10
+	if len(s.text) > maxBytes {
 		return 0
 	}
 	var ends []int

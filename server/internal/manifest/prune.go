@@ -21,58 +21,61 @@ const (
 
 // orphan is a labelled object that no document asks for.
 type orphan struct {
-	attempt
+	retryState
 	key  sqlstore.Key
 	file string
-	// isExplained is set if what holds it has been reported in its own right.
-	isExplained bool
+	// isReported is set if the reason to keep it has a warning of its own.
+	isReported bool
 }
 
-// hold is a reason to keep an orphan.
-type hold struct {
-	reason      string
-	isExplained bool
+// keepReason says why an orphan is not pruned. It is zero if there is no reason.
+type keepReason struct {
+	reason     string
+	isReported bool
 }
 
-func (k *Keeper) pruneDue(ctx context.Context) (worked bool) {
-	if k.search.isDue(k.round) {
-		k.search.end(k.round, textOf(k.findOrphans(ctx)))
+// pruneDue searches for orphans and prunes them, as far as either is due. It reports whether it tried anything.
+func (a *Applier) pruneDue(ctx context.Context) (worked bool) {
+	if a.orphanSearch.isDue(a.round) {
+		a.orphanSearch.record(a.round, errorText(a.findOrphans(ctx)))
 		worked = true
 	}
-	for _, o := range k.orphans {
-		if k.search.done && o.isDue(k.round) && ctx.Err() == nil {
-			h, err := k.prune(ctx, o)
+	for _, o := range a.orphans {
+		if a.orphanSearch.done && o.isDue(a.round) && ctx.Err() == nil {
+			keep, err := a.prune(ctx, o)
 			if err != nil {
-				h = hold{reason: err.Error()}
+				keep = keepReason{reason: err.Error()}
 			}
-			o.isExplained, worked = h.isExplained, true
-			o.end(k.round, h.reason)
+			o.isReported = keep.isReported
+			worked = true
+			o.record(a.round, keep.reason)
 		}
 	}
-	k.orphans = slices.DeleteFunc(k.orphans, func(o *orphan) bool { return o.done })
+	a.orphans = slices.DeleteFunc(a.orphans, func(o *orphan) bool { return o.done })
 	return worked
 }
 
-func textOf(err error) string {
+func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
 	return err.Error()
 }
 
-// findOrphans puts namespaces last, after what they hold.
-func (k *Keeper) findOrphans(ctx context.Context) error {
+// findOrphans lists the labelled objects that no document names. Namespaces come last, after their content.
+func (a *Applier) findOrphans(ctx context.Context) error {
 	known := map[sqlstore.Key]*orphan{}
-	for _, o := range k.orphans {
-		known[o.key], o.due = o, 0
+	for _, o := range a.orphans {
+		o.nextRound = 0
+		known[o.key] = o
 	}
 	var found, namespaces []*orphan
-	for _, resource := range k.catalog.Canonical() {
+	for _, resource := range a.catalog.Canonical() {
 		selection, err := resource.Select("", originLabel, "")
 		if err != nil {
 			return err
 		}
-		for record, err := range k.records(ctx, selection) {
+		for record, err := range a.records(ctx, selection) {
 			if err != nil {
 				return err
 			}
@@ -81,7 +84,7 @@ func (k *Keeper) findOrphans(ctx context.Context) error {
 				o = &orphan{key: record.Key}
 			}
 			switch {
-			case k.wanted[o.key] != nil:
+			case a.desired[o.key] != nil:
 			case o.key.Resource == storedNamespaces:
 				namespaces = append(namespaces, o)
 			default:
@@ -89,15 +92,15 @@ func (k *Keeper) findOrphans(ctx context.Context) error {
 			}
 		}
 	}
-	k.orphans = slices.Concat(found, namespaces)
+	a.orphans = slices.Concat(found, namespaces)
 	return nil
 }
 
-// records yields a selection without bodies. Damaged objects are among them, or what holds one would pass for empty.
-func (k *Keeper) records(ctx context.Context, selection sqlstore.Selection) iter.Seq2[sqlstore.Record, error] {
+// records yields a selection without bodies. Damaged objects are among them, or their namespace would seem empty.
+func (a *Applier) records(ctx context.Context, selection sqlstore.Selection) iter.Seq2[sqlstore.Record, error] {
 	return func(yield func(sqlstore.Record, error) bool) {
 		for query := (sqlstore.ListQuery{Selection: selection, MaxRecords: 256, OmitBodies: true}); ; {
-			page, err := k.Store.List(ctx, query)
+			page, err := a.Store.List(ctx, query)
 			if err != nil {
 				yield(sqlstore.Record{}, err)
 				return
@@ -107,109 +110,113 @@ func (k *Keeper) records(ctx context.Context, selection sqlstore.Selection) iter
 					return
 				}
 			}
-			if query.From = page.Next; page.Next == "" {
+			if page.Next == "" {
 				return
 			}
+			query.From = page.Next
 		}
 	}
 }
 
-func (k *Keeper) prune(ctx context.Context, o *orphan) (hold, error) {
-	live, err := k.metadataAt(ctx, o.key)
+// prune deletes an orphan that the manifests created, and releases one that they adopted.
+func (a *Applier) prune(ctx context.Context, o *orphan) (keepReason, error) {
+	resource := a.catalog.Stored(o.key.Resource)
+	if resource == nil { // the object goes with its definition
+		return keepReason{}, nil
+	}
+	live, err := a.liveMetadata(ctx, resource, o.key)
 	if err != nil || live == nil || live.DeletionTimestamp != nil {
-		return hold{}, err
+		return keepReason{}, err
 	}
-	m, isMarked := markOf(o.key, live)
-	if !isMarked {
-		return hold{}, nil
+	p, isManaged := provenanceOf(o.key, live)
+	if !isManaged {
+		return keepReason{}, nil
 	}
-	o.file = m.file
-	req := &resources.Request{Resource: k.catalog.Stored(o.key.Resource), Namespace: o.key.Namespace, Name: o.key.Name, FieldManager: managerName}
-	if req.Resource == nil { // it goes with its definition
-		return hold{}, nil
-	}
-	if h := k.doubt(req.Resource.Kind, o.key.Name, m); h.reason != "" {
-		return h, nil
+	o.file = p.file
+	if keep := a.reasonToKeep(resource.Kind, o.key.Name, p); keep.reason != "" {
+		return keep, nil
 	}
 	// The standard namespaces are among these, since they are made before any manifest is read.
-	if m.origin != created {
-		_, err := k.Registry.Edit(ctx, req, func(obj resources.Object) error {
-			unmark(obj)
+	if p.origin != created {
+		err := a.client(resource).Edit(ctx, objectKey(o.key), func(obj resources.Object) error {
+			removeProvenance(obj)
 			return nil
 		})
-		return hold{}, err
+		return keepReason{}, err
 	}
 	if o.key.Resource == storedNamespaces {
-		if h, err := k.occupant(ctx, o.key.Name); err != nil || h.reason != "" {
-			return h, err
+		if keep, err := a.reasonToKeepNamespace(ctx, o.key.Name); err != nil || keep.reason != "" {
+			return keep, err
 		}
 	}
 	if o.key.Resource == storedDefinitions {
-		for _, err := range k.records(ctx, sqlstore.Selection{Resource: o.key.Name, AllNamespaces: true}) {
-			return hold{reason: "it still has objects"}, err
+		for _, err := range a.records(ctx, sqlstore.Selection{Resource: o.key.Name, AllNamespaces: true}) {
+			return keepReason{reason: "it still has objects"}, err
 		}
 	}
-	_, err = k.Registry.Delete(ctx, req, &metav1.DeleteOptions{
+	err = a.client(resource).Delete(ctx, objectKey(o.key), &metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
-	return hold{}, err
+	return keepReason{}, err
 }
 
-// doubt says why an object's document may not really be gone.
-func (k *Keeper) doubt(kind, name string, m mark) hold {
-	if path, found := k.dir.doubtful(m.file); found && k.dir.files[path].empty {
-		return hold{reason: "its file is empty, as after a power cut; delete the file, or put a comment in it"}
+// reasonToKeep says why an object's document may not really be gone.
+func (a *Applier) reasonToKeep(kind, name string, p provenance) keepReason {
+	if path, found := a.dir.unreliablePath(p.file); found && a.dir.files[path].empty {
+		return keepReason{reason: "its file is empty, as after a power cut; delete the file, or put a comment in it"}
 	} else if found {
-		return hold{reason: "its file has a fault", isExplained: true}
+		return keepReason{reason: "its file has a fault", isReported: true}
 	}
-	for _, dir := range above(m.file) {
-		if k.dir.templates[dir] != "" {
-			return hold{reason: "its file is a part of a kustomization or a chart", isExplained: true}
+	for _, dir := range parentDirs(p.file) {
+		if a.dir.templates[dir] != "" {
+			return keepReason{reason: "its file is a part of a kustomization or a chart", isReported: true}
 		}
 	}
-	if reason := k.foreignSource(m); reason != "" {
-		return hold{reason: reason}
+	if reason := a.reasonToKeepForSource(p); reason != "" {
+		return keepReason{reason: reason}
 	}
-	for _, t := range k.ordered {
-		if !t.done && t.mayReplace(kind, name, m.file) {
-			return hold{reason: fmt.Sprintf("the document at line %d of %q is not applied", t.line, k.pathOf(t.file))}
+	for _, t := range a.ordered {
+		if !t.done && t.mayReplace(kind, name, p.file) {
+			return keepReason{reason: fmt.Sprintf("the document at line %d of %q is not applied", t.line, a.pathOf(t.file))}
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(k.dir.files)) {
-		switch f := k.dir.files[path]; {
-		case f.version.isTemplate && k.dir.mayName(f, kind+" "+name):
-			return hold{reason: fmt.Sprintf("it may have moved to %q, which is a part of a kustomization or a chart", k.pathOf(path))}
-		case !f.version.isTemplate && k.dir.mayName(f, name):
-			return hold{reason: fmt.Sprintf("it may have moved to %q, which has a fault", k.pathOf(path))}
+	for _, path := range slices.Sorted(maps.Keys(a.dir.files)) {
+		switch f := a.dir.files[path]; {
+		case f.version.isTemplate && a.dir.mayName(f, kind+" "+name):
+			return keepReason{
+				reason: fmt.Sprintf("it may have moved to %q, which is a part of a kustomization or a chart", a.pathOf(path)),
+			}
+		case !f.version.isTemplate && a.dir.mayName(f, name):
+			return keepReason{reason: fmt.Sprintf("it may have moved to %q, which has a fault", a.pathOf(path))}
 		}
 	}
-	return hold{}
+	return keepReason{}
 }
 
-// mayReplace reports whether a document that is not applied casts doubt on an object. A refusal may mean that the
-// file was cut there. An unknown kind is common in whole files, so it counts only if it may be a slip of the pen.
+// mayReplace reports whether a document that is not applied may be meant for an orphan. A refusal may mean that the
+// file was cut short there. Intact files often have unknown kinds, so those count only if they may be a typing error.
 func (t *target) mayReplace(kind, name, file string) bool {
 	sameKind := strings.EqualFold(t.kind.Kind, kind)
 	return t.name == name && sameKind || t.file == file && (t.resource != nil || sameKind || t.name == name)
 }
 
-// occupant names something that would be lost with a namespace.
-func (k *Keeper) occupant(ctx context.Context, namespace string) (hold, error) {
-	for _, resource := range k.catalog.Canonical() {
+// reasonToKeepNamespace names something that would be lost with a namespace.
+func (a *Applier) reasonToKeepNamespace(ctx context.Context, namespace string) (keepReason, error) {
+	for _, resource := range a.catalog.Canonical() {
 		selection := resource.All(namespace)
 		if !resource.Namespaced || selection.Resource == "events" {
 			continue
 		}
-		for record, err := range k.records(ctx, selection) {
+		for record, err := range a.records(ctx, selection) {
 			if err != nil {
-				return hold{}, err
+				return keepReason{}, err
 			}
-			if !isInEveryNamespace(record.Key) || k.wanted[record.Key] != nil {
-				return hold{reason: "it still holds " + record.Resource}, nil
+			if !isInEveryNamespace(record.Key) || a.desired[record.Key] != nil {
+				return keepReason{reason: "it still holds " + record.Resource}, nil
 			}
 		}
 	}
-	return hold{}, nil
+	return keepReason{}, nil
 }
 
 func isInEveryNamespace(key sqlstore.Key) bool {

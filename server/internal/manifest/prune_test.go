@@ -9,15 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// whileOnAndOff runs a test twice. In one of them, next restarts the Keeper before it sees what the test has done.
+// whileOnAndOff runs a test twice. In one of them, next restarts the Applier before it sees what the test has done.
 func whileOnAndOff(t *testing.T, test func(b *board, next func())) {
 	t.Run("on", func(t *testing.T) {
 		b := newBoard(t)
-		test(b, b.settle)
+		test(b, b.runUntilIdle)
 	})
 	t.Run("off", func(t *testing.T) {
 		b := newBoard(t)
-		test(b, func() { b.restart(); b.settle() })
+		test(b, func() { b.restart(); b.runUntilIdle() })
 	})
 }
 
@@ -66,7 +66,7 @@ func TestCopiesAreNotPruned(t *testing.T) {
 	b.create("configmaps", remade)
 	b.remove("a.yaml")
 	b.restart()
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 	b.has("a=x", "b=x")
 }
 
@@ -95,11 +95,12 @@ func TestANamespaceWaitsForOtherPeoplesObjects(t *testing.T) {
 	b.create("serviceaccounts", &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "default"}})
 	b.create("configmaps", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "theirs"}})
 	b.remove("a.yaml")
-	b.settle()
+	b.runUntilIdle()
 	b.has("theirs=")
 	b.logged(`object=namespaces/shop error="it still holds configmaps"`)
 	b.delete("shop/theirs")
-	if b.settle(); b.get("namespaces", "shop").GetDeletionTimestamp() == nil {
+	b.runUntilIdle()
+	if b.get("namespaces", "shop").GetDeletionTimestamp() == nil {
 		t.Fatal("the empty namespace stays")
 	}
 }
@@ -154,14 +155,14 @@ func TestAFileThatCannotBeReadMayHoldAnything(t *testing.T) {
 	b.run(2)
 	check(os.Rename(b.pathOf("a.yaml"), b.pathOf("b.yaml")))
 	check(os.Truncate(b.pathOf("b.yaml"), maxFileBytes+1))
-	b.writesNothing(b.settle)
+	b.writesNothing(b.runUntilIdle)
 }
 
 func TestASlowRewritePrunesNothing(t *testing.T) {
 	b := newBoard(t)
 	documents := []string{configMap("a", "x"), configMap("b", "x"), configMap("c", "x")}
 	b.write("a.yaml", documents...)
-	b.settle()
+	b.runUntilIdle()
 	b.writesNothing(func() {
 		for i := range len(documents) + 1 {
 			b.write("a.yaml", documents[:i]...)

@@ -20,7 +20,7 @@ type Object struct {
 }
 
 // Read returns the objects of one kind in a file, or in the manifests directly in a directory.
-// A flaw counts only in a file that mentions the kind, so that others, such as a kustomization, may lie beside them.
+// An error counts only in a file that mentions the kind, so that others, such as a kustomization, may lie beside them.
 func Read(path string, kind string) (objects []Object, err error) {
 	files := []string{path}
 	if entries, err := os.ReadDir(path); err == nil {
@@ -37,8 +37,8 @@ func Read(path string, kind string) (objects []Object, err error) {
 			return nil, err
 		}
 		found := parse(file, data, math.MaxInt)
-		if text, _ := toText(data); found.flaw != nil && bytes.Contains(text, []byte(kind)) {
-			return nil, fmt.Errorf("%s:%d: %s", file, found.flaw.line, found.flaw.text)
+		if text, _ := toText(data); found.fileError != nil && bytes.Contains(text, []byte(kind)) {
+			return nil, fmt.Errorf("%s:%d: %s", file, found.fileError.line, found.fileError.text)
 		}
 		for _, d := range found.documents {
 			if d.kind.Kind == kind {

@@ -7,12 +7,14 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/coracle/coracle/server/internal/datadir"
 )
 
 // takeoverPrefix starts the name of a file by which an administrator says that this directory replaces another.
 const takeoverPrefix = ".coracle-replaces-"
 
-// source is the directory that an object came from. It is zero in the marks of releases that did not record it.
+// source is the directory that an object came from. It is zero in objects from releases that did not record it.
 type source struct {
 	// Server is set only on a datastore, where the same path on two machines is two directories.
 	Server string `json:"server,omitempty"`
@@ -29,54 +31,55 @@ func ServerName() string {
 	return fmt.Sprintf("%s/%.4x", host, sha256.Sum256(append([]byte(managerName), id...)))
 }
 
-func (k *Keeper) sourceOf(file string) source {
-	return source{Server: k.Server, Dir: strings.ToValidUTF8(k.Dir, "?"), Mount: k.dir.locations[path.Dir(file)].mount}
+func (a *Applier) sourceOf(file string) source {
+	return source{Server: a.Server, Dir: strings.ToValidUTF8(a.Dir, "?"), Mount: a.dir.locations[path.Dir(file)].mount}
 }
 
 func (s source) isOnServer(server string) bool {
 	return s.Server == server || s.Server == "" || server == ""
 }
 
-// standsInFor reports whether a source is merely what lies under the mount point of an earlier one, whose disk is missing.
-func (k *Keeper) standsInFor(now, earlier source) bool {
-	return earlier.isOnServer(now.Server) && earlier.Dir == now.Dir && !k.dir.mounts.has(earlier.Mount) &&
-		earlier.Mount.Point != now.Mount.Point && isWithin(earlier.Mount.Point, now.Mount.Point)
+// isUnderMissingDisk reports whether a source is only the directory that shows at an earlier source's mount point
+// while that disk is not mounted.
+func (a *Applier) isUnderMissingDisk(now, earlier source) bool {
+	return earlier.isOnServer(now.Server) && earlier.Dir == now.Dir && !a.dir.mounts.has(earlier.Mount) &&
+		earlier.Mount.Point != now.Mount.Point && datadir.IsWithin(earlier.Mount.Point, now.Mount.Point)
 }
 
-// noteSuccessors records each directory that names an object from one that it has replaced.
-func (k *Keeper) noteSuccessors() {
-	if len(k.successors) > maxEntries {
-		clear(k.successors)
+// recordReplacements records each directory that names an object from one that it has replaced.
+func (a *Applier) recordReplacements() {
+	if len(a.replacements) > maxEntries {
+		clear(a.replacements)
 	}
-	for _, t := range k.wanted {
-		if !k.dir.isSettled(t.file) {
+	for _, t := range a.desired {
+		if !a.dir.isStable(t.file) {
 			continue
 		}
-		for depth, name := range above(t.file) {
-			ids, now := t.applied.directories, k.dir.locations[name].id
+		for depth, name := range parentDirs(t.file) {
+			ids, now := t.applied.directories, a.dir.locations[name].id
 			if depth < len(ids) && !ids[depth].is(now) {
-				k.successors[now] = true
+				a.replacements[now] = true
 			}
 		}
 	}
 }
 
-// foreignSource says why the files that are here now may not be the set that an object came from, or else returns "".
-func (k *Keeper) foreignSource(m mark) string {
-	takeover := fmt.Sprintf("%s%.4x", takeoverPrefix, sha256.Sum256([]byte(m.source.text()+string(m.directoryAt(0)))))
-	if k.dir.takeovers[takeover] {
+// reasonToKeepForSource says why the present files may not be the set that an object came from. Otherwise it returns "".
+func (a *Applier) reasonToKeepForSource(p provenance) string {
+	takeover := fmt.Sprintf("%s%.4x", takeoverPrefix, sha256.Sum256([]byte(p.source.text()+string(p.directoryAt(0)))))
+	if a.dir.takeovers[takeover] {
 		return ""
 	}
-	reason := k.compareSource(m)
+	reason := a.describeSourceChange(p)
 	if reason == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s; to remove what the files here do not name, create the file %q", reason, filepath.Join(k.Dir, takeover))
+	return fmt.Sprintf("%s; to remove what the files here do not name, create the file %q", reason, filepath.Join(a.Dir, takeover))
 }
 
-func (k *Keeper) compareSource(m mark) string {
-	was, here := m.source, k.sourceOf(m.file)
-	isSameRoot := m.directoryAt(0).is(k.dir.locations["."].id)
+func (a *Applier) describeSourceChange(p provenance) string {
+	was, here := p.source, a.sourceOf(p.file)
+	isSameRoot := p.directoryAt(0).is(a.dir.locations["."].id)
 	switch {
 	case !was.isOnServer(here.Server):
 		return fmt.Sprintf("it came from %q on the server %q", was.Dir, was.Server)
@@ -86,41 +89,44 @@ func (k *Keeper) compareSource(m mark) string {
 		return "it came from another directory, which may be another server's"
 	}
 	nearest := "."
-	for _, name := range above(m.file) {
-		if _, exists := k.dir.folders[name]; exists {
+	for _, name := range parentDirs(p.file) {
+		if _, exists := a.dir.dirs[name]; exists {
 			nearest = name
 		}
 	}
-	if now := k.dir.locations[nearest]; was.Mount != (mount{}) && was.Mount != now.mount {
+	if now := a.dir.locations[nearest]; was.Mount != (mount{}) && was.Mount != now.mount {
 		switch {
-		case !k.dir.mounts.has(was.Mount):
+		case !a.dir.mounts.has(was.Mount):
 			return fmt.Sprintf("it came from a disk at %q, which is not mounted", was.Mount.Point)
-		case isWithin(now.mount.Point, was.Mount.Point) && (!now.isLinked || k.dir.folders[nearest].bare):
+		case datadir.IsWithin(now.mount.Point, was.Mount.Point) && (!now.isLinked || a.dir.dirs[nearest].hasNoManifests):
 			return fmt.Sprintf("the disk at %q hides the directory that it came from", now.mount.Point)
 		}
 		return "" // a link that led to that disk has been changed
 	}
-	for depth, name := range above(m.file) {
-		if _, exists := k.dir.folders[name]; exists && !k.continues(m, depth, name) {
-			return fmt.Sprintf("%q is not the directory that it came from, and its disk may not be mounted", k.pathOf(name))
+	for depth, name := range parentDirs(p.file) {
+		if _, exists := a.dir.dirs[name]; exists && !a.isSameOrReplacement(p, depth, name) {
+			return fmt.Sprintf("%q is not the directory that it came from, and its disk may not be mounted", a.pathOf(name))
 		}
 	}
 	return ""
 }
 
-// continues reports whether a directory above an object's file is the one that was there, or a new version of it.
-func (k *Keeper) continues(m mark, depth int, name string) bool {
-	was, now := m.directoryAt(depth), k.dir.locations[name]
-	isRoot, isBare, isSuccessor := depth == 0, k.dir.folders[name].bare, k.successors[now.id]
+// isSameOrReplacement reports whether a directory above an object's file is the one that was there, or a new version of it.
+func (a *Applier) isSameOrReplacement(p provenance, depth int, name string) bool {
+	was, now := p.directoryAt(depth), a.dir.locations[name]
+	isRoot := depth == 0
+	hasNoManifests := a.dir.dirs[name].hasNoManifests
+	isReplacement := a.replacements[now.id]
 	switch {
 	case was.is(now.id):
 		return true
-	case m.source.Mount == mount{}:
-		// Nothing says that this is no mount point, where a stray copy of one file would pass for a successor.
-		return isSuccessor && (now.isLinked || now.isInGit) || !isRoot && !isBare && now.isInGit
+	case p.source.Mount == mount{}:
+		// The mount was not recorded, so this may be a bare mount point, where a stray copy of one file would look like a replacement.
+		return isReplacement && (now.isLinked || now.isInGit) || !isRoot && !hasNoManifests && now.isInGit
 	case !was.sharesDiskWith(now.id):
-		hasParentsDisk := !isRoot && now.id.sharesDiskWith(k.dir.locations[path.Dir(name)].id) && was.sharesDiskWith(m.directoryAt(depth-1))
-		return isSuccessor || hasParentsDisk && !isBare
+		hasParentsDisk := !isRoot && now.id.sharesDiskWith(a.dir.locations[path.Dir(name)].id) &&
+			was.sharesDiskWith(p.directoryAt(depth-1))
+		return isReplacement || hasParentsDisk && !hasNoManifests
 	}
-	return isSuccessor || now.isLinked || now.isInGit || k.dir.files[m.file] != nil || !isRoot && !isBare
+	return isReplacement || now.isLinked || now.isInGit || a.dir.files[p.file] != nil || !isRoot && !hasNoManifests
 }

@@ -108,7 +108,8 @@ func TestACheckoutPrunes(t *testing.T) {
 	}
 	whileOnAndOff(t, func(b *board, next func()) {
 		git := func(args string) {
-			command := exec.CommandContext(b.t.Context(), "git", strings.Fields("-c user.name=test -c user.email=test@example.com "+args)...)
+			const identity = "-c user.name=test -c user.email=test@example.com "
+			command := exec.CommandContext(b.t.Context(), "git", strings.Fields(identity+args)...)
 			command.Dir, command.Env = filepath.Dir(b.Dir), []string{"GIT_CONFIG_NOSYSTEM=1"}
 			if out, err := command.CombinedOutput(); err != nil {
 				b.t.Fatalf("git %s: %v: %s", args, err, out)
@@ -157,11 +158,11 @@ func TestAServerLeavesAnothersSetAlone(t *testing.T) {
 		}
 		b.write("all.yaml", configMap("both", "x"), configMap("second", "x"))
 		b.restart()
-		b.settle()
+		b.runUntilIdle()
 		b.has("both=x", "first=x", "second=x")
 		b.logged("it came from")
 		b.write("all.yaml", "# nothing\n")
-		b.settle()
+		b.runUntilIdle()
 		b.has("first=x")
 	}
 }
@@ -170,8 +171,8 @@ func TestAServerLeavesAnothersSetAlone(t *testing.T) {
 func (b *board) applyWithoutSource(file, name string) {
 	b.write(file, configMap(name, "x"))
 	var inodes []string
-	for _, dir := range above(file) {
-		inodes = append(inodes, strconv.FormatUint(list(b.Dir).folders[dir].number, 10))
+	for _, dir := range parentDirs(file) {
+		inodes = append(inodes, strconv.FormatUint(list(b.Dir).dirs[dir].number, 10))
 	}
 	var obj unstructured.Unstructured
 	check(yaml.Unmarshal([]byte(configMap(name, "x")), &obj))
@@ -213,7 +214,7 @@ func TestMarksWithoutASourceAreRecognised(t *testing.T) {
 			c.change(b)
 			b.run(2)
 			b.restart()
-			b.settle()
+			b.runUntilIdle()
 			if c.prunes {
 				b.has("a=x")
 			} else {
@@ -223,7 +224,8 @@ func TestMarksWithoutASourceAreRecognised(t *testing.T) {
 				t.Fatalf("not recognised: %v", a)
 			}
 			b.remove("sub/a.yaml")
-			if b.settle(); c.prunes {
+			b.runUntilIdle()
+			if c.prunes {
 				b.has()
 			} else {
 				b.has("b=x")
@@ -253,13 +255,13 @@ func TestAnotherDiskAtTheSameMountPointPrunesNothing(t *testing.T) {
 		b.write("sub/a.yaml", configMap("a", "x"))
 		b.run(2)
 		b.edit("a", func(c *corev1.ConfigMap) { // as if it had come from a disk with the same inode numbers
-			ids := strings.Fields(c.Annotations[foldersAnnotation])
-			for depth, name := range above("sub/a.yaml") {
+			ids := strings.Fields(c.Annotations[directoriesAnnotation])
+			for depth, name := range parentDirs("sub/a.yaml") {
 				if point == "." || name == point {
 					ids[depth] = directoryID(ids[depth]).inode() + "@other"
 				}
 			}
-			c.Annotations[foldersAnnotation] = strings.Join(ids, " ")
+			c.Annotations[directoriesAnnotation] = strings.Join(ids, " ")
 		})
 		if diskID(b.Dir) == "" {
 			t.Skip("this system gives disks no ID")
@@ -267,7 +269,7 @@ func TestAnotherDiskAtTheSameMountPointPrunesNothing(t *testing.T) {
 		b.remove("sub/a.yaml")
 		b.write("sub/b.yaml", configMap("b", "x"))
 		b.restart()
-		b.settle()
+		b.runUntilIdle()
 		b.has("a=x", "b=x")
 		b.logged("is not the directory that it came from")
 	}

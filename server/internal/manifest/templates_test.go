@@ -13,10 +13,10 @@ func TestNothingOfAKustomizationOrAChartIsApplied(t *testing.T) {
 		b.write("app/templates/a.yaml", "{{ .Values.a }}: [")
 		b.write("app/inner/"+marker, "name: inner\n")
 		b.write("chart.yaml", configMap("a", "x"), configMap("b", "x"))
-		b.settle()
+		b.runUntilIdle()
 		b.has("a=x", "b=x")
 		b.write("chart.yaml", configMap("a", "x"))
-		b.settle()
+		b.runUntilIdle()
 		b.has("a=x")
 		b.logged(advice)
 	}

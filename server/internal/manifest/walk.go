@@ -22,23 +22,23 @@ const (
 
 type inode struct{ device, number uint64 }
 
-// stamp is the metadata that an edit changes. Times are only compared for equality, since the clock may be anything.
-type stamp struct {
+// fileStat is the metadata that an edit changes. Times are only compared for equality, since the clock may be anything.
+type fileStat struct {
 	inode
 	size              int64
 	modified, changed unix.Timespec
 }
 
-// folder is a directory. It is bare if there is no manifest anywhere in it, as in a mount point without its disk.
-type folder struct {
+// dirInfo is a directory. One without any manifest below it may be a mount point without its disk.
+type dirInfo struct {
 	inode
-	bare bool
+	hasNoManifests bool
 }
 
 // entry is a manifest file, or a path that cannot be looked into.
 type entry struct {
-	stamp stamp
-	err   error
+	fileStat fileStat
+	err      error
 	// isTemplate is set within a kustomization or a chart.
 	isTemplate bool
 }
@@ -47,7 +47,7 @@ type entry struct {
 type listing struct {
 	root    string
 	entries map[string]entry
-	folders map[string]folder
+	dirs    map[string]dirInfo
 	visited map[inode]bool
 	walked  int
 	// templates has the advice for each outermost kustomization or chart.
@@ -59,9 +59,10 @@ type listing struct {
 var errNotAFile = errors.New("it is not a regular file")
 
 func list(root string) *listing {
-	l := &listing{root: root, entries: map[string]entry{}, folders: map[string]folder{}, visited: map[inode]bool{}}
+	l := &listing{root: root, entries: map[string]entry{}, dirs: map[string]dirInfo{}, visited: map[inode]bool{}}
 	l.templates, l.takeovers = map[string]string{}, map[string]bool{}
-	if l.visit("."); l.walked > maxEntries {
+	l.visit(".")
+	if l.walked > maxEntries {
 		l.entries = map[string]entry{".": {err: fmt.Errorf("it has more than the limit of %d files and directories", maxEntries)}}
 	}
 	return l
@@ -89,7 +90,7 @@ func (l *listing) visit(name string) {
 	case kind != unix.S_IFREG:
 		err = errNotAFile
 	default:
-		l.entries[name] = entry{stamp: stamp{id, stat.Size, stat.Mtim, stat.Ctim}, isTemplate: l.isTemplate(name)}
+		l.entries[name] = entry{fileStat: fileStat{id, stat.Size, stat.Mtim, stat.Ctim}, isTemplate: l.isTemplate(name)}
 	}
 	if err != nil {
 		l.entries[name] = entry{err: withoutPath(err), isTemplate: l.isTemplate(name)}
@@ -97,7 +98,7 @@ func (l *listing) visit(name string) {
 }
 
 func (l *listing) isTemplate(name string) bool {
-	return len(l.templates) > 0 && slices.ContainsFunc(above(name), func(dir string) bool { return l.templates[dir] != "" })
+	return len(l.templates) > 0 && slices.ContainsFunc(parentDirs(name), func(dir string) bool { return l.templates[dir] != "" })
 }
 
 func (l *listing) enter(name string, id inode) error {
@@ -126,13 +127,13 @@ func (l *listing) enter(name string, id inode) error {
 			l.visit(path.Join(name, child.Name()))
 		}
 	}
-	l.folders[name] = folder{inode: id, bare: len(l.entries) == before}
+	l.dirs[name] = dirInfo{inode: id, hasNoManifests: len(l.entries) == before}
 	return nil
 }
 
-// readDir returns a directory's children in order, and stops once it has more than most.
-func readDir(dir *os.File, most int) (children []fs.DirEntry, err error) {
-	for len(children) <= most {
+// readDir returns a directory's children in order, and stops once it has more than limit.
+func readDir(dir *os.File, limit int) (children []fs.DirEntry, err error) {
+	for len(children) <= limit {
 		more, err := dir.ReadDir(256)
 		if errors.Is(err, io.EOF) {
 			break

@@ -26,6 +26,12 @@ type Options[K comparable] struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// OnEveryServer is for a controller that works on its own server's state. Any other runs only on the leader.
 	OnEveryServer bool
+	// Election, if set, gives the controller a leader of its own, chosen among the servers that run it.
+	// It is for a controller that only some servers have. Servers of different releases must agree on the name.
+	Election string
+	// LogFailure, if set, is called for each failed reconcile in place of the runtime's logging.
+	// failures counts those of the key in a row, from one.
+	LogFailure func(err error, key K, failures int)
 }
 
 // Controller reconciles the keys that its sources add. Its methods are safe for concurrent use.
@@ -61,7 +67,7 @@ func (c *Controller[K]) Run(ctx context.Context) error {
 	if c.options.OnEveryServer {
 		return c.runTerm(ctx)
 	}
-	return c.runtime.Store.Lead(ctx, c.runTerm)
+	return c.runtime.Store.LeadIn(ctx, c.options.Election, c.runTerm)
 }
 
 func (c *Controller[K]) runTerm(ctx context.Context) error {
@@ -115,7 +121,9 @@ func (c *Controller[K]) process(ctx context.Context, q *queue[K], key K, w *work
 		return
 	default:
 		failures, isNewError := q.recordFailure(key, err)
-		if isNewError {
+		if c.options.LogFailure != nil {
+			c.options.LogFailure(err, key, failures)
+		} else if isNewError {
 			c.logError(err, "key", key)
 		}
 		backoff := c.backoff(failures)
