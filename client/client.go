@@ -10,15 +10,15 @@ package client
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // ErrUnknownOutcome is in the error of a write that may have been applied: the connection or the context ended after
 // it was sent, or the server could not tell. Read the object before writing it again.
-var ErrUnknownOutcome = link.ErrUnknownOutcome
+var ErrUnknownOutcome = transport.ErrUnknownOutcome
 
 // Client talks to one cluster as one user. Making one opens no connection.
-type Client struct{ link *link.Link }
+type Client struct{ transport *transport.Client }
 
 // Config describes the servers and a user without a kubeconfig.
 type Config struct {
@@ -37,27 +37,27 @@ type Config struct {
 }
 
 // New makes a client from a Config.
-func New(config Config) (*Client, error) { return over(link.New(link.Config(config))) }
+func New(config Config) (*Client, error) { return newClient(transport.New(transport.Config(config))) }
 
 // Load makes a client from the current context of a kubeconfig file.
 // With an empty path it merges the files that KUBECONFIG names, or else reads ~/.kube/config.
-func Load(path string) (*Client, error) { return over(link.Load(path, "")) }
+func Load(path string) (*Client, error) { return newClient(transport.Load(path, "")) }
 
 // FromKubeconfig is Load for the content of a file. Paths in it are relative to the working directory.
-func FromKubeconfig(content []byte) (*Client, error) { return over(link.Parse(content)) }
+func FromKubeconfig(content []byte) (*Client, error) { return newClient(transport.Parse(content)) }
 
-func over(l *link.Link, err error) (*Client, error) {
+func newClient(t *transport.Client, err error) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{link: l}, nil
+	return &Client{transport: t}, nil
 }
 
 // Namespace returns the namespace of the kubeconfig's context, or "default".
-func (c *Client) Namespace() string { return c.link.Namespace() }
+func (c *Client) Namespace() string { return c.transport.Namespace() }
 
 // CloseIdleConnections closes the connections that are kept for later requests. The client stays usable.
-func (c *Client) CloseIdleConnections() { c.link.CloseIdle() }
+func (c *Client) CloseIdleConnections() { c.transport.CloseIdleConnections() }
 
 // Nodes returns the Nodes.
 func (c *Client) Nodes() *Resource[corev1.Node] {

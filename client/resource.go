@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/coracle/coracle/client/internal/follow"
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/listwatch"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // ErrNoResourceVersion is the error of an update that would overwrite changes which its caller has not seen.
@@ -23,7 +23,7 @@ var ErrNoResourceVersion = errors.New("the object has no resourceVersion; get it
 
 // Resource is a collection of objects of type T. No method changes the object that it is given.
 type Resource[T any] struct {
-	link           *link.Link
+	transport      *transport.Client
 	resource       schema.GroupVersionResource
 	namespace      string
 	needsNamespace bool
@@ -35,7 +35,7 @@ type Resource[T any] struct {
 // The namespace is "" for a resource that has none. For one that has, "" lists and watches all namespaces,
 // and creates and updates each object in its own.
 func For[T any](c *Client, resource schema.GroupVersionResource, namespace string) *Resource[T] {
-	return &Resource[T]{link: c.link, resource: resource, namespace: namespace}
+	return &Resource[T]{transport: c.transport, resource: resource, namespace: namespace}
 }
 
 // ListOptions select objects, in the syntax of kubectl's --selector and --field-selector.
@@ -65,7 +65,7 @@ type Patch struct {
 
 // Get returns an object.
 func (r *Resource[T]) Get(ctx context.Context, name string) (*T, error) {
-	return decode[T](r.send(ctx, link.Request{}, r.namespace, name))
+	return decode[T](r.send(ctx, transport.Request{}, r.namespace, name))
 }
 
 // List returns every object that the options select.
@@ -95,7 +95,7 @@ func (r *Resource[T]) Create(ctx context.Context, object *T) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode[T](r.send(ctx, link.Request{Method: http.MethodPost, Body: body}, r.namespaceOf(meta)))
+	return decode[T](r.send(ctx, transport.Request{Method: http.MethodPost, Body: body}, r.namespaceOf(meta)))
 }
 
 // Update replaces an object, and returns it as stored. A field that T lacks is lost.
@@ -114,17 +114,17 @@ func (r *Resource[T]) replace(ctx context.Context, object *T, subresource ...str
 	if err != nil {
 		return nil, err
 	}
-	// The server takes a zero as it takes none.
+	// The server treats "0" like a missing resourceVersion.
 	if meta.ResourceVersion == "" || meta.ResourceVersion == "0" {
 		return nil, fmt.Errorf("updating %s %q: %w", r.resource.Resource, meta.Name, ErrNoResourceVersion)
 	}
-	below := append([]string{meta.Name}, subresource...)
-	return decode[T](r.send(ctx, link.Request{Method: http.MethodPut, Body: body}, r.namespaceOf(meta), below...))
+	subpath := append([]string{meta.Name}, subresource...)
+	return decode[T](r.send(ctx, transport.Request{Method: http.MethodPut, Body: body}, r.namespaceOf(meta), subpath...))
 }
 
 // Patch changes part of an object, and returns it as stored.
 func (r *Resource[T]) Patch(ctx context.Context, name string, patch Patch) (*T, error) {
-	request := link.Request{
+	request := transport.Request{
 		Method: http.MethodPatch, Query: url.Values{}, ContentType: string(cmp.Or(patch.Type, types.MergePatchType)), Body: patch.Data,
 	}
 	if patch.FieldManager != "" {
@@ -133,50 +133,56 @@ func (r *Resource[T]) Patch(ctx context.Context, name string, patch Patch) (*T, 
 	if patch.Force {
 		request.Query.Set("force", "true")
 	}
-	below := []string{name}
+	subpath := []string{name}
 	if patch.Subresource != "" {
-		below = append(below, patch.Subresource)
+		subpath = append(subpath, patch.Subresource)
 	}
-	return decode[T](r.send(ctx, request, r.namespace, below...))
+	return decode[T](r.send(ctx, request, r.namespace, subpath...))
 }
 
 // Delete removes an object, or begins to if it has finalizers.
 func (r *Resource[T]) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
 	body, err := json.Marshal(options)
-	if err == nil {
-		_, err = r.send(ctx, link.Request{Method: http.MethodDelete, Body: body}, r.namespace, name)
+	if err != nil {
+		return err
 	}
+	_, err = r.send(ctx, transport.Request{Method: http.MethodDelete, Body: body}, r.namespace, name)
 	return err
 }
 
-func (r *Resource[T]) namespaceOf(meta follow.Meta) string {
+func (r *Resource[T]) namespaceOf(meta listwatch.Meta) string {
 	return cmp.Or(r.namespace, meta.Namespace)
 }
 
-func (r *Resource[T]) source(options ListOptions) (follow.Source, error) {
-	path, err := link.Path(r.resource, r.namespace)
-	return follow.Source{Link: r.link, Path: path, LabelSelector: options.LabelSelector, FieldSelector: options.FieldSelector}, err
+func (r *Resource[T]) source(options ListOptions) (listwatch.Source, error) {
+	path, err := transport.Path(r.resource, r.namespace)
+	return listwatch.Source{
+		Client: r.transport, Path: path, LabelSelector: options.LabelSelector, FieldSelector: options.FieldSelector,
+	}, err
 }
 
-func (r *Resource[T]) send(ctx context.Context, request link.Request, namespace string, below ...string) (body []byte, err error) {
-	if r.needsNamespace && namespace == "" { // the server's 404 would pass for an object that is not there
+func (r *Resource[T]) send(ctx context.Context, request transport.Request, namespace string, subpath ...string) ([]byte, error) {
+	if r.needsNamespace && namespace == "" { // the server's 404 would look like a missing object
 		return nil, fmt.Errorf("one of the %s cannot be reached without its namespace", r.resource.Resource)
 	}
-	if request.Path, err = link.Path(r.resource, namespace, below...); err != nil {
+	path, err := transport.Path(r.resource, namespace, subpath...)
+	if err != nil {
 		return nil, err
 	}
-	return r.link.Do(ctx, request)
+	request.Path = path
+	return r.transport.Do(ctx, request)
 }
 
-func encode[T any](object *T) ([]byte, follow.Meta, error) {
+func encode[T any](object *T) ([]byte, listwatch.Meta, error) {
 	if object == nil {
-		return nil, follow.Meta{}, errors.New("the object is nil")
+		return nil, listwatch.Meta{}, errors.New("the object is nil")
 	}
-	var header follow.Header
+	var header listwatch.Header
 	body, err := json.Marshal(object)
-	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(body, &header)
+	if err != nil {
+		return nil, listwatch.Meta{}, err
 	}
+	err = kjson.UnmarshalCaseSensitivePreserveInts(body, &header)
 	return body, header.Metadata, err
 }
 

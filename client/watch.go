@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/follow"
+	"github.com/coracle/coracle/client/internal/listwatch"
 )
 
 // The changes to an object. One that enters the selection is Added, and one that leaves it is Deleted.
@@ -38,10 +38,10 @@ type WatchOptions struct {
 	LabelSelector, FieldSelector string
 	// ResourceVersion, from a List or an Event, starts the watch with the first change after it.
 	ResourceVersion string
-	// Progress adds the events that tell of the watch itself. Later releases may have more kinds of them.
+	// Progress adds the events about the state of the watch itself. Later releases may have more kinds of them.
 	Progress bool
 	// PingInterval is how long the server may be silent before it is pinged.
-	// After twice that the link counts as dead. The default is ten seconds.
+	// After twice that the connection counts as dead. The default is ten seconds.
 	PingInterval time.Duration
 }
 
@@ -58,7 +58,7 @@ type Event[T any] struct {
 
 // Watch reports changes for as long as the loop over it runs. Each loop is a watch of its own.
 //
-// It connects again whenever the link fails, and goes on where it was. If the server has dropped that history, it lists
+// It connects again whenever the connection fails, and goes on where it was. If the server has dropped that history, it lists
 // the objects and reports the difference: an object that was made again under its name is Deleted and then Added.
 // For that it keeps the JSON of each selected object, and needs the right to list.
 //
@@ -73,7 +73,7 @@ func (r *Resource[T]) Watch(ctx context.Context, options WatchOptions) iter.Seq2
 		}
 		source.PingInterval = options.PingInterval
 		loopEnded := errors.New("the loop has ended")
-		err = source.Watch(ctx, options.ResourceVersion, func(e follow.Event) (err error) {
+		err = source.Watch(ctx, options.ResourceVersion, func(e listwatch.Event) (err error) {
 			event := Event[T]{Type: e.Type, ResourceVersion: e.Version, Cause: e.Err}
 			if e.Item.JSON != nil {
 				event.Object, err = decode[T](e.Item.JSON, nil)

@@ -31,7 +31,8 @@ func scripted(t *testing.T, sockets ...http.HandlerFunc) (context.Context, *clie
 		}
 	}))
 	t.Cleanup(server.Close)
-	c, err := client.New(client.Config{URL: server.URL, CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})})
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	c, err := client.New(client.Config{URL: server.URL, CA: ca})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +56,9 @@ func failing(conn *websocket.Conn, code int) {
 
 func TestAWatchRetriesUntilItsCredentialsAreRevoked(t *testing.T) {
 	t.Parallel()
-	for code, is := range map[int]func(error) bool{http.StatusUnauthorized: apierrors.IsUnauthorized, http.StatusForbidden: apierrors.IsForbidden} {
+	for code, is := range map[int]func(error) bool{
+		http.StatusUnauthorized: apierrors.IsUnauthorized, http.StatusForbidden: apierrors.IsForbidden,
+	} {
 		ctx, c := scripted(t,
 			func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "<html>", http.StatusBadGateway) },
 			func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) },

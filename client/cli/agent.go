@@ -49,7 +49,8 @@ func Agent() *cli.Command {
 			one("name", "the Node's `NAME` (default: the host name, when joining)"),
 			many("label", "give the Node the label `KEY=VALUE`"),
 			many("advertise", "publish a `SERVICE`: mqtt=1883 is checked by TCP, and web=8080/healthz by HTTP"),
-			one("advertise-address", "publish at `WHICH` address: an IP, a range or an interface (default: the one that leads to the server)"),
+			one("advertise-address",
+				"publish at `WHICH` address: an IP, a range or an interface (default: the one that leads to the server)"),
 			one("check-interval", "check each service once in this `TIME` (default: 5s)"),
 		},
 	}
@@ -59,19 +60,25 @@ func Agent() *cli.Command {
 			cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, command)
 			return nil
 		}
-		var config agent.Config
-		if err == nil {
-			config, err = describeAgent(in, command.Flags)
+		if err != nil {
+			return exitWithoutRestart(err)
 		}
-		if err == nil {
-			config.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
-			if err = runAgent(c.Context, config); !agent.NeedsChange(err) {
-				return presentable(err)
-			}
+		config, err := agentConfig(in, command.Flags)
+		if err != nil {
+			return exitWithoutRestart(err)
 		}
-		return cli.Exit("coracle: "+presentable(err).Error(), exitNeedsChange)
+		config.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+		err = runAgent(c.Context, config)
+		if agent.NeedsChange(err) {
+			return exitWithoutRestart(err)
+		}
+		return sanitizeError(err)
 	}
 	return command
+}
+
+func exitWithoutRestart(err error) error {
+	return cli.Exit("coracle: "+sanitizeError(err).Error(), exitNeedsChange)
 }
 
 func runAgent(ctx context.Context, config agent.Config) error {
@@ -85,8 +92,8 @@ func runAgent(ctx context.Context, config agent.Config) error {
 	return agent.Run(ctx, config)
 }
 
-// takeVariables fills in the flags that are not given.
-func takeVariables(in *invocation, flags []cli.Flag) error {
+// applyEnvironment fills in the flags that are not given.
+func applyEnvironment(in *invocation, flags []cli.Flag) error {
 	for _, flag := range flags {
 		name := flag.Names()[0]
 		if in.values[name] != nil {
@@ -98,7 +105,7 @@ func takeVariables(in *invocation, flags []cli.Flag) error {
 			value = strings.TrimSpace(value)
 		}
 		in.values[name] = []string{value}
-		// Lists invite the plural, which would otherwise be passed over in silence.
+		// Lists invite the plural, which would otherwise be silently ignored.
 		for _, misspelled := range []string{variable + "S", "CORACLE_" + strings.ToUpper(strings.ReplaceAll(name, "-", ""))} {
 			if value == "" && misspelled != variable && os.Getenv(misspelled) != "" {
 				return fmt.Errorf("%s is not a setting; write %s", misspelled, variable)
@@ -108,31 +115,31 @@ func takeVariables(in *invocation, flags []cli.Flag) error {
 	return nil
 }
 
-func describeAgent(in *invocation, flags []cli.Flag) (config agent.Config, err error) {
+func agentConfig(in *invocation, flags []cli.Flag) (config agent.Config, err error) {
 	if len(in.args) > 0 {
 		return config, errors.New("agent takes only flags")
 	}
-	if err := takeVariables(in, flags); err != nil {
+	if err := applyEnvironment(in, flags); err != nil {
 		return config, err
 	}
 	if err := in.refuseOtherSeparators("server", "label"); err != nil {
 		return config, err
 	}
 	config = agent.Config{
-		Servers: listed(in.values["server"]), Token: in.flag("token"), Name: in.flag("name"),
+		Servers: splitList(in.values["server"]), Token: in.flag("token"), Name: in.flag("name"),
 		Labels: map[string]string{}, Address: in.flag("advertise-address"), CheckInterval: agent.DefaultCheckInterval,
 	}
 	if config.DataDir, err = agent.ParseDataDir(in.flag(dataDirFlag)); err != nil {
 		return config, fmt.Errorf("--data-dir: %w", err)
 	}
-	for _, label := range listed(in.values["label"]) {
+	for _, label := range splitList(in.values["label"]) {
 		key, value, hasValue := strings.Cut(label, "=")
 		if earlier, isRepeated := config.Labels[key]; !hasValue || isRepeated && earlier != value {
 			return config, fmt.Errorf("--label %q: want KEY=VALUE, and each key once", label)
 		}
 		config.Labels[key] = value
 	}
-	for _, text := range listed(in.values["advertise"]) {
+	for _, text := range splitList(in.values["advertise"]) {
 		service, err := agent.ParseService(text)
 		if err != nil {
 			return config, fmt.Errorf("--advertise %q: %w", text, err)

@@ -16,7 +16,7 @@ func agentWith(t *testing.T, variable, value string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config, err := describeAgent(in, flags)
+	config, err := agentConfig(in, flags)
 	if err != nil {
 		return "refused: " + err.Error()
 	}
@@ -29,7 +29,8 @@ func TestWhiteSpaceAroundAnAgentsSettingChangesNothing(t *testing.T) {
 		"CORACLE_LABEL": "a=b,c=d", "CORACLE_ADVERTISE_ADDRESS": "eth0", "CORACLE_CHECK_INTERVAL": "7s",
 		"CORACLE_ADVERTISE": "a=1/,b=2/health?full=1&depth=2,c=3/x;session=abc,d=4/id=5",
 	} {
-		if got, want := agentWith(t, variable, " "+value+"\r"), agentWith(t, variable, value); got != want || strings.HasPrefix(got, "refused") {
+		got, want := agentWith(t, variable, " "+value+"\r"), agentWith(t, variable, value)
+		if got != want || strings.HasPrefix(got, "refused") {
 			t.Errorf("%s: got %s, want %s", variable, got, want)
 		}
 	}

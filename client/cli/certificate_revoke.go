@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 type revocation struct {
@@ -43,7 +43,7 @@ func (s revocationSpec) String() string {
 
 // RevokeCertificate returns the `revoke` of `coracle certificate`.
 func RevokeCertificate() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:      "revoke",
 		Usage:     "have the server refuse a client certificate",
 		ArgsUsage: "[PEM-FILE]",
@@ -69,20 +69,21 @@ func runRevokeCertificate(ctx context.Context, in *invocation) error {
 		}
 		spec = revocationSpec{User: certificate.Subject.CommonName, Serial: certificate.SerialNumber.Text(16)}
 	}
-	stored, err := link.Call[revocation](ctx, in.link,
-		link.Request{Method: http.MethodPost, Path: "/apis/" + ownVersion + "/certificaterevocations"},
+	stored, err := transport.Call[revocation](ctx, in.client,
+		transport.Request{Method: http.MethodPost, Path: "/apis/" + ownVersion + "/certificaterevocations"},
 		revocation{
 			TypeMeta:   metav1.TypeMeta{APIVersion: ownVersion, Kind: "CertificateRevocation"},
-			ObjectMeta: metav1.ObjectMeta{Name: nameAfter(spec.User + " " + spec.Serial)},
+			ObjectMeta: metav1.ObjectMeta{Name: generateName(spec.User + " " + spec.Serial)},
 			Spec:       spec,
 		})
 	if err != nil {
 		return err
 	}
-	return in.print(plain(fmt.Sprintf("Certificates with %s are refused, until `kubectl delete certificaterevocation %s`.", stored.Spec, stored.Name)))
+	text := fmt.Sprintf("Certificates with %s are refused, until `kubectl delete certificaterevocation %s`.", stored.Spec, stored.Name)
+	return in.print(escapeControls(text))
 }
 
-// readClientCertificate passes over the key and the issuers that a file may also hold.
+// readClientCertificate skips the key and the issuers that a file may also hold.
 func readClientCertificate(path string) (*x509.Certificate, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {

@@ -1,4 +1,5 @@
-// Package cli has the commands that talk to a server over the network.
+// Package cli has the commands that talk to a server over the network: agent, token, watch and certificate revoke.
+// Each exported function returns a new command for main to list.
 package cli
 
 import (
@@ -17,15 +18,15 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/urfave/cli/v2"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // invocation is a command line that has been parsed, and where its output goes.
 type invocation struct {
 	args     []string
 	values   map[string][]string
-	link     *link.Link
+	client   *transport.Client
 	out, err io.Writer
 }
 
@@ -33,29 +34,31 @@ func (in *invocation) flag(name string) string { return strings.Join(in.values[n
 
 func (in *invocation) isOn(name string) bool { return in.flag(name) == "true" }
 
-// remark tells the user something that is not the command's result.
-func (in *invocation) remark(format string, args ...any) {
-	_, _ = fmt.Fprintln(in.err, plain(redact(fmt.Sprintf(format, args...)))) // there is nowhere to report a failure
+// printNote tells the user something that is not the command's result.
+func (in *invocation) printNote(format string, args ...any) {
+	_, _ = fmt.Fprintln(in.err, escapeControls(redact(fmt.Sprintf(format, args...)))) // there is nowhere to report a failure
 }
 
-// likeKubectl completes a command. Its flags may stand anywhere and be written as in -ojson, which urfave/cli does not allow.
-func likeKubectl(command *cli.Command, run func(context.Context, *invocation) error) *cli.Command {
+// withKubectlFlags completes a command. Its flags may stand anywhere and be written as in -ojson, which urfave/cli does not allow.
+func withKubectlFlags(command *cli.Command, run func(context.Context, *invocation) error) *cli.Command {
 	command.SkipFlagParsing, command.HideHelpCommand = true, true
 	command.Flags = append(command.Flags,
 		&cli.StringFlag{Name: "kubeconfig", Usage: "reach the server by `FILE` (default: $KUBECONFIG, or ~/.kube/config)"},
 		&cli.StringFlag{Name: "context", Usage: "use the kubeconfig's context `NAME`"},
-		&cli.StringSliceFlag{Name: "server", Usage: "use the server at `URL`, or the first of a list that works (default: the kubeconfig's)"})
+		&cli.StringSliceFlag{
+			Name: "server", Usage: "use the server at `URL`, or the first of a list that works (default: the kubeconfig's)",
+		})
 	command.Action = func(c *cli.Context) error {
 		in, err := parse(command.Flags, c.Args().Slice())
 		if errors.Is(err, pflag.ErrHelp) {
 			cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, command)
 			return nil
 		} else if err != nil {
-			return presentable(err)
+			return sanitizeError(err)
 		}
 		in.out, in.err = c.App.Writer, c.App.ErrWriter
-		inherit(in, c)
-		servers := listed(in.values["server"])
+		inheritFlags(in, c)
+		servers := splitList(in.values["server"])
 		if len(servers) == 0 && in.values["server"] != nil {
 			return errors.New("--server is empty")
 		}
@@ -65,20 +68,20 @@ func likeKubectl(command *cli.Command, run func(context.Context, *invocation) er
 		if strings.ContainsAny(in.flag("namespace"), ",; ") {
 			return errors.New("--namespace takes one name")
 		}
-		if in.link, err = link.Load(in.flag("kubeconfig"), in.flag("context"), servers...); err != nil {
-			return presentable(err)
+		if in.client, err = transport.Load(in.flag("kubeconfig"), in.flag("context"), servers...); err != nil {
+			return sanitizeError(err)
 		}
-		defer in.link.CloseIdle()
+		defer in.client.CloseIdleConnections()
 		ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal kills
-		return presentable(run(ctx, in))
+		return sanitizeError(run(ctx, in))
 	}
 	return command
 }
 
-// inherit takes the flags that an enclosing command has parsed.
-func inherit(in *invocation, c *cli.Context) {
+// inheritFlags takes the flags that an enclosing command has parsed.
+func inheritFlags(in *invocation, c *cli.Context) {
 	for _, name := range []string{"kubeconfig", "context"} {
 		for _, outer := range c.Lineage()[1:] {
 			if in.flag(name) == "" && outer.Command != nil && outer.IsSet(name) {
@@ -88,8 +91,8 @@ func inherit(in *invocation, c *cli.Context) {
 	}
 }
 
-// group completes a command with subcommands, whose flags may also come before their name.
-func group(command *cli.Command) *cli.Command {
+// withSubcommands completes a command with subcommands, whose flags may also come before their name.
+func withSubcommands(command *cli.Command) *cli.Command {
 	command.SkipFlagParsing = true
 	command.Action = func(c *cli.Context) error {
 		args := c.Args().Slice()
@@ -102,11 +105,11 @@ func group(command *cli.Command) *cli.Command {
 		if err := set.Parse(args); errors.Is(err, pflag.ErrHelp) || err == nil && set.NArg() == 0 {
 			return cli.ShowSubcommandHelp(c)
 		} else if err != nil {
-			return presentable(err)
+			return sanitizeError(err)
 		}
 		sub := command.Command(set.Arg(0))
 		if sub == nil {
-			return presentable(fmt.Errorf("%s has no command %q", command.Name, set.Arg(0)))
+			return sanitizeError(fmt.Errorf("%s has no command %q", command.Name, set.Arg(0)))
 		}
 		at := len(args) - set.NArg()
 		inner := cli.NewContext(c.App, nil, c)
@@ -127,7 +130,7 @@ func flagSet(flags []cli.Flag) (*pflag.FlagSet, map[string][]string) {
 		_, isSwitch := flag.(*cli.BoolFlag)
 		_, isList := flag.(*cli.StringSliceFlag)
 		take := func(value string) error {
-			if name != dataDirFlag { // whose spelling is looked at first
+			if name != dataDirFlag { // agent.ParseDataDir needs it untrimmed
 				value = strings.TrimSpace(value) // a script that was saved on Windows ends each line in a carriage return
 			}
 			switch {
@@ -179,25 +182,26 @@ func (in *invocation) refuseEmpty(names ...string) error {
 	return nil
 }
 
-// refuseOtherSeparators keeps several entries of a list from passing for one.
+// refuseOtherSeparators keeps several entries of a list from being read as one.
 func (in *invocation) refuseOtherSeparators(names ...string) error {
 	for _, name := range names {
-		for _, entry := range listed(in.values[name]) {
+		for _, entry := range splitList(in.values[name]) {
 			if strings.ContainsFunc(entry, func(r rune) bool { return r == ';' || unicode.IsSpace(r) }) {
-				return fmt.Errorf("--%s has a semicolon or a space in an entry; put commas between entries, and a comment on a line of its own", name)
+				return fmt.Errorf(
+					"--%s has a semicolon or a space in an entry; put commas between entries, and a comment on a line of its own", name)
 			}
 		}
 	}
 	return nil
 }
 
-// presentable makes an error fit for a terminal or a log, whatever the user or the server put in it.
-func presentable(err error) error {
+// sanitizeError makes an error fit for a terminal or a log, whatever the user or the server put in it.
+func sanitizeError(err error) error {
 	if err == nil {
 		return nil
 	}
 	lines := strings.Split(redact(err.Error()), "\n")
-	return errors.New(plain(strings.Join(lines, "; ")))
+	return errors.New(escapeControls(strings.Join(lines, "; ")))
 }
 
 func redact(text string) string {

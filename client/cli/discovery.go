@@ -7,23 +7,23 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // catalog has the server's resources in the order of preference: the core group first, and each group's best version first.
 type catalog struct {
 	resources []metav1.APIResource
-	// gaps are the group versions that could not be read. They matter only if a name is not found.
-	gaps error
+	// readErr is the error of a group version that could not be read. It matters only if a name is not found.
+	readErr error
 }
 
-func discover(ctx context.Context, l *link.Link) (catalog, error) {
-	groups, err := link.Call[metav1.APIGroupList](ctx, l, link.Request{Path: "/apis"}, nil)
+func discover(ctx context.Context, client *transport.Client) (catalog, error) {
+	groups, err := transport.Call[metav1.APIGroupList](ctx, client, transport.Request{Path: "/apis"}, nil)
 	if err != nil {
 		return catalog{}, err
 	}
@@ -35,25 +35,26 @@ func discover(ctx context.Context, l *link.Link) (catalog, error) {
 			}
 		}
 	}
-	const atOnce = 8
-	lists, failures, turns := make([]metav1.APIResourceList, len(paths)), make([]error, len(paths)), make(chan struct{}, atOnce)
-	var readers sync.WaitGroup
+	const maxConcurrent = 8
+	lists, failures := make([]metav1.APIResourceList, len(paths)), make([]error, len(paths))
+	var readers errgroup.Group
+	readers.SetLimit(maxConcurrent)
 	for i, path := range paths {
-		turns <- struct{}{}
-		readers.Go(func() {
-			lists[i], failures[i] = link.Call[metav1.APIResourceList](ctx, l, link.Request{Path: path}, nil)
-			<-turns
+		readers.Go(func() error {
+			lists[i], failures[i] = transport.Call[metav1.APIResourceList](ctx, client, transport.Request{Path: path}, nil)
+			return nil
 		})
 	}
-	readers.Wait()
-	found := catalog{gaps: cmp.Or(failures...)}
+	_ = readers.Wait() // the errors are in failures
+	found := catalog{readErr: cmp.Or(failures...)}
 	for _, list := range lists {
 		version, err := schema.ParseGroupVersion(list.GroupVersion)
 		if err != nil {
 			return catalog{}, err
 		}
 		for _, resource := range list.APIResources {
-			if resource.Group, resource.Version = version.Group, version.Version; !strings.Contains(resource.Name, "/") {
+			resource.Group, resource.Version = version.Group, version.Version
+			if !strings.Contains(resource.Name, "/") {
 				found.resources = append(found.resources, resource)
 			}
 		}
@@ -73,7 +74,8 @@ func (c catalog) find(text string) ([]metav1.APIResource, error) {
 		case slices.Contains(r.ShortNames, name):
 			byShortName = append(byShortName, r)
 		case slices.Contains(r.Categories, name) && canWatch(r):
-			if !slices.ContainsFunc(byCategory, func(other metav1.APIResource) bool { return other.Name == r.Name && other.Group == r.Group }) {
+			isSame := func(other metav1.APIResource) bool { return other.Name == r.Name && other.Group == r.Group }
+			if !slices.ContainsFunc(byCategory, isSame) {
 				byCategory = append(byCategory, r)
 			}
 		}
@@ -88,7 +90,7 @@ func (c catalog) find(text string) ([]metav1.APIResource, error) {
 	case len(byCategory) > 0:
 		return byCategory, nil
 	}
-	return nil, errors.Join(fmt.Errorf("the server has no resource %q", text), c.gaps)
+	return nil, errors.Join(fmt.Errorf("the server has no resource %q", text), c.readErr)
 }
 
 // isQualifiedBy also takes the first labels of a group, as in roles.rbac.

@@ -13,8 +13,8 @@ import (
 
 const columnGap = 3
 
-// plain spells out whatever a terminal would obey instead of showing.
-func plain(text string) string {
+// escapeControls escapes the characters that a terminal would interpret instead of showing.
+func escapeControls(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
@@ -91,7 +91,7 @@ type columns struct {
 func (c columns) pick(cell func(int) string) (cells []string) {
 	for i, column := range c.all {
 		if c.isWide || column.Priority == 0 {
-			cells = append(cells, plain(cell(i)))
+			cells = append(cells, escapeControls(cell(i)))
 		}
 	}
 	return cells

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/coracle/coracle/client/internal/follow"
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/listwatch"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 const (
@@ -39,7 +39,7 @@ type tokenSpec struct {
 
 // Token returns the `coracle token` command.
 func Token() *cli.Command {
-	return group(&cli.Command{
+	return withSubcommands(&cli.Command{
 		Name:        "token",
 		Usage:       "create, list and revoke named tokens, and readmit boards",
 		Subcommands: []*cli.Command{createToken(), listTokens(), revokeTokens(), readmitBoards()},
@@ -54,18 +54,23 @@ func selectorFor(user string) string {
 	return fields.OneTermEqualSelector("spec.user", user).String()
 }
 
+func postToken(ctx context.Context, client *transport.Client, token namedToken) (namedToken, error) {
+	return transport.Call[namedToken](ctx, client, transport.Request{Method: http.MethodPost, Path: tokensPath}, token)
+}
+
 // deleteToken spares a later token of the same name, if it is told the UID.
-func deleteToken(ctx context.Context, l *link.Link, token namedToken) error {
+func deleteToken(ctx context.Context, client *transport.Client, token namedToken) error {
 	var options metav1.DeleteOptions
 	if token.UID != "" {
 		options.Preconditions = &metav1.Preconditions{UID: &token.UID}
 	}
-	_, err := link.Call[struct{}](ctx, l, link.Request{Method: http.MethodDelete, Path: tokensPath + "/" + token.Name}, options)
+	request := transport.Request{Method: http.MethodDelete, Path: tokensPath + "/" + token.Name}
+	_, err := transport.Call[struct{}](ctx, client, request, options)
 	return err
 }
 
 func listTokens() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:    "list",
 		Aliases: []string{"ls"},
 		Usage:   "show the named tokens, without their secrets",
@@ -80,7 +85,7 @@ func listTokens() *cli.Command {
 		if format := in.flag("output"); format != "" && format != "wide" {
 			return fmt.Errorf("--output can only be wide; for %s use `kubectl get tokens`", format)
 		}
-		source := follow.Source{Link: in.link, Path: tokensPath, FieldSelector: selectorFor(in.flag("user")), AsTable: true}
+		source := listwatch.Source{Client: in.client, Path: tokensPath, FieldSelector: selectorFor(in.flag("user")), AsTable: true}
 		table, err := source.List(ctx, "")
 		if err != nil {
 			return err

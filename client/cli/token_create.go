@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"os"
 	"os/signal"
 	"regexp"
@@ -19,14 +18,14 @@ import (
 	"github.com/urfave/cli/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
-const withdrawalTimeout = 15 * time.Second
+const rollbackTimeout = 15 * time.Second
 
 func createToken() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:      "create",
 		Usage:     "make a token and print it, which happens only this once",
 		ArgsUsage: "[NAME]",
@@ -34,10 +33,15 @@ func createToken() *cli.Command {
 			&cli.StringFlag{Name: "user", Usage: "the `USER` that the bearer is (required, except with --join)"},
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the bearer is in, or several with commas"},
 			&cli.StringFlag{Name: "role", Usage: "the `ROLE` that the token has: a name, Role/NAME or ClusterRole/NAME"},
-			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise"},
+			&cli.StringFlag{
+				Name: "namespace", Aliases: []string{"n"},
+				Usage: "the `NAMESPACE` where the role holds (default: all), or where boards advertise",
+			},
 			&cli.BoolFlag{Name: "join", Usage: "make a token with which boards join, for their agents", DisableDefaultText: true},
 			&cli.StringSliceFlag{Name: "advertise", Usage: "with --join, the `NAME` of a service that those boards may advertise"},
-			&cli.StringSliceFlag{Name: "node", Usage: "with --join, a `NAME` that one board may take, with the Pods and bindings that refer to it"},
+			&cli.StringSliceFlag{
+				Name: "node", Usage: "with --join, a `NAME` that one board may take, with the Pods and bindings that refer to it",
+			},
 			&cli.StringFlag{
 				Name: "lifetime", Aliases: []string{"ttl", "duration"},
 				Usage: "expire after this much `TIME`, such as 24h or 30d (default: never, or 24h with --join)",
@@ -48,13 +52,13 @@ func createToken() *cli.Command {
 }
 
 func runCreateToken(ctx context.Context, in *invocation) error {
-	token, err := describeToken(in)
+	token, err := tokenFromFlags(in)
 	if err != nil {
 		return err
 	}
 	prefix := secret.Prefix
 	if token.Spec.Join != nil {
-		if prefix, err = joinPrefix(ctx, in.link); err != nil {
+		if prefix, err = joinPrefix(ctx, in.client); err != nil {
 			return err
 		}
 	}
@@ -64,32 +68,32 @@ func runCreateToken(ctx context.Context, in *invocation) error {
 	switch in.flag("output") {
 	case "", "token":
 	case "kubeconfig":
-		if result, err = in.link.KubeconfigFor(token.Spec.User, text, in.flag("namespace")); err != nil {
+		if result, err = in.client.KubeconfigFor(token.Spec.User, text, in.flag("namespace")); err != nil {
 			return err
 		}
 	default:
 		return errors.New("--output must be token or kubeconfig")
 	}
 	if role := in.flag("role"); role != "" {
-		if token.Spec.Role, err = findRole(ctx, in.link, role, in.flag("namespace")); err != nil {
+		if token.Spec.Role, err = findRole(ctx, in.client, role, in.flag("namespace")); err != nil {
 			return err
 		}
 	}
 
-	// A pipe with no reader must fail the write, not end the process while the token still stands.
+	// A pipe with no reader must fail the write, not end the process while the token is still valid.
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
-	stored, err := link.Call[namedToken](ctx, in.link, link.Request{Method: http.MethodPost, Path: tokensPath}, token)
+	stored, err := postToken(ctx, in.client, token)
 	if err != nil {
-		if !link.IsPermanent(err) { // only the reply may have been lost
-			_ = withdraw(ctx, in.link, token) // if it stands, nobody has its secret
+		if !transport.IsPermanent(err) { // only the reply may have been lost
+			_ = rollBackToken(ctx, in.client, token) // if it remains, nobody has its secret
 		}
 		return err
 	}
 	if _, err := in.out.Write(result); err != nil {
-		if failure := withdraw(ctx, in.link, stored); failure != nil {
+		if failure := rollBackToken(ctx, in.client, stored); failure != nil {
 			return fmt.Errorf("the token %s could not be printed (%w), and is still to be revoked: %w", token.Name, err, failure)
 		}
 		return fmt.Errorf("the token could not be printed, so it has been revoked: %w", err)
@@ -98,43 +102,44 @@ func runCreateToken(ctx context.Context, in *invocation) error {
 	if token.Spec.Join != nil {
 		bearer = "boards to join with"
 	}
-	in.remark("Created the token %s for %s. It cannot be shown again.", token.Name, bearer)
+	in.printNote("Created the token %s for %s. It cannot be shown again.", token.Name, bearer)
 	return nil
 }
 
-// withdraw deletes a token that this command has made, or may have made, even after an interrupt.
-func withdraw(ctx context.Context, l *link.Link, token namedToken) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawalTimeout)
+// rollBackToken deletes a token that this command has made, or may have made, even after an interrupt.
+func rollBackToken(ctx context.Context, client *transport.Client, token namedToken) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 	defer cancel()
 	if token.UID == "" {
-		stored, err := link.Call[namedToken](ctx, l, link.Request{Path: tokensPath + "/" + token.Name}, nil)
+		stored, err := transport.Call[namedToken](ctx, client, transport.Request{Path: tokensPath + "/" + token.Name}, nil)
 		if err != nil || stored.Spec.SHA256 != token.Spec.SHA256 {
 			return err
 		}
 		token = stored
 	}
-	if err := deleteToken(ctx, l, token); !apierrors.IsNotFound(err) {
+	if err := deleteToken(ctx, client, token); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
 }
 
-func describeToken(in *invocation) (token namedToken, err error) {
+func tokenFromFlags(in *invocation) (token namedToken, err error) {
 	if err := in.refuseEmpty("user", "group", "role", "namespace", "lifetime", "advertise", "node"); err != nil {
 		return token, err
 	}
 	token.APIVersion, token.Kind = ownVersion, "Token"
-	describe := describeUser
+	describe := userSpecFromFlags
 	if in.isOn("join") {
-		describe = describeJoin
+		describe = joinSpecFromFlags
 	}
-	switch token.Spec, err = describe(in); {
+	token.Spec, err = describe(in)
+	switch {
 	case err != nil:
 		return token, err
 	case len(in.args) > 1:
 		return token, errors.New("create takes at most one name")
 	case len(in.args) == 0:
-		token.Name = nameAfter(token.Spec.User)
+		token.Name = generateName(token.Spec.User)
 	case !isName(in.args[0]):
 		return token, fmt.Errorf("%q cannot name a token: use lower-case letters, digits, dots and hyphens", in.args[0])
 	default:
@@ -146,7 +151,7 @@ func describeToken(in *invocation) (token namedToken, err error) {
 	return token, err
 }
 
-func describeUser(in *invocation) (tokenSpec, error) {
+func userSpecFromFlags(in *invocation) (tokenSpec, error) {
 	spec := tokenSpec{User: in.flag("user"), Groups: groupsIn(in.values["group"])}
 	switch {
 	case in.flag("advertise") != "":
@@ -171,17 +176,17 @@ func groupsIn(values []string) (groups []string) {
 		if strings.Contains(value, "=") {
 			groups = append(groups, value)
 		} else {
-			groups = append(groups, listed([]string{value})...)
+			groups = append(groups, splitList([]string{value})...)
 		}
 	}
 	return groups
 }
 
-// nameAfter makes a new object's name from any text.
-func nameAfter(text string) string {
-	const longestStem, randomLetters = 40, 6
+// generateName makes a new object's name from any text.
+func generateName(text string) string {
+	const maxStemLength, randomLetters = 40, 6
 	stem := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(text), "-")
-	stem = strings.Trim(stem[:min(len(stem), longestStem)], "-")
+	stem = strings.Trim(stem[:min(len(stem), maxStemLength)], "-")
 	return strings.TrimPrefix(stem+"-"+strings.ToLower(rand.Text()[:randomLetters]), "-")
 }
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 const (
@@ -24,11 +24,11 @@ type tokenJoin struct {
 	Nodes     []string `json:"nodes,omitempty"`
 }
 
-func describeJoin(in *invocation) (tokenSpec, error) {
-	join := &tokenJoin{Advertise: listed(in.values["advertise"]), Namespace: in.flag("namespace")}
+func joinSpecFromFlags(in *invocation) (tokenSpec, error) {
+	join := &tokenJoin{Advertise: splitList(in.values["advertise"]), Namespace: in.flag("namespace")}
 	slices.Sort(join.Advertise)
 	join.Advertise = slices.Compact(join.Advertise)
-	join.Nodes = slices.Compact(slices.Sorted(slices.Values(listed(in.values["node"]))))
+	join.Nodes = slices.Compact(slices.Sorted(slices.Values(splitList(in.values["node"]))))
 	spec := tokenSpec{User: joinUser, Join: join, LifetimeSeconds: int64(defaultJoinLifetime.Seconds())}
 	switch {
 	case in.flag("user")+in.flag("group")+in.flag("role") != "":
@@ -43,8 +43,8 @@ func describeJoin(in *invocation) (tokenSpec, error) {
 	return spec, nil
 }
 
-// listed splits each value at its commas.
-func listed(values []string) (items []string) {
+// splitList splits each value at its commas.
+func splitList(values []string) (items []string) {
 	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
@@ -53,8 +53,8 @@ func listed(values []string) (items []string) {
 	return items
 }
 
-func joinPrefix(ctx context.Context, l *link.Link) (string, error) {
-	authority, err := l.Authority(ctx)
+func joinPrefix(ctx context.Context, client *transport.Client) (string, error) {
+	authority, err := client.Authority(ctx)
 	if err != nil {
 		return "", fmt.Errorf("finding the CA to pin, which takes a kubeconfig with the server's ca.crt, such as admin.kubeconfig: %w", err)
 	}

@@ -6,19 +6,16 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/coracle/coracle/client/internal/link"
 )
 
 func readmitBoards() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:      "readmit",
 		Usage:     "let boards back in that the server has forgotten, as after a restore; a removed board stays out",
 		ArgsUsage: "NAME...",
@@ -33,16 +30,16 @@ func readmitBoards() *cli.Command {
 }
 
 func runReadmitBoards(ctx context.Context, in *invocation) error {
-	tokens, err := describeReadmissions(in)
+	tokens, err := readmissionsFromFlags(in)
 	if err != nil {
 		return err
 	}
 	for _, token := range tokens {
 		// One from an earlier restore may have expired, and would be in the way.
-		if err := deleteToken(ctx, in.link, token); err != nil && !apierrors.IsNotFound(err) {
+		if err := deleteToken(ctx, in.client, token); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if _, err := link.Call[namedToken](ctx, in.link, link.Request{Method: http.MethodPost, Path: tokensPath}, token); err != nil {
+		if _, err := postToken(ctx, in.client, token); err != nil {
 			return err
 		}
 		who := "Every board that had joined"
@@ -56,7 +53,7 @@ func runReadmitBoards(ctx context.Context, in *invocation) error {
 	return nil
 }
 
-func describeReadmissions(in *invocation) (tokens []namedToken, err error) {
+func readmissionsFromFlags(in *invocation) (tokens []namedToken, err error) {
 	if err := in.refuseEmpty("id", "advertise", "namespace", "lifetime"); err != nil {
 		return nil, err
 	}
@@ -71,12 +68,14 @@ func describeReadmissions(in *invocation) (tokens []namedToken, err error) {
 	case id != "" && !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(id):
 		return nil, errors.New("--id takes the 32 hex digits that the logs of the server and the agent give")
 	}
-	spec, err := describeJoin(in)
-	if lifetime := in.flag("lifetime"); err == nil && lifetime != "" {
-		spec.LifetimeSeconds, err = parseLifetime(lifetime)
-	}
+	spec, err := joinSpecFromFlags(in)
 	if err != nil {
 		return nil, err
+	}
+	if lifetime := in.flag("lifetime"); lifetime != "" {
+		if spec.LifetimeSeconds, err = parseLifetime(lifetime); err != nil {
+			return nil, err
+		}
 	}
 	if in.isOn("all") {
 		return []namedToken{readmission("readmit-all", "all", spec)}, nil
@@ -89,7 +88,7 @@ func describeReadmissions(in *invocation) (tokens []namedToken, err error) {
 		if !isName("readmit." + name) {
 			return nil, fmt.Errorf("%q is not the name of a board", name)
 		}
-		// To name the board is to hand it what refers to that name.
+		// Listing the name lets the board take over the objects that refer to it.
 		spec.Join = &tokenJoin{Advertise: spec.Join.Advertise, Namespace: spec.Join.Namespace, Nodes: []string{name}}
 		tokens = append(tokens, readmission("readmit."+name, subject, spec))
 	}

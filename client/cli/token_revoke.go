@@ -11,12 +11,12 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 func revokeTokens() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:      "revoke",
 		Usage:     "revoke tokens, which also ends their watches",
 		ArgsUsage: "NAME|TOKEN...",
@@ -34,16 +34,16 @@ func runRevokeTokens(ctx context.Context, in *invocation) error {
 	}
 	tokens, failure := chooseTokens(ctx, in)
 	// The caller's own token goes last, or the rest would be refused.
-	own := secret.Hash(in.link.Token())
+	own := secret.Hash(in.client.Token())
 	if i := slices.IndexFunc(tokens, func(t namedToken) bool { return t.Spec.SHA256 == own }); i >= 0 {
 		tokens[i], tokens[len(tokens)-1] = tokens[len(tokens)-1], tokens[i]
 	}
 	var revoked []string
 	for _, token := range tokens {
-		if err := deleteToken(ctx, in.link, token); err != nil {
+		if err := deleteToken(ctx, in.client, token); err != nil {
 			failure = errors.Join(failure, err)
 		} else {
-			revoked = append(revoked, "Revoked the token "+plain(token.Name)+".")
+			revoked = append(revoked, "Revoked the token "+escapeControls(token.Name)+".")
 		}
 	}
 	if len(revoked) > 0 {
@@ -55,8 +55,8 @@ func runRevokeTokens(ctx context.Context, in *invocation) error {
 // chooseTokens returns those that it has found, even with an error.
 func chooseTokens(ctx context.Context, in *invocation) (chosen []namedToken, failure error) {
 	user := in.flag("user")
-	list, listErr := link.Call[struct{ Items []namedToken }](ctx, in.link,
-		link.Request{Path: tokensPath, Query: url.Values{"fieldSelector": {selectorFor(user)}}}, nil)
+	list, listErr := transport.Call[struct{ Items []namedToken }](ctx, in.client,
+		transport.Request{Path: tokensPath, Query: url.Values{"fieldSelector": {selectorFor(user)}}}, nil)
 	if user != "" {
 		if listErr == nil && len(list.Items) == 0 {
 			listErr = fmt.Errorf("the user %q has no tokens", user)
@@ -83,7 +83,8 @@ func chooseTokens(ctx context.Context, in *invocation) (chosen []namedToken, fai
 			continue
 		}
 		if !isChosen[token.Name] {
-			chosen, isChosen[token.Name] = append(chosen, token), true
+			chosen = append(chosen, token)
+			isChosen[token.Name] = true
 		}
 	}
 	return chosen, failure

@@ -8,7 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 const (
@@ -29,36 +29,38 @@ func (r tokenRole) String() string {
 	return fmt.Sprintf("ClusterRole %q", r.Name)
 }
 
-func (r tokenRole) get(ctx context.Context, l *link.Link) error {
+func (r tokenRole) get(ctx context.Context, client *transport.Client) error {
 	namespace := ""
 	if r.Kind == roleKind {
 		namespace = r.Namespace
 	}
-	path, err := link.Path(rbacv1.SchemeGroupVersion.WithResource(strings.ToLower(r.Kind)+"s"), namespace, r.Name)
-	if err == nil {
-		_, err = l.Do(ctx, link.Request{Path: path})
+	path, err := transport.Path(rbacv1.SchemeGroupVersion.WithResource(strings.ToLower(r.Kind)+"s"), namespace, r.Name)
+	if err != nil {
+		return err
 	}
+	_, err = client.Do(ctx, transport.Request{Path: path})
 	return err
 }
 
-// findRole settles which role the user means.
-func findRole(ctx context.Context, l *link.Link, text, namespace string) (*tokenRole, error) {
+// findRole finds out which role the user means.
+func findRole(ctx context.Context, client *transport.Client, text, namespace string) (*tokenRole, error) {
 	kind, name, hasKind := strings.Cut(text, "/")
 	if !hasKind {
-		return findRoleByName(ctx, l, text, namespace)
+		return findRoleByName(ctx, client, text, namespace)
 	}
 	role := &tokenRole{Name: name, Namespace: namespace}
 	switch strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), "."+rbacv1.GroupName), "s") {
 	case "clusterrole":
 		role.Kind = clusterRoleKind
 	case "role":
-		if role.Kind = roleKind; namespace == "" {
+		role.Kind = roleKind
+		if namespace == "" {
 			return nil, fmt.Errorf("%s needs --namespace", text)
 		}
 	default:
 		return nil, fmt.Errorf("the role %q is not a name, Role/NAME or ClusterRole/NAME", text)
 	}
-	switch err := role.get(ctx, l); {
+	switch err := role.get(ctx, client); {
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("the %s does not exist", role)
 	case err != nil && !apierrors.IsForbidden(err): // granting a role does not take the right to read it
@@ -67,14 +69,14 @@ func findRole(ctx context.Context, l *link.Link, text, namespace string) (*token
 	return role, nil
 }
 
-func findRoleByName(ctx context.Context, l *link.Link, name, namespace string) (*tokenRole, error) {
+func findRoleByName(ctx context.Context, client *transport.Client, name, namespace string) (*tokenRole, error) {
 	candidates := []tokenRole{{clusterRoleKind, name, namespace}, {roleKind, name, namespace}}
 	if namespace == "" {
 		candidates = candidates[:1]
 	}
 	var found []tokenRole
 	for _, role := range candidates {
-		switch err := role.get(ctx, l); {
+		switch err := role.get(ctx, client); {
 		case err == nil:
 			found = append(found, role)
 		case apierrors.IsForbidden(err):

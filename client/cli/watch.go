@@ -17,13 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/coracle/coracle/client/internal/follow"
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/listwatch"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // Watch returns the `coracle watch` command.
 func Watch() *cli.Command {
-	return likeKubectl(&cli.Command{
+	return withKubectlFlags(&cli.Command{
 		Name:      "watch",
 		Usage:     "show objects as they change",
 		ArgsUsage: "RESOURCE[/NAME]...",
@@ -37,11 +37,11 @@ func Watch() *cli.Command {
 	}, runWatch)
 }
 
-// subject is one of the things that the user asked to watch.
-type subject struct {
-	source   follow.Source
+// watchTarget is one of the things that the user asked to watch.
+type watchTarget struct {
+	source   listwatch.Source
 	resource string
-	// prefix stands before each name, when there are several subjects.
+	// prefix goes before each name, when there are several targets.
 	prefix         string
 	showsNamespace bool
 	isWide         bool
@@ -49,7 +49,7 @@ type subject struct {
 
 // display shows events. Its methods are called from one goroutine.
 type display interface {
-	show(of *subject, event follow.Event) error
+	show(target *watchTarget, event listwatch.Event) error
 	// tick returns when refresh is next due, or nil.
 	tick() <-chan time.Time
 	refresh() error
@@ -62,9 +62,9 @@ func runWatch(ctx context.Context, in *invocation) error {
 	if !slices.Contains([]string{"", "table", "wide", "json"}, in.flag("output")) {
 		return errors.New("--output must be table, wide or json")
 	}
-	subjects, err := chooseSubjects(ctx, in)
+	targets, err := chooseTargets(ctx, in)
 	if err == nil {
-		err = watchAll(ctx, in, subjects, chooseDisplay(in, subjects))
+		err = watchAll(ctx, in, targets, chooseDisplay(in, targets))
 	}
 	if ctx.Err() != nil { // an interrupt is how a watch is meant to end
 		return nil //nolint:nilerr // see above
@@ -72,22 +72,22 @@ func runWatch(ctx context.Context, in *invocation) error {
 	return err
 }
 
-func chooseDisplay(in *invocation, subjects []*subject) display {
+func chooseDisplay(in *invocation, targets []*watchTarget) display {
 	if in.flag("output") == "json" {
 		return jsonLines{in: in}
 	}
 	if file, ok := in.out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return newScreen(file, subjects, func() (int, int, error) { return term.GetSize(int(file.Fd())) })
+		return newScreen(file, targets, func() (int, int, error) { return term.GetSize(int(file.Fd())) })
 	}
-	return &scroll{in: in, tables: map[*subject]*scrolled{}}
+	return &rowPrinter{in: in, tables: map[*watchTarget]*printedTable{}}
 }
 
-func chooseSubjects(ctx context.Context, in *invocation) ([]*subject, error) {
-	served, err := discover(ctx, in.link)
+func chooseTargets(ctx context.Context, in *invocation) ([]*watchTarget, error) {
+	served, err := discover(ctx, in.client)
 	if err != nil {
 		return nil, err
 	}
-	var subjects []*subject
+	var targets []*watchTarget
 	for _, arg := range strings.FieldsFunc(strings.Join(in.args, ","), func(r rune) bool { return r == ',' }) {
 		kind, name, hasName := strings.Cut(arg, "/")
 		if hasName && name == "" {
@@ -98,31 +98,32 @@ func chooseSubjects(ctx context.Context, in *invocation) ([]*subject, error) {
 			return nil, err
 		}
 		for _, resource := range resources {
-			s, err := newSubject(in, resource, name)
+			s, err := newTarget(in, resource, name)
 			if err != nil {
 				return nil, err
 			}
-			if !slices.ContainsFunc(subjects, func(other *subject) bool { return other.source == s.source }) {
-				subjects = append(subjects, s)
+			if !slices.ContainsFunc(targets, func(other *watchTarget) bool { return other.source == s.source }) {
+				targets = append(targets, s)
 			}
 		}
 	}
-	switch len(subjects) {
+	switch len(targets) {
 	case 0:
 		return nil, errors.New("no resource is named")
 	case 1:
-		subjects[0].prefix = ""
+		targets[0].prefix = ""
 	}
-	return subjects, nil
+	return targets, nil
 }
 
-func newSubject(in *invocation, resource metav1.APIResource, name string) (s *subject, err error) {
-	s = &subject{
-		source: follow.Source{
-			Link: in.link, LabelSelector: in.flag("selector"), FieldSelector: in.flag("field-selector"), AsTable: in.flag("output") != "json",
+func newTarget(in *invocation, resource metav1.APIResource, name string) (s *watchTarget, err error) {
+	s = &watchTarget{
+		source: listwatch.Source{
+			Client: in.client, LabelSelector: in.flag("selector"), FieldSelector: in.flag("field-selector"),
+			AsTable: in.flag("output") != "json",
 		},
-		resource:       plain(schema.GroupResource{Group: resource.Group, Resource: resource.Name}.String()),
-		prefix:         plain(schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Kind)}.String()) + "/",
+		resource:       escapeControls(schema.GroupResource{Group: resource.Group, Resource: resource.Name}.String()),
+		prefix:         escapeControls(schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Kind)}.String()) + "/",
 		showsNamespace: resource.Namespaced && in.isOn("all-namespaces"),
 		isWide:         in.flag("output") == "wide",
 	}
@@ -132,24 +133,25 @@ func newSubject(in *invocation, resource metav1.APIResource, name string) (s *su
 	}
 	namespace := ""
 	if resource.Namespaced && !s.showsNamespace {
-		namespace = cmp.Or(in.flag("namespace"), in.link.Namespace())
+		namespace = cmp.Or(in.flag("namespace"), in.client.Namespace())
 	}
-	s.source.Path, err = link.Path(schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name}, namespace)
+	gvr := schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name}
+	s.source.Path, err = transport.Path(gvr, namespace)
 	return s, err
 }
 
-func watchAll(ctx context.Context, in *invocation, subjects []*subject, to display) error {
-	type news struct {
-		of    *subject
-		event follow.Event
+func watchAll(ctx context.Context, in *invocation, targets []*watchTarget, to display) error {
+	type targetEvent struct {
+		target *watchTarget
+		event  listwatch.Event
 	}
-	arrivals := make(chan news)
+	events := make(chan targetEvent)
 	all, ctx := errgroup.WithContext(ctx)
-	for _, s := range subjects {
+	for _, s := range targets {
 		all.Go(func() error {
-			err := s.source.Watch(ctx, "", func(event follow.Event) error {
+			err := s.source.Watch(ctx, "", func(event listwatch.Event) error {
 				select {
-				case arrivals <- news{s, event}:
+				case events <- targetEvent{s, event}:
 				case <-ctx.Done():
 				}
 				return ctx.Err()
@@ -158,12 +160,12 @@ func watchAll(ctx context.Context, in *invocation, subjects []*subject, to displ
 		})
 	}
 	all.Go(func() (err error) {
-		down := outage{}
+		down := disconnectedTargets{}
 		for err == nil {
 			select {
-			case got := <-arrivals:
-				down.note(in, got.of, got.event)
-				err = to.show(got.of, got.event)
+			case got := <-events:
+				down.note(in, got.target, got.event)
+				err = to.show(got.target, got.event)
 			case <-to.tick():
 				err = to.refresh()
 			case <-ctx.Done():
@@ -175,18 +177,20 @@ func watchAll(ctx context.Context, in *invocation, subjects []*subject, to displ
 	return all.Wait()
 }
 
-// outage holds the subjects that are disconnected, so that the user is told once for all of them.
-type outage map[*subject]bool
+// disconnectedTargets holds the targets that are disconnected, so that the user is told once for all of them.
+type disconnectedTargets map[*watchTarget]bool
 
-func (o outage) note(in *invocation, of *subject, event follow.Event) {
+func (o disconnectedTargets) note(in *invocation, target *watchTarget, event listwatch.Event) {
 	switch {
-	case event.Type == follow.Disconnected:
-		if o[of] = true; len(o) == 1 {
-			in.remark("Disconnected, and trying again: %v", event.Err)
+	case event.Type == listwatch.Disconnected:
+		o[target] = true
+		if len(o) == 1 {
+			in.printNote("Disconnected, and trying again: %v", event.Err)
 		}
-	case event.Type == follow.Connected && o[of]:
-		if delete(o, of); len(o) == 0 {
-			in.remark("Connected again.")
+	case event.Type == listwatch.Connected && o[target]:
+		delete(o, target)
+		if len(o) == 0 {
+			in.printNote("Connected again.")
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/follow"
+	"github.com/coracle/coracle/client/internal/listwatch"
 )
 
 // appendOnly is a display that never goes back over what it has printed.
@@ -28,7 +28,7 @@ type jsonLines struct {
 	in *invocation
 }
 
-func (j jsonLines) show(_ *subject, event follow.Event) error {
+func (j jsonLines) show(_ *watchTarget, event listwatch.Event) error {
 	if event.Item.JSON == nil {
 		return nil
 	}
@@ -36,11 +36,11 @@ func (j jsonLines) show(_ *subject, event follow.Event) error {
 	if err := json.Compact(&object, event.Item.JSON); err != nil {
 		return err
 	}
-	return j.in.print(fmt.Sprintf(`{"type":%q,"object":%s}`, event.Type, plainJSON(object.String())))
+	return j.in.print(fmt.Sprintf(`{"type":%q,"object":%s}`, event.Type, escapeJSONControls(object.String())))
 }
 
-// plainJSON escapes the controls that JSON allows in a string. The value stays the same.
-func plainJSON(compact string) string {
+// escapeJSONControls escapes the controls that JSON allows in a string. The value stays the same.
+func escapeJSONControls(compact string) string {
 	var out strings.Builder
 	for _, r := range compact {
 		if unicode.IsGraphic(r) {
@@ -54,14 +54,14 @@ func plainJSON(compact string) string {
 	return out.String()
 }
 
-// scroll prints a row for each change, and each table's header when it is new.
-type scroll struct {
+// rowPrinter prints a row for each change, and each table's header when it is new.
+type rowPrinter struct {
 	appendOnly
 	in     *invocation
-	tables map[*subject]*scrolled
+	tables map[*watchTarget]*printedTable
 }
 
-type scrolled struct {
+type printedTable struct {
 	layout layout
 	// pending holds the present objects until all have come, so that their columns line up.
 	pending [][]string
@@ -69,24 +69,24 @@ type scrolled struct {
 	header []string
 }
 
-func (s *scroll) show(of *subject, event follow.Event) error {
-	table := s.tables[of]
+func (s *rowPrinter) show(target *watchTarget, event listwatch.Event) error {
+	table := s.tables[target]
 	if table == nil {
-		table = new(scrolled)
-		s.tables[of] = table
+		table = new(printedTable)
+		s.tables[target] = table
 	}
-	shown := columns{event.Columns, of.isWide}
-	if event.Item.JSON != nil && event.Type != follow.Redrawn {
+	shown := columns{event.Columns, target.isWide}
+	if event.Item.JSON != nil && event.Type != listwatch.Redrawn {
 		var row tableRow
 		if err := json.Unmarshal(event.Item.JSON, &row); err != nil {
 			return err
 		}
-		table.pending = append(table.pending, slices.Insert(of.cells(shown, event.Item.Meta, row), 0, string(event.Type)))
+		table.pending = append(table.pending, slices.Insert(target.cells(shown, event.Item.Meta, row), 0, string(event.Type)))
 	}
 	if table.header == nil && event.Type != watch.Bookmark {
 		return nil
 	}
-	if header := slices.Insert(of.header(shown), 0, "EVENT"); !slices.Equal(header, table.header) {
+	if header := slices.Insert(target.header(shown), 0, "EVENT"); !slices.Equal(header, table.header) {
 		table.header, table.layout = header, layout{len(watch.Modified)}
 		table.pending = slices.Insert(table.pending, 0, header)
 	}
@@ -98,20 +98,20 @@ func (s *scroll) show(of *subject, event follow.Event) error {
 	return s.in.print(lines...)
 }
 
-func (s *subject) header(shown columns) []string {
+func (s *watchTarget) header(shown columns) []string {
 	if s.showsNamespace {
 		return slices.Insert(shown.header(), 0, "NAMESPACE")
 	}
 	return shown.header()
 }
 
-func (s *subject) cells(shown columns, meta follow.Meta, row tableRow) []string {
+func (s *watchTarget) cells(shown columns, meta listwatch.Meta, row tableRow) []string {
 	cells := shown.cells(row)
 	if name := slices.Index(shown.header(), "NAME"); name >= 0 {
 		cells[name] = s.prefix + cells[name]
 	}
 	if s.showsNamespace {
-		return slices.Insert(cells, 0, plain(meta.Namespace))
+		return slices.Insert(cells, 0, escapeControls(meta.Namespace))
 	}
 	return cells
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/follow"
+	"github.com/coracle/coracle/client/internal/listwatch"
 )
 
 const (
@@ -24,36 +24,36 @@ const (
 
 // screen draws the present state on a terminal, over the last frame.
 type screen struct {
-	out      io.Writer
-	size     func() (width, height int, err error)
-	subjects []*subject
-	tables   map[*subject]*liveTable
-	timer    *time.Timer
-	isDue    bool
-	frame    string
+	out     io.Writer
+	size    func() (width, height int, err error)
+	targets []*watchTarget
+	tables  map[*watchTarget]*liveTable
+	timer   *time.Timer
+	isDue   bool
+	frame   string
 }
 
 type liveTable struct {
 	columns columns
-	rows    map[follow.Meta]tableRow // by namespace and name alone
+	rows    map[listwatch.Meta]tableRow // by namespace and name alone
 	isStale bool
 }
 
-func newScreen(out io.Writer, subjects []*subject, size func() (int, int, error)) *screen {
-	s := &screen{out: out, size: size, subjects: subjects, tables: map[*subject]*liveTable{}, timer: time.NewTimer(whenQuiet)}
-	for _, of := range subjects {
-		s.tables[of] = &liveTable{rows: map[follow.Meta]tableRow{}}
+func newScreen(out io.Writer, targets []*watchTarget, size func() (int, int, error)) *screen {
+	s := &screen{out: out, size: size, targets: targets, tables: map[*watchTarget]*liveTable{}, timer: time.NewTimer(whenQuiet)}
+	for _, target := range targets {
+		s.tables[target] = &liveTable{rows: map[listwatch.Meta]tableRow{}}
 	}
 	return s
 }
 
 func (s *screen) tick() <-chan time.Time { return s.timer.C }
 
-func (s *screen) show(of *subject, event follow.Event) error {
-	table, key := s.tables[of], follow.Meta{Namespace: event.Item.Namespace, Name: event.Item.Name}
-	table.columns = columns{event.Columns, of.isWide}
+func (s *screen) show(target *watchTarget, event listwatch.Event) error {
+	table, key := s.tables[target], listwatch.Meta{Namespace: event.Item.Namespace, Name: event.Item.Name}
+	table.columns = columns{event.Columns, target.isWide}
 	switch event.Type {
-	case watch.Added, watch.Modified, follow.Redrawn:
+	case watch.Added, watch.Modified, listwatch.Redrawn:
 		var row tableRow
 		if err := json.Unmarshal(event.Item.JSON, &row); err != nil {
 			return err
@@ -61,8 +61,8 @@ func (s *screen) show(of *subject, event follow.Event) error {
 		table.rows[key] = row
 	case watch.Deleted:
 		delete(table.rows, key)
-	case follow.Connected, follow.Disconnected:
-		table.isStale = event.Type == follow.Disconnected
+	case listwatch.Connected, listwatch.Disconnected:
+		table.isStale = event.Type == listwatch.Disconnected
 	}
 	if !s.isDue {
 		s.isDue = true
@@ -100,35 +100,36 @@ func (s *screen) refresh() error {
 
 // lines shares the height among the tables, so that a long one does not push the others off the screen.
 func (s *screen) lines(height int) (lines []string) {
-	if slices.ContainsFunc(s.subjects, func(of *subject) bool { return s.tables[of].isStale }) {
+	if slices.ContainsFunc(s.targets, func(target *watchTarget) bool { return s.tables[target].isStale }) {
 		lines = append(lines, "Disconnected: this is the last known state.")
 	}
 	const headerAndGap = 2
-	spare := height + 1 - len(lines) - headerAndGap*len(s.subjects)
-	shares := map[*subject]int{}
-	for i, of := range slices.SortedStableFunc(slices.Values(s.subjects), func(a, b *subject) int { return len(s.tables[a].rows) - len(s.tables[b].rows) }) {
-		shares[of] = min(len(s.tables[of].rows), max(spare/(len(s.subjects)-i), 1))
-		spare -= shares[of]
+	spare := height + 1 - len(lines) - headerAndGap*len(s.targets)
+	shares := map[*watchTarget]int{}
+	byRowCount := func(a, b *watchTarget) int { return len(s.tables[a].rows) - len(s.tables[b].rows) }
+	for i, target := range slices.SortedStableFunc(slices.Values(s.targets), byRowCount) {
+		shares[target] = min(len(s.tables[target].rows), max(spare/(len(s.targets)-i), 1))
+		spare -= shares[target]
 	}
-	for i, of := range s.subjects {
+	for i, target := range s.targets {
 		if i > 0 {
 			lines = append(lines, "")
 		}
-		lines = append(lines, s.tables[of].lines(of, shares[of])...)
+		lines = append(lines, s.tables[target].lines(target, shares[target])...)
 	}
 	return lines[:min(len(lines), max(height, 0))]
 }
 
-func (t *liveTable) lines(of *subject, room int) []string {
-	keys := slices.SortedFunc(maps.Keys(t.rows), follow.Meta.Compare)
+func (t *liveTable) lines(target *watchTarget, room int) []string {
+	keys := slices.SortedFunc(maps.Keys(t.rows), listwatch.Meta.Compare)
 	var rest []string
 	if len(keys) > room {
 		keys, rest = keys[:room-1], []string{fmt.Sprintf("(%d more)", len(keys)-room+1)}
 	}
-	rows := [][]string{of.header(t.columns)}
+	rows := [][]string{target.header(t.columns)}
 	age := slices.Index(rows[0], "AGE")
 	for _, key := range keys {
-		cells := of.cells(t.columns, key, t.rows[key])
+		cells := target.cells(t.columns, key, t.rows[key])
 		// The server's figure is as old as the row. It stays if this machine's clock is behind.
 		if created := t.rows[key].Object.Metadata.CreationTimestamp; age >= 0 && !created.IsZero() && time.Since(created.Time) >= 0 {
 			cells[age] = duration.HumanDuration(time.Since(created.Time))
@@ -140,7 +141,8 @@ func (t *liveTable) lines(of *subject, room int) []string {
 
 func clip(line string, width int) string {
 	for i, r := range line {
-		if width -= runeWidth(r); width < 0 {
+		width -= runeWidth(r)
+		if width < 0 {
 			return line[:i]
 		}
 	}

@@ -8,17 +8,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/follow"
+	"github.com/coracle/coracle/client/internal/listwatch"
 )
 
 func TestTheScreenFitsTheTerminalAndChangesOnlyWithItsContent(t *testing.T) {
 	var out strings.Builder
-	long, short := &subject{prefix: "l/"}, &subject{prefix: "s/"}
-	s := newScreen(&out, []*subject{long, short}, func() (int, int, error) { return 20, 8, nil })
-	show := func(of *subject, kind watch.EventType, name, note string) {
-		if err := s.show(of, follow.Event{
+	long, short := &watchTarget{prefix: "l/"}, &watchTarget{prefix: "s/"}
+	s := newScreen(&out, []*watchTarget{long, short}, func() (int, int, error) { return 20, 8, nil })
+	show := func(target *watchTarget, kind watch.EventType, name, note string) {
+		if err := s.show(target, listwatch.Event{
 			Type: kind, Columns: []metav1.TableColumnDefinition{{Name: "Name"}, {Name: "Note"}},
-			Item: follow.Item{Meta: follow.Meta{Name: name}, JSON: fmt.Appendf(nil, `{"cells":["%s","%s"]}`, name, note)},
+			Item: listwatch.Item{Meta: listwatch.Meta{Name: name}, JSON: fmt.Appendf(nil, `{"cells":["%s","%s"]}`, name, note)},
 		}); err != nil {
 			t.Fatal(err)
 		}
@@ -41,7 +41,7 @@ func TestTheScreenFitsTheTerminalAndChangesOnlyWithItsContent(t *testing.T) {
 	expect("")
 	show(long, watch.Deleted, "a", "")
 	show(long, watch.Modified, "b", "new")
-	show(short, follow.Redrawn, "x", "other")
-	show(short, follow.Disconnected, "", "")
+	show(short, listwatch.Redrawn, "x", "other")
+	show(short, listwatch.Disconnected, "", "")
 	expect("^Disconnected: this \nNAME   NOTE\nl/b    new\n(2 more)\n\nNAME   NOTE\ns/x    other\n")
 }

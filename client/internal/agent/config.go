@@ -24,8 +24,8 @@ import (
 
 const (
 	// DefaultCheckInterval is the time between checks of a service.
-	DefaultCheckInterval  = 5 * time.Second
-	shortestCheckInterval = 10 * time.Millisecond
+	DefaultCheckInterval = 5 * time.Second
+	minCheckInterval     = 10 * time.Millisecond
 )
 
 // Config is the agent's flags.
@@ -39,15 +39,6 @@ type Config struct {
 	Address       string // empty, an IP, a range or an interface
 	CheckInterval time.Duration
 	Logger        *slog.Logger
-}
-
-// needsChange is an error that another run with the same settings would only repeat.
-type needsChange struct{ error }
-
-// NeedsChange reports whether somebody has to act on the board before the agent is worth starting again.
-func NeedsChange(err error) bool {
-	_, is := errors.AsType[needsChange](err)
-	return is
 }
 
 func (c Config) validate() error {
@@ -73,20 +64,20 @@ func (c Config) validate() error {
 			return fmt.Errorf("--advertise has %s twice; give each port a name of its own", service.Name)
 		}
 	}
-	if c.CheckInterval < shortestCheckInterval {
-		return fmt.Errorf("--check-interval must be at least %v", shortestCheckInterval)
+	if c.CheckInterval < minCheckInterval {
+		return fmt.Errorf("--check-interval must be at least %v", minCheckInterval)
 	}
 	return validateAddress(c.Address)
 }
 
-func validateAddress(wish string) error {
+func validateAddress(preference string) error {
 	const interfaceName = `^([[:alpha:]][\w.@-]{0,14})?$`
-	if ip, err := netip.ParseAddr(wish); err == nil {
+	if ip, err := netip.ParseAddr(preference); err == nil {
 		if !ip.IsGlobalUnicast() {
 			return fmt.Errorf("--advertise-address %s would not lead other machines to this board", ip)
 		}
-	} else if _, err := netip.ParsePrefix(wish); err != nil && !regexp.MustCompile(interfaceName).MatchString(wish) {
-		return fmt.Errorf("--advertise-address %q is not an IP, a range such as 10.0.0.0/8, or an interface", wish)
+	} else if _, err := netip.ParsePrefix(preference); err != nil && !regexp.MustCompile(interfaceName).MatchString(preference) {
+		return fmt.Errorf("--advertise-address %q is not an IP, a range such as 10.0.0.0/8, or an interface", preference)
 	}
 	return nil
 }
@@ -104,13 +95,13 @@ func hostAndPort(server string) (string, error) {
 	return "", errNoServer
 }
 
-// nameOfHost is the host name as a Node can have it.
-func nameOfHost() (string, error) {
+// hostNodeName is the host name as a Node can have it.
+func hostNodeName() (string, error) {
 	host, err := os.Hostname()
 	if name := nodeNameFor(host); err == nil && name != "" {
 		return name, nil
 	}
-	return "", needsChange{fmt.Errorf("the host name %q makes no name for a Node; give one with --name", host)}
+	return "", configError{fmt.Errorf("the host name %q makes no name for a Node; give one with --name", host)}
 }
 
 func nodeNameFor(host string) string {

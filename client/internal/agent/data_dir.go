@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// ParseDataDir trims a path, and refuses one that only a shell or a person would understand: under a name that nobody meant,
+// ParseDataDir trims a path, and refuses one that only a shell or a person would understand: under an unintended name,
 // the board would find no identity. The server has the same rules for its paths.
 func ParseDataDir(given string) (string, error) {
 	dir := strings.TrimSpace(given)
@@ -18,8 +18,8 @@ func ParseDataDir(given string) (string, error) {
 	if strings.Contains(dir, "://") { // it may hold a password
 		return "", errors.New("it is a URL; write a path on this machine")
 	}
-	const unmeant = "^[~～\"'“”‘’=-]|[\"“”]$|\\$[\\w{(]|^%\\w|%\\w+%|\\{\\{|\\s#|[,;:]\\s*/|[`\\\\*\\p{Cc}\\p{Cf}]"
-	found := regexp.MustCompile(unmeant).FindAllStringIndex(dir, -1)
+	const shellSyntax = "^[~～\"'“”‘’=-]|[\"“”]$|\\$[\\w{(]|^%\\w|%\\w+%|\\{\\{|\\s#|[,;:]\\s*/|[`\\\\*\\p{Cc}\\p{Cf}]"
+	found := regexp.MustCompile(shellSyntax).FindAllStringIndex(dir, -1)
 	if found == nil {
 		return dir, nil
 	}

@@ -10,28 +10,29 @@ import (
 )
 
 const (
-	failuresToFall  = 3
-	successesToRise = 2
-	// rechecksPerInterval hurries the checks that confirm a change.
+	failureThreshold = 3
+	successThreshold = 2
+	// rechecksPerInterval speeds up the checks that confirm a change.
 	rechecksPerInterval = 5
 )
 
-// verdict is a service's health, which one odd result does not change.
-type verdict struct {
-	isReady bool
-	doubts  int // results in a row that disagree
+// probeState is a service's health, which one odd result does not change.
+type probeState struct {
+	isReady         bool
+	contraryResults int // results in a row that disagree
 }
 
-func (v *verdict) weigh(passed bool) (hasChanged bool) {
-	needed := successesToRise
+func (v *probeState) observe(passed bool) (hasChanged bool) {
+	needed := successThreshold
 	if v.isReady {
-		needed = failuresToFall
+		needed = failureThreshold
 	}
-	if v.doubts++; passed != v.isReady && v.doubts < needed {
+	v.contraryResults++
+	if passed != v.isReady && v.contraryResults < needed {
 		return false
 	}
 	hasChanged = passed != v.isReady
-	*v = verdict{isReady: passed}
+	*v = probeState{isReady: passed}
 	return hasChanged
 }
 
@@ -48,13 +49,14 @@ type health struct {
 	running sync.WaitGroup
 }
 
-// moveTo returns once each service has a result at the address, so that none is reported down for want of one.
-func (h *health) moveTo(ctx context.Context, ip netip.Addr) {
+// checkAt moves the checks to an address. It waits for a first result of each, so that no unchecked service is reported down.
+func (h *health) checkAt(ctx context.Context, ip netip.Addr) {
 	if ip == h.ip {
 		return
 	}
 	h.stop()
-	if h.ip = ip; !ip.IsValid() {
+	h.ip = ip
+	if !ip.IsValid() {
 		return
 	}
 	ctx, h.cancel = context.WithCancel(ctx)
@@ -65,16 +67,16 @@ func (h *health) moveTo(ctx context.Context, ip netip.Addr) {
 			err := service.check(ctx, ip)
 			h.record(ctx, i, err)
 			first.Done()
-			h.keepChecking(ctx, i, verdict{isReady: err == nil})
+			h.checkPeriodically(ctx, i, probeState{isReady: err == nil})
 		})
 	}
 	first.Wait()
 }
 
-func (h *health) keepChecking(ctx context.Context, i int, v verdict) {
+func (h *health) checkPeriodically(ctx context.Context, i int, v probeState) {
 	for {
 		delay := h.interval
-		if v.doubts > 0 {
+		if v.contraryResults > 0 {
 			delay /= rechecksPerInterval
 		}
 		select {
@@ -82,15 +84,20 @@ func (h *health) keepChecking(ctx context.Context, i int, v verdict) {
 			return
 		case <-time.After(delay):
 		}
-		if err := h.services[i].check(ctx, h.ip); v.weigh(err == nil) {
+		err := h.services[i].check(ctx, h.ip)
+		if v.observe(err == nil) {
 			h.record(ctx, i, err)
-			h.changed.raise()
+			h.changed.notify()
 		}
 	}
 }
 
 func (h *health) record(ctx context.Context, i int, failure error) {
-	if isDown := failure != nil; ctx.Err() != nil || h.isDown[i].Swap(isDown) == isDown {
+	if ctx.Err() != nil {
+		return
+	}
+	isDown := failure != nil
+	if wasDown := h.isDown[i].Swap(isDown); wasDown == isDown {
 		return
 	}
 	if service := h.services[i]; failure == nil {

@@ -14,10 +14,10 @@ import (
 
 func TestOneOddResultChangesNothing(t *testing.T) {
 	const results, want = "-+--+---+-++-", "+++++++----++"
-	v, got := verdict{isReady: true}, ""
+	v, got := probeState{isReady: true}, ""
 	for _, result := range results {
 		was := v.isReady
-		if hasChanged := v.weigh(result == '+'); hasChanged != (was != v.isReady) {
+		if hasChanged := v.observe(result == '+'); hasChanged != (was != v.isReady) {
 			t.Errorf("after %q it misreports a change", got)
 		}
 		got += map[bool]string{true: "+", false: "-"}[v.isReady]
@@ -43,7 +43,9 @@ func TestChecks(t *testing.T) {
 	defer web.Close()
 	at := web.Listener.Addr().(*net.TCPAddr).AddrPort()
 	var service Service
-	for path, isHealthy := range map[string]bool{"": true, "/tcp": true, "/": true, "/healthz?deep=1": true, "/moved": true, "/endless": true, "/ill": false} {
+	for path, isHealthy := range map[string]bool{
+		"": true, "/tcp": true, "/": true, "/healthz?deep=1": true, "/moved": true, "/endless": true, "/ill": false,
+	} {
 		var err error
 		if service, err = ParseService(fmt.Sprint("web=", at.Port(), path)); err != nil {
 			t.Fatal(err)
@@ -53,7 +55,8 @@ func TestChecks(t *testing.T) {
 		}
 	}
 	failure := service.check(t.Context(), netip.MustParseAddr("127.0.0.2"))
-	if explained := service.explain(t.Context(), failure); !errors.Is(explained, syscall.ECONNREFUSED) || !strings.Contains(explained.Error(), "answers on loopback") {
+	explained := service.explain(t.Context(), failure)
+	if !errors.Is(explained, syscall.ECONNREFUSED) || !strings.Contains(explained.Error(), "answers on loopback") {
 		t.Errorf("at an address where it does not listen: %v", explained)
 	}
 }

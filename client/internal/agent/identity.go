@@ -16,7 +16,7 @@ import (
 const (
 	// joinedFile holds the identity that the server has accepted.
 	joinedFile = "identity.json"
-	// joiningFile holds one that it may or may not have, and becomes joinedFile once that is known.
+	// joiningFile holds an identity that the server may or may not have accepted. It becomes joinedFile once that is known.
 	joiningFile = "joining.json"
 )
 
@@ -25,9 +25,9 @@ type identity struct {
 	Name  string `json:"name"`
 	Token string `json:"token"`
 	CA    []byte `json:"ca"`
-	// Spent has the hash of each join token that the board has used.
-	Spent []string `json:"spent"`
-	// Checksum keeps a damaged token from passing for a revoked one.
+	// UsedJoinTokens has the hash of each join token that the board has used.
+	UsedJoinTokens []string `json:"spent"`
+	// Checksum keeps a damaged token from being mistaken for a revoked one.
 	Checksum string `json:"checksum"`
 	// Receipt proves the join to a server that has forgotten it. The server checks it, and replaces one that is damaged.
 	Receipt string `json:"receipt,omitempty"`
@@ -35,8 +35,8 @@ type identity struct {
 	authority *x509.Certificate
 }
 
-func (id *identity) sum() string {
-	return secret.Hash(fmt.Sprintf("%s %s %x %s", id.Name, id.Token, id.CA, id.Spent))
+func (id *identity) checksum() string {
+	return secret.Hash(fmt.Sprintf("%s %s %x %s", id.Name, id.Token, id.CA, id.UsedJoinTokens))
 }
 
 // directory is a locked data directory. A power cut leaves each of its files whole, or as it was.
@@ -54,20 +54,25 @@ func openDirectory(path string) (*directory, error) {
 		return nil, err
 	}
 	d := &directory{handle: handle}
-	if err = syscall.Flock(int(handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("%s is already in use by another agent or a server; each needs a directory of its own", path)
-	}
-	if err == nil {
-		d.joined, err = d.read(joinedFile)
-	}
-	if err == nil {
-		d.joining, err = d.read(joiningFile)
-	}
-	if err != nil {
+	if err := d.lockAndRead(); err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
+}
+
+func (d *directory) lockAndRead() error {
+	err := syscall.Flock(int(d.handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("%s is already in use by another agent or a server; each needs a directory of its own", d.handle.Name())
+	} else if err != nil {
+		return err
+	}
+	if d.joined, err = d.read(joinedFile); err != nil {
+		return err
+	}
+	d.joining, err = d.read(joiningFile)
+	return err
 }
 
 // close unlocks first, because a child that the program is just starting shares the lock.
@@ -85,17 +90,18 @@ func (d *directory) read(name string) (*identity, error) {
 		return nil, err
 	}
 	id := new(identity)
-	if json.Unmarshal(content, id) == nil && id.Checksum == id.sum() {
+	if json.Unmarshal(content, id) == nil && id.Checksum == id.checksum() {
 		if id.authority, err = x509.ParseCertificate(id.CA); err == nil {
 			return id, nil
 		}
 	}
-	// To join by itself could undo a revocation, since it no longer knows which tokens it has used.
-	return nil, needsChange{fmt.Errorf("%s is damaged; put a copy back, or else remove it, delete the board's Node and join again with --token", d.path(name))}
+	// Joining again by itself could undo a revocation, since the agent no longer knows which tokens it has used.
+	const advice = "put a copy back, or else remove it, delete the board's Node and join again with --token"
+	return nil, configError{fmt.Errorf("%s is damaged; %s", d.path(name), advice)}
 }
 
-// propose saves an identity before the server hears of it.
-func (d *directory) propose(id *identity) error {
+// savePending saves an identity before the server hears of it.
+func (d *directory) savePending(id *identity) error {
 	if err := d.write(joiningFile, id); err != nil {
 		return err
 	}
@@ -117,7 +123,7 @@ func (d *directory) saveReceipt(receipt string) error {
 
 // write leaves it to the caller to sync the directory.
 func (d *directory) write(name string, id *identity) error {
-	id.Checksum = id.sum()
+	id.Checksum = id.checksum()
 	content, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err
@@ -127,14 +133,14 @@ func (d *directory) write(name string, id *identity) error {
 		return err
 	}
 	_, err = draft.Write(append(content, '\n'))
-	if err := errors.Join(err, d.handOver(draft), draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(err, d.chownToDirectoryOwner(draft), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	return os.Rename(draft.Name(), d.path(name))
 }
 
-// handOver lets the service read an identity that root has made by hand.
-func (d *directory) handOver(file *os.File) error {
+// chownToDirectoryOwner lets the service read an identity that root has made by hand.
+func (d *directory) chownToDirectoryOwner(file *os.File) error {
 	info, err := d.handle.Stat()
 	if err != nil || os.Geteuid() != 0 {
 		return err
@@ -148,7 +154,7 @@ func (d *directory) syncWithParents() error {
 	path, err := filepath.Abs(d.handle.Name())
 	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
 		if parent, err := os.Open(filepath.Dir(path)); err == nil {
-			_ = errors.Join(parent.Sync(), parent.Close()) // one that cannot be read or synced is not of the agent's making
+			_ = errors.Join(parent.Sync(), parent.Close()) // one that cannot be read or synced was not made by the agent
 		}
 	}
 	return errors.Join(err, d.handle.Sync())

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,32 +10,21 @@ import (
 	"github.com/gorilla/websocket"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 const howToJoin = "run `coracle token create --join` on the server, and start the agent with that as --token or CORACLE_TOKEN"
 
-// final is an error that ends the run, although a later run may fare better.
-type final struct{ error }
-
-// unpinned is the error for a server that the join token does not lead to. The run ends if all are such.
-type unpinned struct{ error }
-
-func mayBeOurs(failure error) bool {
-	_, isUnpinned := errors.AsType[unpinned](failure)
-	return !isUnpinned
+// hasUnusedToken reports whether the agent has a join token that it has not used.
+func (a *agent) hasUnusedToken() bool {
+	return a.Token != "" && (a.dir.joined == nil || !slices.Contains(a.dir.joined.UsedJoinTokens, secret.Hash(a.Token)))
 }
 
-// hasFreshToken reports whether the agent has a join token that it has not used.
-func (a *agent) hasFreshToken() bool {
-	return a.Token != "" && (a.dir.joined == nil || !slices.Contains(a.dir.joined.Spent, secret.Hash(a.Token)))
-}
-
-// checkStart finds what needs no server to be found.
+// checkStart finds the mistakes that show without a server.
 func (a *agent) checkStart() error {
 	switch {
-	case a.hasFreshToken() || a.dir.joining != nil:
+	case a.hasUnusedToken() || a.dir.joining != nil:
 		return nil
 	case a.dir.joined == nil:
 		return a.notJoined()
@@ -46,48 +34,53 @@ func (a *agent) checkStart() error {
 
 func (a *agent) checkName() error {
 	if name := a.dir.joined.Name; a.Name != "" && a.Name != name {
-		return needsChange{fmt.Errorf("this board has joined as %s, not as %s; to rename it, delete the Node %[1]s, %[3]s", name, a.Name, howToJoin)}
+		return configError{fmt.Errorf(
+			"this board has joined as %s, not as %s; to rename it, delete the Node %[1]s, %[3]s", name, a.Name, howToJoin)}
 	}
 	return nil
 }
 
 func (a *agent) notJoined() error {
 	if a.dir.joined == nil {
-		return needsChange{fmt.Errorf("this board has not joined; %s", howToJoin)}
+		return configError{fmt.Errorf("this board has not joined; %s", howToJoin)}
 	}
-	return needsChange{fmt.Errorf("the identity of %s has been revoked, and a join token is not used twice; to join again, %s", a.dir.joined.Name, howToJoin)}
+	return configError{fmt.Errorf(
+		"the identity of %s has been revoked, and a join token is not used twice; to join again, %s", a.dir.joined.Name, howToJoin)}
 }
 
-// enter opens the socket with an identity that the board has, and joins only if the server accepts none.
-func (a *agent) enter(ctx context.Context) (*websocket.Conn, error) {
+// connect opens the socket with an identity that the board has, and joins only if the server accepts none.
+func (a *agent) connect(ctx context.Context) (*websocket.Conn, error) {
 	var refusal error
 	// A join that was cut short may have gone through, and then needs its token no more.
 	for _, id := range []*identity{a.dir.joining, a.dir.joined} {
 		if id == nil {
 			continue
 		}
-		socket, err := a.servers.current().open(ctx, id, id == a.dir.joined)
+		socket, err := a.servers.current().open(ctx, id, handshakeOptions{isConfirmed: id == a.dir.joined})
 		if err == nil {
-			return a.keep(id, socket)
-		} else if refusal = err; link.Code(err) != http.StatusUnauthorized && !isStranger(err) {
+			return a.acceptIdentity(id, socket)
+		}
+		refusal = err
+		if transport.Code(err) != http.StatusUnauthorized && !isUntrusted(err) {
 			return nil, err
 		}
 	}
 	switch {
-	case a.hasFreshToken() && (!isStranger(refusal) || a.pinsAnotherServer()):
+	case a.hasUnusedToken() && (!isUntrusted(refusal) || a.pinsAnotherServer()):
 		return a.join(ctx)
-	case isStranger(refusal):
-		return nil, fmt.Errorf("this is not the server that the board joined (%w); correct --server, or give a --token from the new one", refusal)
-	case isForgotten(refusal):
+	case isUntrusted(refusal):
+		return nil, fmt.Errorf(
+			"this is not the server that the board joined (%w); correct --server, or give a --token from the new one", refusal)
+	case isUnknownBoard(refusal):
 		return nil, refusal
 	case a.dir.joined != nil:
-		a.keepReceipt("") // or a restore from before the revocation could let the board back in
+		a.trySaveReceipt("") // or a restore from before the revocation could let the board back in
 	}
 	return nil, a.notJoined()
 }
 
-// keepReceipt does not end the run if the disk refuses: only a return after a restore needs the receipt.
-func (a *agent) keepReceipt(receipt string) {
+// trySaveReceipt does not end the run if the disk refuses: only a return after a restore needs the receipt.
+func (a *agent) trySaveReceipt(receipt string) {
 	if err := a.dir.saveReceipt(receipt); err != nil {
 		a.Logger.Warn("the receipt for the join could not be saved", "error", err)
 	}
@@ -98,20 +91,22 @@ func (a *agent) pinsAnotherServer() bool {
 	return pin != secret.Pin(cmp.Or(a.dir.joined, a.dir.joining).authority)
 }
 
-// keep settles on the identity that the server has accepted.
-func (a *agent) keep(id *identity, socket *websocket.Conn) (*websocket.Conn, error) {
-	var err error
+// acceptIdentity keeps the identity that the server has accepted.
+func (a *agent) acceptIdentity(id *identity, socket *websocket.Conn) (*websocket.Conn, error) {
+	var confirmErr error
 	if id == a.dir.joining {
-		err = a.confirm()
+		confirmErr = a.confirm()
 	}
-	if err = cmp.Or(err, a.checkName()); err != nil {
+	if err := cmp.Or(confirmErr, a.checkName()); err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	if a.hasFreshToken() {
+	if a.hasUnusedToken() {
 		a.Logger.Info("the board has an identity, so the join token goes unused; to join with it, first delete the Node", "node", id.Name)
 	}
-	a.Token, a.dir.joining = "", nil // a revocation from now on must hold
+	// Forget both, so that the agent cannot undo a later revocation by joining again.
+	a.Token = ""
+	a.dir.joining = nil
 	return socket, nil
 }
 
@@ -124,7 +119,7 @@ func (a *agent) confirm() error {
 }
 
 func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
-	id, err := a.propose(ctx)
+	id, err := a.prepareIdentity(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -133,16 +128,17 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 		wanted.Advertise = append(wanted.Advertise, service.Name)
 	}
 	switch err := a.servers.current().join(ctx, id, a.Token, wanted); {
-	case apierrors.HasStatusCause(err, "ExpiredByClock"): // to stop would let a wrong clock cost a visit
+	case apierrors.HasStatusCause(err, "ExpiredByClock"): // if the agent stopped, a wrong clock would need a visit to the board
 		return nil, fmt.Errorf("the join token has expired by the server's clock; correct that clock if it is wrong, or else %s", howToJoin)
 	case apierrors.HasStatusCause(err, "NameReferredTo"):
-		return nil, final{fmt.Errorf("%w; or choose another name with --name", err)}
-	case link.Code(err) == http.StatusUnauthorized:
-		return nil, needsChange{fmt.Errorf("the join token has expired, has been revoked or is mistyped; %s", howToJoin)}
-	case link.Code(err) == http.StatusConflict:
-		return nil, final{fmt.Errorf("the name %s is taken (%w); choose another with --name, or delete that Node if this board replaces it", id.Name, err)}
-	case link.Code(err) != 0 && link.IsPermanent(err):
-		return nil, needsChange{fmt.Errorf("the server refuses the join: %w", err)}
+		return nil, fatalError{fmt.Errorf("%w; or choose another name with --name", err)}
+	case transport.Code(err) == http.StatusUnauthorized:
+		return nil, configError{fmt.Errorf("the join token has expired, has been revoked or is mistyped; %s", howToJoin)}
+	case transport.Code(err) == http.StatusConflict:
+		return nil, fatalError{fmt.Errorf(
+			"the name %s is taken (%w); choose another with --name, or delete that Node if this board replaces it", id.Name, err)}
+	case transport.Code(err) != 0 && transport.IsPermanent(err):
+		return nil, configError{fmt.Errorf("the server refuses the join: %w", err)}
 	case err != nil:
 		return nil, err
 	}
@@ -152,45 +148,43 @@ func (a *agent) join(ctx context.Context) (*websocket.Conn, error) {
 	if err := a.confirm(); err != nil {
 		return nil, err
 	}
-	return a.enter(ctx)
+	return a.connect(ctx)
 }
 
-// propose finds the server's CA by the token's pin, and saves an identity to join with.
-func (a *agent) propose(ctx context.Context) (*identity, error) {
+// prepareIdentity finds the server's CA by the token's pin, and saves an identity to join with.
+func (a *agent) prepareIdentity(ctx context.Context) (*identity, error) {
 	pin, _ := secret.PinIn(a.Token) // it has been validated
 	authority, err := a.servers.current().authority(ctx, pin)
-	if isStranger(err) {
-		return nil, unpinned{fmt.Errorf("the server at %s is not the one that the token pins (%w), so it was sent nothing; check --server and --token", a.servers.current().address, err)}
+	if isUntrusted(err) {
+		return nil, pinMismatchError{fmt.Errorf(
+			"the server at %s is not the one that the token pins (%w), so it was sent nothing; check --server and --token",
+			a.servers.current().address, err)}
 	} else if err != nil {
 		return nil, err
 	}
 	id := &identity{Name: a.Name, Token: secret.New(secret.Prefix), CA: authority.Raw, authority: authority}
 	if former := a.dir.joined; former != nil {
-		id.Name, id.Spent = cmp.Or(id.Name, former.Name), slices.Clone(former.Spent)
+		id.Name, id.UsedJoinTokens = cmp.Or(id.Name, former.Name), slices.Clone(former.UsedJoinTokens)
 	}
 	if id.Name == "" {
-		if id.Name, err = nameOfHost(); err != nil {
+		if id.Name, err = hostNodeName(); err != nil {
 			return nil, err
 		}
 	}
-	id.Spent = append(id.Spent, secret.Hash(a.Token))
+	id.UsedJoinTokens = append(id.UsedJoinTokens, secret.Hash(a.Token))
 	if earlier := a.dir.joining; earlier != nil && earlier.Name == id.Name && earlier.authority.Equal(authority) {
 		// The earlier request may yet be committed, and the name would then be taken by a token that nobody has.
-		if id.Token = earlier.Token; id.sum() == earlier.Checksum {
+		id.Token = earlier.Token
+		if id.checksum() == earlier.Checksum {
 			return earlier, wrapSaving(a.dir.syncWithParents())
 		}
 	}
-	return id, wrapSaving(a.dir.propose(id))
+	return id, wrapSaving(a.dir.savePending(id))
 }
 
 func wrapSaving(err error) error {
 	if err != nil {
-		return final{fmt.Errorf("saving the identity: %w", err)}
+		return fatalError{fmt.Errorf("saving the identity: %w", err)}
 	}
 	return nil
-}
-
-func endsTheRun(err error) bool {
-	_, isFinal := errors.AsType[final](err)
-	return isFinal || NeedsChange(err)
 }

@@ -39,10 +39,10 @@ func (a *agent) labels(name string) map[string]string {
 	return labels
 }
 
-// describe reports on a board that reaches its server from source.
-func (a *agent) describe(ctx context.Context, network board.Network, source netip.Addr) report {
+// buildReport reports on a board that reaches its server from source.
+func (a *agent) buildReport(ctx context.Context, network board.Network, source netip.Addr) report {
 	chosen := network.Choose(a.Address, source)
-	a.health.moveTo(ctx, chosen)
+	a.health.checkAt(ctx, chosen)
 	lacksAddress := !chosen.IsValid() && (len(a.Services) > 0 || a.Address != "")
 	switch {
 	case lacksAddress == a.lacksAddress:
@@ -56,11 +56,11 @@ func (a *agent) describe(ctx context.Context, network board.Network, source neti
 	a.lacksAddress = lacksAddress
 
 	r := report{NodeInfo: a.info, Capacity: board.Capacity(), Labels: a.labels(a.dir.joined.Name), Services: a.health.states()}
-	ips := network.Lasting(chosen)
+	ips := network.StableAddresses(chosen)
 	for _, ip := range ips[:min(len(ips), maxAddresses)] {
 		r.Addresses = append(r.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: ip.String()})
 	}
-	if host, err := nameOfHost(); err == nil {
+	if host, err := hostNodeName(); err == nil {
 		r.Addresses = append(r.Addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: host})
 	}
 	return r

@@ -19,31 +19,23 @@ import (
 	"github.com/gorilla/websocket"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coracle/coracle/client/internal/link"
 	"github.com/coracle/coracle/client/internal/secret"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 const (
 	userAgent = "coracle-agent"
 	// joinName makes the server add its CA to the chain.
-	joinName    = "join." + link.InternalName
+	joinName    = "join." + transport.InternalName
 	dialTimeout = 10 * time.Second
 	// exchangeTimeout bounds a dial with its handshake and its one request.
 	exchangeTimeout = 20 * time.Second
 )
 
-// stranger is the error for a peer that has not shown itself to be the board's server. It has been sent nothing.
-type stranger struct{ error }
-
-func isStranger(err error) bool {
-	_, is := errors.AsType[stranger](err)
-	return is
-}
-
 // server is one of those that the board may report to.
 type server struct {
-	address  string        // the host and port
-	patience time.Duration // for an exchange
+	address string        // the host and port
+	timeout time.Duration // for an exchange
 }
 
 // handshake trusts the CA that pick returns, if any.
@@ -68,23 +60,24 @@ func (s server) handshake(ctx context.Context, name string, pick func(chain []*x
 
 func verify(leaf, authority *x509.Certificate) error {
 	if authority == nil {
-		return stranger{errors.New("it has another CA")}
+		return untrustedError{errors.New("it has another CA")}
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(authority)
-	if _, err := leaf.Verify(x509.VerifyOptions{DNSName: link.InternalName, Roots: roots, CurrentTime: leaf.NotBefore}); err != nil {
-		return stranger{err}
+	options := x509.VerifyOptions{DNSName: transport.InternalName, Roots: roots, CurrentTime: leaf.NotBefore}
+	if _, err := leaf.Verify(options); err != nil {
+		return untrustedError{err}
 	}
 	return nil
 }
 
 func (s server) dial(ctx context.Context, id *identity) (net.Conn, error) {
-	return s.handshake(ctx, link.InternalName, func([]*x509.Certificate) *x509.Certificate { return id.authority })
+	return s.handshake(ctx, transport.InternalName, func([]*x509.Certificate) *x509.Certificate { return id.authority })
 }
 
 // authority returns the CA that has the pin, if the server's certificate is from that.
 func (s server) authority(ctx context.Context, pin string) (authority *x509.Certificate, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	conn, err := s.handshake(ctx, joinName, func(chain []*x509.Certificate) *x509.Certificate {
 		if i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return secret.Pin(c) == pin }); i >= 0 {
@@ -106,15 +99,16 @@ type joinRequest struct {
 	Advertise []string          `json:"advertise,omitempty"`
 }
 
-// join asks the server to accept an identity, and gives that its receipt. It may be repeated.
+// join asks the server to accept an identity, and stores the receipt in it. It may be repeated.
 func (s server) join(ctx context.Context, id *identity, joinToken string, wanted joinRequest) error {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	body, err := json.Marshal(wanted)
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+link.InternalName+"/coracle/join", bytes.NewReader(body))
+	const url = "https://" + transport.InternalName + "/coracle/join"
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -130,7 +124,7 @@ func (s server) join(ctx context.Context, id *identity, joinToken string, wanted
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
-		return link.Refusal(response)
+		return transport.ErrorFromResponse(response)
 	}
 	var reply struct{ Receipt string }
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&reply) // the socket brings a receipt too
@@ -138,12 +132,18 @@ func (s server) join(ctx context.Context, id *identity, joinToken string, wanted
 	return nil
 }
 
-// isForgotten tells a server that has never heard of the board, as after a restore, from one that has revoked it.
-func isForgotten(refusal error) bool { return apierrors.ReasonForError(refusal) == "UnknownBoard" }
+// isUnknownBoard tells a server that has never heard of the board, as after a restore, from one that has revoked it.
+func isUnknownBoard(refusal error) bool { return apierrors.ReasonForError(refusal) == "UnknownBoard" }
 
-// open returns the board's socket. An identity is confirmed once a server has accepted it.
-func (s server) open(ctx context.Context, id *identity, isConfirmed bool) (*websocket.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+// handshakeOptions is what the agent tells a server about its identity.
+type handshakeOptions struct {
+	// isConfirmed says that a server has accepted the identity before.
+	isConfirmed bool
+}
+
+// open returns the board's socket.
+func (s server) open(ctx context.Context, id *identity, options handshakeOptions) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	conn, err := s.dial(ctx, id)
 	if err != nil {
@@ -153,13 +153,14 @@ func (s server) open(ctx context.Context, id *identity, isConfirmed bool) (*webs
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	dialer := websocket.Dialer{NetDialTLSContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
 	header := http.Header{"Authorization": {"Bearer " + id.Token}, "User-Agent": {userAgent}}
-	header.Set("Coracle-Joined", strconv.FormatBool(isConfirmed))
+	header.Set("Coracle-Joined", strconv.FormatBool(options.isConfirmed))
 	if !strings.ContainsFunc(id.Receipt, unicode.IsControl) { // a damaged one must not spoil the request
 		header.Set("Coracle-Receipt", id.Receipt)
 	}
-	socket, response, err := dialer.DialContext(ctx, "wss://"+link.InternalName+"/coracle/agent", header) //nolint:bodyclose // it is in memory
+	const url = "wss://" + transport.InternalName + "/coracle/agent"
+	socket, response, err := dialer.DialContext(ctx, url, header) //nolint:bodyclose // it is in memory
 	if err != nil && response != nil {
-		err = link.Refusal(response)
+		err = transport.ErrorFromResponse(response)
 	}
 	return socket, err
 }

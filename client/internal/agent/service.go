@@ -36,8 +36,9 @@ func ParseService(text string) (Service, error) {
 	number, _ := strconv.ParseUint(port, 10, 16)
 	service := Service{Name: name, Port: uint16(number), path: rest[len(port):]}
 	switch {
-	case joinsServices(text):
-		return service, errors.New("put commas between services, and a comment on a line of its own; in a path, write such a character as in %3B")
+	case hasWrongSeparator(text):
+		return service, errors.New(
+			"put commas between services, and a comment on a line of its own; in a path, write such a character as in %3B")
 	case !isPort(port):
 		return service, errors.New("want NAME=PORT for a TCP check or NAME=PORT/PATH for an HTTP one, with a port from 1 to 65535")
 	case len(validation.IsDNS1123Label(name)) > 0:
@@ -53,9 +54,9 @@ func ParseService(text string) (Service, error) {
 	return service, nil
 }
 
-// joinsServices knows a list with another separator than the comma. A path could hold that, and would swallow the rest of the list.
+// hasWrongSeparator detects a list whose separator is not a comma. A path could contain it, and would swallow the rest of the list.
 // An & belongs to a query, and a semicolon to a path unless a service or nothing follows it.
-func joinsServices(text string) bool {
+func hasWrongSeparator(text string) bool {
 	const service = `[a-zA-Z0-9-]+=\d+(?:$|[^\w.-])`
 	return regexp.MustCompile(`[\s\p{Z}，；、]|;$|[;|]` + service + `|^[^?]*[&+:]` + service).MatchString(text)
 }
@@ -65,7 +66,7 @@ func isPort(text string) bool {
 	return err == nil && number > 0
 }
 
-// connect dials from the very address that it dials. So once the board has lost that, it cannot reach the next owner.
+// connect dials from the very address that it dials. So once the board has lost that, it cannot check the address's next owner.
 func (s Service) connect(ctx context.Context, ip netip.Addr) (net.Conn, error) {
 	dialer := net.Dialer{LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, 0)), Timeout: checkTimeout}
 	return dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(ip, s.Port).String())

@@ -17,14 +17,15 @@ import (
 )
 
 const (
-	// steadyPings is how many pings show that a connection lasts.
-	steadyPings = 2
-	// shortestSilence keeps a busy board from taking its own slowness for a dead link.
-	shortestSilence = time.Second
-	// surveyInterval catches the changes of which the kernel gives no notice, such as a new host name.
-	surveyInterval  = time.Minute
-	maxMessageBytes = 64 << 10
-	goodbyeTimeout  = time.Second
+	// stableAfterPings is how many pings show that a connection lasts.
+	stableAfterPings = 2
+	// minReadTimeout keeps a busy board from mistaking its own slowness for a dead connection.
+	minReadTimeout = time.Second
+	// networkPollInterval catches the changes of which the kernel gives no notice, such as a new host name.
+	networkPollInterval = time.Minute
+	maxMessageBytes     = 64 << 10
+	maxQueuedMessages   = 128
+	closeTimeout        = time.Second
 )
 
 // message is what the server sends.
@@ -40,69 +41,74 @@ type session struct {
 	source   netip.Addr
 	messages chan message // closed at the end
 	failure  error        // why it has ended
-	steady   signal
+	stable   signal
 
 	network board.Network
 	sent    []byte
 }
 
-// attend keeps the server informed until the connection ends, and says why it has.
-func (a *agent) attend(ctx context.Context, socket *websocket.Conn) error {
+// runSession keeps the server informed until the connection ends, and says why it has.
+func (a *agent) runSession(ctx context.Context, socket *websocket.Conn) error {
 	source := socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
-	s := &session{socket: socket, source: source, messages: make(chan message, maxNotices), steady: make(signal, 1)}
-	go s.listen(a.servers.patience, a.servers.missedPings())
+	s := &session{socket: socket, source: source, messages: make(chan message, maxQueuedMessages), stable: make(signal, 1)}
+	readTimeout, missedPings := a.servers.timeout, a.servers.missedPings()
+	go func() {
+		defer close(s.messages)
+		s.failure = s.readLoop(readTimeout, missedPings)
+	}()
 	defer func() { _ = socket.Close() }()
-	surveys := time.NewTicker(surveyInterval)
-	defer surveys.Stop()
-	err := a.update(ctx, s)
+	polls := time.NewTicker(networkPollInterval)
+	defer polls.Stop()
+	err := a.sendReportIfChanged(ctx, s)
 	for err == nil {
 		select {
 		case <-ctx.Done():
-			_ = socket.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseGoingAway, ""), time.Now().Add(goodbyeTimeout))
+			goingAway := websocket.FormatCloseMessage(websocket.CloseGoingAway, "")
+			_ = socket.WriteControl(websocket.CloseMessage, goingAway, time.Now().Add(closeTimeout))
 			return ctx.Err()
 		case m, isOpen := <-s.messages:
 			if !isOpen {
 				return s.failure
 			}
-			a.hear(m)
-		case <-s.steady:
-			a.steadied()
-		case <-a.network:
-			err = a.update(ctx, s)
+			a.handleMessage(m)
+		case <-s.stable:
+			a.endOutage()
+		case <-a.networkChanged:
+			err = a.sendReportIfChanged(ctx, s)
 		case <-a.health.changed:
-			err = a.update(ctx, s)
-		case <-surveys.C:
-			err = a.update(ctx, s)
+			err = a.sendReportIfChanged(ctx, s)
+		case <-polls.C:
+			err = a.sendReportIfChanged(ctx, s)
 		}
 	}
 	return err
 }
 
-func (a *agent) hear(m message) {
+func (a *agent) handleMessage(m message) {
 	if m.PingSeconds > 0 {
-		a.greeted()
+		a.logFirstConnection()
 	}
 	if m.Receipt != "" {
-		a.keepReceipt(m.Receipt)
+		a.trySaveReceipt(m.Receipt)
 	}
-	if m.Problem != "" && a.problems.isNew(m.Problem) {
+	if m.Problem != "" && a.loggedProblems.isNew(m.Problem) {
 		a.Logger.Warn("the server refuses a part of the report", "problem", m.Problem)
 	}
 }
 
-// update sends a report, unless the server has the same one.
-func (a *agent) update(ctx context.Context, s *session) error {
-	switch network, err := board.Survey(); {
+// sendReportIfChanged sends a report, unless the server has the same one.
+func (a *agent) sendReportIfChanged(ctx context.Context, s *session) error {
+	switch network, err := board.ReadNetwork(); {
 	case err != nil && s.sent == nil:
 		return fmt.Errorf("listing the board's addresses: %w", err)
-	case err != nil: // the last list stands until the next survey
+	case err != nil: // keep the last list until the next poll
 	case s.network.Has(s.source) && !network.Has(s.source):
 		a.resetBackoff()
 		return fmt.Errorf("the board has lost the address %s", s.source)
 	default:
 		s.network = network
 	}
-	text, err := json.Marshal(a.describe(ctx, s.network, s.source))
+	text, err := json.Marshal(a.buildReport(ctx, s.network, s.source))
 	if err != nil || ctx.Err() != nil || bytes.Equal(text, s.sent) { // a check that was cut short has no result
 		return err
 	}
@@ -113,31 +119,32 @@ func (a *agent) update(ctx context.Context, s *session) error {
 	return s.socket.WriteMessage(websocket.TextMessage, text)
 }
 
-// listen answers pings and passes messages on, until the connection fails or falls silent.
-// It bears the given silence until the server has said how often it pings.
-func (s *session) listen(silence time.Duration, missedPings float64) {
-	defer close(s.messages)
+// readLoop answers pings and passes messages on, until the connection fails or falls silent.
+// The given timeout applies until the server has said how often it pings.
+func (s *session) readLoop(readTimeout time.Duration, missedPings float64) error {
 	pings := 0
-	heard := func() error { return s.socket.SetReadDeadline(time.Now().Add(silence)) }
+	extendDeadline := func() error { return s.socket.SetReadDeadline(time.Now().Add(readTimeout)) }
 	answer := s.socket.PingHandler()
 	s.socket.SetReadLimit(maxMessageBytes)
 	s.socket.SetPingHandler(func(data string) error {
-		if pings++; pings == steadyPings {
-			s.steady.raise()
+		pings++
+		if pings == stableAfterPings {
+			s.stable.notify()
 		}
-		return errors.Join(heard(), answer(data))
+		return errors.Join(extendDeadline(), answer(data))
 	})
-	for s.failure = heard(); s.failure == nil; s.failure = heard() {
+	for {
+		if err := extendDeadline(); err != nil {
+			return err
+		}
 		var m message
 		if err := s.socket.ReadJSON(&m); os.IsTimeout(err) {
-			s.failure = fmt.Errorf("the server has been silent for %v", silence)
-			return
+			return fmt.Errorf("the server has been silent for %v", readTimeout)
 		} else if err != nil {
-			s.failure = err
-			return
+			return err
 		}
 		if m.PingSeconds > 0 {
-			silence = max(time.Duration(missedPings*m.PingSeconds*float64(time.Second)), shortestSilence)
+			readTimeout = max(time.Duration(missedPings*m.PingSeconds*float64(time.Second)), minReadTimeout)
 		}
 		select {
 		case s.messages <- m:

@@ -13,14 +13,14 @@ func TestTheChosenAddress(t *testing.T) {
 		{IP: ip("127.0.0.1"), Interface: "lo", IsLocal: true},
 		{IP: ip("169.254.1.1"), Interface: "usb0"},
 		{IP: ip("172.17.0.1"), Interface: "docker0", IsLocal: true},
-		{IP: ip("192.0.2.7"), Interface: "eth0", LeadsOut: true},
-		{IP: ip("192.0.2.8"), Interface: "eth0", LeadsOut: true},
-		{IP: ip("2001:db8::1"), Interface: "eth0", LeadsOut: true, IsFleeting: true},
-		{IP: ip("2001:db8::2"), Interface: "eth0", LeadsOut: true},
-		{IP: ip("fe80::1"), Interface: "eth0", LeadsOut: true},
+		{IP: ip("192.0.2.7"), Interface: "eth0", HasDefaultRoute: true},
+		{IP: ip("192.0.2.8"), Interface: "eth0", HasDefaultRoute: true},
+		{IP: ip("2001:db8::1"), Interface: "eth0", HasDefaultRoute: true, IsTemporary: true},
+		{IP: ip("2001:db8::2"), Interface: "eth0", HasDefaultRoute: true},
+		{IP: ip("fe80::1"), Interface: "eth0", HasDefaultRoute: true},
 	}
 	const none = "invalid IP"
-	for _, c := range []struct{ wish, source, want string }{
+	for _, c := range []struct{ preference, source, want string }{
 		{"", "10.0.0.2", "10.0.0.2"},
 		{"", "192.0.2.8", "192.0.2.8"},
 		{"", "172.17.0.1", "172.17.0.1"},
@@ -37,14 +37,14 @@ func TestTheChosenAddress(t *testing.T) {
 		{"lo", "127.0.0.1", none},
 		{"usb0", "192.0.2.7", none},
 	} {
-		if got := network.Choose(c.wish, ip(c.source)).String(); got != c.want {
+		if got := network.Choose(c.preference, ip(c.source)).String(); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 	if got := network[1:4].Choose("", ip("127.0.0.1")); got.IsValid() {
 		t.Errorf("with no usable address, got %s", got)
 	}
-	if got := fmt.Sprint(network.Lasting(ip("192.0.2.8"))); got != "[192.0.2.8 10.0.0.2 192.0.2.7 2001:db8::2]" {
+	if got := fmt.Sprint(network.StableAddresses(ip("192.0.2.8"))); got != "[192.0.2.8 10.0.0.2 192.0.2.7 2001:db8::2]" {
 		t.Errorf("the lasting addresses are %s", got)
 	}
 }

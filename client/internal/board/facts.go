@@ -1,4 +1,4 @@
-// Package board finds out what machine this is, and follows its addresses.
+// Package board finds out what machine this is, and watches its addresses. It keeps no state, so any goroutine may call it.
 package board
 
 import (
@@ -19,10 +19,10 @@ func Info() corev1.NodeSystemInfo {
 	var system unix.Utsname
 	_ = unix.Uname(&system)
 	info := corev1.NodeSystemInfo{
-		MachineID:       firstOf("/etc/machine-id", "/var/lib/dbus/machine-id"),
-		BootID:          firstOf("/proc/sys/kernel/random/boot_id"),
+		MachineID:       readFirst("/etc/machine-id", "/var/lib/dbus/machine-id"),
+		BootID:          readFirst("/proc/sys/kernel/random/boot_id"),
 		KernelVersion:   unix.ByteSliceToString(system.Release[:]),
-		OSImage:         imageIn(firstOf("/etc/os-release", "/usr/lib/os-release")),
+		OSImage:         imageIn(readFirst("/etc/os-release", "/usr/lib/os-release")),
 		OperatingSystem: runtime.GOOS,
 		Architecture:    architectureOf(unix.ByteSliceToString(system.Machine[:])),
 	}
@@ -43,7 +43,7 @@ func Capacity() corev1.ResourceList {
 	return capacity
 }
 
-func firstOf(paths ...string) string {
+func readFirst(paths ...string) string {
 	for _, path := range paths {
 		if content, _ := os.ReadFile(path); len(content) > 0 {
 			return strings.TrimSpace(string(content))

@@ -10,23 +10,23 @@ import (
 // containerInterfaces matches the names that container and VM hosts give their own networks.
 const containerInterfaces = `^(docker|br-[0-9a-f]{12}$|veth|cni|flannel|cali|cilium|kube-|podman|lx[cd]br|incusbr|virbr)`
 
-// Address is one that the board has on an interface with a link.
+// Address is one that the board has on an interface that is running.
 type Address struct {
 	IP        netip.Addr
 	Interface string
-	// IsFleeting marks a temporary or deprecated IPv6 address.
-	IsFleeting bool
+	// IsTemporary marks a temporary or deprecated IPv6 address.
+	IsTemporary bool
 	// IsLocal marks one that other machines are not expected to reach, as on a container bridge.
 	IsLocal bool
-	// LeadsOut marks one on an interface with a default route.
-	LeadsOut bool
+	// HasDefaultRoute marks one on an interface with a default route.
+	HasDefaultRoute bool
 }
 
 // Network is the board's addresses at one moment.
 type Network []Address
 
-// Survey lists the addresses.
-func Survey() (Network, error) {
+// ReadNetwork lists the addresses.
+func ReadNetwork() (Network, error) {
 	network, err := listAddresses()
 	containers := regexp.MustCompile(containerInterfaces)
 	for i, address := range network {
@@ -42,22 +42,27 @@ func (n Network) Has(ip netip.Addr) bool {
 }
 
 // Choose returns the address at which others should reach the board, or the zero value if there is none.
-// The wish is empty, an address, a range or the name of an interface. The board reaches its server from source.
-func (n Network) Choose(wish string, source netip.Addr) netip.Addr {
-	var way Address
+// The preference is empty, an address, a range or the name of an interface. The board reaches its server from source.
+func (n Network) Choose(preference string, source netip.Addr) netip.Addr {
+	var toServer Address
 	if i := slices.IndexFunc(n, func(a Address) bool { return a.IP == source && !source.IsLoopback() }); i >= 0 {
-		way = n[i]
+		toServer = n[i]
 	}
 	rank := func(a Address) (rank int) {
-		for _, isMerit := range []bool{!a.IsFleeting, a == way, a.Interface == way.Interface, a.IP.Is6() == way.IP.Is6(), a.LeadsOut} {
-			if rank *= 2; isMerit {
+		// Each criterion outweighs all later ones.
+		criteria := []bool{
+			!a.IsTemporary, a == toServer, a.Interface == toServer.Interface, a.IP.Is6() == toServer.IP.Is6(), a.HasDefaultRoute,
+		}
+		for _, isMet := range criteria {
+			rank *= 2
+			if isMet {
 				rank++
 			}
 		}
 		return rank
 	}
 	candidates := slices.DeleteFunc(slices.Clone(n), func(a Address) bool {
-		isWanted := a.matches(wish) || wish == "" && (!a.IsLocal || a.Interface == way.Interface)
+		isWanted := a.matches(preference) || preference == "" && (!a.IsLocal || a.Interface == toServer.Interface)
 		return !a.IP.IsGlobalUnicast() || !isWanted
 	})
 	if len(candidates) == 0 {
@@ -66,23 +71,23 @@ func (n Network) Choose(wish string, source netip.Addr) netip.Addr {
 	return slices.MaxFunc(candidates, func(a, b Address) int { return cmp.Compare(rank(a), rank(b)) }).IP
 }
 
-func (a Address) matches(wish string) bool {
-	if ip, err := netip.ParseAddr(wish); err == nil {
+func (a Address) matches(preference string) bool {
+	if ip, err := netip.ParseAddr(preference); err == nil {
 		return a.IP == ip.Unmap()
 	}
-	if prefix, err := netip.ParsePrefix(wish); err == nil {
+	if prefix, err := netip.ParsePrefix(preference); err == nil {
 		return prefix.Contains(a.IP)
 	}
-	return a.Interface == wish
+	return a.Interface == preference
 }
 
-// Lasting returns the chosen address, if there is one, and then the others that are worth telling.
-func (n Network) Lasting(chosen netip.Addr) (ips []netip.Addr) {
+// StableAddresses returns the chosen address, if there is one, and then the other global addresses that are neither temporary nor local.
+func (n Network) StableAddresses(chosen netip.Addr) (ips []netip.Addr) {
 	if chosen.IsValid() {
 		ips = append(ips, chosen)
 	}
 	for _, a := range n {
-		if a.IP.IsGlobalUnicast() && !a.IsFleeting && !a.IsLocal && a.IP != chosen {
+		if a.IP.IsGlobalUnicast() && !a.IsTemporary && !a.IsLocal && a.IP != chosen {
 			ips = append(ips, a.IP)
 		}
 	}

@@ -20,7 +20,7 @@ func listAddresses() (network Network, err error) {
 	if err != nil {
 		return nil, err
 	}
-	running, leadsOut := map[int]net.Interface{}, defaultInterfaces()
+	running, hasDefaultRoute := map[int]net.Interface{}, defaultInterfaces()
 	for _, i := range interfaces {
 		if i.Flags&net.FlagRunning != 0 {
 			running[i.Index] = i
@@ -38,8 +38,8 @@ func listAddresses() (network Network, err error) {
 		ip, index, flags := addressIn(&message)
 		if on, isRunning := running[index]; isRunning && ip.IsValid() && flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) == 0 {
 			network = append(network, Address{
-				IP: ip, Interface: on.Name, IsLocal: on.Flags&net.FlagLoopback != 0, LeadsOut: leadsOut[on.Name],
-				IsFleeting: ip.Is6() && flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_DEPRECATED) != 0,
+				IP: ip, Interface: on.Name, IsLocal: on.Flags&net.FlagLoopback != 0, HasDefaultRoute: hasDefaultRoute[on.Name],
+				IsTemporary: ip.Is6() && flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_DEPRECATED) != 0,
 			})
 		}
 	}
@@ -72,22 +72,25 @@ func defaultInterfaces() map[string]bool {
 	return names
 }
 
-// Follow calls changed whenever a link, an address or a route may have changed, until ctx ends.
-func Follow(ctx context.Context, changed func()) error {
+// WatchNetwork calls changed whenever a link, an address or a route may have changed, until ctx ends.
+func WatchNetwork(ctx context.Context, changed func()) error {
 	descriptor, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
 		return os.NewSyscallError("netlink", err)
 	}
-	notices := os.NewFile(uintptr(descriptor), "netlink")
-	defer func() { _ = notices.Close() }()
+	notifications := os.NewFile(uintptr(descriptor), "netlink")
+	defer func() { _ = notifications.Close() }()
 	const groups = unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE
 	if err := unix.Bind(descriptor, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
 		return os.NewSyscallError("netlink", err)
 	}
-	defer context.AfterFunc(ctx, func() { _ = notices.Close() })()
-	// What a notice says does not matter, nor that some were lost.
-	for start := make([]byte, unix.SizeofNlMsghdr); err == nil || errors.Is(err, unix.ENOBUFS); _, err = notices.Read(start) {
+	defer context.AfterFunc(ctx, func() { _ = notifications.Close() })()
+	header := make([]byte, unix.SizeofNlMsghdr)
+	for {
 		changed()
+		// The content of a notification does not matter, nor that some were lost.
+		if _, err := notifications.Read(header); err != nil && !errors.Is(err, unix.ENOBUFS) {
+			return cmp.Or(ctx.Err(), err)
+		}
 	}
-	return cmp.Or(ctx.Err(), err)
 }

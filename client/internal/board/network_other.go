@@ -9,5 +9,5 @@ import (
 
 func listAddresses() (Network, error) { return nil, errors.ErrUnsupported }
 
-// Follow works only on Linux.
-func Follow(context.Context, func()) error { return errors.ErrUnsupported }
+// WatchNetwork works only on Linux.
+func WatchNetwork(context.Context, func()) error { return errors.ErrUnsupported }

@@ -1,4 +1,4 @@
-// Package secret has the spelling of tokens.
+// Package secret makes tokens and knows their format. It keeps no state.
 package secret
 
 import (

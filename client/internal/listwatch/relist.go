@@ -1,4 +1,4 @@
-package follow
+package listwatch
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 func byKey(items []Item) map[types.NamespacedName]Item {
@@ -22,10 +22,11 @@ func byKey(items []Item) map[types.NamespacedName]Item {
 	return index
 }
 
-// recall learns what there was at the version that the watch starts from. By the time of a 410 that is too late.
-func (w *watcher) recall(ctx context.Context) error {
+// listAtStartVersion records the objects at the version that the watch starts from. After a 410 they can no longer be listed.
+func (w *watcher) listAtStartVersion(ctx context.Context) error {
 	past, err := w.List(ctx, w.version)
-	isRefused := link.Code(err) != 0 && link.IsPermanent(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+	isRefused := transport.Code(err) != 0 && transport.IsPermanent(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 	if err != nil && !isRefused {
 		return err
 	}
@@ -52,16 +53,16 @@ func (w *watcher) relist(ctx context.Context) error {
 	present := byKey(now.Items)
 	for _, old := range slices.SortedFunc(maps.Values(w.known), func(a, b Item) int { return a.Compare(b.Meta) }) {
 		if item, ok := present[old.Key()]; !ok || item.UID != old.UID {
-			w.change(ctx, watch.Deleted, old)
+			w.emitChange(ctx, watch.Deleted, old)
 		}
 	}
 	for _, item := range now.Items {
 		if old, ok := w.known[item.Key()]; !ok {
-			w.change(ctx, watch.Added, item)
+			w.emitChange(ctx, watch.Added, item)
 		} else if w.isPartial || old.ResourceVersion != item.ResourceVersion {
-			w.change(ctx, watch.Modified, item)
+			w.emitChange(ctx, watch.Modified, item)
 		} else if hasOtherColumns {
-			w.change(ctx, Redrawn, item)
+			w.emitChange(ctx, Redrawn, item)
 		}
 	}
 	w.advance(now)
@@ -74,12 +75,12 @@ func (w *watcher) changesColumns(next Listing) bool {
 	return w.columns != nil && next.Columns != nil && !slices.Equal(w.columns, next.Columns)
 }
 
-// redraw fetches the known rows in the present columns. It lists at the watch's own version, so that no change is passed over.
+// redraw fetches the known rows in the present columns. It lists at the watch's own version, so that no change is skipped.
 func (w *watcher) redraw(ctx context.Context) error {
 	same, err := w.List(ctx, w.version)
 	w.advance(same)
 	for _, item := range same.Items {
-		w.change(ctx, Redrawn, item)
+		w.emitChange(ctx, Redrawn, item)
 	}
 	return err
 }

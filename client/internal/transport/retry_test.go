@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"testing"
@@ -9,13 +9,14 @@ import (
 
 func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
 	var backoff Backoff
-	if first := backoff.Next(nil); first <= 0 || first > firstDelay {
+	if first := backoff.Next(nil); first <= 0 || first > initialDelay {
 		t.Errorf("the first delay is %v", first)
 	}
 	late := map[time.Duration]bool{}
 	for attempt := range 100 {
 		if delay := backoff.Next(nil); attempt > 10 {
-			if late[delay] = true; delay < longestDelay/2 || delay > longestDelay {
+			late[delay] = true
+			if delay < defaultMaxDelay/2 || delay > defaultMaxDelay {
 				t.Errorf("delay %d is %v", attempt, delay)
 			}
 		}
@@ -23,7 +24,7 @@ func TestDelaysGrowToALimitAndDiffer(t *testing.T) {
 	if len(late) < 2 {
 		t.Error("the delays are all alike")
 	}
-	backoff.Longest = time.Second
+	backoff.MaxDelay = time.Second
 	if delay := backoff.Next(nil); delay > time.Second {
 		t.Errorf("limited to 1s, it waits %v", delay)
 	}

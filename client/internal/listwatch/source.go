@@ -1,5 +1,6 @@
-// Package follow keeps up with a collection through any number of connections, without knowing its type.
-package follow
+// Package listwatch lists and watches a collection without knowing its type. A watch reconnects, and lists again when it has to.
+// A Source is a value that is safe for concurrent use. Each call of Watch runs its handler on the calling goroutine.
+package listwatch
 
 import (
 	"bytes"
@@ -16,17 +17,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
-// TableForm is the Accept header that asks for rows.
-const TableForm = "application/json;as=Table;g=meta.k8s.io;v=v1"
+// acceptTable is the Accept header that asks for rows.
+const acceptTable = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
 var errMalformed = errors.New("the server's reply cannot be read")
 
 // Source is a selection of one collection.
 type Source struct {
-	Link                         *link.Link
+	Client                       *transport.Client
 	Path                         string
 	LabelSelector, FieldSelector string
 	// AsTable makes each item a row of the server's table.
@@ -66,15 +67,15 @@ type Listing struct {
 	Columns []metav1.TableColumnDefinition
 }
 
-func (s Source) request(query url.Values) link.Request {
+func (s Source) request(query url.Values) transport.Request {
 	for name, selector := range map[string]string{"labelSelector": s.LabelSelector, "fieldSelector": s.FieldSelector} {
 		if selector != "" {
 			query.Set(name, selector)
 		}
 	}
-	request := link.Request{Path: s.Path, Query: query}
+	request := transport.Request{Path: s.Path, Query: query}
 	if s.AsTable {
-		request.Accept = TableForm
+		request.Accept = acceptTable
 	}
 	return request
 }
@@ -85,7 +86,7 @@ func (s Source) List(ctx context.Context, version string) (Listing, error) {
 	if version != "" {
 		query = url.Values{"resourceVersion": {version}, "resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)}}
 	}
-	body, err := s.Link.Do(ctx, s.request(query))
+	body, err := s.Client.Do(ctx, s.request(query))
 	if err != nil {
 		return Listing{}, err
 	}

@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"cmp"
@@ -30,12 +30,12 @@ type upgraded struct {
 func (u upgrader) RoundTrip(request *http.Request) (*http.Response, error) {
 	target := *request.URL
 	target.Scheme = strings.Replace(target.Scheme, "http", "ws", 1)
-	type outcome struct {
+	type result struct {
 		response *http.Response
 		err      error
 	}
 	// The dialer does not notice a cancellation while it waits for the reply, so it is left to its timeout.
-	ctx, done := request.Context(), make(chan outcome)
+	ctx, done := request.Context(), make(chan result)
 	go func() {
 		conn, response, err := u.dialer.DialContext(ctx, target.String(), request.Header) //nolint:bodyclose // the caller closes it
 		if conn != nil {
@@ -45,7 +45,7 @@ func (u upgrader) RoundTrip(request *http.Request) (*http.Response, error) {
 			err = nil
 		}
 		select {
-		case done <- outcome{response, err}:
+		case done <- result{response, err}:
 		case <-ctx.Done():
 			if conn != nil {
 				_ = conn.Close()
@@ -60,47 +60,47 @@ func (u upgrader) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// Socket is a websocket that notices a dead link. One goroutine may read while another writes.
+// Socket is a websocket that detects a dead connection. One goroutine may read while another writes.
 // Pings are sent and answered only during a Read.
 type Socket struct {
-	link         *Link
+	client       *Client
 	server       *url.URL
 	conn         *websocket.Conn
 	pingInterval time.Duration
 	pinger       *time.Timer
-	life         context.Context
-	end          context.CancelCauseFunc
-	hasNews      atomic.Bool // since the server was last looked at
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
+	hasReceived  atomic.Bool // since checkServer last ran
 }
 
 // Dial opens a websocket that lasts until ctx ends or it is closed. A refusal is an *apierrors.StatusError.
 // After pingInterval of silence the server is pinged, and after twice that Read fails. Zero is the default.
-func (l *Link) Dial(ctx context.Context, r Request, pingInterval time.Duration) (*Socket, error) {
-	return inTurn(ctx, l, func(server *url.URL) (*Socket, error) { return l.dial(ctx, server, r, pingInterval) })
+func (c *Client) Dial(ctx context.Context, r Request, pingInterval time.Duration) (*Socket, error) {
+	return tryEachServer(ctx, c, func(server *url.URL) (*Socket, error) { return c.dial(ctx, server, r, pingInterval) })
 }
 
-func (l *Link) dial(ctx context.Context, server *url.URL, r Request, pingInterval time.Duration) (*Socket, error) {
-	response, err := send(ctx, l.upgrades, server, r)
+func (c *Client) dial(ctx context.Context, server *url.URL, r Request, pingInterval time.Duration) (*Socket, error) {
+	response, err := send(ctx, c.upgrades, server, r)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, ok := response.Body.(upgraded)
 	if !ok {
-		return nil, Refusal(response)
+		return nil, ErrorFromResponse(response)
 	}
-	s := &Socket{link: l, server: server, conn: body.conn, pingInterval: cmp.Or(max(pingInterval, 0), DefaultPingInterval)}
-	s.life, s.end = context.WithCancelCause(ctx)
-	context.AfterFunc(s.life, func() { _ = s.conn.Close() })
-	if len(l.servers) > 1 {
+	s := &Socket{client: c, server: server, conn: body.conn, pingInterval: cmp.Or(max(pingInterval, 0), DefaultPingInterval)}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	context.AfterFunc(s.ctx, func() { _ = s.conn.Close() })
+	if len(c.servers) > 1 {
 		go s.checkServer()
 	}
-	s.pinger = time.AfterFunc(s.pingInterval, func() { s.control(websocket.PingMessage, nil) })
+	s.pinger = time.AfterFunc(s.pingInterval, func() { s.writeControl(websocket.PingMessage, nil) })
 	s.conn.SetReadLimit(maxMessageBytes)
-	s.conn.SetPongHandler(func(string) error { return s.heard() })
+	s.conn.SetPongHandler(func(string) error { return s.extendDeadline() })
 	s.conn.SetPingHandler(func(data string) error {
-		s.control(websocket.PongMessage, []byte(data))
-		return s.heard()
+		s.writeControl(websocket.PongMessage, []byte(data))
+		return s.extendDeadline()
 	})
 	return s, nil
 }
@@ -109,22 +109,22 @@ func (l *Link) dial(ctx context.Context, server *url.URL, r Request, pingInterva
 func (s *Socket) checkServer() {
 	for {
 		select {
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return
 		case <-time.After(s.pingInterval):
 		}
-		if !s.hasNews.Swap(false) && s.link.leaveIfCutOff(s.life, s.server) {
-			s.end(fmt.Errorf("%s is not ready, and another server is", s.server))
+		if !s.hasReceived.Swap(false) && s.client.failOverIfNotReady(s.ctx, s.server) {
+			s.cancel(fmt.Errorf("%s is not ready, and another server is", s.server))
 		}
 	}
 }
 
-// control leaves a failure for Read to find.
-func (s *Socket) control(kind int, data []byte) {
+// writeControl leaves a failure for Read to find.
+func (s *Socket) writeControl(kind int, data []byte) {
 	_ = s.conn.WriteControl(kind, data, time.Now().Add(s.pingInterval))
 }
 
-func (s *Socket) heard() error {
+func (s *Socket) extendDeadline() error {
 	s.pinger.Reset(s.pingInterval)
 	return s.conn.SetReadDeadline(time.Now().Add(2 * s.pingInterval))
 }
@@ -135,35 +135,35 @@ func (s *Socket) Read() ([]byte, error) {
 	message, err := s.read()
 	switch {
 	case err == nil:
-		s.hasNews.Store(true)
-	case s.life.Err() != nil:
-		err = context.Cause(s.life)
+		s.hasReceived.Store(true)
+	case s.ctx.Err() != nil:
+		err = context.Cause(s.ctx)
 	case os.IsTimeout(err):
-		s.link.passOver(s.server)
+		s.client.failOver(s.server)
 		err = fmt.Errorf("the server has been silent for %v: %w", 2*s.pingInterval, os.ErrDeadlineExceeded)
 	}
 	return message, err
 }
 
 func (s *Socket) read() ([]byte, error) {
-	if err := s.heard(); err != nil {
+	if err := s.extendDeadline(); err != nil {
 		return nil, err
 	}
 	_, message, err := s.conn.NextReader()
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(progress{message, s})
+	return io.ReadAll(deadlineReader{message, s})
 }
 
-// progress counts each part of a message as a sign of life, since a large one can take long on a poor link.
-type progress struct {
+// deadlineReader counts each part of a message as a sign of life, since a large one can take long on a slow network.
+type deadlineReader struct {
 	message io.Reader
 	socket  *Socket
 }
 
-func (p progress) Read(into []byte) (int, error) {
-	if err := p.socket.heard(); err != nil {
+func (p deadlineReader) Read(into []byte) (int, error) {
+	if err := p.socket.extendDeadline(); err != nil {
 		return 0, err
 	}
 	return p.message.Read(into)
@@ -179,7 +179,7 @@ func (s *Socket) Write(message []byte) error {
 
 // Close ends the connection.
 func (s *Socket) Close() {
-	s.end(nil)
+	s.cancel(nil)
 	s.pinger.Stop()
 	_ = s.conn.Close()
 }

@@ -6,16 +6,16 @@ import (
 	"unicode"
 )
 
-const maxNotices = 128
+const maxRemembered = 128
 
-// notices is what the log has said lately, so that it does not say it again.
-type notices []string
+// logFilter remembers the latest messages that were logged, so that they are not logged again.
+type logFilter []string
 
-func (n *notices) isNew(text string) bool {
+func (n *logFilter) isNew(text string) bool {
 	if slices.Contains(*n, text) {
 		return false
 	}
-	*n = append((*n)[max(0, len(*n)+1-maxNotices):], text)
+	*n = append((*n)[max(0, len(*n)+1-maxRemembered):], text)
 	return true
 }
 

@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"cmp"
@@ -24,8 +24,8 @@ type Config struct {
 	Certificate, Key []byte
 }
 
-// New makes a link without a kubeconfig.
-func New(c Config) (*Link, error) {
+// New makes a client without a kubeconfig.
+func New(c Config) (*Client, error) {
 	urls := c.URLs
 	if c.URL != "" || len(urls) == 0 {
 		urls = slices.Concat([]string{c.URL}, urls)
@@ -41,7 +41,7 @@ func New(c Config) (*Link, error) {
 
 // Load reads a kubeconfig. With no path it looks where kubectl does, and with no context it takes the current one.
 // Any URLs replace the kubeconfig's servers.
-func Load(path, context string, urls ...string) (*Link, error) {
+func Load(path, context string, urls ...string) (*Client, error) {
 	if err := checkURLs(urls); err != nil {
 		return nil, err
 	}
@@ -52,13 +52,14 @@ func Load(path, context string, urls ...string) (*Link, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	if clientcmdapi.IsConfigEmpty(config) {
-		return nil, fmt.Errorf("there is no kubeconfig in %s; name one, or set KUBECONFIG", strings.Join(rules.GetLoadingPrecedence(), " or "))
+		searched := strings.Join(rules.GetLoadingPrecedence(), " or ")
+		return nil, fmt.Errorf("there is no kubeconfig in %s; name one, or set KUBECONFIG", searched)
 	}
 	return fromKubeconfig(config, context, urls)
 }
 
 // Parse takes the content of a kubeconfig.
-func Parse(kubeconfig []byte) (*Link, error) {
+func Parse(kubeconfig []byte) (*Client, error) {
 	config, err := clientcmd.Load(kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
@@ -66,7 +67,7 @@ func Parse(kubeconfig []byte) (*Link, error) {
 	return fromKubeconfig(config, "", nil)
 }
 
-func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string, urls []string) (*Link, error) {
+func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string, urls []string) (*Client, error) {
 	var overrides clientcmd.ConfigOverrides
 	if len(urls) > 0 {
 		overrides.ClusterInfo.Server = urls[0]
@@ -83,7 +84,7 @@ func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string, urls []stri
 		return nil, err
 	}
 	if len(urls) == 0 {
-		more, err := moreServersOf(kubeconfig.Clusters[kubeconfig.Contexts[cmp.Or(context, kubeconfig.CurrentContext)].Cluster])
+		more, err := extraServersOf(kubeconfig.Clusters[kubeconfig.Contexts[cmp.Or(context, kubeconfig.CurrentContext)].Cluster])
 		if err != nil {
 			return nil, err
 		}
@@ -92,23 +93,24 @@ func fromKubeconfig(kubeconfig *clientcmdapi.Config, context string, urls []stri
 	return openChecked(config, urls, namespace)
 }
 
-// openChecked refuses a token that no header can carry, which would otherwise pass for a fault of the network.
-func openChecked(config *rest.Config, urls []string, namespace string) (*Link, error) {
-	if config.BearerToken = strings.TrimSpace(config.BearerToken); strings.ContainsFunc(config.BearerToken, unicode.IsControl) {
+// openChecked refuses a token that no header can carry, which would otherwise look like a network failure.
+func openChecked(config *rest.Config, urls []string, namespace string) (*Client, error) {
+	config.BearerToken = strings.TrimSpace(config.BearerToken)
+	if strings.ContainsFunc(config.BearerToken, unicode.IsControl) {
 		return nil, errors.New("the token has a line break or another control character in it")
 	}
 	config.UserAgent = "coracle"
 	return open(config, urls, namespace)
 }
 
-// KubeconfigFor returns a kubeconfig that leads to the same servers with another's token, and needs no other file.
+// KubeconfigFor returns a kubeconfig for the same servers with another user's token. It refers to no other file.
 // It leaves out the proxy, whose URL may hold a password.
-func (l *Link) KubeconfigFor(user, token, namespace string) ([]byte, error) {
-	trust := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: l.config.CAFile, CAData: l.config.CAData}}
+func (c *Client) KubeconfigFor(user, token, namespace string) ([]byte, error) {
+	trust := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: c.config.CAFile, CAData: c.config.CAData}}
 	if err := rest.LoadTLSFiles(trust); err != nil {
 		return nil, err
 	}
-	extensions, err := extensionsFor(l.servers)
+	extensions, err := extensionsFor(c.servers)
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +119,8 @@ func (l *Link) KubeconfigFor(user, token, namespace string) ([]byte, error) {
 	return clientcmd.Write(clientcmdapi.Config{
 		CurrentContext: context,
 		Clusters: map[string]*clientcmdapi.Cluster{cluster: {
-			Server: l.servers[0].String(), Extensions: extensions, CertificateAuthorityData: trust.CAData,
-			TLSServerName: l.config.ServerName, InsecureSkipTLSVerify: l.config.Insecure,
+			Server: c.servers[0].String(), Extensions: extensions, CertificateAuthorityData: trust.CAData,
+			TLSServerName: c.config.ServerName, InsecureSkipTLSVerify: c.config.Insecure,
 		}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{user: {Token: token}},
 		Contexts:  map[string]*clientcmdapi.Context{context: {Cluster: cluster, AuthInfo: user, Namespace: namespace}},

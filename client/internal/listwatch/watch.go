@@ -1,4 +1,4 @@
-package follow
+package listwatch
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 // The types of event beside the server's own. Package client describes them.
@@ -28,10 +28,10 @@ const (
 // Redrawn is the row of an unchanged object, after its definition has given the table other columns.
 const Redrawn watch.EventType = "REDRAWN"
 
-// steady is how long a connection must last for the backoff to start again.
-const steady = 5 * time.Second
+// stableAfter is how long a connection must last for the backoff to be reset.
+const stableAfter = 5 * time.Second
 
-// Event is a change, or news of the watch itself.
+// Event is a change to an object, or to the state of the watch itself.
 type Event struct {
 	Type watch.EventType
 	Item Item
@@ -45,8 +45,8 @@ type Event struct {
 type watcher struct {
 	Source
 	handle func(Event) error
-	// ended is the first error of handle, or of the context.
-	ended   error
+	// stopErr is the first error of handle, or of the context.
+	stopErr error
 	columns []metav1.TableColumnDefinition
 
 	version string
@@ -56,27 +56,27 @@ type watcher struct {
 	isPartial bool
 	mustList  bool
 	status    watch.EventType // Connected or Disconnected, whichever was reported last
-	backoff   link.Backoff
+	backoff   transport.Backoff
 }
 
-// Watch hands over each event after a version, or with none the present objects first.
+// Watch calls handle for each event after a version. Without a version, it starts with the current objects.
 // It returns the error that ended it: that of handle, that of ctx, or a permanent one.
 func (s Source) Watch(ctx context.Context, version string, handle func(Event) error) error {
 	w := &watcher{Source: s, handle: handle, version: version, mustList: version == "" || version == "0"}
 	for {
-		err := w.attempt(ctx)
+		err := w.watchOnce(ctx)
 		switch {
-		case w.ended != nil || ctx.Err() != nil:
-		case link.Code(err) == http.StatusGone, apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
+		case w.stopErr != nil || ctx.Err() != nil:
+		case transport.Code(err) == http.StatusGone, apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
 			w.mustList, err = true, nil
-		case link.IsPermanent(err), errors.Is(err, errMalformed):
+		case transport.IsPermanent(err), errors.Is(err, errMalformed):
 			return err
 		case websocket.IsCloseError(err, websocket.CloseNormalClosure): // the server's timeout, or a definition that has changed
 		default:
-			w.Link.CloseIdle() // they are likely to be as dead
-			w.report(ctx, Disconnected, err)
+			w.Client.CloseIdleConnections() // they are probably dead too
+			w.reportStatus(ctx, Disconnected, err)
 		}
-		if err := cmp.Or(w.ended, ctx.Err()); err != nil {
+		if err := cmp.Or(w.stopErr, ctx.Err()); err != nil {
 			return err
 		}
 		if err := w.backoff.Wait(ctx, err); err != nil {
@@ -86,41 +86,43 @@ func (s Source) Watch(ctx context.Context, version string, handle func(Event) er
 }
 
 func (w *watcher) emit(ctx context.Context, event Event) {
-	if w.ended = cmp.Or(w.ended, ctx.Err()); w.ended == nil {
+	w.stopErr = cmp.Or(w.stopErr, ctx.Err())
+	if w.stopErr == nil {
 		event.Version, event.Columns = w.version, w.columns
-		w.ended = w.handle(event)
+		w.stopErr = w.handle(event)
 	}
 }
 
-func (w *watcher) report(ctx context.Context, status watch.EventType, cause error) {
+func (w *watcher) reportStatus(ctx context.Context, status watch.EventType, cause error) {
 	if w.status != status {
 		w.status = status
 		w.emit(ctx, Event{Type: status, Err: cause})
 	}
 }
 
-// attempt follows the collection for the life of one connection.
-func (w *watcher) attempt(ctx context.Context) (err error) {
+// watchOnce follows the collection for the life of one connection.
+func (w *watcher) watchOnce(ctx context.Context) (err error) {
 	if w.mustList {
 		err = w.relist(ctx)
 	} else if w.known == nil {
-		err = w.recall(ctx)
+		err = w.listAtStartVersion(ctx)
 	}
-	if err = cmp.Or(err, w.ended); err != nil {
+	if err = cmp.Or(err, w.stopErr); err != nil {
 		return err
 	}
 	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {w.version}}
-	socket, err := w.Link.Dial(ctx, w.request(query), w.PingInterval)
+	socket, err := w.Client.Dial(ctx, w.request(query), w.PingInterval)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
 	defer func(opened time.Time) {
-		if time.Since(opened) > steady {
-			w.backoff = link.Backoff{}
+		if time.Since(opened) > stableAfter {
+			w.backoff = transport.Backoff{}
 		}
 	}(time.Now())
-	for w.report(ctx, Connected, nil); w.ended == nil; {
+	w.reportStatus(ctx, Connected, nil)
+	for w.stopErr == nil {
 		message, err := socket.Read()
 		if err != nil {
 			return err
@@ -128,9 +130,9 @@ func (w *watcher) attempt(ctx context.Context) (err error) {
 		if err := w.receive(ctx, message); err != nil {
 			return err
 		}
-		w.backoff = link.Backoff{}
+		w.backoff = transport.Backoff{}
 	}
-	return w.ended
+	return w.stopErr
 }
 
 func (w *watcher) receive(ctx context.Context, message []byte) error {
@@ -160,7 +162,7 @@ func (w *watcher) receive(ctx context.Context, message []byte) error {
 		w.emit(ctx, Event{Type: watch.Bookmark})
 	case watch.Added, watch.Modified, watch.Deleted:
 		for _, item := range change.Items {
-			w.change(ctx, event.Type, item)
+			w.emitChange(ctx, event.Type, item)
 		}
 	}
 	return nil
@@ -173,7 +175,7 @@ func (w *watcher) advance(to Listing) {
 	}
 }
 
-func (w *watcher) change(ctx context.Context, kind watch.EventType, item Item) {
+func (w *watcher) emitChange(ctx context.Context, kind watch.EventType, item Item) {
 	if kind == watch.Deleted {
 		delete(w.known, item.Key())
 	} else {

@@ -1,4 +1,4 @@
-package follow
+package listwatch
 
 import (
 	"context"
@@ -11,11 +11,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coracle/coracle/client/internal/link"
+	"github.com/coracle/coracle/client/internal/transport"
 )
 
 func table(column, version, name string) string {
-	return fmt.Sprintf(`{"metadata":{"resourceVersion":%q},"columnDefinitions":[{"name":%q}],"rows":[{"object":{"metadata":{"name":%q}}}]}`, version, column, name)
+	const format = `{"metadata":{"resourceVersion":%q},"columnDefinitions":[{"name":%q}],"rows":[{"object":{"metadata":{"name":%q}}}]}`
+	return fmt.Sprintf(format, version, column, name)
 }
 
 func TestRowsAreRedrawnWhenTheColumnsChange(t *testing.T) {
@@ -31,11 +32,12 @@ func TestRowsAreRedrawnWhenTheColumnsChange(t *testing.T) {
 		_, _ = fmt.Fprint(w, <-lists)
 	}))
 	defer server.Close()
-	via, err := link.New(link.Config{URL: server.URL, CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})})
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	via, err := transport.New(transport.Config{URL: server.URL, CA: ca})
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &watcher{Source: Source{Link: via, Path: "/lamps", AsTable: true}, handle: func(event Event) error {
+	w := &watcher{Source: Source{Client: via, Path: "/lamps", AsTable: true}, handle: func(event Event) error {
 		if event.Type != watch.Bookmark {
 			got = append(got, fmt.Sprint(event.Type, " ", event.Item.Name, " ", event.Columns[0].Name))
 		}
@@ -49,7 +51,8 @@ func TestRowsAreRedrawnWhenTheColumnsChange(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if want := []string{"ADDED a first", "REDRAWN a second", "ADDED b second", "DELETED b third", "REDRAWN a third"}; !slices.Equal(got, want) {
+	want := []string{"ADDED a first", "REDRAWN a second", "ADDED b second", "DELETED b third", "REDRAWN a third"}
+	if !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 }

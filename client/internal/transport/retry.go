@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"cmp"
@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	firstDelay   = 100 * time.Millisecond
-	longestDelay = 8 * time.Second
-	// longestAskedDelay bounds what a Retry-After can ask for.
-	longestAskedDelay = 60
+	initialDelay    = 100 * time.Millisecond
+	defaultMaxDelay = 8 * time.Second
+	// maxRetryAfterSeconds bounds what a Retry-After can ask for.
+	maxRetryAfterSeconds = 60
 )
 
 // Code returns the HTTP status of a refusal, and 0 for any other error.
@@ -38,18 +38,19 @@ func IsPermanent(err error) bool {
 	return isUntrusted || isNotTLS || errors.Is(err, websocket.ErrReadLimit)
 }
 
-// Backoff spaces attempts ever wider, and at random, so that a fleet does not come back all at once. Zero is its start.
+// Backoff is an exponential backoff with jitter, so that a fleet does not reconnect all at once. The zero value is ready to use.
+// Unlike apimachinery's wait.Backoff, it honours Retry-After, and its jitter never takes a delay past the limit.
 type Backoff struct {
-	// Longest replaces the usual limit, unless it is zero.
-	Longest time.Duration
-	ceiling time.Duration
+	// MaxDelay replaces the default limit, unless it is zero.
+	MaxDelay time.Duration
+	ceiling  time.Duration
 }
 
 // Next returns the delay after one more failure.
 func (b *Backoff) Next(cause error) time.Duration {
-	b.ceiling = min(max(2*b.ceiling, firstDelay), cmp.Or(b.Longest, longestDelay))
+	b.ceiling = min(max(2*b.ceiling, initialDelay), cmp.Or(b.MaxDelay, defaultMaxDelay))
 	asked, _ := apierrors.SuggestsClientDelay(cause)
-	return time.Duration(min(max(asked, 0), longestAskedDelay))*time.Second + b.ceiling/2 + rand.N(b.ceiling/2)
+	return time.Duration(min(max(asked, 0), maxRetryAfterSeconds))*time.Second + b.ceiling/2 + rand.N(b.ceiling/2)
 }
 
 // Wait returns when the next attempt is due after a failure, or with the error of ctx.

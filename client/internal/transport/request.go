@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"bytes"
@@ -30,7 +30,7 @@ type Request struct {
 	Body                []byte
 }
 
-func (r Request) to(ctx context.Context, target string) (*http.Request, error) {
+func (r Request) toHTTP(ctx context.Context, target string) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
@@ -42,8 +42,8 @@ func (r Request) to(ctx context.Context, target string) (*http.Request, error) {
 	return request, nil
 }
 
-// Path returns that of a resource's collection, in a namespace unless that is empty, followed by a name and a subresource.
-func Path(resource schema.GroupVersionResource, namespace string, below ...string) (string, error) {
+// Path returns the path of a resource's collection, in a namespace unless that is empty, followed by a name and a subresource.
+func Path(resource schema.GroupVersionResource, namespace string, subpath ...string) (string, error) {
 	segments := []string{"apis", resource.Group, resource.Version}
 	if resource.Group == "" {
 		segments = []string{"api", resource.Version}
@@ -51,7 +51,7 @@ func Path(resource schema.GroupVersionResource, namespace string, below ...strin
 	if namespace != "" {
 		segments = append(segments, "namespaces", namespace)
 	}
-	segments = append(append(segments, resource.Resource), below...)
+	segments = append(append(segments, resource.Resource), subpath...)
 	for _, segment := range segments {
 		// Such a name would lead to another object, or to the whole collection.
 		if segment == "" || len(rest.IsValidPathSegmentName(segment)) > 0 {
@@ -63,58 +63,60 @@ func Path(resource schema.GroupVersionResource, namespace string, below ...strin
 
 // Do returns the body of a successful reply. The error for any other reply has an *apierrors.StatusError in it.
 // A request that a server fails goes to the next, unless it is a write that may have been applied.
-func (l *Link) Do(ctx context.Context, r Request) ([]byte, error) {
-	return inTurn(ctx, l, func(server *url.URL) ([]byte, error) {
+func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
+	return tryEachServer(ctx, c, func(server *url.URL) ([]byte, error) {
 		if cmp.Or(r.Method, http.MethodGet) == http.MethodGet {
-			return l.exchange(ctx, server, r)
+			return c.exchange(ctx, server, r)
 		}
-		return l.write(ctx, server, r)
+		return c.write(ctx, server, r)
 	})
 }
 
-func (l *Link) exchange(ctx context.Context, server *url.URL, r Request) ([]byte, error) {
-	response, err := send(ctx, l.requests, server, r)
+func (c *Client) exchange(ctx context.Context, server *url.URL, r Request) ([]byte, error) {
+	response, err := send(ctx, c.requests, server, r)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return nil, Refusal(response)
+		return nil, ErrorFromResponse(response)
 	}
 	return io.ReadAll(response.Body)
 }
 
 // Call sends a value, unless it is nil, and decodes the reply.
-func Call[Reply any](ctx context.Context, l *Link, r Request, value any) (reply Reply, err error) {
+func Call[Reply any](ctx context.Context, c *Client, r Request, value any) (reply Reply, err error) {
 	if value != nil {
 		if r.Body, err = json.Marshal(value); err != nil {
 			return reply, err
 		}
 	}
-	body, err := l.Do(ctx, r)
-	if err == nil {
-		err = json.Unmarshal(body, &reply)
+	body, err := c.Do(ctx, r)
+	if err != nil {
+		return reply, err
 	}
+	err = json.Unmarshal(body, &reply)
 	return reply, err
 }
 
-func send(ctx context.Context, via http.RoundTripper, server *url.URL, r Request) (*http.Response, error) {
+func send(ctx context.Context, roundTripper http.RoundTripper, server *url.URL, r Request) (*http.Response, error) {
 	request, err := newRequest(ctx, server, r)
 	if err != nil {
 		return nil, err
 	}
-	response, err := via.RoundTrip(request)
+	response, err := roundTripper.RoundTrip(request)
 	if err != nil {
 		return nil, fmt.Errorf("reaching %s: %w", server, err)
 	}
 	return response, nil
 }
 
-// Refusal turns a reply into an *apierrors.StatusError.
-// It goes by the code alone if the body is no Status: a proxy may have answered, and a handshake's is cut short.
-func Refusal(response *http.Response) error {
+// ErrorFromResponse turns a reply into an *apierrors.StatusError.
+// It uses only the status code if the body is not a Status: a proxy may have answered, or the websocket dialer may have truncated it.
+func ErrorFromResponse(response *http.Response) error {
 	var status metav1.Status
-	if json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status) == nil && status.Kind == "Status" && status.Code != 0 {
+	err := json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status)
+	if err == nil && status.Kind == "Status" && status.Code != 0 {
 		return &apierrors.StatusError{ErrStatus: status}
 	}
 	retryAfter, _ := strconv.Atoi(response.Header.Get("Retry-After"))
@@ -123,8 +125,8 @@ func Refusal(response *http.Response) error {
 	return generic
 }
 
-// isProxysFailure is true of a 502 or 503 without a Status. A proxy also gives those when it has passed the request on.
-func isProxysFailure(err error) bool {
+// isProxyError is true of a 502 or 503 without a Status. A proxy also gives those when it has passed the request on.
+func isProxyError(err error) bool {
 	code := Code(err)
 	return (code == http.StatusBadGateway || code == http.StatusServiceUnavailable) && apierrors.IsUnexpectedServerError(err)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestServersGetLongerOnlyWhileNoneAnswersInTime(t *testing.T) {
-	r, err := newRota([]string{"https://a", "https://b", "https://a:443/"})
+	r, err := newServerList([]string{"https://a", "https://b", "https://a:443/"})
 	if err != nil || len(r.all) != 2 {
 		t.Fatalf("got %v and %v", r, err)
 	}
@@ -19,14 +19,15 @@ func TestServersGetLongerOnlyWhileNoneAnswersInTime(t *testing.T) {
 		failures []error
 		want     time.Duration
 	}{
-		{[]error{dead, dead}, hurriedTimeout},
-		{[]error{silent, dead}, 2 * hurriedTimeout},
-		{[]error{silent, silent}, 4 * hurriedTimeout},
+		{[]error{dead, dead}, failoverTimeout},
+		{[]error{silent, dead}, 2 * failoverTimeout},
+		{[]error{silent, silent}, 4 * failoverTimeout},
 		{[]error{silent, silent}, exchangeTimeout},
-		{[]error{silent, unavailable}, hurriedTimeout},
+		{[]error{silent, unavailable}, failoverTimeout},
 	} {
-		if r.learnFrom(round.failures); r.patience != round.want {
-			t.Fatalf("after round %d a server gets %v, want %v", i, r.patience, round.want)
+		r.adjustTimeout(round.failures)
+		if r.timeout != round.want {
+			t.Fatalf("after round %d a server gets %v, want %v", i, r.timeout, round.want)
 		}
 	}
 }

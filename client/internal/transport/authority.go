@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"context"
@@ -10,15 +10,15 @@ import (
 // InternalName is the name under which a server shows a certificate from its own CA, at any address.
 const InternalName = "coracle.internal"
 
-// Authority returns the server's own CA, which must be among those that the link trusts. It sends no token.
-func (l *Link) Authority(ctx context.Context) (*x509.Certificate, error) {
-	transport := l.transport.Clone()
+// Authority returns the server's own CA, which must be among those that the client trusts. It sends no token.
+func (c *Client) Authority(ctx context.Context) (*x509.Certificate, error) {
+	transport := c.transport.Clone()
 	defer transport.CloseIdleConnections()
-	if l.servers[0].Scheme != "https" || transport.TLSClientConfig == nil || l.config.Insecure {
+	if c.servers[0].Scheme != "https" || transport.TLSClientConfig == nil || c.config.Insecure {
 		return nil, errors.New("the kubeconfig does not verify the server by a CA")
 	}
 	transport.TLSClientConfig.ServerName = InternalName
-	return inTurn(ctx, l, func(server *url.URL) (*x509.Certificate, error) {
+	return tryEachServer(ctx, c, func(server *url.URL) (*x509.Certificate, error) {
 		response, err := send(ctx, transport, server, Request{Path: "/livez"})
 		if err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"encoding/json"
@@ -49,7 +49,7 @@ func parseURLs(urls []string, config *rest.Config) (servers []*url.URL, err erro
 	return servers, nil
 }
 
-func moreServersOf(cluster *clientcmdapi.Cluster) ([]string, error) {
+func extraServersOf(cluster *clientcmdapi.Cluster) ([]string, error) {
 	raw, isThere := cluster.Extensions[extensionName].(*runtime.Unknown)
 	if !isThere {
 		return nil, nil

@@ -1,6 +1,6 @@
-// Package link is an authenticated way to the servers of one cluster: requests, websockets, and when and where to try again.
-// A Link is safe for concurrent use.
-package link
+// Package transport sends authenticated requests and opens websockets to the servers of one cluster, and fails over among them.
+// Make a Client with New, Load or Parse. A Client is safe for concurrent use.
+package transport
 
 import (
 	"context"
@@ -18,14 +18,14 @@ import (
 
 const (
 	connectTimeout = 15 * time.Second
-	// hurriedTimeout is how long a server gets for a connection, a handshake or a pong when there is another to turn to.
-	hurriedTimeout = 4 * time.Second
+	// failoverTimeout bounds a connection, a handshake or a pong when there is another server to fail over to.
+	failoverTimeout = 4 * time.Second
 	// DefaultPingInterval is how long a connection may be silent before it is pinged. After twice that it is dead.
 	DefaultPingInterval = 10 * time.Second
 )
 
-// Link leads to one cluster, as one user. It stays with a server until that fails it.
-type Link struct {
+// Client talks to one cluster as one user. It keeps using one server until that server fails.
+type Client struct {
 	config    *rest.Config
 	servers   []*url.URL
 	current   atomic.Pointer[url.URL]
@@ -35,7 +35,7 @@ type Link struct {
 	requests, upgrades http.RoundTripper
 }
 
-func open(config *rest.Config, urls []string, namespace string) (*Link, error) {
+func open(config *rest.Config, urls []string, namespace string) (*Client, error) {
 	servers, err := parseURLs(urls, config)
 	if err != nil {
 		return nil, err
@@ -50,9 +50,9 @@ func open(config *rest.Config, urls []string, namespace string) (*Link, error) {
 	}
 	timeout, pings := connectTimeout, http.HTTP2Config{SendPingTimeout: DefaultPingInterval, PingTimeout: DefaultPingInterval}
 	if len(servers) > 1 {
-		timeout, pings = hurriedTimeout, http.HTTP2Config{SendPingTimeout: hurriedTimeout / 2, PingTimeout: hurriedTimeout}
+		timeout, pings = failoverTimeout, http.HTTP2Config{SendPingTimeout: failoverTimeout / 2, PingTimeout: failoverTimeout}
 	}
-	l := &Link{config: config, servers: servers, namespace: namespace, transport: &http.Transport{
+	c := &Client{config: config, servers: servers, namespace: namespace, transport: &http.Transport{
 		Proxy:               proxy,
 		DialContext:         (&net.Dialer{Timeout: timeout}).DialContext,
 		TLSClientConfig:     tlsConfig.Clone(), // HTTP/2 adds itself to this, and a websocket cannot speak it
@@ -62,26 +62,26 @@ func open(config *rest.Config, urls []string, namespace string) (*Link, error) {
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &pings,
 	}}
-	l.current.Store(servers[0])
-	if l.requests, err = rest.HTTPWrappersForConfig(config, l.transport); err != nil {
+	c.current.Store(servers[0])
+	if c.requests, err = rest.HTTPWrappersForConfig(config, c.transport); err != nil {
 		return nil, err
 	}
 	dialer := &websocket.Dialer{Proxy: proxy, TLSClientConfig: tlsConfig, HandshakeTimeout: timeout}
-	l.upgrades, err = rest.HTTPWrappersForConfig(config, upgrader{dialer})
-	return l, err
+	c.upgrades, err = rest.HTTPWrappersForConfig(config, upgrader{dialer})
+	return c, err
 }
 
 // Namespace is that of the kubeconfig's context, or "default".
-func (l *Link) Namespace() string { return l.namespace }
+func (c *Client) Namespace() string { return c.namespace }
 
-// CloseIdle closes the connections that no request is using.
-func (l *Link) CloseIdle() { l.transport.CloseIdleConnections() }
+// CloseIdleConnections closes the connections that no request is using.
+func (c *Client) CloseIdleConnections() { c.transport.CloseIdleConnections() }
 
 func newRequest(ctx context.Context, server *url.URL, r Request) (*http.Request, error) {
 	target := *server
 	target.Path, target.RawPath, target.RawQuery = strings.TrimSuffix(target.Path, "/")+r.Path, "", r.Query.Encode()
-	return r.to(ctx, target.String())
+	return r.toHTTP(ctx, target.String())
 }
 
-// Token is the bearer token that the link was made with, if any.
-func (l *Link) Token() string { return l.config.BearerToken }
+// Token is the bearer token that the client was made with, if any.
+func (c *Client) Token() string { return c.config.BearerToken }
