@@ -9,7 +9,7 @@ WITH_POSTGRES := go run ./scripts/postgres/with
 .PHONY: build dist run test race race-core vet lint interop faults bench bench-scale bench-fleet generate
 
 build:
-	scripts/lean-go build -o bin/coracle .
+	go build -ldflags '-s -w' -o bin/coracle .
 
 dist:
 	rm -rf dist
@@ -49,11 +49,10 @@ lint:
 	'$(TOOLS)/golangci-lint' run
 
 # The first line installs Debian's packages, such as PostgreSQL and the emulators, if any are missing.
-# The store is tested with as little of pgx as scripts/lean-go links.
 interop:
 	scripts/install-packages
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
-	$(WITH_POSTGRES) $(TEST) -tags interop,nopgxregisterdefaulttypes -count=1 -parallel 6 ./sqlstore/... ./watchhub
+	$(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 ./sqlstore/... ./watchhub
 	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e -postgres
 	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 -timeout 20m -run Interop ./server/e2e
 

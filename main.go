@@ -13,9 +13,8 @@ import (
 
 func main() {
 	app := &cli.App{
-		Name:   "coracle",
-		Usage:  "serve the Kubernetes API from a SQLite file, or from PostgreSQL",
-		Before: servercli.ShedStartupCode,
+		Name:  "coracle",
+		Usage: "serve the Kubernetes API from a SQLite file, or from PostgreSQL",
 		Commands: []*cli.Command{
 			servercli.Serve(), servercli.Backup(), servercli.Restore(), servercli.Check(), servercli.Admin(),
 			clientcli.Token(),

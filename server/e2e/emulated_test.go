@@ -174,7 +174,7 @@ func TestInteropGoInstall(t *testing.T) {
 	outputOf(t, home, []string{
 		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=none", "GOFLAGS=-modcacherw -gcflags=all=-dwarf=false",
 		"GOPATH=" + home, "GOMODCACHE=" + home + "/modules", "GOBIN=", "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0",
-	}, must(filepath.Abs(checkout+"/scripts/lean-go")), "install", "-trimpath", modulePath+"@"+version)
+	}, "go", "install", "-ldflags=-s -w", "-trimpath", modulePath+"@"+version)
 
 	installed := append(must(filepath.Glob(home+"/bin/*/coracle")), home+"/bin/coracle")[0] // the second on an arm64 host
 	b := emulated(t, "qemu-aarch64-static", "cortex-a53", installed)
