@@ -12,52 +12,41 @@ import (
 )
 
 const (
-	// With a live heap of a few megabytes, Go would collect hundreds of times a second under load.
-	// The ballast is never touched, so it takes no memory, but the collector paces itself as if it did:
-	// the heap grows by half of the live data plus half of the ballast between collections.
-	ballastBytes = 16 << 20
-	gcPercent    = 50
-
-	// A burst is worth cleaning up after, and it is over once an interval passes with little allocated.
-	tendInterval = 5 * time.Second
-	burstBytes   = 4 << 20
-	quietBytes   = 1 << 20
+	// A burst allocates more than burstBytes. It is over once an interval passes in which less than quietBytes is allocated.
+	memoryCheckInterval = 5 * time.Second
+	burstBytes          = 4 << 20
+	quietBytes          = 1 << 20
 )
 
-// collector holds the settings of Go's collector. They belong to the command because they act on the whole process.
-type collector struct {
-	ballast     []byte
-	inMemory    int64
-	cgroupLimit func() int64
+// memoryManager sets Go's memory limit, and returns free memory to the kernel. Both act on the whole process,
+// so they belong to the command and not to the server package.
+type memoryManager struct {
+	inMemoryBytes int64 // what SQLite may hold of objects, outside Go's heap
+	cgroupLimit   func() int64
 }
 
-// paceCollector sets whatever GOGC and GOMEMLIMIT have not.
-func paceCollector(config *server.Config, cgroupLimit func() int64) *collector {
-	c := &collector{cgroupLimit: cgroupLimit}
+// newMemoryManager sets Go's memory limit at once.
+func newMemoryManager(config *server.Config, cgroupLimit func() int64) *memoryManager {
+	m := &memoryManager{cgroupLimit: cgroupLimit}
 	if len(config.InMemoryResources) > 0 {
-		c.inMemory = config.InMemoryBytes
+		m.inMemoryBytes = config.InMemoryBytes
 	}
-	if os.Getenv("GOGC") == "" {
-		// The ballast counts towards GOMEMLIMIT, and must not use up a small one.
-		c.ballast = make([]byte, min(ballastBytes, debug.SetMemoryLimit(-1)/8))
-		debug.SetGCPercent(gcPercent)
-	}
-	c.followCgroup()
-	return c
+	m.applyCgroupLimit()
+	return m
 }
 
-func (c *collector) followCgroup() {
+// applyCgroupLimit derives Go's memory limit from the cgroup's, unless GOMEMLIMIT has set one.
+func (m *memoryManager) applyCgroupLimit() {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(goMemoryLimit(c.cgroupLimit(), c.inMemory, int64(len(c.ballast))))
+		debug.SetMemoryLimit(goMemoryLimit(m.cgroupLimit(), m.inMemoryBytes))
 	}
 }
 
-// tend hands memory back after each burst of work, which Go by itself takes minutes to do.
-func (c *collector) tend(ctx context.Context) {
-	defer runtime.KeepAlive(c.ballast)
+// run returns memory to the kernel after each burst of work, which Go by itself takes minutes to do.
+func (m *memoryManager) run(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/sched/goroutines:goroutines"}}
 	var allocatedAtTick, allocatedAtRelease, goroutinesAtRelease uint64
-	for ticker := time.NewTicker(tendInterval); ; {
+	for ticker := time.NewTicker(memoryCheckInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -66,10 +55,10 @@ func (c *collector) tend(ctx context.Context) {
 		metrics.Read(samples)
 		allocated, goroutines := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		// Clients that leave free much and allocate nothing.
-		worthIt := allocated-allocatedAtRelease > burstBytes || goroutines < goroutinesAtRelease/2
+		hadBurst := allocated-allocatedAtRelease > burstBytes || goroutines < goroutinesAtRelease/2
 		if allocated-allocatedAtTick >= quietBytes {
-			c.followCgroup() // its limit can change, which matters only under load
-		} else if worthIt {
+			m.applyCgroupLimit() // the cgroup's limit can change, which matters only under load
+		} else if hadBurst {
 			runtime.GC() // a sync.Pool takes two collections to empty
 			debug.FreeOSMemory()
 			allocatedAtRelease, goroutinesAtRelease = allocated, goroutines

@@ -49,7 +49,7 @@ func serve(c *cli.Context, config server.Config) error {
 		config.FirstNodePort, config.LastNodePort = 0, 0
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-	go paceCollector(&config, cgroupMemoryLimit).tend(ctx)
+	go newMemoryManager(&config, cgroupMemoryLimit).run(ctx)
 
 	// Go would end the process at the first write to a closed standard output or error.
 	signal.Ignore(syscall.SIGPIPE)
