@@ -17,33 +17,38 @@ type cgroup struct {
 	swapLimit                      int64
 }
 
-// placeCgroup finds where a new cgroup stays under the limits above this process.
-func placeCgroup(limit int64) (cgroup, error) {
+// parentCgroup returns the cgroup in which to make a new one, so that the limits on this process hold for it too.
+func parentCgroup(limit int64) (cgroup, error) {
 	memberships, err := os.ReadFile("/proc/self/cgroup")
 	if _, rest, isV1 := strings.Cut(string(memberships), ":memory:"); isV1 {
 		own, _, _ := strings.Cut(rest, "\n")
-		return cgroup{"/sys/fs/cgroup/memory" + own, "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", "memory.oom_control", limit}, err
+		return cgroup{
+			dir: "/sys/fs/cgroup/memory" + own, limitFile: "memory.limit_in_bytes", killsFile: "memory.oom_control",
+			swapFile: "memory.memsw.limit_in_bytes", swapLimit: limit,
+		}, err
 	}
 	// In version 2 a cgroup with processes hands no controller down, so the new one goes beside it.
 	_, own, _ := strings.Cut(strings.TrimSpace(string(memberships)), "0::")
-	return cgroup{"/sys/fs/cgroup" + filepath.Dir(own), "memory.max", "memory.swap.max", "memory.events", 0}, err
+	dir := "/sys/fs/cgroup" + filepath.Dir(own)
+	return cgroup{dir: dir, limitFile: "memory.max", killsFile: "memory.events", swapFile: "memory.swap.max"}, err
 }
 
 func newCgroup(limit int64) (cgroup, error) {
-	g, err := placeCgroup(limit)
-	if err == nil {
-		g.dir, err = os.MkdirTemp(g.dir, "coracle-bench")
-	}
+	g, err := parentCgroup(limit)
 	if err != nil {
 		return g, err
 	}
-	if err = g.set(g.limitFile, limit); err == nil {
-		// Swap would hide a shortage. A kernel that keeps no account of it has no such file.
-		if err = g.set(g.swapFile, g.swapLimit); err == nil || errors.Is(err, os.ErrNotExist) {
-			return g, nil
-		}
+	if g.dir, err = os.MkdirTemp(g.dir, "coracle-bench"); err != nil {
+		return g, err
 	}
-	return g, errors.Join(err, os.Remove(g.dir))
+	if err := g.set(g.limitFile, limit); err != nil {
+		return g, errors.Join(err, os.Remove(g.dir))
+	}
+	// Swap would hide a shortage. A kernel that keeps no account of it has no such file.
+	if err := g.set(g.swapFile, g.swapLimit); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return g, errors.Join(err, os.Remove(g.dir))
+	}
+	return g, nil
 }
 
 func (g cgroup) set(name string, value int64) error {
@@ -65,7 +70,7 @@ func (g cgroup) confine(inner program) program {
 // remove fails if the kernel has killed anything for want of memory.
 func (g cgroup) remove() error {
 	events, err := os.ReadFile(filepath.Join(g.dir, g.killsFile))
-	if err == nil && labelled(events, "\noom_kill ") > 0 {
+	if err == nil && numberAfter(events, "\noom_kill ") > 0 {
 		err = errors.New("the kernel killed the server for want of memory")
 	}
 	return errors.Join(err, os.Remove(g.dir))
@@ -77,7 +82,7 @@ func measureConfined(ours program, limit int64, rounds int) error {
 	if err != nil {
 		return fmt.Errorf("making a cgroup: %w", err)
 	}
-	columns := []column{{name: fmt.Sprintf("coracle in %d MiB", limit>>20), program: g.confine(ours), suite: comparison}}
+	columns := []column{{name: fmt.Sprintf("coracle in %d MiB", limit>>20), program: g.confine(ours), suite: comparison()}}
 	if err := errors.Join(measureAll(columns, rounds), g.remove()); err != nil {
 		return err
 	}

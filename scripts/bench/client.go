@@ -60,8 +60,10 @@ func (c *client) call(method, path, contentType, body string) ([]byte, error) {
 
 func (c *client) dial(path string) (*websocket.Conn, error) {
 	dialer := websocket.Dialer{TLSClientConfig: c.tls, HandshakeTimeout: time.Minute, ReadBufferSize: 1024, WriteBufferSize: 128}
-	dialer.EnableCompression, dialer.NetDialContext = c.style.compressed, dialCounted(&c.received)
-	conn, response, err := dialer.Dial("wss"+strings.TrimPrefix(c.url, "https")+path, http.Header{"Authorization": {c.authorization}, "Origin": {c.url}})
+	dialer.EnableCompression = c.style.compressed
+	dialer.NetDialContext = dialCounted(&c.received)
+	header := http.Header{"Authorization": {c.authorization}, "Origin": {c.url}}
+	conn, response, err := dialer.Dial("wss"+strings.TrimPrefix(c.url, "https")+path, header)
 	if err != nil {
 		return nil, err
 	}
@@ -73,14 +75,14 @@ func (c *client) watch(path string) (*websocket.Conn, error) {
 		return c.dial(path)
 	}
 	conn, err := c.dial("/watch")
-	if err == nil {
-		err = conn.WriteJSON(map[string]string{"id": "a", "watch": path})
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	return conn, conn.WriteJSON(map[string]string{"id": "a", "watch": path})
 }
 
-// spread runs do(0) to do(count-1) on some workers, and stops at the first error.
-func spread(count, workers int, do func(i int) error) error {
+// parallelize runs do(0) to do(count-1) on some workers, and stops at the first error.
+func parallelize(count, workers int, do func(i int) error) error {
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	var taken atomic.Int64

@@ -43,7 +43,7 @@ func measureOnPostgres(ours program, rounds int) (err error) {
 	return measureAndReport(columns, rounds)
 }
 
-// datastore is a PostgreSQL that holds the database of one subject at a time.
+// datastore is a PostgreSQL that holds the database of one server at a time.
 type datastore struct {
 	*postgres.Instance
 	conn *pgx.Conn
@@ -51,8 +51,8 @@ type datastore struct {
 
 func (d *datastore) url() string { return strings.Replace(d.URL, "/postgres?", "/bench?", 1) }
 
-// renew leaves the next subject nothing of the last one's to vacuum or to write out.
-func (d *datastore) renew() error {
+// recreate replaces the database, so that the next server is not charged for vacuuming or writing out the last one's data.
+func (d *datastore) recreate() error {
 	for _, statement := range []string{`DROP DATABASE IF EXISTS bench WITH (FORCE)`, `CREATE DATABASE bench`, `CHECKPOINT`} {
 		if _, err := d.conn.Exec(context.Background(), statement); err != nil {
 			return err
@@ -61,7 +61,7 @@ func (d *datastore) renew() error {
 	return nil
 }
 
-// addUsage counts all of PostgreSQL's processes. What an ended one has used passes to the first.
+// addUsage counts all of PostgreSQL's processes. The time of one that has exited is added to its parent's.
 // For the disk it takes the growth of the WAL, since the tables are written out minutes later.
 func (d *datastore) addUsage(u *usage) error {
 	all, err := procfs.AllProcs()
@@ -77,8 +77,8 @@ func (d *datastore) addUsage(u *usage) error {
 }
 
 // addServer starts one more server of the same program, in a directory of its own.
-func (s *subject) addServer() error {
-	other := &subject{program: s.program, dir: s.dir + "/server" + strconv.Itoa(len(s.others)+2)}
+func (s *server) addServer() error {
+	other := &server{program: s.program, peaks: s.peaks, dir: s.dir + "/server" + strconv.Itoa(len(s.others)+2)}
 	s.others = append(s.others, other)
 	err := other.start()
 	s.pids = append(s.pids, other.pids...)
@@ -86,9 +86,9 @@ func (s *subject) addServer() error {
 }
 
 // at returns the client for the i-th of some requests, which go to the servers in turn.
-func (s *subject) at(i int) *client {
-	if i %= 1 + len(s.others); i > 0 {
-		return s.others[i-1].client
+func (s *server) at(i int) *client {
+	if turn := i % (1 + len(s.others)); turn > 0 {
+		return s.others[turn-1].client
 	}
 	return s.client
 }

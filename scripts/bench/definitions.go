@@ -10,7 +10,8 @@ import (
 // measureDefinitions shows what definitions cost that nobody uses.
 func measureDefinitions(ours program, rounds int) error {
 	return measureAndReport([]column{{name: "coracle, with 200 large definitions", program: ours, suite: []workload{
-		define(200), settle("after making them"), restart, settle("after that restart"), useDefinitions(200), settle("after an object of each"),
+		define(200), settle("after making them"), restart, settle("after that restart"),
+		useDefinitions(200), settle("after an object of each"),
 	}}}, rounds)
 }
 
@@ -33,15 +34,16 @@ func largeSchema(levels int, salt string) map[string]any {
 }
 
 func define(count int) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		size := 0
 		for i := range count {
 			spec, err := json.Marshal(largeSchema(3, fmt.Sprint(i)))
 			if err != nil {
 				return err
 			}
-			body := fmt.Sprintf(`{"metadata":{"name":"things.g%[1]d.example"},"spec":{"group":"g%[1]d.example","scope":"Cluster","names":{"plural":"things","kind":"Thing"},
-				"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":%[2]s}}}}]}}`, i, spec)
+			body := fmt.Sprintf(`{"metadata":{"name":"things.g%[1]d.example"},"spec":{"group":"g%[1]d.example","scope":"Cluster",
+				"names":{"plural":"things","kind":"Thing"},"versions":[{"name":"v1","served":true,"storage":true,
+				"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":%[2]s}}}}]}}`, i, spec)
 			if _, err := s.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "application/json", body); err != nil {
 				return err
 			}
@@ -49,7 +51,7 @@ func define(count int) workload {
 		}
 		s.figures.add("size of a definition, KiB", float64(size)/float64(count)/1024)
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-			err := spread(count, 1, func(i int) error {
+			err := parallelize(count, 1, func(i int) error {
 				_, err := s.call("GET", fmt.Sprintf("/apis/g%d.example/v1/things", i), "", "")
 				return err
 			})
@@ -61,9 +63,9 @@ func define(count int) workload {
 }
 
 func useDefinitions(count int) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		c, err := s.costOf(func() error {
-			return spread(count, 1, func(i int) error {
+			return parallelize(count, 1, func(i int) error {
 				_, err := s.call("POST", fmt.Sprintf("/apis/g%d.example/v1/things", i), "application/json",
 					fmt.Sprintf(`{"apiVersion":"g%d.example/v1","kind":"Thing","metadata":{"name":"a"},"spec":{}}`, i))
 				return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -15,15 +14,16 @@ import (
 const fleetSize = 1000
 
 func measureFleet(ours program, rounds int) error {
-	return measureAndReport([]column{{name: fmt.Sprint(fleetSize, " agents"), program: ours, suite: []workload{settle("with no agents"), runFleet}}}, rounds)
+	suite := []workload{settle("with no agents"), runFleet}
+	return measureAndReport([]column{{name: fmt.Sprint(fleetSize, " agents"), program: ours, suite: suite}}, rounds)
 }
 
-func runFleet(s *subject) error {
+func runFleet(s *server) error {
 	ctx, stop := context.WithCancel(context.Background())
 	agents := new(simulatedFleet)
 	defer agents.running.Wait()
 	defer stop()
-	agents.server.Store(s.client)
+	agents.client.Store(s.client)
 	if _, err := s.fleetPhase("join", s.joinFleet); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func runFleet(s *subject) error {
 	return err
 }
 
-func (s *subject) steadyFleet() error {
+func (s *server) steadyFleet() error {
 	const settle, span = 20 * time.Second, time.Minute
 	time.Sleep(settle)
 	before, err := s.headRevision()
@@ -63,23 +63,23 @@ func (s *subject) steadyFleet() error {
 		return err
 	}
 	after, err := s.headRevision()
-	s.figures.add("steady: resident, MiB", c.residentMiB)
+	s.figures.addMemory("steady: memory", c.memory)
 	s.figures.add("steady: CPU, % of a core", 100*c.cpu.Seconds()/c.elapsed.Seconds())
 	s.figures.add("steady: to disk in a minute, KiB", c.diskKiB)
 	s.figures.add("steady: writes", float64(after-before))
 	return err
 }
 
-func (s *subject) reconnectFleet(agents *simulatedFleet) error {
+func (s *server) reconnectFleet(agents *simulatedFleet) error {
 	const name = "all reconnect"
 	before, err := s.fleetPhase(name, agents.reconnect)
 	if err != nil {
 		return err
 	}
-	return s.noteFlaps(name, before)
+	return s.countFlaps(name, before)
 }
 
-func (s *subject) restartUnderFleet(agents *simulatedFleet) error {
+func (s *server) restartUnderFleet(agents *simulatedFleet) error {
 	const name = "restart"
 	before, err := s.headRevision()
 	if err != nil {
@@ -91,21 +91,20 @@ func (s *subject) restartUnderFleet(agents *simulatedFleet) error {
 		return err
 	}
 	if _, err := s.fleetPhase(name, func() error {
-		agents.server.Store(s.client)
+		agents.client.Store(s.client)
 		return agents.awaitReports(reported + fleetSize)
 	}); err != nil {
 		return err
 	}
-	return s.noteFlaps(name, before)
+	return s.countFlaps(name, before)
 }
 
 // fleetPhase records what some work costs the server, and returns the revision before it.
-func (s *subject) fleetPhase(name string, work func() error) (before int, err error) {
+func (s *server) fleetPhase(name string, work func() error) (before int, err error) {
 	if before, err = s.headRevision(); err != nil {
 		return 0, err
 	}
-	const resetPeak = "5" // proc(5)
-	if err := os.WriteFile("/proc/"+s.pids[0]+"/clear_refs", []byte(resetPeak), 0); err != nil {
+	if err := s.resetPeaks(); err != nil {
 		return 0, err
 	}
 	c, err := s.costOf(work)
@@ -115,14 +114,14 @@ func (s *subject) fleetPhase(name string, work func() error) (before int, err er
 	after, err := s.headRevision()
 	s.figures.add(name+": time, s", c.elapsed.Seconds())
 	s.figures.add(name+": CPU, s", c.cpu.Seconds())
-	s.figures.add(name+": peak, MiB", c.highWaterMiB)
+	s.figures.addMemory(name+": peak", c.peak)
 	s.figures.add(name+": to disk, KiB", c.diskKiB)
 	s.figures.add(name+": writes", float64(after-before))
 	return before, err
 }
 
-// noteFlaps waits out the grace period. No report changes, so a Node that has been written has flapped.
-func (s *subject) noteFlaps(name string, since int) error {
+// countFlaps waits out the grace period. No report changes, so a Node that has been written has flapped.
+func (s *server) countFlaps(name string, since int) error {
 	time.Sleep(20 * time.Second)
 	var nodes corev1.NodeList
 	if err := s.read("/api/v1/nodes", &nodes); err != nil {
@@ -139,7 +138,7 @@ func (s *subject) noteFlaps(name string, since int) error {
 	return nil
 }
 
-func (s *subject) read(path string, into any) error {
+func (s *server) read(path string, into any) error {
 	body, err := s.call("GET", path, "", "")
 	if err != nil {
 		return err
@@ -147,7 +146,7 @@ func (s *subject) read(path string, into any) error {
 	return json.Unmarshal(body, into)
 }
 
-func (s *subject) headRevision() (int, error) {
+func (s *server) headRevision() (int, error) {
 	var nodes corev1.NodeList
 	if err := s.read("/api/v1/nodes?limit=1", &nodes); err != nil {
 		return 0, err
@@ -155,14 +154,15 @@ func (s *subject) headRevision() (int, error) {
 	return strconv.Atoi(nodes.ResourceVersion)
 }
 
-// awaitFleet returns when every Node has a status, and the Endpoints agree. It watches, since polling would cost the server more than the work.
-func (s *subject) awaitFleet(status corev1.ConditionStatus) error {
+// awaitFleet returns when every Node has a status, and the Endpoints agree.
+// It watches, since polling would cost the server more than the work.
+func (s *server) awaitFleet(status corev1.ConditionStatus) error {
 	nodes, err := s.dial("/api/v1/nodes?watch=true")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = nodes.Close() }()
-	deadline := time.Now().Add(fleetPatience)
+	deadline := time.Now().Add(fleetTimeout)
 	if err := nodes.SetReadDeadline(deadline); err != nil {
 		return err
 	}
@@ -187,5 +187,5 @@ func (s *subject) awaitFleet(status corev1.ConditionStatus) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the Endpoints did not follow within %s", fleetPatience)
+	return fmt.Errorf("the Endpoints did not follow within %s", fleetTimeout)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-const fleetPatience = 2 * time.Minute
+const fleetTimeout = 2 * time.Minute
 
 func (c *client) withToken(token string) *client {
 	return &client{url: c.url, authorization: "Bearer " + token, tls: c.tls, http: c.http}
@@ -23,15 +23,15 @@ func boardName(i int) string { return fmt.Sprint("board-", i) }
 
 func boardSecret(i int) string { return "secret-of-" + boardName(i) }
 
-func (s *subject) joinFleet() error {
-	const invitation, atOnce = "invitation", 32
+func (s *server) joinFleet() error {
+	const joinToken, atOnce = "join-token", 32
 	if _, err := s.call("POST", "/apis/coracle.internal/v1/tokens", "application/json", fmt.Sprintf(
 		`{"metadata":{"name":"join"},"spec":{"sha256":"%x","user":"coracle:join","lifetimeSeconds":3600,"join":{"advertise":["mqtt"]}}}`,
-		sha256.Sum256([]byte(invitation)))); err != nil {
+		sha256.Sum256([]byte(joinToken)))); err != nil {
 		return err
 	}
-	return spread(fleetSize, atOnce, func(i int) error {
-		_, err := s.withToken(invitation).call("POST", "/coracle/join", "application/json",
+	return parallelize(fleetSize, atOnce, func(i int) error {
+		_, err := s.withToken(joinToken).call("POST", "/coracle/join", "application/json",
 			fmt.Sprintf(`{"name":%q,"sha256":"%x"}`, boardName(i), sha256.Sum256([]byte(boardSecret(i)))))
 		return err
 	})
@@ -47,20 +47,20 @@ func boardReport(i int) []byte {
 
 // simulatedFleet is agents that each have a TLS connection of their own, report once on it, and answer pings.
 type simulatedFleet struct {
-	server  atomic.Pointer[client]
+	client  atomic.Pointer[client]
 	sockets [fleetSize]atomic.Pointer[websocket.Conn]
 	reports atomic.Int64
 	running sync.WaitGroup
 }
 
-// start has an agent that loses its socket dial again at once, which is the worst case, and then with jitter.
+// start runs the agents. One that loses its socket dials again at once, which is the worst case, and after a failure with jitter.
 func (f *simulatedFleet) start(ctx context.Context) {
 	const retryWithin = 2 * time.Second
 	for i := range fleetSize {
 		f.running.Go(func() {
 			for ctx.Err() == nil {
-				if conn, err := f.server.Load().withToken(boardSecret(i)).dial("/coracle/agent"); err == nil {
-					f.converse(ctx, i, conn)
+				if conn, err := f.client.Load().withToken(boardSecret(i)).dial("/coracle/agent"); err == nil {
+					f.runSession(ctx, i, conn)
 				} else {
 					time.Sleep(rand.N(retryWithin))
 				}
@@ -69,10 +69,10 @@ func (f *simulatedFleet) start(ctx context.Context) {
 	}
 }
 
-func (f *simulatedFleet) converse(ctx context.Context, i int, conn *websocket.Conn) {
-	hangUp := func() { _ = conn.Close() }
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
+func (f *simulatedFleet) runSession(ctx context.Context, i int, conn *websocket.Conn) {
+	disconnect := func() { _ = conn.Close() }
+	defer disconnect()
+	defer context.AfterFunc(ctx, disconnect)()
 	f.sockets[i].Store(conn)
 	err := conn.WriteMessage(websocket.TextMessage, boardReport(i))
 	if err == nil {
@@ -92,7 +92,7 @@ func (f *simulatedFleet) reconnect() error {
 }
 
 func (f *simulatedFleet) awaitReports(count int64) error {
-	for deadline := time.Now().Add(fleetPatience); f.reports.Load() < count; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(fleetTimeout); f.reports.Load() < count; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return errors.New("not every agent came back")
 		}

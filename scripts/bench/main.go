@@ -31,7 +31,7 @@ func main() {
 	fleet := flag.Bool("fleet", false, "measure what 1,000 simulated agents cost instead")
 	definitions := flag.Bool("definitions", false, "measure only what unused definitions cost")
 	onPostgres := flag.Bool("postgres", false, "measure only one and three servers on PostgreSQL")
-	isMixed := flag.Bool("mixed", false, "measure a mixed load instead, on Coracle and on any other builds of it that are named as arguments")
+	isMixed := flag.Bool("mixed", false, "measure a mixed load instead, on Coracle and on other builds of it given as arguments")
 	flag.Parse()
 	var err error
 	confined := !limit.IsZero()
@@ -63,7 +63,7 @@ func main() {
 }
 
 func run(ours program, rounds int, scale bool) error {
-	columns := []column{{name: "coracle", program: ours, suite: comparison}}
+	columns := []column{{name: "coracle", program: ours, suite: comparison()}}
 	switch {
 	case scale:
 		columns = []column{
@@ -71,7 +71,7 @@ func run(ours program, rounds int, scale bool) error {
 			{name: "10k objects, 1k watchers", program: ours, suite: atScale(10_000, 1000)},
 		}
 	case isPeerInstalled():
-		columns = append(columns, column{name: peerName, program: peer, suite: comparison})
+		columns = append(columns, column{name: peerName, program: peer, suite: comparison()})
 	default:
 		mentionMissingPeer()
 	}
@@ -122,10 +122,10 @@ func measureAll(columns []column, rounds int) error {
 
 // column is one suite on one program.
 type column struct {
-	name    string
-	program program
-	suite   []workload
-	onCard  bool
+	name         string
+	program      program
+	suite        []workload
+	onLoopDevice bool
 	// datastore may be nil.
 	datastore    *datastore
 	extraServers int
@@ -140,19 +140,20 @@ func (c *column) measure() (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	s := &subject{program: c.program, dir: dir, figures: &c.figures, datastore: c.datastore}
+	s := &server{program: c.program, dir: dir, figures: &c.figures, peaks: new(anonymousPeaks), datastore: c.datastore}
 	if c.datastore != nil {
-		if err := c.datastore.renew(); err != nil {
+		if err := c.datastore.recreate(); err != nil {
 			return err
 		}
 	}
-	if c.onCard {
-		mounted, mountErr := mountCard(dir)
+	if c.onLoopDevice {
+		mounted, mountErr := mountLoopDevice(dir)
 		if mountErr != nil {
 			return mountErr
 		}
 		defer func() { err = errors.Join(err, unmount(dir)) }()
-		s.card, s.dir = &mounted, filepath.Join(dir, "data")
+		s.device = &mounted
+		s.dir = filepath.Join(dir, "data")
 	}
 	defer s.kill()
 	if err := s.start(); err != nil {

@@ -19,7 +19,7 @@ func measureMixed(binary string, others []string, rounds int) error {
 
 // mixed has reads, writes and watches compete, as they do in a cluster. A shortcut that helps only
 // a loop of one kind of request shows no gain here.
-func mixed(s *subject) error {
+func mixed(s *server) error {
 	const requests, clients, watchers, stride = 20_000, 16, 50, 7919
 	for shard := range watchers {
 		conn, err := s.watch(fmt.Sprint(endpoints, "?watch=true&labelSelector=shard%3D", shard))
@@ -36,7 +36,7 @@ func mixed(s *subject) error {
 	var mu sync.Mutex
 	delaysMs := map[string][]float64{}
 	c, err := s.costOf(func() error {
-		return spread(requests, clients, func(i int) (err error) {
+		return parallelize(requests, clients, func(i int) (err error) {
 			object, kind, began := i*stride%s.objects, "write", time.Now()
 			switch share := i % 50; {
 			case share < 30:

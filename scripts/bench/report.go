@@ -26,7 +26,8 @@ func (f *figures) add(name string, value float64) {
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
-// report prints a Markdown table. With a baseline, which the second of two columns is, it adds how many times better each other is.
+// report prints a Markdown table. If the last column is a baseline, as the second of two always is,
+// it adds how many times better each other column is.
 func report(out io.Writer, columns []column) error {
 	heading := []string{""}
 	for _, c := range columns {
@@ -35,7 +36,8 @@ func report(out io.Writer, columns []column) error {
 	var compared []column
 	switch last := len(columns) - 1; {
 	case last == 1:
-		compared, heading = columns[:1], append(heading, "ratio")
+		compared = columns[:1]
+		heading = append(heading, "ratio")
 	case columns[last].isBaseline:
 		compared = columns[:last]
 		for _, c := range compared {
@@ -60,7 +62,7 @@ func report(out io.Writer, columns []column) error {
 		rows = append(rows, row)
 	}
 	for _, row := range rows {
-		line := fmt.Sprintf("| %-44s |", row[0])
+		line := fmt.Sprintf("| %-48s |", row[0])
 		for i, cell := range row[1:] {
 			line += fmt.Sprintf(" %*s |", max(len(heading[i+1]), 8), cell)
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -38,16 +37,17 @@ func isPeerInstalled() bool {
 	return noServer == nil && noStore == nil
 }
 
-// subject is a server being measured.
-type subject struct {
+// server is a running program that is being measured.
+type server struct {
 	*client
 	program program
 	dir     string
-	card    *card // that holds dir, or nil
+	device  *loopDevice // that holds dir, or nil
 	figures *figures
+	peaks   *anonymousPeaks
 	// datastore holds the data in place of dir, and others are more servers on it. It may be nil.
 	datastore *datastore
-	others    []*subject
+	others    []*server
 
 	command *exec.Cmd
 	pids    []string
@@ -62,7 +62,7 @@ func freePort() (string, error) {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
 }
 
-func (s *subject) start() error {
+func (s *server) start() error {
 	port, err := freePort()
 	if err != nil {
 		return err
@@ -78,23 +78,34 @@ func (s *subject) start() error {
 		return err
 	}
 	s.pids = []string{strconv.Itoa(s.command.Process.Pid)}
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if s.client, err = newClient(kubeconfig); err == nil {
-			if _, err = s.call("GET", "/readyz", "", ""); err == nil {
-				// A script that starts several programs lists them.
-				if listed, err := os.ReadFile(filepath.Join(s.dir, "pids")); err == nil {
-					s.pids = strings.Fields(string(listed))
-				}
-				return nil
-			}
-			time.Sleep(8 * time.Millisecond)
-		}
+	if err := s.waitUntilReady(kubeconfig); err != nil {
+		return fmt.Errorf("the server did not become ready: %w", err)
 	}
-	return fmt.Errorf("the server did not become ready: %w", err)
+	// A script that starts several programs lists them.
+	if listed, err := os.ReadFile(filepath.Join(s.dir, "pids")); err == nil {
+		s.pids = strings.Fields(string(listed))
+	}
+	for _, pid := range s.pids {
+		go s.peaks.sample(pid)
+	}
+	return nil
+}
+
+func (s *server) waitUntilReady(kubeconfig string) (err error) {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if s.client, err = newClient(kubeconfig); err != nil {
+			continue
+		}
+		if _, err = s.call("GET", "/readyz", "", ""); err == nil {
+			return nil
+		}
+		time.Sleep(8 * time.Millisecond)
+	}
+	return err
 }
 
 // kill gives the server no chance to tidy up, as a power cut would not.
-func (s *subject) kill() {
+func (s *server) kill() {
 	for _, other := range s.others {
 		other.kill()
 	}
@@ -105,74 +116,7 @@ func (s *subject) kill() {
 	if filepath.Base(s.command.Path) == "peer" {
 		signal = syscall.SIGTERM // on which the script kills its programs
 	}
-	_, _ = s.command.Process.Signal(signal), s.command.Wait()
+	_ = s.command.Process.Signal(signal) // it may have exited already
+	_ = s.command.Wait()                 // which reports the signal
 	s.command = nil
-}
-
-// usage is what the server's processes have used.
-type usage struct {
-	at           time.Time
-	cpu          time.Duration
-	datastoreCPU time.Duration
-	diskKiB      float64 // on a datastore, its WAL
-	residentMiB  float64
-	highWaterMiB float64
-}
-
-func (s *subject) usage() (u usage, err error) {
-	u.at = time.Now()
-	for _, pid := range s.pids {
-		stat, statErr := os.ReadFile("/proc/" + pid + "/stat")
-		status, statusErr := os.ReadFile("/proc/" + pid + "/status")
-		transfers, ioErr := os.ReadFile("/proc/" + pid + "/io")
-		if err := errors.Join(statErr, statusErr, ioErr); err != nil {
-			return u, err
-		}
-		// proc(5): after the name in brackets, user and system time are the 12th and 13th fields, in hundredths.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if fields[0] == "Z" {
-			return u, errors.New("the server has exited")
-		}
-		u.cpu += time.Duration(number(fields[11])+number(fields[12])) * 10 * time.Millisecond
-		u.diskKiB += labelled(transfers, "\nwrite_bytes:") / 1024
-		u.residentMiB += labelled(status, "VmRSS:") / 1024
-		u.highWaterMiB += labelled(status, "VmHWM:") / 1024
-	}
-	if s.datastore != nil {
-		err = s.datastore.addUsage(&u)
-	}
-	return u, err
-}
-
-func number(text string) float64 {
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func labelled(content []byte, label string) float64 {
-	_, rest, _ := strings.Cut(string(content), label)
-	return number(strings.Fields(rest)[0])
-}
-
-// cost is the difference that some work made, and the memory after it.
-type cost struct {
-	usage
-	elapsed time.Duration
-}
-
-func (s *subject) costOf(work func() error) (cost, error) {
-	before, err := s.usage()
-	if err != nil {
-		return cost{}, err
-	}
-	if err := work(); err != nil {
-		return cost{}, err
-	}
-	after, err := s.usage()
-	after.cpu, after.diskKiB = after.cpu-before.cpu, after.diskKiB-before.diskKiB
-	after.datastoreCPU -= before.datastoreCPU
-	return cost{usage: after, elapsed: after.at.Sub(before.at)}, err
 }

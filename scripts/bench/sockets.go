@@ -19,15 +19,16 @@ const boardStatus = `{"capacity":{"cpu":"4","memory":"3885332Ki"},
 	"nodeInfo":{"architecture":"arm64","operatingSystem":"linux","osImage":"Debian GNU/Linux 12 (bookworm)","kernelVersion":"6.6.51-v8",
 		"machineID":"5f0c1d7a9e3b48a6b2c4d8e1f7a03b59","bootID":"0b7e6c52-41d9-4f3a-9c85-e2a7d1f04b63"}}`
 
-// measureSockets sets compression, and the socket for many watches, beside a plain socket.
+// measureSockets compares compressed and multiplexed websockets with a plain one.
 func measureSockets(ours program, rounds int) error {
 	var columns []column
 	for i, name := range []string{"one watch", "one watch, compressed", "/watch", "/watch, compressed"} {
-		style := func(s *subject) error {
+		style := func(s *server) error {
 			s.style = socketStyle{compressed: i%2 == 1, multiplexed: i >= 2, status: boardStatus}
 			return nil
 		}
-		columns = append(columns, column{name: name, program: ours, suite: []workload{style, settle("at the start"), latency, fanOut(1000, 100)}})
+		suite := []workload{style, settle("at the start"), latency, fanOut(1000, 100)}
+		columns = append(columns, column{name: name, program: ours, suite: suite})
 	}
 	return measureAndReport(columns, rounds)
 }

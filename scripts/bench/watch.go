@@ -12,7 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-func latency(s *subject) error {
+func latency(s *server) error {
 	result, err := s.broadcast("latency", 1, 300)
 	if err == nil {
 		s.figures.add("from a patch to its event, median ms", median(result.delaysMs))
@@ -21,7 +21,7 @@ func latency(s *subject) error {
 }
 
 func fanOut(watchers, changes int) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		before, err := s.usage()
 		if err != nil {
 			return err
@@ -29,7 +29,8 @@ func fanOut(watchers, changes int) workload {
 		result, err := s.broadcast("fan-out", watchers, changes)
 		s.figures.add("CPU per event per websocket, µs", float64(result.cpu.Microseconds())/float64(watchers*changes))
 		s.figures.add("bytes per event per websocket", float64(result.bytes)/float64(watchers*changes))
-		s.figures.add("memory per websocket, KiB", (result.residentMiB-before.residentMiB)*1024/float64(watchers))
+		s.figures.add("memory per websocket, own KiB", (result.memory.anonymousMiB-before.memory.anonymousMiB)*1024/float64(watchers))
+		s.figures.add("memory per websocket, resident KiB", (result.memory.residentMiB-before.memory.residentMiB)*1024/float64(watchers))
 		return err
 	}
 }
@@ -42,8 +43,9 @@ type broadcastResult struct {
 
 // broadcast patches a node's status at a steady pace while websockets watch it. A missing or misplaced event is an error.
 // Of several servers, the first takes the patches, and a lone watcher is on the second.
-func (s *subject) broadcast(node string, watchers, changes int) (result broadcastResult, err error) {
-	created, err := s.call("POST", "/api/v1/nodes", "application/json", fmt.Sprintf(`{"metadata":{"name":%q},"status":%s}`, node, cmp.Or(s.style.status, "{}")))
+func (s *server) broadcast(node string, watchers, changes int) (result broadcastResult, err error) {
+	body := fmt.Sprintf(`{"metadata":{"name":%q},"status":%s}`, node, cmp.Or(s.style.status, "{}"))
+	created, err := s.call("POST", "/api/v1/nodes", "application/json", body)
 	if err != nil {
 		return result, err
 	}
@@ -63,18 +65,21 @@ func (s *subject) broadcast(node string, watchers, changes int) (result broadcas
 	}()
 	arrivals := make([][]time.Time, watchers)
 	received := make(chan error, watchers)
-	err = spread(watchers, 8, func(i int) (err error) {
-		if conns[i], err = s.at(i + 1).watch("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion); err == nil {
-			arrivals[i] = make([]time.Time, changes)
-			go func() { received <- receive(conns[i], arrivals[i]) }()
+	err = parallelize(watchers, 8, func(i int) (err error) {
+		conns[i], err = s.at(i + 1).watch("/api/v1/nodes?watch=true&resourceVersion=" + stored.Metadata.ResourceVersion)
+		if err != nil {
+			return err
 		}
-		return err
+		arrivals[i] = make([]time.Time, changes)
+		go func() { received <- receive(conns[i], arrivals[i]) }()
+		return nil
 	})
 	if err != nil {
 		return result, err
 	}
 
-	sent, before := make([]time.Time, changes), s.received.Load()
+	sent := make([]time.Time, changes)
+	before := s.received.Load()
 	result.cost, err = s.costOf(func() (err error) {
 		pace := time.NewTicker(max(10*time.Millisecond, time.Duration(watchers)*100*time.Microsecond))
 		defer pace.Stop()
@@ -107,7 +112,8 @@ func receive(conn *websocket.Conn, arrivals []time.Time) error {
 	}
 	for i := range arrivals {
 		_, event, err := conn.ReadMessage()
-		if arrivals[i] = time.Now(); err != nil {
+		arrivals[i] = time.Now()
+		if err != nil {
 			return err
 		}
 		if !bytes.Contains(event, fmt.Appendf(nil, `"change %d"`, i)) {

@@ -8,10 +8,13 @@ import (
 	"time"
 )
 
-type workload func(*subject) error
+type workload func(*server) error
 
-var comparison = []workload{
-	idle, latency, fanOut(1000, 100), create("1 client", 500, 1), create("32 clients", 10_000, 32), get, list, selectByLabel, peak, restart,
+func comparison() []workload {
+	return []workload{
+		idle, latency, fanOut(1000, 100), create("1 client", 500, 1), create("32 clients", 10_000, 32),
+		get, list, selectByLabel, peak, restart,
+	}
 }
 
 func atScale(objects, watchers int) []workload {
@@ -28,15 +31,15 @@ const (
 
 // settle gives the server the time to finish its start, or to hand memory back.
 func settle(when string) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		time.Sleep(15 * time.Second)
 		u, err := s.usage()
-		s.figures.add("memory "+when+", MiB", u.residentMiB)
+		s.figures.addMemory("memory "+when, u.memory)
 		return err
 	}
 }
 
-func idle(s *subject) error {
+func idle(s *server) error {
 	if err := settle("when idle")(s); err != nil {
 		return err
 	}
@@ -52,13 +55,13 @@ func idle(s *subject) error {
 	return err
 }
 
-func peak(s *subject) error {
+func peak(s *server) error {
 	u, err := s.usage()
-	s.figures.add("peak memory, MiB", u.highWaterMiB)
+	s.figures.addMemory("peak memory", u.peak)
 	return err
 }
 
-func restart(s *subject) error {
+func restart(s *server) error {
 	s.kill()
 	began := time.Now()
 	err := s.start()
@@ -70,16 +73,18 @@ func restart(s *subject) error {
 func endpointsBody(i int) string {
 	addresses := make([]string, 6)
 	for n := range addresses {
-		addresses[n] = fmt.Sprintf(`{"ip":"198.18.%d.%d","nodeName":"board-%d","targetRef":{"kind":"Pod","namespace":"default","name":"service-%d-%[3]d"}}`, n, 1+i%250, n, i)
+		addresses[n] = fmt.Sprintf(`{"ip":"198.18.%d.%d","nodeName":"board-%d",`+
+			`"targetRef":{"kind":"Pod","namespace":"default","name":"service-%d-%[3]d"}}`, n, 1+i%250, n, i)
 	}
-	return fmt.Sprintf(`{"metadata":{"name":"service-%d","labels":{"app":"service-%[1]d","shard":"%d"}},"subsets":[{"addresses":[%s],"ports":[{"name":"http","port":80}]}]}`,
+	return fmt.Sprintf(`{"metadata":{"name":"service-%d","labels":{"app":"service-%[1]d","shard":"%d"}},`+
+		`"subsets":[{"addresses":[%s],"ports":[{"name":"http","port":80}]}]}`,
 		i, i%shards, strings.Join(addresses, ","))
 }
 
 func create(by string, count, clients int) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		c, err := s.costOf(func() error {
-			return spread(count, clients, func(i int) error {
+			return parallelize(count, clients, func(i int) error {
 				_, err := s.at(i).call("POST", endpoints, "application/json", endpointsBody(s.objects+i))
 				return err
 			})
@@ -97,9 +102,9 @@ func create(by string, count, clients int) workload {
 
 // update gives so many of the objects another port.
 func update(count int) workload {
-	return func(s *subject) error {
+	return func(s *server) error {
 		began := time.Now()
-		err := spread(count, 32, func(i int) error {
+		err := parallelize(count, 32, func(i int) error {
 			body := strings.Replace(endpointsBody(i), `"port":80`, `"port":81`, 1)
 			_, err := s.at(i).call("PUT", fmt.Sprint(endpoints, "/service-", i), "application/json", body)
 			return err
@@ -109,10 +114,10 @@ func update(count int) workload {
 	}
 }
 
-func get(s *subject) error {
+func get(s *server) error {
 	const count, stride = 20_000, 7919 // a prime, which scatters the names
 	began := time.Now()
-	err := spread(count, 32, func(i int) error {
+	err := parallelize(count, 32, func(i int) error {
 		_, err := s.at(i).call("GET", fmt.Sprint(endpoints, "/service-", i*stride%s.objects), "", "")
 		return err
 	})
@@ -121,10 +126,10 @@ func get(s *subject) error {
 }
 
 // timeLists returns how many stored objects a second some lists went through. It checks the last of them.
-func (s *subject) timeLists(query string, count, wantItems int) (float64, error) {
+func (s *server) timeLists(query string, count, wantItems int) (float64, error) {
 	var reply []byte
 	began := time.Now()
-	err := spread(count, 1, func(i int) (err error) {
+	err := parallelize(count, 1, func(i int) (err error) {
 		reply, err = s.at(i).call("GET", endpoints+query, "", "")
 		return err
 	})
@@ -135,25 +140,26 @@ func (s *subject) timeLists(query string, count, wantItems int) (float64, error)
 	return rate, err
 }
 
-func list(s *subject) error {
+func list(s *server) error {
 	rate, err := s.timeLists("", 5, s.objects)
 	s.figures.add("whole list, thousand objects /s", rate/1000)
 	return err
 }
 
-func selectByLabel(s *subject) error {
+func selectByLabel(s *server) error {
 	rate, err := s.timeLists("?labelSelector=shard%3D7", 30, s.objects/shards)
 	s.figures.add("list of 1% by label, thousand searched /s", rate/1000)
 	return err
 }
 
-func pageThrough(s *subject) error {
+func pageThrough(s *server) error {
 	var waited time.Duration
 	listed := 0
 	for token := ""; token != "" || listed == 0; {
 		began := time.Now()
 		reply, err := s.call("GET", endpoints+"?limit=500&continue="+token, "", "")
-		if waited += time.Since(began); err != nil {
+		waited += time.Since(began)
+		if err != nil {
 			return err
 		}
 		var page struct {
@@ -163,7 +169,8 @@ func pageThrough(s *subject) error {
 		if err := json.Unmarshal(reply, &page); err != nil || len(page.Items) == 0 {
 			return fmt.Errorf("a page is empty or broken: %.200s", reply)
 		}
-		token, listed = page.Metadata.Continue, listed+len(page.Items)
+		token = page.Metadata.Continue
+		listed += len(page.Items)
 	}
 	if listed != s.objects {
 		return fmt.Errorf("the pages held %d objects, not %d", listed, s.objects)

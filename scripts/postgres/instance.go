@@ -29,45 +29,45 @@ type Instance struct {
 	// URL leads to its first database, as its owner.
 	URL string
 
-	programs, dir string
-	port          int
-	settings      []string
-	as            *syscall.Credential
-	running       *exec.Cmd
-	ended         chan struct{}
+	binDir, dir string
+	port        int
+	settings    []string
+	credential  *syscall.Credential
+	running     *exec.Cmd
+	ended       chan struct{}
 }
 
 // Start makes an instance in a temporary directory, and returns once it takes connections. Settings are as in "work_mem=1MB".
 func Start(settings ...string) (*Instance, error) { return start((*Instance).create, settings) }
 
-// start has fill make the data directory.
-func start(fill func(*Instance) error, settings []string) (_ *Instance, err error) {
+// start makes an instance whose data directory is written by initData.
+func start(initData func(*Instance) error, settings []string) (_ *Instance, err error) {
 	i := &Instance{settings: settings}
-	if i.programs, err = findPrograms(); err != nil {
+	if i.binDir, err = findBinDir(); err != nil {
 		return nil, err
 	}
 	if i.dir, err = os.MkdirTemp("", "coracle-postgres"); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(i.pickPort(), i.leaveRoot()); err != nil {
+	if err := errors.Join(i.pickPort(), i.dropPrivileges()); err != nil {
 		return nil, errors.Join(err, i.Close())
 	}
-	if err = fill(i); err == nil {
-		err = i.Resume()
+	if err := initData(i); err != nil {
+		return nil, errors.Join(err, i.Close())
 	}
-	if err != nil {
+	if err := i.Resume(); err != nil {
 		return nil, errors.Join(err, i.Close())
 	}
 	return i, nil
 }
 
-// findPrograms prefers those on the PATH, where Debian does not put them.
-func findPrograms() (string, error) {
+// findBinDir prefers the programs on the PATH, where Debian does not put them.
+func findBinDir() (string, error) {
 	if path, err := exec.LookPath("initdb"); err == nil {
 		path, err = filepath.EvalSymlinks(path) // the others are beside the real file
 		return filepath.Dir(path), err
 	}
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is sound
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // it fails only for a bad pattern
 	if len(found) == 0 {
 		return "", ErrNotInstalled
 	}
@@ -86,8 +86,8 @@ func (i *Instance) pickPort() error {
 	return errors.New("no port is free")
 }
 
-// leaveRoot is needed because PostgreSQL refuses to run as root.
-func (i *Instance) leaveRoot() error {
+// dropPrivileges has the instance run as nobody, because PostgreSQL refuses to run as root.
+func (i *Instance) dropPrivileges() error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -97,13 +97,14 @@ func (i *Instance) leaveRoot() error {
 	}
 	uid, _ := strconv.Atoi(nobody.Uid)
 	gid, _ := strconv.Atoi(nobody.Gid)
-	i.as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	i.credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	return os.Chown(i.dir, uid, gid)
 }
 
 func (i *Instance) command(name string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(context.Background(), filepath.Join(i.programs, name), append([]string{"-D", i.DataDir()}, args...)...)
-	command.Dir, command.SysProcAttr = i.dir, &syscall.SysProcAttr{Credential: i.as}
+	command := exec.CommandContext(context.Background(), filepath.Join(i.binDir, name), append([]string{"-D", i.DataDir()}, args...)...)
+	command.Dir = i.dir
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: i.credential}
 	return command
 }
 
@@ -122,10 +123,10 @@ func (i *Instance) create() error {
 // WriteFile puts a file in the data directory that only the instance can read, as it demands of a key.
 func (i *Instance) WriteFile(name string, content []byte) error {
 	path := filepath.Join(i.DataDir(), name)
-	if err := os.WriteFile(path, content, 0o600); err != nil || i.as == nil {
+	if err := os.WriteFile(path, content, 0o600); err != nil || i.credential == nil {
 		return err
 	}
-	return os.Chown(path, int(i.as.Uid), int(i.as.Gid))
+	return os.Chown(path, int(i.credential.Uid), int(i.credential.Gid))
 }
 
 // Port is the one that it listens on.
@@ -149,7 +150,8 @@ func (i *Instance) Resume() error {
 	if err != nil {
 		return err
 	}
-	server, ended := i.command("postgres", args...), make(chan struct{})
+	server := i.command("postgres", args...)
+	ended := make(chan struct{})
 	server.Stderr = log
 	if err := errors.Join(server.Start(), log.Close()); err != nil {
 		return err
@@ -169,8 +171,8 @@ func (i *Instance) Resume() error {
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	said, _ := os.ReadFile(log.Name())
-	return fmt.Errorf("PostgreSQL did not start: %w\n%s", err, said)
+	logged, _ := os.ReadFile(log.Name())
+	return fmt.Errorf("PostgreSQL did not start: %w\n%s", err, logged)
 }
 
 // Stop ends every session, and shuts down cleanly.
@@ -185,7 +187,8 @@ func (i *Instance) end(how syscall.Signal) error {
 	}
 	err := i.running.Process.Signal(how)
 	<-i.ended
-	if i.running = nil; errors.Is(err, os.ErrProcessDone) {
+	i.running = nil
+	if errors.Is(err, os.ErrProcessDone) {
 		return nil
 	}
 	return err
@@ -199,12 +202,12 @@ func (i *Instance) Close() error { return errors.Join(i.Crash(), os.RemoveAll(i.
 
 // Client runs one of PostgreSQL's clients, such as psql or pg_dump, on its database, and returns the output.
 func (i *Instance) Client(program string, args ...string) ([]byte, error) {
-	command := exec.CommandContext(context.Background(), filepath.Join(i.programs, program), append([]string{"-d", i.URL}, args...)...)
-	var complaints strings.Builder
-	command.Stderr = &complaints
+	command := exec.CommandContext(context.Background(), filepath.Join(i.binDir, program), append([]string{"-d", i.URL}, args...)...)
+	var stderr strings.Builder
+	command.Stderr = &stderr
 	out, err := command.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", program, err, complaints.String())
+		return nil, fmt.Errorf("%s: %w: %s", program, err, stderr.String())
 	}
 	return out, nil
 }

@@ -16,12 +16,13 @@ type Relay struct {
 	// URL leads through it.
 	URL string
 
-	trap    atomic.Pointer[trap]
+	cutRule atomic.Pointer[cutRule]
 	ignored atomic.Pointer[[]byte]
 	silence sync.RWMutex
 }
 
-type trap struct {
+// cutRule breaks the first connection that sends the marker, before or after that has been delivered.
+type cutRule struct {
 	marker   []byte
 	delivers bool
 }
@@ -43,21 +44,21 @@ func NewRelay(t testing.TB, to string) *Relay {
 	r := &Relay{URL: address.String()}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go r.carry(context.WithoutCancel(t.Context()), client, database) // a store outlasts that context
+			go r.forward(context.WithoutCancel(t.Context()), client, database) // a store outlasts that context
 		}
 	}()
 	return r
 }
 
 // LoseRequest breaks the next connection that sends some text, before the database gets it.
-func (r *Relay) LoseRequest(marker string) { r.trap.Store(&trap{marker: []byte(marker)}) }
+func (r *Relay) LoseRequest(marker string) { r.cutRule.Store(&cutRule{marker: []byte(marker)}) }
 
-// LoseAnswer breaks it once the database has answered.
+// LoseAnswer breaks the next connection that sends some text, once the database has answered.
 func (r *Relay) LoseAnswer(marker string) {
-	r.trap.Store(&trap{marker: []byte(marker), delivers: true})
+	r.cutRule.Store(&cutRule{marker: []byte(marker), delivers: true})
 }
 
-// Ignore holds up for good every connection that sends some text, from where that begins.
+// Ignore discards all that a connection sends from some text onwards, and leaves the connection open.
 func (r *Relay) Ignore(marker string) { r.ignored.Store(new([]byte(marker))) }
 
 // Silence holds all that is sent, and closes nothing, until resume is called.
@@ -66,14 +67,14 @@ func (r *Relay) Silence() (resume func()) {
 	return sync.OnceFunc(r.silence.Unlock)
 }
 
-func (r *Relay) carry(ctx context.Context, client net.Conn, database string) {
+func (r *Relay) forward(ctx context.Context, client net.Conn, database string) {
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", database)
 	if err != nil {
 		_ = client.Close()
 		return
 	}
-	var isDeaf atomic.Bool
-	go r.copy(client, server, func([]byte) bool { return !isDeaf.Load() })
+	var dropsAnswers atomic.Bool
+	go r.copy(client, server, func([]byte) bool { return !dropsAnswers.Load() })
 	r.copy(server, client, func(sent []byte) bool {
 		if marker := r.ignored.Load(); marker != nil && bytes.Contains(sent, *marker) {
 			before, _, _ := bytes.Cut(sent, *marker)
@@ -81,21 +82,21 @@ func (r *Relay) carry(ctx context.Context, client net.Conn, database string) {
 			_, _ = io.Copy(io.Discard, client)
 			return false
 		}
-		if set := r.trap.Load(); set != nil && bytes.Contains(sent, set.marker) && r.trap.CompareAndSwap(set, nil) {
-			isDeaf.Store(true)
+		if set := r.cutRule.Load(); set != nil && bytes.Contains(sent, set.marker) && r.cutRule.CompareAndSwap(set, nil) {
+			dropsAnswers.Store(true)
 			return set.delivers
 		}
 		return true
 	})
 }
 
-func (r *Relay) copy(to io.WriteCloser, from io.Reader, passes func([]byte) bool) {
+func (r *Relay) copy(to io.WriteCloser, from io.Reader, shouldForward func([]byte) bool) {
 	defer func() { _ = to.Close() }()
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := from.Read(buffer)
 		r.silence.RLock()
 		r.silence.RUnlock() //nolint:staticcheck // it only waits
-		if err != nil || !passes(buffer[:n]) {
+		if err != nil || !shouldForward(buffer[:n]) {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {

@@ -48,9 +48,9 @@ func Own(t testing.TB, settings ...string) *Instance {
 	return startForTest(t, (*Instance).create, settings)
 }
 
-func startForTest(t testing.TB, fill func(*Instance) error, settings []string) *Instance {
+func startForTest(t testing.TB, initData func(*Instance) error, settings []string) *Instance {
 	t.Helper()
-	instance, err := start(fill, settings)
+	instance, err := start(initData, settings)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -54,32 +54,35 @@ func Start(tb testing.TB, options Options) *rest.Config {
 // Run is Start for where there is no test, such as TestMain or a suite's set-up. Only stop ends the server, and ctx only the start.
 func Run(ctx context.Context, options Options) (config *rest.Config, stop func() error, err error) {
 	settings := options.Config
-	if settings.InMemory = settings.DataDir == ""; settings.Listen == "" {
+	settings.InMemory = settings.DataDir == ""
+	if settings.Listen == "" {
 		settings.Listen = "127.0.0.1:0"
 	}
 	running, err := server.Start(context.WithoutCancel(ctx), settings)
 	if err != nil {
 		return nil, nil, err
 	}
-	if config, err = clientcmd.RESTConfigFromKubeConfig(running.Kubeconfig()); err == nil {
-		config.QPS = -1 // the client's default of five requests a second would be most of a test's time
-		err = install(ctx, config, options.CRDs)
-	}
+	config, err = clientcmd.RESTConfigFromKubeConfig(running.Kubeconfig())
 	if err != nil {
+		return nil, nil, errors.Join(err, running.Close())
+	}
+	config.QPS = -1 // the client's default of five requests a second would be most of a test's time
+	if err := installCRDs(ctx, config, options.CRDs); err != nil {
 		return nil, nil, errors.Join(err, running.Close())
 	}
 	return config, running.Close, nil
 }
 
-func install(ctx context.Context, config *rest.Config, paths []string) error {
-	security, err := rest.TLSConfigFor(config)
+// installCRDs applies the definitions in some files or folders, and waits until they are established.
+func installCRDs(ctx context.Context, config *rest.Config, paths []string) error {
+	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return err
 	}
-	// client-go would keep a transport of its own making for ever.
-	transport := &http.Transport{TLSClientConfig: security}
+	// client-go would cache a transport that it made itself for ever.
+	transport := &http.Transport{TLSClientConfig: tlsConfig}
 	defer transport.CloseIdleConnections()
-	api := definitions{transport, config}
+	api := crdClient{transport, config}
 	var all []manifest.Object
 	for _, path := range paths {
 		found, err := manifest.Read(path, "CustomResourceDefinition")
@@ -100,18 +103,19 @@ func install(ctx context.Context, config *rest.Config, paths []string) error {
 	return nil
 }
 
-type definitions struct {
+// crdClient makes the few requests for CustomResourceDefinitions that installCRDs needs.
+type crdClient struct {
 	transport http.RoundTripper
 	config    *rest.Config
 }
 
-func (d definitions) call(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, d.config.Host+"/apis/apiextensions.k8s.io/v1/"+path, bytes.NewReader(body))
+func (c crdClient) do(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.config.Host+"/apis/apiextensions.k8s.io/v1/"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + d.config.BearerToken}, "Content-Type": {"application/apply-patch+yaml"}}
-	response, err := d.transport.RoundTrip(request)
+	request.Header = http.Header{"Authorization": {"Bearer " + c.config.BearerToken}, "Content-Type": {"application/apply-patch+yaml"}}
+	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	} else if response.StatusCode < http.StatusMultipleChoices {
@@ -122,17 +126,18 @@ func (d definitions) call(ctx context.Context, method, path string, body []byte)
 	return nil, errors.Join(errors.New(status.Message), err, response.Body.Close())
 }
 
-func (d definitions) apply(ctx context.Context, definition manifest.Object) error {
-	reply, err := d.call(ctx, http.MethodPatch, "customresourcedefinitions/"+url.PathEscape(definition.Name)+"?fieldManager=coracletest&force=true", definition.JSON)
+func (c crdClient) apply(ctx context.Context, definition manifest.Object) error {
+	path := "customresourcedefinitions/" + url.PathEscape(definition.Name) + "?fieldManager=coracletest&force=true"
+	reply, err := c.do(ctx, http.MethodPatch, path, definition.JSON)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, reply) // so that the connection serves again
+	_, err = io.Copy(io.Discard, reply) // so that the connection can be reused
 	return errors.Join(err, reply.Close())
 }
 
-func (d definitions) awaitEstablished(ctx context.Context, definition manifest.Object) error {
-	stream, err := d.call(ctx, http.MethodGet, "watch/customresourcedefinitions/"+url.PathEscape(definition.Name)+"?timeoutSeconds=60", nil)
+func (c crdClient) awaitEstablished(ctx context.Context, definition manifest.Object) error {
+	stream, err := c.do(ctx, http.MethodGet, "watch/customresourcedefinitions/"+url.PathEscape(definition.Name)+"?timeoutSeconds=60", nil)
 	if err != nil {
 		return err
 	}
@@ -147,7 +152,8 @@ func (d definitions) awaitEstablished(ctx context.Context, definition manifest.O
 			return fmt.Errorf("it was not established: %w", err)
 		}
 		state := &apiextensionsv1.CustomResourceDefinition{Status: event.Object.Status}
-		for _, needed := range []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.NamesAccepted, apiextensionsv1.Established} {
+		required := []apiextensionsv1.CustomResourceDefinitionConditionType{apiextensionsv1.NamesAccepted, apiextensionsv1.Established}
+		for _, needed := range required {
 			if apihelpers.IsCRDConditionFalse(state, needed) {
 				return errors.New(apihelpers.FindCRDCondition(state, needed).Message)
 			}

@@ -19,7 +19,8 @@ func TestAStoppedServerLeavesNothingBehind(t *testing.T) {
 	use := func() {
 		config, stop, err := coracletest.Run(t.Context(), coracletest.Options{CRDs: []string{"testdata/crds"}})
 		check(t, err)
-		sensors := dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersionResource{Group: "garden.example", Version: "v1", Resource: "sensors"})
+		resource := schema.GroupVersionResource{Group: "garden.example", Version: "v1", Resource: "sensors"}
+		sensors := dynamic.NewForConfigOrDie(config).Resource(resource)
 		watch, err := sensors.Watch(t.Context(), metav1.ListOptions{AllowWatchBookmarks: true})
 		check(t, err)
 		check(t, stop())

@@ -1,4 +1,4 @@
-// Package metrics keeps one server's figures and serves them to Prometheus. Its types are safe for concurrent use.
+// Package metrics keeps one server's metrics and serves them to Prometheus. Its types are safe for concurrent use.
 //
 // Nothing here runs between scrapes, and a scrape never touches the disk.
 package metrics
@@ -15,10 +15,10 @@ import (
 	"github.com/coracle/coracle/server/internal/release"
 )
 
-// maxScrapes bounds the scrapes in flight, each of which holds a copy of every figure.
+// maxScrapes bounds the scrapes in flight, each of which holds a copy of every metric.
 const maxScrapes = 8
 
-// Metrics has a registry of its own, so that a program can embed several servers and keep its own figures apart.
+// Metrics has a registry of its own, so that a program can embed several servers and keep its own metrics apart.
 type Metrics struct {
 	Requests *Requests
 	registry *prometheus.Registry
@@ -37,12 +37,14 @@ func New(read func() State) *Metrics {
 		Requests: newRequests(),
 		registry: prometheus.NewRegistry(),
 		commits: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "coracle_commit_duration_seconds", Help: "Time to commit a transaction of writes, with its sync.", Buckets: timeBuckets(),
+			Name: "coracle_commit_duration_seconds", Help: "Time to commit a transaction of writes, with its sync.",
+			Buckets: timeBuckets(),
 		}),
 		writes: prometheus.NewCounter(prometheus.CounterOpts{Name: "coracle_commit_writes_total", Help: "Writes in those transactions."}),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "coracle_build_info", Help: "The release, as a label.", ConstLabels: prometheus.Labels{"version": release.Info().GitVersion},
+		Name: "coracle_build_info", Help: "The release, as a label.",
+		ConstLabels: prometheus.Labels{"version": release.Info().GitVersion},
 	})
 	build.Set(1)
 	m.registry.MustRegister(m.Requests.total, m.Requests.duration, m.commits, m.writes, build, stateCollector(read),
@@ -50,19 +52,22 @@ func New(read func() State) *Metrics {
 	return m
 }
 
-// Registerer is where other parts of the server add their figures.
+// Registerer is where other parts of the server add their metrics.
 func (m *Metrics) Registerer() prometheus.Registerer { return m.registry }
 
 // CountWatches says how to count the clients' open watches. It is called once.
 func (m *Metrics) CountWatches(count func() int) {
-	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coracle_open_watches", Help: "Watches that clients have open."},
-		func() float64 { return float64(count()) }))
+	m.addGauge("coracle_open_watches", "Watches that clients have open.", count)
 }
 
 // CountAgents says how to count the connected agents. It is called once.
 func (m *Metrics) CountAgents(count func() int) {
-	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coracle_connected_agents", Help: "Agents that have a socket open."},
-		func() float64 { return float64(count()) }))
+	m.addGauge("coracle_connected_agents", "Agents that have a socket open.", count)
+}
+
+func (m *Metrics) addGauge(name, help string, count func() int) {
+	read := func() float64 { return float64(count()) }
+	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read))
 }
 
 // ObserveCommit records a transaction.

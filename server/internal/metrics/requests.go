@@ -12,22 +12,22 @@ import (
 	"github.com/coracle/coracle/resources"
 )
 
-// verbs are the values of that label. The first is for whatever is no call to a resource, such as discovery or a probe.
+// verbs are the values of that label. The first is for whatever is not a request for a resource, such as discovery or a probe.
 func verbs() []string {
 	return []string{"other", "get", "list", "create", "update", "patch", "delete", "deletecollection", "watch", "connect"}
 }
 
 // Target is what a request is counted under. It holds none of a client's text, so the labels are bounded.
-// The zero value is for whatever is no call to a resource.
+// The zero value is for whatever is not a request for a resource.
 type Target struct {
 	names unique.Handle[names]
 	verb  uint8 // its position among the verbs
 }
 
-// names holds no Resource, since that of a definition which has gone would then stay in memory.
+// names are strings and not a *Resource, which would keep a deleted definition in memory.
 type names struct{ group, resource, subresource string }
 
-// TargetOf returns the target of a call to a resource, and a subresource that it has.
+// TargetOf returns the target of a request for a resource, or for a subresource that it has.
 func TargetOf(resource *resources.Resource, subresource, verb string) Target {
 	return Target{
 		names: unique.Make(names{resource.GroupVersion.Group, resource.Plural, subresource}),
@@ -43,17 +43,17 @@ func (t Target) labels() []string {
 	return []string{verbs()[t.verb], n.group, n.resource, n.subresource}
 }
 
-// Requests counts and times requests. It resolves labels once for each outcome, and from then on allocates nothing.
+// Requests counts and times requests. It resolves labels once for each series, and from then on allocates nothing.
 type Requests struct {
 	total    *prometheus.CounterVec
 	duration *prometheus.HistogramVec
 
 	mu     sync.RWMutex
-	series map[outcome]series
+	series map[seriesKey]series
 }
 
-// outcome has no padding inside it, so that it is hashed in one go.
-type outcome struct {
+// seriesKey has no padding inside it, so that it is hashed in one go.
+type seriesKey struct {
 	names unique.Handle[names]
 	verb  uint16
 	code  uint16
@@ -71,15 +71,16 @@ func newRequests() *Requests {
 			Name: "coracle_requests_total", Help: "Requests that have been answered.",
 		}, append(labels, "code")),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "coracle_request_duration_seconds", Help: "Time to answer a request, other than a watch or a proxied one.", Buckets: timeBuckets(),
+			Name: "coracle_request_duration_seconds", Help: "Time to answer a request, other than a watch or a proxied one.",
+			Buckets: timeBuckets(),
 		}, labels),
-		series: map[outcome]series{},
+		series: map[seriesKey]series{},
 	}
 }
 
 // Observe records a request that has been answered.
 func (r *Requests) Observe(target Target, code int, took time.Duration) {
-	key := outcome{target.names, uint16(target.verb), uint16(code)}
+	key := seriesKey{target.names, uint16(target.verb), uint16(code)}
 	r.mu.RLock()
 	s, isKnown := r.series[key]
 	r.mu.RUnlock()
@@ -92,7 +93,8 @@ func (r *Requests) Observe(target Target, code int, took time.Duration) {
 		r.series[key] = s
 		r.mu.Unlock()
 	}
-	if s.total.Inc(); s.duration != nil {
+	s.total.Inc()
+	if s.duration != nil {
 		s.duration.Observe(took.Seconds())
 	}
 }

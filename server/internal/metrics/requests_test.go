@@ -8,7 +8,8 @@ import (
 )
 
 func observer() func() {
-	requests, pods := newRequests(), &resources.Resource{Representation: &resources.Representation{}, Plural: "pods", Subresources: []string{"log", "status"}}
+	requests := newRequests()
+	pods := &resources.Resource{Representation: &resources.Representation{}, Plural: "pods", Subresources: []string{"log", "status"}}
 	return func() { requests.Observe(TargetOf(pods, "status", "update"), 200, time.Millisecond) }
 }
 
