@@ -34,7 +34,7 @@ RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -parallel 6
 
 race: race-core
 	$(RACE_TEST) ./server/cli/... ./server/internal/...
-	$(RACE_TEST) -run '$(CONCURRENT)' -skip '$(FILLING_SOCKETS)' ./server/e2e
+	$(RACE_TEST) -run '$(CONCURRENT)' -skip '$(FILLING_SOCKETS)' ./server/e2e/...
 
 # The parts that need few of Kubernetes' libraries, which take minutes to compile once more.
 race-core:
@@ -53,12 +53,12 @@ interop:
 	scripts/install-packages
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
 	$(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 ./sqlstore/... ./watchhub
-	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e -postgres
-	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 -timeout 20m -run Interop ./server/e2e
+	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e/... -postgres
+	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 -timeout 20m -run Interop ./server/e2e/...
 
 # These need root, for loop devices, network namespaces and cgroups.
 faults:
-	$(TEST) -tags faults -count=1 -run Fault ./server/cli ./server/e2e
+	$(TEST) -tags faults -count=1 -run Fault ./server/cli ./server/e2e/faults
 
 bench: build
 	go run ./scripts/bench $(FLAGS)

@@ -33,7 +33,8 @@ func TestImportsRunOneWay(t *testing.T) {
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		paths := strings.Fields(line)
 		from := folderOf(paths[0])
-		if from == "" || from == "scripts" {
+		// The harness of the black-box tests is test code, which may import anything.
+		if from == "" || from == "scripts" || paths[0] == module+"/server/e2e" {
 			continue
 		}
 		if from != "client" && !slices.Contains(layers, from) {

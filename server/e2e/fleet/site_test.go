@@ -1,0 +1,140 @@
+//go:build interop
+
+package fleet
+
+import (
+	"bufio"
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/coracle/coracle/server/e2e"
+)
+
+// hub is one of the servers of a site. It reaches the database over a link of its own.
+type hub struct {
+	e2e.Process
+	toDatabase *e2e.FaultyLink
+}
+
+// newSite starts three servers on one database.
+func newSite(t *testing.T, b e2e.Binary, database string, grace time.Duration) (hubs []hub) {
+	for range 3 {
+		via := e2e.Must(url.Parse(database))
+		link := e2e.FaultyLinkTo(t, via.Host)
+		via.Host = link.Address
+		command, log := b.Command(t, nil, "serve", "--datastore", via.String(), "--data-dir", t.TempDir(), "--node-grace-period", grace.String()), new(e2e.Transcript)
+		command.Stderr = log
+		lines := bufio.NewScanner(e2e.Must(command.StdoutPipe()))
+		e2e.Check(t, command.Start())
+		t.Cleanup(func() {
+			_ = command.Wait() // the end of the test has killed it
+			if t.Failed() || strings.Contains(log.String(), "will be tried again") {
+				t.Errorf("the test failed or the fleet complained, and a server logged:\n%s", log)
+			}
+		})
+		var path string
+		for path == "" && lines.Scan() {
+			_, path, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
+		}
+		path = strings.Trim(path, "'")
+		hubs = append(hubs, hub{e2e.Process{Cluster: e2e.Connect(t, e2e.Must(os.ReadFile(path))), Command: command, Kubeconfig: path}, link})
+	}
+	return hubs
+}
+
+func (h hub) signal(signal syscall.Signal) { e2e.Check(h.T, h.Command.Process.Signal(signal)) }
+
+func (h hub) awaitAgents(count int) {
+	h.T.Helper()
+	e2e.Eventually(h.T, "the server has its agents", func() bool { return int(h.Scrape()["coracle_connected_agents"]) == count })
+}
+
+func (h hub) awaitDatabase() { h.AwaitCode(http.StatusOK, "/readyz") }
+
+func urlsOf(hubs []hub) (urls []string) {
+	for _, h := range hubs {
+		urls = append(urls, h.Config.Host)
+	}
+	return urls
+}
+
+func startingAt(hubs []hub, first int) []hub { return slices.Concat(hubs[first:], hubs[:first]) }
+
+// rover is a board that moves from server to server as the agent does, but can have any address.
+type rover struct {
+	name, report   string
+	sockets, pings atomic.Int64
+	die            context.CancelFunc
+}
+
+func rove(hubs []hub, name, report string) *rover {
+	ctx, die := context.WithCancel(hubs[0].T.Context())
+	r := &rover{name: name, report: report, die: die}
+	go func() {
+		for i, delay := 0, time.Duration(0); ctx.Err() == nil; i++ {
+			pings := r.pings.Load()
+			if r.visit(ctx, hubs[i%len(hubs)]); r.pings.Load() > pings {
+				delay = 0
+			}
+			delay = min(max(2*delay, 100*time.Millisecond), 2*time.Second)
+			time.Sleep(delay/2 + rand.N(delay/2))
+		}
+	}()
+	return r
+}
+
+func (r *rover) visit(ctx context.Context, h hub) {
+	dialer := websocket.Dialer{TLSClientConfig: h.TLS, HandshakeTimeout: 3 * time.Second}
+	conn, _, err := dialer.DialContext(ctx, "wss://"+h.Address()+e2e.AgentPath, http.Header{"Authorization": {"Bearer secret-of-" + r.name}}) //nolint:bodyclose // it is in memory
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var first struct{ PingSeconds float64 }
+	if conn.ReadJSON(&first) != nil || conn.WriteMessage(websocket.TextMessage, []byte(r.report)) != nil {
+		return
+	}
+	r.sockets.Add(1)
+	heard := func() error {
+		return conn.SetReadDeadline(time.Now().Add(time.Duration(1.5 * first.PingSeconds * float64(time.Second))))
+	}
+	answer := conn.PingHandler()
+	conn.SetPingHandler(func(data string) error {
+		r.pings.Add(1)
+		_ = heard() // a failure ends the reading too
+		return answer(data)
+	})
+	for err = heard(); err == nil; {
+		_, _, err = conn.ReadMessage()
+	}
+}
+
+// outlasts waits for pings, three of which make a grace period.
+func (r *rover) outlasts(t *testing.T, pings int64) {
+	t.Helper()
+	until := r.pings.Load() + pings
+	e2e.Eventually(t, "the pings have come", func() bool { return r.pings.Load() >= until })
+}
+
+// changesSince names the objects of a collection that have been written after a revision, once for each write.
+func changesSince(c *e2e.Cluster, revision, collection string) string {
+	c.T.Helper()
+	stream := c.WatchHTTP(collection + "?watch=true&timeoutSeconds=1&resourceVersion=" + revision)
+	var names []string
+	for e, err := stream.Next(); err == nil; e, err = stream.Next() {
+		names = append(names, e.Object.Metadata.Name)
+	}
+	return strings.Join(names, " ")
+}
