@@ -24,6 +24,9 @@ type Options[K comparable] struct {
 	Workers int
 	// InitialBackoff and MaxBackoff bound the delay before a retry. The defaults are 10 ms and a minute.
 	InitialBackoff, MaxBackoff time.Duration
+	// OutagePause, if set, replaces the backoff while the store fails as a whole, as on a full disk. The reconcile keeps its
+	// worker for this time, and its key is then due again. So the store gets few tries, however many keys there are.
+	OutagePause time.Duration
 	// OnEveryServer is for a controller that works on its own server's state. Any other runs only on the leader.
 	OnEveryServer bool
 	// Election, if set, gives the controller a leader of its own, chosen among the servers that run it.
@@ -102,7 +105,7 @@ func (c *Controller[K]) runTerm(ctx context.Context) error {
 func (c *Controller[K]) process(ctx context.Context, q *queue[K], key K, w *worker) {
 	ctx = resources.WithYielder(ctx, w)
 	if !w.mayWait {
-		ctx = resources.WithoutWebhookWait(ctx)
+		ctx = context.WithValue(resources.WithoutWebhookWait(ctx), mayNotWaitKey{}, true)
 	}
 	began := time.Now()
 	var result Result
@@ -116,9 +119,12 @@ func (c *Controller[K]) process(ctx context.Context, q *queue[K], key K, w *work
 	case ctx.Err() != nil:
 	case err == nil || isNamespaceTerminating(err):
 		q.forgetFailures(key)
-	case !w.mayWait && errors.Is(err, resources.ErrWebhook):
+	case IsPostponed(ctx, err):
 		q.park(key, w)
 		return
+	case c.options.OutagePause > 0 && isOutage(err):
+		sleep(ctx, c.options.OutagePause)
+		q.keys.Add(key)
 	default:
 		failures, isNewError := q.recordFailure(key, err)
 		if c.options.LogFailure != nil {
@@ -153,11 +159,18 @@ func (c *Controller[K]) runSource(ctx context.Context, source Source[K]) {
 			failures = 1
 		}
 		c.logError(err)
-		select {
-		case <-ctx.Done():
+		sleep(ctx, c.backoff(failures))
+		if ctx.Err() != nil {
 			return
-		case <-time.After(c.backoff(failures)):
 		}
+	}
+}
+
+// sleep returns early if ctx ends.
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
 	}
 }
 

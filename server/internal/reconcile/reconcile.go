@@ -110,6 +110,19 @@ func IsRefusal(err error) bool {
 		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsForbidden(err) && !isNamespaceTerminating(err)
 }
 
+type mayNotWaitKey struct{}
+
+// IsPostponed reports whether a reconcile's write may have failed only because too many others are waiting for webhooks.
+// Return such an error without telling users of it. The key is tried again as soon as there is room.
+func IsPostponed(ctx context.Context, err error) bool {
+	return errors.Is(err, resources.ErrWebhook) && ctx.Value(mayNotWaitKey{}) != nil
+}
+
+// isOutage reports whether the store has failed for every key, and not because one object is damaged.
+func isOutage(err error) bool {
+	return sqlstore.IsTransient(err) && !errors.As(err, new(*sqlstore.DamagedError))
+}
+
 func isNamespaceTerminating(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }

@@ -56,18 +56,22 @@ func WatchLazily[K comparable, T any](table *cache.Table[T], keysOf func(cache.C
 
 // WatchAll makes the one key due at the start, even if the table is empty, and after every change to the table.
 func WatchAll[T any](table *cache.Table[T]) Source[Singleton] {
-	return Source[Singleton]{
-		Subscribe: func(queue Queue[Singleton]) func() {
-			return table.Subscribe(func([]cache.Change[T]) { queue.Add(Singleton{}) })
-		},
-		Run: func(ctx context.Context, queue Queue[Singleton]) error {
-			if err := table.Refresh(ctx); err != nil {
-				return err
-			}
-			queue.Add(Singleton{})
-			return nil
-		},
+	source := WatchAllLazily(table)
+	source.Run = func(ctx context.Context, queue Queue[Singleton]) error {
+		if err := table.Refresh(ctx); err != nil {
+			return err
+		}
+		queue.Add(Singleton{})
+		return nil
 	}
+	return source
+}
+
+// WatchAllLazily makes the one key due after every change to a table. It costs nothing until something has read the table.
+func WatchAllLazily[T any](table *cache.Table[T]) Source[Singleton] {
+	return Source[Singleton]{Subscribe: func(queue Queue[Singleton]) func() {
+		return table.Subscribe(func([]cache.Change[T]) { queue.Add(Singleton{}) })
+	}}
 }
 
 // AtStart makes a key due at the start.
