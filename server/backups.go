@@ -7,7 +7,9 @@ import (
 
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/backup"
+	"github.com/coracle/coracle/server/internal/backup/schedule"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/dbfile"
 	"github.com/coracle/coracle/server/internal/ledger"
 )
 
@@ -18,7 +20,7 @@ func (s *Server) claimDataDir(ctx context.Context, p *parts) (*datadir.Dir, erro
 		return nil, err
 	}
 	s.cleanups = append(s.cleanups, dir.Unlock)
-	p.revisionFound, err = backup.Prepare(ctx, dir)
+	p.revisionFound, err = dbfile.Prepare(ctx, dir)
 	return dir, err
 }
 
@@ -43,7 +45,7 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 		service = backup.NewSharedService(p.shared.member.Data, p.store, config.Logger)
 	default:
 		// A full disk must not stop a restart. The next start tries again.
-		if err := backup.MarkServed(p.dir); err != nil {
+		if err := dbfile.MarkServed(p.dir); err != nil {
 			config.Logger.Warn("marking the data directory as used failed", "error", err)
 		}
 		if err := ledger.NoteSkip(ctx, p.store, p.revisionFound); err != nil {
@@ -56,11 +58,11 @@ func (s *Server) startBackups(ctx context.Context, p *parts) error {
 	}
 	if config.BackupDir != "" {
 		p.backUpKeys = make(chan struct{}, 1)
-		schedule := backup.Schedule{
-			Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept, Now: config.Now,
+		scheduler := schedule.New(p.runtime, service, schedule.Options{
+			Dir: config.BackupDir, Interval: config.BackupInterval, Keep: config.BackupsKept,
 			FirstAt: min(config.BackupInterval, 10*time.Minute), DataDir: p.dir, Rotated: p.backUpKeys,
-		}
-		s.run(ctx, func(ctx context.Context) error { return service.Run(ctx, schedule) })
+		})
+		s.run(ctx, scheduler.Run)
 	}
 	return nil
 }

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/datastore"
+	"github.com/coracle/coracle/server/internal/dbfile"
 	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -113,7 +113,7 @@ func (s *Server) claimForKubeconfig(p *parts) (err error) {
 		return err
 	}
 	s.cleanups = append(s.cleanups, p.dir.Unlock)
-	return backup.RefuseCluster(p.dir)
+	return dbfile.RefuseCluster(p.dir)
 }
 
 func (p *parts) takeMembership(member datastore.Member) (err error) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"os"
 
-	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/datastore"
+	"github.com/coracle/coracle/server/internal/dbfile"
 	"github.com/coracle/coracle/server/internal/keyfile"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -20,7 +20,7 @@ func (s *Server) openStore(ctx context.Context, p *parts) (*sqlstore.Store, erro
 		}
 		return sqlstore.Open(ctx, p.storage)
 	}
-	seal, err := backup.SealIn(ctx, p.dir)
+	seal, err := dbfile.ReadSeal(ctx, p.dir)
 	if err != nil {
 		return nil, err
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/api"
-	"github.com/coracle/coracle/server/internal/backup"
 	"github.com/coracle/coracle/server/internal/controller"
 	"github.com/coracle/coracle/server/internal/controller/kubernetesservice"
 	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/damage"
 	"github.com/coracle/coracle/server/internal/dashboard"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/server/internal/events"
@@ -52,7 +52,7 @@ type parts struct {
 
 func (s *Server) start(ctx context.Context, p *parts) error {
 	config := p.config
-	config.Logger = backup.WithDamageExplained(config.Logger, config.databaseDir())
+	config.Logger = damage.NewLogger(config.Logger, config.databaseDir())
 	s.limitLog(config)
 	// A mistake in the settings stops the start before anything is written.
 	for _, step := range []func(context.Context, *parts) error{
@@ -60,7 +60,7 @@ func (s *Server) start(ctx context.Context, p *parts) error {
 		s.mountFleet, s.listen, s.startFleet, s.startManifests,
 	} {
 		if err := step(ctx, p); err != nil {
-			return backup.ExplainDamage(err, config.databaseDir())
+			return damage.Explain(err, config.databaseDir())
 		}
 	}
 	return nil

@@ -43,7 +43,7 @@ func explainSyntax(content []byte, err error) error {
 	return fmt.Errorf("%w; line %d has a tab or a no-break space in place of a space", err, 1+bytes.Count(content[:at[0]], []byte("\n")))
 }
 
-// valueOf spells a YAML list as "a,b", and a map as "a=true,b=false". depth bounds how far they nest, since an alias can loop.
+// valueOf writes a YAML list as "a,b", and a map as "a=true,b=false". depth bounds how far they nest, since an alias can loop.
 func valueOf(node *yaml.Node, depth int) (value string, isSingle bool, err error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias

@@ -21,7 +21,7 @@ func setting(name, usage string, value cli.Generic) cli.Flag {
 }
 
 func isList(c *cli.Context, name string) bool {
-	_, ok := c.Generic(name).(*list)
+	_, ok := c.Generic(name).(*listValue)
 	return ok
 }
 
@@ -49,8 +49,8 @@ func (secret) String() string { return "" }
 
 type duration struct {
 	into *time.Duration
-	// leastBare is the least number that is taken for seconds, where a smaller one may well mean minutes or hours.
-	leastBare uint64
+	// minBare is the smallest number without a unit that is read as seconds. A smaller one may well mean minutes or hours.
+	minBare uint64
 }
 
 func durationIn(into *time.Duration) duration { return duration{into: into} }
@@ -59,7 +59,7 @@ func durationIn(into *time.Duration) duration { return duration{into: into} }
 func (v duration) Set(given string) error {
 	given = strings.TrimSpace(given)
 	if number, err := strconv.ParseUint(given, 10, 64); err == nil {
-		if number > 0 && number < v.leastBare {
+		if number > 0 && number < v.minBare {
 			return fmt.Errorf("it needs a unit, as in %ds, %[1]dm or %[1]dh", number)
 		}
 		given += "s"
@@ -83,26 +83,31 @@ func (v duration) String() string {
 	return v.into.String()
 }
 
-type count struct{ into *int }
+type countValue struct{ into *int }
 
-func (v count) Set(given string) (err error) {
-	if *v.into, err = strconv.Atoi(strings.TrimSpace(given)); err != nil || *v.into <= 0 {
+func (v countValue) Set(given string) error {
+	number, err := strconv.Atoi(strings.TrimSpace(given))
+	if err != nil || number <= 0 {
 		return errors.New("want a positive whole number")
 	}
+	*v.into = number
 	return nil
 }
 
-func (v count) String() string {
+func (v countValue) String() string {
 	if v.into == nil {
 		return ""
 	}
 	return strconv.Itoa(*v.into)
 }
 
-type size struct{ into *int64 }
+type sizeValue struct{ into *int64 }
 
-func (v size) Set(given string) error {
-	const leastBare, most = 128 << 10, 1 << 60
+func (v sizeValue) Set(given string) error {
+	const (
+		minBare  = 128 << 10
+		maxBytes = 1 << 60
+	)
 	// Of a quantity's suffixes, nobody means m, u or n for bytes.
 	parts := regexp.MustCompile(`^(\d*\.?\d+(?:e\d{1,2})?)\s?([KMGTP]i|[kMGTP])?B?$`).FindStringSubmatch(strings.TrimSpace(given))
 	bad := errors.New("want a positive size such as 512Ki, 64Mi or 1G")
@@ -111,48 +116,50 @@ func (v size) Set(given string) error {
 	}
 	quantity, err := resource.ParseQuantity(parts[1] + parts[2])
 	switch {
-	case err != nil || quantity.Sign() <= 0 || quantity.CmpInt64(most) > 0:
+	case err != nil || quantity.Sign() <= 0 || quantity.CmpInt64(maxBytes) > 0:
 		return bad
-	case parts[2] == "" && quantity.Value() < leastBare:
+	case parts[2] == "" && quantity.Value() < minBare:
 		return fmt.Errorf("a size needs its unit, as in %sMi; a bare number is bytes, and must be at least 128Ki", parts[1])
 	}
 	*v.into = quantity.Value()
 	return nil
 }
 
-func (v size) String() string {
+func (v sizeValue) String() string {
 	if v.into == nil || *v.into == 0 {
 		return ""
 	}
 	return resource.NewQuantity(*v.into, resource.BinarySI).String()
 }
 
-// list takes entries with commas or line breaks between them. A flag that is given again adds to them.
-type list struct {
+// listValue takes entries with commas or line breaks between them. A flag that is given again adds to them.
+type listValue struct {
 	config *server.Config
-	// apply is shown all the entries so far.
-	apply    func(*server.Config, []string) error
+	// apply is called with all the entries so far.
+	apply func(*server.Config, []string) error
+	// fallback is what help shows as the default.
 	fallback string
 	entries  []string
 }
 
-func plainList(into *[]string) *list {
-	return &list{apply: func(_ *server.Config, entries []string) error {
+func plainList(into *[]string) *listValue {
+	return &listValue{apply: func(_ *server.Config, entries []string) error {
 		*into = entries
 		return nil
 	}}
 }
 
-func (v *list) Set(given string) error {
+func (v *listValue) Set(given string) error {
 	if strings.Contains(given, ";") {
 		return errors.New("put commas between the entries, not semicolons")
 	}
 	for entry := range strings.FieldsFuncSeq(given, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			v.entries = append(v.entries, entry)
 		}
 	}
 	return v.apply(v.config, v.entries)
 }
 
-func (v *list) String() string { return cmp.Or(strings.Join(v.entries, ","), v.fallback) }
+func (v *listValue) String() string { return cmp.Or(strings.Join(v.entries, ","), v.fallback) }

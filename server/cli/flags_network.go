@@ -69,7 +69,7 @@ type portRange struct{ first, last *int }
 
 func (v portRange) Set(given string) error {
 	first, last, _ := strings.Cut(given, "-")
-	if errors.Join(count{v.first}.Set(first), count{v.last}.Set(last)) != nil {
+	if errors.Join(countValue{v.first}.Set(first), countValue{v.last}.Set(last)) != nil {
 		return errors.New("want a range of ports such as 30000-32767")
 	}
 	return nil

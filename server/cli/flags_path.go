@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
 // filePath is a setting that names a file or a directory.
@@ -33,7 +35,7 @@ func (v *filePath) check() error {
 
 // checkPath refuses what only a shell or a person would understand. Nothing is expanded, since the home directory and the
 // variables of a service are not those of whoever wrote its settings, and a wrong guess would start an empty cluster.
-// The agent has the same rules for its directory.
+// The agent refuses the same characters in its directory, with messages of its own.
 func checkPath(name string) error {
 	if isURL(name) {
 		return errors.New("it takes a path; the URL of a database goes after --datastore")
@@ -53,7 +55,7 @@ func checkPath(name string) error {
 		{`[\p{Cc}\p{Cf}]`, "has an invisible character in it"},
 	} {
 		if at := regexp.MustCompile(mistake.pattern).FindAllStringIndex(name, -1); at != nil {
-			if err := refuseUnlessMeant(name, at[len(at)-1][1], mistake.advice); err != nil {
+			if err := refuseUnlessExists(name, at[len(at)-1][1], mistake.advice); err != nil {
 				return err
 			}
 		}
@@ -61,8 +63,9 @@ func checkPath(name string) error {
 	return nil
 }
 
-// refuseUnlessMeant lets a path pass whose odd part, which ends at an offset, exists, if the path starts with / or a dot.
-func refuseUnlessMeant(name string, offset int, advice string) error {
+// refuseUnlessExists is for a path with a suspicious part that ends at offset. It accepts the path if that part exists
+// under that very name, and the path starts with / or a dot.
+func refuseUnlessExists(name string, offset int, advice string) error {
 	rest, _, _ := strings.Cut(name[offset:], "/")
 	_, err := os.Lstat(name[:offset] + rest)
 	switch {
@@ -76,10 +79,19 @@ func refuseUnlessMeant(name string, offset int, advice string) error {
 	return fmt.Errorf("%q %s. That very name exists in the working directory: to use it, write %q", name, advice, "./"+name)
 }
 
-// checkFileArgument is checkPath for an argument, which is used just as it is given.
-func checkFileArgument(name string) error {
-	if strings.TrimSpace(name) != name {
-		return fmt.Errorf("%q has white space at an end", name)
+// fileArgument returns the one file that a command's arguments name. Unlike a setting, it is used just as it is given.
+func fileArgument(c *cli.Context, args []string) (string, error) {
+	if len(args) > 0 && !isURL(args[0]) {
+		if strings.TrimSpace(args[0]) != args[0] {
+			return "", fmt.Errorf("%q has white space at an end", args[0])
+		}
+		if err := checkPath(args[0]); err != nil {
+			return "", err
+		}
 	}
-	return checkPath(name)
+	if len(args) != 1 || args[0] == "" || isURL(args[0]) {
+		return "", fmt.Errorf("name one file, after the flags: coracle %s --data-dir DIR FILE, or coracle %[1]s --datastore URL FILE",
+			c.Command.Name)
+	}
+	return args[0], nil
 }

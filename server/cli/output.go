@@ -11,8 +11,8 @@ import (
 const (
 	outputQueueLines = 256
 	outputLineBytes  = 16 << 10
-	// exitPatience is how long an exit waits for a reader of the output, or for the service manager.
-	exitPatience = 2 * time.Second
+	// exitTimeout is how long an exit waits for a reader of the output, or for the service manager.
+	exitTimeout = 2 * time.Second
 )
 
 // output writes lines in the background, so that a reader that stalls holds up nobody.
@@ -69,7 +69,7 @@ func (o *output) close() {
 func awaitBriefly(done <-chan struct{}) {
 	select {
 	case <-done:
-	case <-time.After(exitPatience):
+	case <-time.After(exitTimeout):
 	}
 }
 

@@ -24,7 +24,8 @@ func TestAStalledReaderCostsCountedLinesAndHoldsUpNobody(t *testing.T) {
 		}()
 		text, _ := io.ReadAll(reader)
 		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-		if len(lines) != outputQueueLines+2 || len(lines[0]) >= outputLineBytes || lines[1] != "0" || !strings.HasSuffix(lines[len(lines)-1], "lines=7") {
+		if len(lines) != outputQueueLines+2 || len(lines[0]) >= outputLineBytes || lines[1] != "0" ||
+			!strings.HasSuffix(lines[len(lines)-1], "lines=7") {
 			t.Errorf("got %d lines, the last of them %q", len(lines), lines[len(lines)-1])
 		}
 	})

@@ -1,4 +1,7 @@
-// Package cli holds the commands that run and look after a server.
+// Package cli holds the commands that run and look after a server: serve, backup, restore, check, admin and certificate create.
+//
+// Most flags are settings, which can also be given as CORACLE_* variables and, for serve, in a YAML file.
+// Each call of a constructor such as [Serve] returns a new command with its own state, which is for one run.
 package cli
 
 import (
@@ -38,7 +41,7 @@ func serve(c *cli.Context, config server.Config) error {
 	if err := refuseArguments(c); err != nil {
 		return err
 	}
-	if err := checkPlace(config.DataDir, config.Datastore); err != nil {
+	if err := requireLocation(config.DataDir, config.Datastore); err != nil {
 		return err
 	}
 	// On a datastore, what is not set is the cluster's.
@@ -71,7 +74,7 @@ func serve(c *cli.Context, config server.Config) error {
 	}
 	go func() {
 		defer close(reported)
-		supervisor{logger: config.Logger, reminder: startReminder}.run(ctx, serving, waiting)
+		systemdNotifier{logger: config.Logger, reminder: startReminder}.run(ctx, serving, waiting)
 	}()
 	defer awaitBriefly(reported)
 	defer stop()
@@ -89,7 +92,8 @@ func runServer(ctx context.Context, config server.Config, stdout io.Writer, serv
 	if err != nil {
 		return errors.Join(err, running.Close())
 	}
-	_, _ = fmt.Fprintf(stdout, "Coracle is serving at %s. In another terminal:\n\n  %s\n  kubectl get namespaces\n\n", running.URL(), steps)
+	_, _ = fmt.Fprintf(stdout, "Coracle is serving at %s. In another terminal:\n\n  %s\n  kubectl get namespaces\n\n",
+		running.URL(), steps)
 	serving <- running.URL()
 	return running.Wait()
 }

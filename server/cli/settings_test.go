@@ -59,8 +59,8 @@ func TestAPathMeansWhatItSaysOrIsRefused(t *testing.T) {
 	}
 	for given, want := range map[string]string{
 		"~": "only a shell", "~pi/x": "only a shell", "$HOME/x": "variable", "/srv/${USER}/x": "variable", "$(pwd)/x": "variable",
-		"/srv/{{ name }}": "variable",
-		"%h/x":            "variable", "%APPDATA%/x": "variable", `"/srv/x"`: "quotes", "“/srv/x”": "quotes", "--listen": "flag", "=/x": "missing",
+		"/srv/{{ name }}": "variable", "%h/x": "variable", "%APPDATA%/x": "variable",
+		`"/srv/x"`: "quotes", "“/srv/x”": "quotes", "--listen": "flag", "=/x": "missing",
 		`/my\ disk`: "backslash", "/x # data": "comment", "/x/*.yaml": "pattern", "/a,/b": "list", "/a:/b": "list", "off": "no path",
 		"\ufeff/x": "invisible", "/a\n/b": "invisible", "s3://bucket/x": "URL",
 		" /my disk/é\u00a0": "=/my disk/é", "./~/x": "=./~/x", "a~/50%/c$/d#e,f:g": "=a~/50%/c$/d#e,f:g", "./off": "=./off",
@@ -129,7 +129,8 @@ func TestTheOtherCommandsCheckTheirPaths(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, args := range [][]string{
 		{"check", "--data-dir", "~/x"}, {"restore", "--data-dir=$HOME/x", "file"}, {"backup", "--data-dir", "d", "~/file"},
-		{"backup", "--data-dir", "d", "file\r"}, {"backup", "--data-dir", "d", "-"}, {"check", "--data-dir", "d", "--encryption-key-file", "~/k"},
+		{"backup", "--data-dir", "d", "file\r"}, {"backup", "--data-dir", "d", "-"},
+		{"check", "--data-dir", "d", "--encryption-key-file", "~/k"},
 	} {
 		app := &cli.App{Commands: []*cli.Command{Check(), Restore(), Backup()}, Writer: io.Discard}
 		err := app.RunContext(t.Context(), append([]string{"coracle"}, args...))
@@ -144,7 +145,8 @@ func TestANoBreakSpaceInTheFileIsNamed(t *testing.T) {
 	if err := os.WriteFile("config.yaml", []byte("# pasted\ndata-dir:\u00a0/d\nevent-ttl: 1h\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if got := settingAfter(t, Serve(), "data-dir", "--config", "config.yaml"); !strings.Contains(got, "line 2 has a tab or a no-break space") {
+	got := settingAfter(t, Serve(), "data-dir", "--config", "config.yaml")
+	if !strings.Contains(got, "line 2 has a tab or a no-break space") {
 		t.Error(got)
 	}
 }

@@ -22,20 +22,20 @@ const (
 	startReminder = 10 * time.Second
 	// startExtension is how much each of them asks for. It outlasts a stall that holds up the next.
 	startExtension = 2 * time.Minute
-	// remindersPerAttempt outlast any attempt to start that fails for want of the datastore.
+	// remindersPerAttempt is how many of those intervals a failed attempt to reach the datastore takes at most.
 	remindersPerAttempt = 4
-	// probesPerWatchdog lets a probe or two fail before the watchdog bites.
+	// probesPerWatchdog lets a probe or two fail before the watchdog restarts the server.
 	probesPerWatchdog = 4
 )
 
-// supervisor tells systemd how the server is doing. Without systemd its messages go nowhere.
-type supervisor struct {
+// systemdNotifier tells systemd how the server is doing. Without systemd its messages go nowhere.
+type systemdNotifier struct {
 	logger   *slog.Logger
 	reminder time.Duration
 }
 
 // run reports on a server until ctx ends. The server sends its URL once it is serving, and until then each failure to use its datastore.
-func (s supervisor) run(ctx context.Context, serving <-chan string, waiting <-chan error) {
+func (s systemdNotifier) run(ctx context.Context, serving <-chan string, waiting <-chan error) {
 	defer s.notify(daemon.SdNotifyStopping)
 	if serverURL, isServing := s.awaitStart(ctx, serving, waiting); isServing {
 		s.notify(daemon.SdNotifyReady + "\nSTATUS=Serving at " + serverURL)
@@ -46,7 +46,7 @@ func (s supervisor) run(ctx context.Context, serving <-chan string, waiting <-ch
 
 // awaitStart asks for more time while the server works, because a migration or a recovery that is cut off would start over,
 // and never finish. It asks for none while the server only waits, or whoever has started the unit would wait for ever too.
-func (s supervisor) awaitStart(ctx context.Context, serving <-chan string, waiting <-chan error) (serverURL string, isServing bool) {
+func (s systemdNotifier) awaitStart(ctx context.Context, serving <-chan string, waiting <-chan error) (serverURL string, isServing bool) {
 	extend := func() { s.notify(fmt.Sprint("EXTEND_TIMEOUT_USEC=", startExtension.Microseconds())) }
 	extend()
 	reminder := time.NewTimer(s.reminder)
@@ -59,7 +59,8 @@ func (s supervisor) awaitStart(ctx context.Context, serving <-chan string, waiti
 		case err := <-waiting:
 			reminder.Reset(remindersPerAttempt * s.reminder)
 			// A line break would start another field of the message.
-			if next := fmt.Sprintf("STATUS=Waiting for the datastore: %.500s", strings.Join(strings.Fields(err.Error()), " ")); next != status {
+			next := fmt.Sprintf("STATUS=Waiting for the datastore: %.500s", strings.Join(strings.Fields(err.Error()), " "))
+			if next != status {
 				status = next
 				s.notify(status)
 			}
@@ -71,14 +72,14 @@ func (s supervisor) awaitStart(ctx context.Context, serving <-chan string, waiti
 	}
 }
 
-func (s supervisor) notify(state string) {
+func (s systemdNotifier) notify(state string) {
 	if _, err := daemon.SdNotify(false, state); err != nil {
 		s.logger.Warn("cannot notify systemd", "error", err)
 	}
 }
 
 // feedWatchdog returns at once if there is none.
-func (s supervisor) feedWatchdog(ctx context.Context, serverURL string) {
+func (s systemdNotifier) feedWatchdog(ctx context.Context, serverURL string) {
 	timeout, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
 		s.logger.Warn("cannot feed systemd's watchdog", "error", err)
@@ -97,15 +98,15 @@ func (s supervisor) feedWatchdog(ctx context.Context, serverURL string) {
 	}
 }
 
-// probe asks for /livez on a new connection, which takes the listener, TLS and the router.
-// It leaves the disk out, because no restart mends one that is stalled or full.
-// Nor does one bring an address that the machine lacks, and a request to that would go to whoever has it.
-func probe(ctx context.Context, serverURL string, patience time.Duration) error {
+// probe asks for /livez on a new connection, which tests the listener, TLS and the router.
+// It leaves the disk out, because no restart fixes one that is stalled or full.
+// It skips an address that the machine lacks: no restart brings that back, and the request would go to whoever has it.
+func probe(ctx context.Context, serverURL string, timeout time.Duration) error {
 	server, err := url.Parse(serverURL)
-	if err != nil || isAbsent(ctx, server.Hostname()) {
+	if err != nil || lacksAddress(ctx, server.Hostname()) {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://localhost/livez", nil)
 	if err != nil {
@@ -117,7 +118,7 @@ func probe(ctx context.Context, serverURL string, patience time.Duration) error 
 		},
 		// No secret is sent, and a user's certificate that has expired is no reason for a restart.
 		TLSClientConfig:     &tls.Config{InsecureSkipVerify: true},
-		TLSHandshakeTimeout: patience,
+		TLSHandshakeTimeout: timeout,
 		DisableKeepAlives:   true,
 	}
 	response, err := transport.RoundTrip(request)
@@ -130,8 +131,8 @@ func probe(ctx context.Context, serverURL string, patience time.Duration) error 
 	return errors.Join(err, response.Body.Close())
 }
 
-// isAbsent reports whether the machine is known to lack an address, or cannot use it yet.
-func isAbsent(ctx context.Context, host string) bool {
+// lacksAddress reports whether the machine is known to lack an address, or cannot use it yet.
+func lacksAddress(ctx context.Context, host string) bool {
 	// An IPv6 address is listed while it is still tentative, as on a link without a cable.
 	socket, err := new(net.ListenConfig).ListenPacket(ctx, "udp", net.JoinHostPort(host, "0"))
 	if err != nil {

@@ -46,7 +46,7 @@ func TestAWaitForTheDatastoreGetsNoMoreTime(t *testing.T) {
 			}
 		}
 		waiting := make(chan error)
-		go supervisor{logger: slog.Default(), reminder: startReminder}.awaitStart(t.Context(), nil, waiting)
+		go systemdNotifier{logger: slog.Default(), reminder: startReminder}.awaitStart(t.Context(), nil, waiting)
 		want(extension)
 		waiting <- errors.New("it is down\nREADY=1")
 		want("STATUS=Waiting for the datastore: it is down READY=1")

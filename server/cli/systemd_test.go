@@ -63,7 +63,7 @@ func TestSystemdIsToldOnlyWhatIsTrue(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	serving := make(chan string, 1)
-	go supervisor{logger: slog.New(slog.NewTextHandler(transcript{logs}, nil)), reminder: time.Millisecond}.run(ctx, serving, nil)
+	go systemdNotifier{logger: slog.New(slog.NewTextHandler(transcript{logs}, nil)), reminder: time.Millisecond}.run(ctx, serving, nil)
 
 	for range 3 {
 		await("EXTEND_TIMEOUT_USEC=120000000", "READY")

@@ -10,31 +10,31 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/coracle/coracle/server/internal/backup/format"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// remote is the server that has locked a directory.
-type remote struct{ dir *datadir.Dir }
+// runningServer is the server that has locked a directory.
+type runningServer struct{ dir *datadir.Dir }
 
-func (r remote) Export(ctx context.Context, sink sqlstore.Sink) error {
-	return r.ask(ctx, exportRoute, func(body io.Reader) error { return replay(body, sink) })
+func (r runningServer) Export(ctx context.Context, sink sqlstore.Sink) error {
+	return r.call(ctx, exportRoute, func(body io.Reader) error { return format.Replay(body, sink) })
 }
 
-func (r remote) Check(ctx context.Context) error {
-	return r.ask(ctx, checkRoute, func(body io.Reader) error {
+func (r runningServer) Check(ctx context.Context) error {
+	return r.call(ctx, checkRoute, func(body io.Reader) error {
 		_, err := io.Copy(io.Discard, body)
 		return err
 	})
 }
 
-func (r remote) ask(ctx context.Context, route string, read func(io.Reader) error) error {
+func (r runningServer) call(ctx context.Context, route string, read func(io.Reader) error) error {
 	response, err := r.get(ctx, route)
 	if err != nil {
 		return fmt.Errorf("data directory %s is in use, and its server cannot be asked: %w", r.dir.Path(""), err)
@@ -49,14 +49,14 @@ func (r remote) ask(ctx context.Context, route string, read func(io.Reader) erro
 	if cause, notQuoted := strconv.Unquote(outcome); notQuoted == nil {
 		return errors.New(cause)
 	}
-	if errors.Is(err, errTruncated) || err == nil && outcome != succeeded {
+	if errors.Is(err, format.ErrTruncated) || err == nil && outcome != succeeded {
 		return fmt.Errorf("the server at %s broke off its answer", response.Request.URL.Host)
 	}
 	return err
 }
 
-func (r remote) get(ctx context.Context, route string) (*http.Response, error) {
-	const patience = time.Minute
+func (r runningServer) get(ctx context.Context, route string) (*http.Response, error) {
+	const timeout = time.Minute
 	address, addressErr := r.address()
 	authority, authorityErr := r.dir.Read(datadir.CACertificate)
 	token, tokenErr := r.dir.Read(datadir.AdminToken)
@@ -69,20 +69,20 @@ func (r remote) get(ctx context.Context, route string) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")))
+	request.Header.Set("Authorization", "Bearer "+string(credentials.TrimToken(token)))
 	// A bare transport follows no redirect and uses no proxy. Pings tell a server that is busy from one that is frozen.
 	transport := &http.Transport{
 		TLSClientConfig:     &tls.Config{RootCAs: roots, ServerName: credentials.InternalName, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: patience,
+		TLSHandshakeTimeout: timeout,
 		DisableKeepAlives:   true,
 		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: patience, PingTimeout: patience},
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: timeout, PingTimeout: timeout},
 	}
 	return transport.RoundTrip(request)
 }
 
 // address is that of the server's own entry in the kubeconfig, to which kubectl may have added others.
-func (r remote) address() (*url.URL, error) {
+func (r runningServer) address() (*url.URL, error) {
 	content, err := r.dir.Read(datadir.Kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("%w; the server writes that file when it starts", err)
@@ -103,4 +103,23 @@ func (r remote) address() (*url.URL, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s has no https address for the cluster coracle", r.dir.Path(datadir.Kubeconfig))
+}
+
+// positionSink ends an export at its start.
+type positionSink struct{ at *sqlstore.Position }
+
+var errHasPosition = errors.New("only the position is wanted")
+
+func (s positionSink) Begin(at sqlstore.Position, _ int64) error {
+	*s.at = at
+	return errHasPosition
+}
+
+func (positionSink) Add(*sqlstore.Stored) error { return errHasPosition }
+
+func (r runningServer) Position(ctx context.Context) (at sqlstore.Position, err error) {
+	if err := r.Export(ctx, positionSink{&at}); !errors.Is(err, errHasPosition) {
+		return at, err
+	}
+	return at, nil
 }

@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// timeless returns a template that is valid whatever a board's clock says. The end date is RFC 5280's "no expiry".
+// unexpiringTemplate returns a template that is valid whatever a board's clock says. The end date is RFC 5280's "no expiry".
 // The start cannot be earlier: rustls refuses a year before 1970 as malformed.
-func timeless(name string) *x509.Certificate {
+func unexpiringTemplate(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
 		NotBefore:             time.Unix(0, 0),
@@ -56,8 +56,9 @@ func selfSign(keyPEM []byte) ([]byte, error) {
 		return nil, err
 	}
 	digest := sha256.Sum256(public)
-	template := timeless(fmt.Sprintf("coracle-ca-%x", digest[:4]))
-	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageDigitalSignature
+	template := unexpiringTemplate(fmt.Sprintf("coracle-ca-%x", digest[:4]))
+	template.IsCA = true
+	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }
@@ -66,7 +67,8 @@ func selfSign(keyPEM []byte) ([]byte, error) {
 func parseChain(content []byte) (chain []*x509.Certificate, err error) {
 	blocks := 0
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		if blocks++; block.Type != "CERTIFICATE" {
+		blocks++
+		if block.Type != "CERTIFICATE" {
 			continue
 		}
 		certificate, err := x509.ParseCertificate(block.Bytes)

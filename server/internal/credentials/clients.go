@@ -28,8 +28,8 @@ func LoadAuthorities(file string) ([]*x509.Certificate, error) {
 	return authorities, nil
 }
 
-// SigningKey returns the key for the tokens of ServiceAccounts. It follows from the authority's, so there is
-// no other file to lose. Tokens that have been given out depend on every detail here.
+// SigningKey returns the key for the tokens of ServiceAccounts. It is derived from the authority's key, so there is
+// no other file to lose. Any change to the derivation would invalidate the tokens that have been issued.
 func (id *Identity) SigningKey() (*ecdsa.PrivateKey, error) {
 	secret, err := x509.MarshalPKCS8PrivateKey(id.authority.PrivateKey)
 	if err != nil {
@@ -59,9 +59,10 @@ func (id *Identity) IssueClient(user string, groups []string) (*ClientCertificat
 	if err != nil {
 		return nil, err
 	}
-	template := timeless(user)
+	template := unexpiringTemplate(user)
 	template.Subject.Organization = groups
-	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 	der, err := x509.CreateCertificate(rand.Reader, template, id.authority.Leaf, key.Public(), id.authority.PrivateKey)
 	if err != nil {
 		return nil, err
@@ -70,7 +71,10 @@ func (id *Identity) IssueClient(user string, groups []string) (*ClientCertificat
 	if err != nil {
 		return nil, err
 	}
-	issued := &ClientCertificate{Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Serial: leaf.SerialNumber.Text(16)}
+	issued := &ClientCertificate{
+		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		Serial:      leaf.SerialNumber.Text(16),
+	}
 	issued.Key, err = keyToPEM(key)
 	return issued, err
 }

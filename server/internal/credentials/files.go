@@ -12,9 +12,9 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-const shortestToken = 16
+const minTokenLength = 16
 
-// Check verifies the keys and the token in a data directory. It only reads, and its error names each bad file and the way back.
+// Check verifies the keys and the token in a data directory. It only reads, and its error names each bad file and says how to recover.
 func Check(dir *datadir.Dir) error {
 	_, err := read(dir)
 	return err
@@ -24,7 +24,7 @@ func Check(dir *datadir.Dir) error {
 func Load(dir *datadir.Dir) (*Identity, error) {
 	// The first start writes these after the identity, so beside any of them a missing file is damage.
 	if isAbsent(dir, datadir.Database) && isAbsent(dir, datadir.Database+"-wal") && isAbsent(dir, datadir.Kubeconfig) {
-		if err := complete(dir); err != nil {
+		if err := createMissing(dir); err != nil {
 			return nil, err
 		}
 	}
@@ -37,10 +37,10 @@ func isAbsent(dir *datadir.Dir, name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// complete carries on from wherever a first start was cut off. Each file is durable before the next is begun.
-func complete(dir *datadir.Dir) error {
+// createMissing makes the files that a first start has not made yet. Each file is durable before the next is begun.
+func createMissing(dir *datadir.Dir) error {
 	if isAbsent(dir, datadir.CACertificate) {
-		if err := completeAuthority(dir); err != nil {
+		if err := createAuthority(dir); err != nil {
 			return err
 		}
 	}
@@ -53,7 +53,7 @@ func complete(dir *datadir.Dir) error {
 	return dir.Write(datadir.AdminToken, newToken())
 }
 
-func completeAuthority(dir *datadir.Dir) error {
+func createAuthority(dir *datadir.Dir) error {
 	if isAbsent(dir, datadir.CAKey) {
 		keyPEM, err := newKeyPEM()
 		if err != nil {
@@ -65,11 +65,11 @@ func completeAuthority(dir *datadir.Dir) error {
 	}
 	keyPEM, err := dir.Read(datadir.CAKey)
 	if err != nil {
-		return needsRestore(dir, datadir.CAKey, err)
+		return withRestoreAdvice(dir, datadir.CAKey, err)
 	}
 	certificatePEM, err := selfSign(keyPEM)
 	if err != nil {
-		return needsRestore(dir, datadir.CAKey, err)
+		return withRestoreAdvice(dir, datadir.CAKey, err)
 	}
 	return dir.Write(datadir.CACertificate, certificatePEM)
 }
@@ -89,55 +89,62 @@ func read(dir keyFiles) (*Identity, error) {
 }
 
 func (id *Identity) readAuthority(dir keyFiles) (err error) {
-	if id.certificatePEM, err = dir.Read(datadir.CACertificate); err == nil {
+	id.certificatePEM, err = dir.Read(datadir.CACertificate)
+	if err == nil {
 		err = checkAuthority(id.certificatePEM)
 	}
 	keyPEM, keyErr := dir.Read(datadir.CAKey)
 	if err == nil && keyErr == nil {
-		if id.authority, keyErr = tls.X509KeyPair(id.certificatePEM, keyPEM); keyErr != nil {
+		id.authority, keyErr = tls.X509KeyPair(id.certificatePEM, keyPEM)
+		if keyErr != nil {
 			keyErr = fmt.Errorf("it is not the key of %s: %w", dir.Path(datadir.CACertificate), keyErr)
 		}
 	}
-	return errors.Join(needsRestore(dir, datadir.CACertificate, err), needsRestore(dir, datadir.CAKey, keyErr))
+	return errors.Join(withRestoreAdvice(dir, datadir.CACertificate, err), withRestoreAdvice(dir, datadir.CAKey, keyErr))
+}
+
+// TrimToken returns the token in a file's content. An editor may have added a line end, or a byte-order mark.
+func TrimToken(content []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff")))
 }
 
 func (id *Identity) readToken(dir keyFiles) error {
 	content, err := dir.Read(datadir.AdminToken)
-	// An editor may have added a line end, or a byte-order mark.
-	id.adminToken = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff")))
+	id.adminToken = TrimToken(content)
 	switch {
 	case err != nil:
-	case len(id.adminToken) < shortestToken || bytes.ContainsFunc(id.adminToken, func(r rune) bool { return r <= ' ' || r > '~' }):
+	case len(id.adminToken) < minTokenLength || bytes.ContainsFunc(id.adminToken, func(r rune) bool { return r <= ' ' || r > '~' }):
 		err = errors.New("it holds no token")
-	case isRemnant(dir, id.adminToken):
+	case isTokenFragment(dir, id.adminToken):
 		err = errors.New("it holds only part of the token in " + datadir.Kubeconfig)
 	}
-	return explain(dir, datadir.AdminToken, err, "make a new token with `coracle admin rotate`, or go back to a backup with `coracle restore`")
+	return withAdvice(dir, datadir.AdminToken, err,
+		"make a new token with `coracle admin rotate`, or go back to a backup with `coracle restore`")
 }
 
-// isRemnant tells a damaged token from a new one, which would share neither end with the random one in the kubeconfig.
-func isRemnant(dir keyFiles, token []byte) bool {
+// isTokenFragment tells a damaged token from a new one, which would share neither end with the random one in the kubeconfig.
+func isTokenFragment(dir keyFiles, token []byte) bool {
 	kubeconfig, _ := dir.Read(datadir.Kubeconfig)
 	match := regexp.MustCompile(`(?m)token: "?([A-Z2-7]{52})"?\r?$`).FindSubmatch(kubeconfig)
 	return match != nil && !bytes.Equal(match[1], token) &&
-		(bytes.HasPrefix(match[1], token[:shortestToken]) || bytes.HasSuffix(match[1], token[len(token)-shortestToken:]))
+		(bytes.HasPrefix(match[1], token[:minTokenLength]) || bytes.HasSuffix(match[1], token[len(token)-minTokenLength:]))
 }
 
-func needsRestore(dir keyFiles, name string, err error) error {
-	return explain(dir, name, err, "put a copy of the file back, or go back to a backup with `coracle restore`")
+func withRestoreAdvice(dir keyFiles, name string, err error) error {
+	return withAdvice(dir, name, err, "put a copy of the file back, or go back to a backup with `coracle restore`")
 }
 
-func explain(dir keyFiles, name string, err error, wayBack string) error {
+func withAdvice(dir keyFiles, name string, err error, advice string) error {
 	unreadable, isUnreadable := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s is missing; %s", dir.Path(name), wayBack)
+		return fmt.Errorf("%s is missing; %s", dir.Path(name), advice)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s may not be read; give it to the user that runs the server", dir.Path(name))
 	case isUnreadable:
-		return fmt.Errorf("%s cannot be read (%w); %s", dir.Path(name), unreadable.Err, wayBack)
+		return fmt.Errorf("%s cannot be read (%w); %s", dir.Path(name), unreadable.Err, advice)
 	}
-	return fmt.Errorf("%s is damaged (%w); %s", dir.Path(name), err, wayBack)
+	return fmt.Errorf("%s is damaged (%w); %s", dir.Path(name), err, advice)
 }

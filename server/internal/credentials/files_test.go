@@ -68,7 +68,8 @@ func TestDamageIsNamedAndLeftAsItIs(t *testing.T) {
 	for _, name := range []string{datadir.CACertificate, datadir.CAKey, datadir.AdminToken} {
 		content := good[name]
 		damages := map[string]string{
-			"missing": "", "empty": "", "zeroed": strings.Repeat("\x00", len(content)), "cut short": content[:len(content)/2], "flipped": flipped(content, 80),
+			"missing": "", "empty": "", "zeroed": strings.Repeat("\x00", len(content)),
+			"cut short": content[:len(content)/2], "flipped": flipped(content, 80),
 		}
 		if name != datadir.AdminToken {
 			damages["another server's"] = other[name]
@@ -76,7 +77,8 @@ func TestDamageIsNamedAndLeftAsItIs(t *testing.T) {
 		for damage, spoiled := range damages {
 			for _, database := range []string{datadir.Database, "not-the-database"} {
 				files := maps.Clone(good)
-				if files[name], files[database] = spoiled, "data"; damage == "missing" {
+				files[name], files[database] = spoiled, "data"
+				if damage == "missing" {
 					delete(files, name)
 				}
 				dir := dirWith(t, files)
@@ -136,7 +138,8 @@ func TestANewTokenIsTakenAndReachesTheKubeconfig(t *testing.T) {
 	dir := dirWith(t, files)
 	id := must(Load(dir))
 	check(t, id.SaveKubeconfig(dir, someURL))
-	if saved := must(dir.Read(datadir.Kubeconfig)); string(id.AdminToken()) != token || !bytes.Equal(saved, id.Kubeconfig(someURL)) || AddressIn(dir, "") != someURL {
+	saved := must(dir.Read(datadir.Kubeconfig))
+	if string(id.AdminToken()) != token || !bytes.Equal(saved, id.Kubeconfig(someURL)) || AddressIn(dir, "") != someURL {
 		t.Errorf("the token was not taken:\n%s", saved)
 	}
 }
@@ -145,7 +148,9 @@ func TestAKubeconfigThatDoesNotLeadHereIsWrittenAgain(t *testing.T) {
 	dir := dirWith(t, nil)
 	id := must(Load(dir))
 	want := string(id.Kubeconfig(someURL))
-	for _, saved := range []string{"", want[:len(want)-30], strings.Replace(want, "tls-server-name", "#", 1), strings.Replace(want, ":6443", ":64430", 1)} {
+	for _, saved := range []string{
+		"", want[:len(want)-30], strings.Replace(want, "tls-server-name", "#", 1), strings.Replace(want, ":6443", ":64430", 1),
+	} {
 		check(t, dir.Write(datadir.Kubeconfig, []byte(saved)))
 		check(t, id.SaveKubeconfig(dir, someURL))
 		if got := string(must(dir.Read(datadir.Kubeconfig))); got != want {

@@ -20,7 +20,7 @@ const JoinName = "join." + InternalName
 func ParseHost(text string) (string, error) {
 	host := strings.TrimSpace(text)
 	if address, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(host, "["), "]")); err == nil {
-		return plain(address).String(), nil
+		return canonical(address).String(), nil
 	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
 	// Underscores are no part of the standard, but machines have them and clients match them.
@@ -31,12 +31,13 @@ func ParseHost(text string) (string, error) {
 		valid = valid && len(validation.IsDNS1123Label(label)) == 0
 	}
 	if !valid {
-		return "", fmt.Errorf("%.260q is not an IP address, an ASCII host name or a wildcard such as *.example.com; leave out any scheme, port or mask", text)
+		return "", fmt.Errorf("%.260q is not an IP address, an ASCII host name or a wildcard such as *.example.com; "+
+			"leave out any scheme, port or mask", text)
 	}
 	return host, nil
 }
 
-func plain(address netip.Addr) netip.Addr { return address.Unmap().WithZone("") }
+func canonical(address netip.Addr) netip.Addr { return address.Unmap().WithZone("") }
 
 // machine is where the host name and the addresses come from.
 type machine struct {

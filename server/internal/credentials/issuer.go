@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// surveyInterval is the least time between two listings of the machine's addresses.
-	surveyInterval = time.Second
+	// listInterval is the least time between two listings of the machine's addresses.
+	listInterval = time.Second
 	// maxIssued bounds the certificates that are kept: a machine can answer at a whole range, as it does at 127.0.0.0/8.
 	maxIssued = 16
 )
@@ -22,33 +22,36 @@ const (
 // Issuer supplies serving certificates that follow the machine's name and addresses. They are never stored, so they
 // cannot go stale on disk. All its work is done in handshakes, and costs each at most one more signature.
 type Issuer struct {
-	authority tls.Certificate
-	key       *ecdsa.PrivateKey
-	fixed     []string
-	machine   machine
+	authority  tls.Certificate
+	key        *ecdsa.PrivateKey
+	extraHosts []string
+	machine    machine
 
 	mu       sync.Mutex
-	surveyed time.Time
+	listedAt time.Time
 	hostname string
 	hosts    []string // sorted
-	// issued is by the address that a certificate has besides hosts. Most have none.
+	// issued has the certificates, keyed by the one address that each has besides hosts. Usually that is the zero address.
 	issued map[netip.Addr]*tls.Certificate
 }
 
 // NewIssuer returns an issuer whose certificates also have the given results of ParseHost.
 func (id *Identity) NewIssuer(hosts []string) (*Issuer, error) {
 	key, err := newKey()
-	return &Issuer{authority: id.authority, key: key, fixed: hosts, machine: thisMachine(), issued: map[netip.Addr]*tls.Certificate{}}, err
+	return &Issuer{
+		authority: id.authority, key: key, extraHosts: hosts, machine: thisMachine(), issued: map[netip.Addr]*tls.Certificate{},
+	}, err
 }
 
 // Certificate returns the certificate for a connection that came in at the given address.
-// That address is the kernel's word. The name that a client asks for is only the client's, and plays no part.
+// That address comes from the kernel. The name that a client asks for cannot be trusted, and plays no part.
 func (i *Issuer) Certificate(local netip.Addr) (*tls.Certificate, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.survey()
+	i.refreshHosts()
 	hosts, extra := i.hosts, netip.Addr{}
-	if local = plain(local); !slices.Contains(hosts, local.String()) {
+	local = canonical(local)
+	if !slices.Contains(hosts, local.String()) {
 		hosts, extra = append(slices.Clip(hosts), local.String()), local
 	}
 	if certificate := i.issued[extra]; certificate != nil {
@@ -76,26 +79,29 @@ func (i *Issuer) Chain(local netip.Addr) (*tls.Certificate, error) {
 	return &chain, nil
 }
 
-func (i *Issuer) survey() {
+func (i *Issuer) refreshHosts() {
 	hostname, _ := i.machine.hostname()
-	if hostname == i.hostname && time.Since(i.surveyed) < surveyInterval {
+	if hostname == i.hostname && time.Since(i.listedAt) < listInterval {
 		return
 	}
-	hosts := append(i.machine.hosts(hostname), i.fixed...)
+	hosts := append(i.machine.hosts(hostname), i.extraHosts...)
 	slices.Sort(hosts)
-	if hosts = slices.Compact(hosts); !slices.Equal(hosts, i.hosts) {
+	hosts = slices.Compact(hosts)
+	if !slices.Equal(hosts, i.hosts) {
 		clear(i.issued)
 	}
-	i.surveyed, i.hostname, i.hosts = time.Now(), hostname, hosts
+	i.listedAt = time.Now()
+	i.hostname, i.hosts = hostname, hosts
 }
 
 func (i *Issuer) issue(hosts []string) (*tls.Certificate, error) {
-	template := timeless("coracle")
+	template := unexpiringTemplate("coracle")
 	// An agent verifies the chain as of this certificate's start, when a CA of the user's own must have begun too.
 	if start := i.authority.Leaf.NotBefore; start.After(template.NotBefore) {
 		template.NotBefore = start
 	}
-	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)

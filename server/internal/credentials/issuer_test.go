@@ -25,11 +25,12 @@ func TestParseHost(t *testing.T) {
 
 func TestTheCertificateFollowsTheMachine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hostname, address, surveys := "(none)", "", 0
+		hostname, address, listings := "(none)", "", 0
 		issuer := must(must(New()).NewIssuer([]string{"fixed.example"}))
 		issuer.machine.hostname = func() (string, error) { return hostname, nil }
 		issuer.machine.addresses = func() ([]net.Addr, error) {
-			if surveys++; address == "" {
+			listings++
+			if address == "" {
 				return nil, errors.New("no network")
 			}
 			return []net.Addr{&net.IPNet{IP: net.ParseIP(address)}}, nil
@@ -50,10 +51,10 @@ func TestTheCertificateFollowsTheMachine(t *testing.T) {
 		hostname = "Board.lan"
 		expect("127.0.0.1", "board board.lan board.local 192.0.2.1", "other")
 		address = "2001:db8::1"
-		time.Sleep(surveyInterval)
+		time.Sleep(listInterval)
 		expect("127.0.0.1", "2001:db8::1", "192.0.2.1")
 
-		first, before := must(issuer.Certificate(netip.IPv6Loopback())), surveys
+		first, before := must(issuer.Certificate(netip.IPv6Loopback())), listings
 		time.Sleep(time.Hour)
 		if must(issuer.Certificate(netip.IPv6Loopback())) != first {
 			t.Error("a certificate was issued though nothing had changed")
@@ -61,8 +62,8 @@ func TestTheCertificateFollowsTheMachine(t *testing.T) {
 		for local := netip.MustParseAddr("127.0.1.1"); local.As4()[3] < 100; local = local.Next() {
 			expect(local.String(), "", local.Prev().String())
 		}
-		if surveys != before+1 || len(issuer.issued) > maxIssued {
-			t.Errorf("clients caused %d surveys, and %d certificates are kept", surveys-before, len(issuer.issued))
+		if listings != before+1 || len(issuer.issued) > maxIssued {
+			t.Errorf("clients caused %d listings, and %d certificates are kept", listings-before, len(issuer.issued))
 		}
 	})
 }

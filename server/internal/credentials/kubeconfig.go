@@ -11,9 +11,12 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
+// adminUser names the administrator's entry in a kubeconfig.
+const adminUser = "coracle-admin"
+
 // Kubeconfig returns the administrator's kubeconfig for a server at url.
 func (id *Identity) Kubeconfig(url string) []byte {
-	return id.kubeconfig(url, "coracle-admin", fmt.Sprintf("token: %q", id.adminToken))
+	return id.kubeconfig(url, adminUser, fmt.Sprintf("token: %q", id.adminToken))
 }
 
 // KubeconfigWith returns one that has a client certificate instead.
@@ -46,13 +49,13 @@ contexts:
 `, url, InternalName, base64.StdEncoding.EncodeToString(id.certificatePEM), user, credential)
 }
 
-// SaveKubeconfig writes the kubeconfig unless the one there still leads here: kubectl keeps settings in it.
+// SaveKubeconfig writes the kubeconfig unless the one there still has this server's address and credentials: kubectl keeps settings in it.
 func (id *Identity) SaveKubeconfig(dir *datadir.Dir, url string) error {
 	saved := readKubeconfig(dir)
-	leadsHere := slices.ContainsFunc(saved.Clusters, func(c savedCluster) bool {
+	isCurrent := slices.ContainsFunc(saved.Clusters, func(c savedCluster) bool {
 		return c.Cluster.Server == url && c.Cluster.ServerName == InternalName && bytes.Equal(c.Cluster.Authority, id.certificatePEM)
 	})
-	if leadsHere && saved.hasToken(id.adminToken) && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" {
+	if isCurrent && saved.hasToken(id.adminToken) && len(saved.Contexts) > 0 && saved.Contexts[0].Context.User != "" {
 		return nil
 	}
 	return dir.WriteEvenIfFull(datadir.Kubeconfig, id.Kubeconfig(url))
@@ -86,7 +89,22 @@ type savedCluster struct {
 	}
 }
 
-type savedUser struct{ User struct{ Token string } }
+type savedUser struct {
+	Name string
+	User struct{ Token string }
+}
+
+// AdminTokensIn returns the tokens of the administrator's entries in a kubeconfig. A damaged one has none.
+func AdminTokensIn(kubeconfig []byte) (tokens [][]byte) {
+	var saved struct{ Users []savedUser }
+	_ = yaml.Unmarshal(kubeconfig, &saved) // what could be read still counts
+	for _, user := range saved.Users {
+		if user.Name == adminUser {
+			tokens = append(tokens, []byte(user.User.Token))
+		}
+	}
+	return tokens
+}
 
 // readKubeconfig returns an empty one for a file that is missing or damaged.
 func readKubeconfig(dir *datadir.Dir) (saved savedKubeconfig) {

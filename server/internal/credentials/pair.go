@@ -16,13 +16,13 @@ import (
 const (
 	// rereadInterval is the least time between two readings of a pair's files.
 	rereadInterval = 250 * time.Millisecond
-	// rereadPatience is how long after a reading began handshakes still wait for it.
-	rereadPatience = 50 * time.Millisecond
-	maxPEMBytes    = 1 << 20
+	// maxRereadWait is how long after a reading began handshakes still wait for it.
+	maxRereadWait = 50 * time.Millisecond
+	maxPEMBytes   = 1 << 20
 )
 
 // Pair is the user's own certificate and key. Handshakes have its files read again, so an idle server does nothing.
-// It compares their content, which sees through renames, links and a wrong clock alike.
+// It compares their content, so renames, links and a wrong clock make no difference.
 type Pair struct {
 	certificateFile, keyFile string
 	logger                   *slog.Logger
@@ -50,15 +50,17 @@ func LoadPair(certificateFile, keyFile string, logger *slog.Logger) (*Pair, erro
 func (p *Pair) Certificate() *tls.Certificate {
 	p.mu.Lock()
 	if p.reading == nil && time.Since(p.began) >= rereadInterval {
-		p.began, p.reading = time.Now(), make(chan struct{})
+		p.began = time.Now()
+		p.reading = make(chan struct{})
 		go p.reread()
 	}
-	reading, patience := p.reading, rereadPatience-time.Since(p.began)
+	reading := p.reading
+	wait := maxRereadWait - time.Since(p.began)
 	p.mu.Unlock()
 	if reading != nil {
 		select {
 		case <-reading:
-		case <-time.After(patience):
+		case <-time.After(wait):
 		}
 	}
 	return p.good.Load()

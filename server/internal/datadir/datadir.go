@@ -1,4 +1,8 @@
-// Package datadir owns the files of a data directory.
+// Package datadir owns the files of a data directory: their names, the directory's lock, writes that survive a power cut,
+// and the swap of all data files for those of a restore.
+//
+// A server or a restore holds the lock exclusively ([Lock]). A command that only reads shares it ([Dir.LockShared]).
+// A [Dir] is safe for concurrent use, as long as no two goroutines write the same file.
 package datadir
 
 import (
@@ -23,14 +27,14 @@ const (
 	Served = "served"
 	// OnDatastore is an empty file that says that the kubeconfig is that of a server on a datastore.
 	OnDatastore = "on-datastore"
-	// BackupDisk says which disk the scheduled backups have been going to.
+	// BackupDisk says which disk the scheduled backups have been going to. It holds a BackupLocation.
 	BackupDisk = "backup-disk"
 )
 
 // KeyFiles names the files that make a server the same server to its clients. A backup holds them.
 func KeyFiles() []string { return []string{CACertificate, CAKey, AdminToken} }
 
-// ErrInUse is the error for a directory that another process has claimed.
+// ErrInUse is the error for a directory that another process has locked.
 var ErrInUse = errors.New("already in use by another coracle server or command")
 
 // Dir is an open data directory. Only a process that has locked it may write.
@@ -39,7 +43,7 @@ type Dir struct {
 	rename func(from, to string) error // tests cut the power here
 }
 
-// Open opens a directory that exists, and claims nothing.
+// Open opens a directory that exists, and does not lock it.
 func Open(path string) (*Dir, error) {
 	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
@@ -48,7 +52,7 @@ func Open(path string) (*Dir, error) {
 	return &Dir{handle: handle, rename: os.Rename}, nil
 }
 
-// Lock creates the directory if need be and claims it. The kernel drops the claim when the process ends, however it ends.
+// Lock creates the directory if need be and locks it. The kernel drops the lock when the process ends, however it ends.
 func Lock(path string) (*Dir, error) {
 	if err := create(filepath.Clean(path)); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
@@ -57,16 +61,16 @@ func Lock(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.claim(syscall.LOCK_EX); err != nil {
+	if err := d.flock(syscall.LOCK_EX); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w; stop that one, or choose another directory", err), d.Unlock())
 	}
 	return d, nil
 }
 
-// Share keeps servers and restores out until Unlock, but not other readers. It fails with ErrInUse if one is in.
-func (d *Dir) Share() error { return d.claim(syscall.LOCK_SH) }
+// LockShared keeps servers and restores out until Unlock, but not other readers. It fails with ErrInUse if one is in.
+func (d *Dir) LockShared() error { return d.flock(syscall.LOCK_SH) }
 
-func (d *Dir) claim(how int) error {
+func (d *Dir) flock(how int) error {
 	err := syscall.Flock(int(d.handle.Fd()), how|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = ErrInUse
@@ -100,8 +104,9 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Unlock gives up any claim, and closes the directory. To close it is not enough: a child that the program is just starting shares the claim.
-func (d *Dir) Unlock() error { return errors.Join(d.claim(syscall.LOCK_UN), d.handle.Close()) }
+// Unlock releases any lock, and closes the directory.
+// Closing alone is not enough: a child process that is just being started shares the lock.
+func (d *Dir) Unlock() error { return errors.Join(d.flock(syscall.LOCK_UN), d.handle.Close()) }
 
 // Path returns the path of one of the files.
 func (d *Dir) Path(name string) string { return filepath.Join(d.handle.Name(), name) }
@@ -117,15 +122,15 @@ func (d *Dir) Read(name string) ([]byte, error) { return os.ReadFile(d.Path(name
 
 // Write replaces one of the files, readable by its owner alone. After a power cut it is either the old one or the new.
 func (d *Dir) Write(name string, content []byte) error {
-	draft, err := os.OpenFile(d.Path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	temp, err := os.OpenFile(d.Path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Sync(), draft.Close(), d.HandOver(draft.Name())); err != nil {
+	_, err = temp.Write(content)
+	if err := errors.Join(err, temp.Sync(), temp.Close(), d.ChownToOwner(temp.Name())); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), d.Path(name)); err != nil {
+	if err := os.Rename(temp.Name(), d.Path(name)); err != nil {
 		return err
 	}
 	return d.handle.Sync()
@@ -134,16 +139,17 @@ func (d *Dir) Write(name string, content []byte) error {
 // WriteEvenIfFull is Write, but on a full disk it writes over the file that is there. A power cut may then tear that,
 // so it is only for files that can be made anew.
 func (d *Dir) WriteEvenIfFull(name string, content []byte) error {
-	noRoom := d.Write(name, content)
-	if !errors.Is(noRoom, syscall.ENOSPC) && !errors.Is(noRoom, syscall.EDQUOT) {
-		return noRoom
+	writeErr := d.Write(name, content)
+	if !errors.Is(writeErr, syscall.ENOSPC) && !errors.Is(writeErr, syscall.EDQUOT) {
+		return writeErr
 	}
 	_ = os.Remove(d.Path(name + ".new")) // it may not have been made
 	file, err := os.OpenFile(d.Path(name), os.O_WRONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
-		return noRoom
+		return writeErr
 	}
-	if _, err = file.Write(content); err == nil {
+	_, err = file.Write(content)
+	if err == nil {
 		err = file.Truncate(int64(len(content)))
 	}
 	return errors.Join(err, file.Sync(), file.Close())

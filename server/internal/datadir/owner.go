@@ -10,8 +10,8 @@ import (
 	"syscall"
 )
 
-// HandOver gives a file that root has made to the directory's owner, if it lies in a directory of that user's.
-func (d *Dir) HandOver(path string) error {
+// ChownToOwner gives a file that root has made to the directory's owner, if it lies in a directory of that user's.
+func (d *Dir) ChownToOwner(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -33,19 +33,19 @@ func (d *Dir) HandOver(path string) error {
 // Uses reports whether a path, with its links resolved, is one of the directory's files or a name that it needs.
 func (d *Dir) Uses(path string) bool {
 	name := filepath.Base(path)
-	isKept := isReserved(name) || slices.Contains(dataFiles(), name)
-	return isKept && IsSameFile(filepath.Dir(path), d.Path("")) ||
+	isOwnName := isReserved(name) || slices.Contains(dataFiles(), name)
+	return isOwnName && IsSameFile(filepath.Dir(path), d.Path("")) ||
 		slices.ContainsFunc(append(dataFiles(), Kubeconfig), func(own string) bool { return IsSameFile(path, d.Path(own)) })
 }
 
-// IsKeyName reports whether a key file, perhaps of a later release, can have a name.
+// IsKeyName reports whether a name is safe for a key file in a backup, which may come from a later release.
 func IsKeyName(name string) bool {
 	return fs.ValidPath(name) && !strings.ContainsAny(name, "/\x00") && name != "." && !isReserved(name)
 }
 
 func isReserved(name string) bool {
-	return strings.HasPrefix(name, Database+"-") || strings.HasSuffix(name, ".new") || strings.HasPrefix(name, asidePrefix) ||
-		slices.Contains([]string{Database, Kubeconfig, Served, OnDatastore, BackupDisk, decided}, name)
+	return strings.HasPrefix(name, Database+"-") || strings.HasSuffix(name, ".new") || strings.HasPrefix(name, oldDataPrefix) ||
+		slices.Contains([]string{Database, Kubeconfig, Served, OnDatastore, BackupDisk, committedDir}, name)
 }
 
 // IsWithin reports whether a clean path is dir or lies below it. It compares only the text.

@@ -38,7 +38,8 @@ func readAll(t *testing.T, path string) map[string]string {
 // cutAt makes one rename the last thing that happens, and has it take place if its number is odd.
 func (d *Dir) cutAt(step int) {
 	d.rename = func(from, to string) error {
-		if step -= 2; step >= 0 {
+		step -= 2
+		if step >= 0 {
 			return os.Rename(from, to)
 		} else if step == -1 {
 			return errors.Join(os.Rename(from, to), os.ErrClosed)
@@ -48,14 +49,16 @@ func (d *Dir) cutAt(step int) {
 }
 
 func TestAReplacementThatIsCutAnywhereEndsAllOldOrAllNew(t *testing.T) {
-	fresh := map[string]string{Database: "new", CAKey: "new", "later.key": "new"}
-	for _, old := range []map[string]string{{}, {Database: "old", Database + "-wal": "old", CAKey: "old", AdminToken: "old", "later.key": "old"}} {
+	staged := map[string]string{Database: "new", CAKey: "new", "later.key": "new"}
+	for _, old := range []map[string]string{
+		{}, {Database: "old", Database + "-wal": "old", CAKey: "old", AdminToken: "old", "later.key": "old"},
+	} {
 		for step, isCut := 0, true; isCut; step++ {
 			d, err := Lock(t.TempDir())
 			check(t, err)
 			check(t, writeAll(old)(d))
 			d.cutAt(step)
-			_, err = d.Replace(writeAll(fresh))
+			_, err = d.Replace(writeAll(staged))
 			isCut = err != nil
 			// The recovery is cut too, each time after one step.
 			for d.cutAt(1); d.Recover() != nil; d.cutAt(1) {
@@ -63,14 +66,15 @@ func TestAReplacementThatIsCutAnywhereEndsAllOldOrAllNew(t *testing.T) {
 					t.Fatalf("cut at %d: the old WAL is beside the new database", step)
 				}
 			}
-			want, wantAside := maps.Clone(fresh), old
+			want, wantOld := maps.Clone(staged), old
 			if step == 0 {
-				want, wantAside = old, nil
+				want, wantOld = old, nil
 			} else if len(old) > 0 {
 				want["before-restore-1"] = ""
 			}
-			if got, aside := readAll(t, d.Path("")), readAll(t, d.Path("before-restore-1")); !maps.Equal(got, want) || !maps.Equal(aside, wantAside) {
-				t.Fatalf("cut at %d: got %v, and %v aside", step, got, aside)
+			got, gotOld := readAll(t, d.Path("")), readAll(t, d.Path("before-restore-1"))
+			if !maps.Equal(got, want) || !maps.Equal(gotOld, wantOld) {
+				t.Fatalf("cut at %d: got %v, and %v as the old files", step, got, gotOld)
 			}
 			check(t, d.Unlock())
 		}
@@ -83,7 +87,7 @@ func TestReadersShareADirectoryButNotWithAServer(t *testing.T) {
 		reader, err := Open(path)
 		check(t, err)
 		defer reader.Unlock() //nolint:errcheck // nothing was written
-		check(t, reader.Share())
+		check(t, reader.LockShared())
 	}
 	if _, err := Lock(path); !errors.Is(err, ErrInUse) {
 		t.Fatalf("got %v", err)

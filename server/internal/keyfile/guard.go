@@ -8,9 +8,13 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/coracle/coracle/server/internal/datadir"
 	"github.com/coracle/coracle/sqlstore"
 )
+
+const checkInterval = 5 * time.Second
 
 // Guard puts the data directory's own key back if it is deleted or replaced under a running server,
 // which then has the only copy. Without it, neither the next start nor a backup could read a Secret.
@@ -28,23 +32,21 @@ func NewGuard(dir *datadir.Dir, inUse *sqlstore.Cipher, logger *slog.Logger) (*G
 	return &Guard{dir: dir, logger: logger, content: content, inUse: sqlstore.Seal{KeyID: inUse.ID()}}, err
 }
 
-// Run looks at the file every few seconds, and once more when ctx ends.
+// Run checks the file every few seconds, and once more when ctx ends.
 func (g *Guard) Run(ctx context.Context) error {
-	ticker := time.NewTicker(5 * time.Second)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
-		if err := g.mend(); err != nil {
-			g.logger.Error("the encryption key is no longer in its file, and putting it back failed", "error", err)
-		}
-	}
+	wait.Until(g.check, checkInterval, ctx.Done())
+	g.check()
 	return nil
 }
 
-func (g *Guard) mend() error {
+func (g *Guard) check() {
+	if err := g.restoreKey(); err != nil {
+		g.logger.Error("the encryption key is no longer in its file, and putting it back failed", "error", err)
+	}
+}
+
+// restoreKey does nothing while the file holds the key in use.
+func (g *Guard) restoreKey() error {
 	path := g.dir.Path(datadir.EncryptionKey)
 	info, err := os.Stat(path)
 	switch {

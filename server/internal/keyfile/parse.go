@@ -1,5 +1,7 @@
-// Package keyfile finds, reads and makes the file with the key that Secrets are encrypted under.
-// Its errors name the file and the way back, and never quote it.
+// Package keyfile finds, reads and makes the file with the key that Secrets are encrypted under. That is the data directory's
+// own file, or an external one that --encryption-key-file names. A [sqlstore.Seal] says which key a database or a backup needs.
+//
+// Errors name the file and say how to recover, and never quote the file. [Keys] never change, and are safe for concurrent use.
 package keyfile
 
 import (
@@ -58,14 +60,17 @@ func keysIn(content []byte) (keys [][]byte, err error) {
 		return [][]byte{word}, nil
 	}
 	// Files that were joined have byte-order marks inside.
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text)), "\n") {
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text))
+	for i, line := range strings.Split(lines, "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		key, err := hex.DecodeString(line)
 		if err != nil {
-			key, err = base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimSuffix(line, "=")))
+			standard := strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimSuffix(line, "="))
+			key, err = base64.RawStdEncoding.DecodeString(standard)
 		}
 		if err != nil || len(key) != keyBytes {
 			return nil, fmt.Errorf("line %d is not %d bytes in base64 or hex, as `openssl rand -base64 %[2]d` prints", i+1, keyBytes)
@@ -78,14 +83,19 @@ func keysIn(content []byte) (keys [][]byte, err error) {
 	return keys, nil
 }
 
-// read leaves the way back to its caller.
-func read(path string) ([]*sqlstore.Cipher, error) {
-	var content []byte
+// readLimited reads one byte more than a key file may have, so that Parse can refuse a larger one.
+func readLimited(path string) ([]byte, error) {
 	file, err := os.Open(path)
-	if err == nil {
-		content, err = io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-		err = errors.Join(err, file.Close())
+	if err != nil {
+		return nil, err
 	}
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	return content, errors.Join(err, file.Close())
+}
+
+// read returns the keys in a file. The caller adds the advice on how to recover.
+func read(path string) ([]*sqlstore.Cipher, error) {
+	content, err := readLimited(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the encryption key %s is missing", path)

@@ -31,7 +31,8 @@ func TestAKeyIsTheSameHoweverItIsSaved(t *testing.T) {
 func TestWhatIsNoKeyIsRefusedAndNotQuoted(t *testing.T) {
 	text := base64.StdEncoding.EncodeToString([]byte("0123456789abcdefghijklmnopqrstuv"))
 	for _, content := range []string{
-		"", "\n", "# none\n", text[:40], text + "AAAA", text + "\n" + text[:20], string(make([]byte, keyBytes)), strings.Repeat(text+"\n", 2000),
+		"", "\n", "# none\n", text[:40], text + "AAAA", text + "\n" + text[:20], string(make([]byte, keyBytes)),
+		strings.Repeat(text+"\n", 2000),
 	} {
 		if _, err := Parse([]byte(content)); err == nil || strings.Contains(err.Error(), text[:8]) {
 			t.Errorf("%.60q: got %v", content, err)

@@ -1,0 +1,116 @@
+package schedule
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/coracle/coracle/server/internal/backup"
+	"github.com/coracle/coracle/server/internal/backup/format"
+	"github.com/coracle/coracle/server/internal/backup/restore"
+	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/sqlstore"
+)
+
+const tokens = "tokens.coracle.internal"
+
+func (b *board) create(key sqlstore.Key, uid string) (revision int64) {
+	record := sqlstore.Record{Key: key, Body: fmt.Appendf(nil, `{"metadata":{"uid":%q}}`, uid)}
+	return must(b.store.Commit(b.t.Context(), sqlstore.Write{Operation: sqlstore.Create, Record: record}))
+}
+
+func (b *board) revoke() {
+	key := sqlstore.Key{Resource: tokens, Name: "token"}
+	token := sqlstore.Record{Key: key, Revision: b.create(key, "")}
+	must(b.store.Commit(b.t.Context(), sqlstore.Write{Operation: sqlstore.Delete, Record: token}))
+}
+
+// writeHourly has a schedule with that interval take some backups.
+func (b *board) writeHourly(hours int) {
+	for range hours {
+		b.write("")
+		time.Sleep(time.Hour + time.Second)
+	}
+}
+
+func TestTheBackupsOfALostDatabaseOutlastItsSuccessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dataDir, options := t.TempDir(), &Options{Dir: t.TempDir(), Interval: time.Hour, FirstAt: time.Minute, Keep: 1}
+		b := boot(t, dataDir, options)
+		b.create(format.DatabaseKey(), "lost")
+		b.writeHourly(1)
+		b.stop()
+		// This one does not name its database in the header, like those of the last release.
+		name := strings.Replace(must(filepath.Glob(options.Dir + "/*"))[0], "000001", "000002", 1)
+		must(backup.Save(t.Context(), dataDir, backup.KeyOptions{}, name, time.Now(), nil))
+
+		check(t, os.Remove(filepath.Join(dataDir, datadir.Database)))
+		b = boot(t, dataDir, options)
+		b.create(format.DatabaseKey(), "successor")
+		b.writeHourly(5)
+		wantBackups(t, options.Dir, 2, 2, 6)
+	})
+}
+
+func TestTheBackupsOfATimeThatARestoreHasUndoneStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dataDir, options := t.TempDir(), &Options{Dir: t.TempDir(), Interval: time.Hour, FirstAt: time.Minute, Keep: 2}
+		b := boot(t, dataDir, options)
+		b.create(format.DatabaseKey(), "same")
+		b.writeHourly(2)
+		b.stop()
+		wantBackups(t, options.Dir, 2, 3)
+		must(restore.Run(t.Context(), restore.Options{DataDir: dataDir, File: must(filepath.Glob(options.Dir + "/*"))[0], Force: true}))
+		boot(t, dataDir, options).writeHourly(4)
+		wantBackups(t, options.Dir, 3, 6, 7)
+	})
+}
+
+func TestRevocationsPushOutNoRegularBackupAndDoNotWearTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options := &Options{Dir: t.TempDir(), Interval: time.Hour, Keep: 2}
+		b := boot(t, t.TempDir(), options)
+		b.writeHourly(1)
+		for range 100 {
+			b.write("")
+			b.revoke()
+			time.Sleep(time.Second)
+		}
+		wantBackups(t, options.Dir, 0, 1, 1+extraBurst)
+		time.Sleep(extraInterval)
+		wantBackups(t, options.Dir, 0, 1, 101)
+		time.Sleep(time.Hour)
+		wantBackups(t, options.Dir, 1, 101)
+	})
+}
+
+func TestARevocationThatIsUnsavedIsBackedUpAtTheStart(t *testing.T) {
+	for _, keepsHistory := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			options, dataDir := &Options{Dir: t.TempDir(), Interval: time.Hour, Keep: 2}, t.TempDir()
+			restart := func(b *board, options *Options) *board {
+				if !keepsHistory {
+					dataDir = b.cutPower() // a copy starts its history anew
+				}
+				b.stop()
+				return boot(t, dataDir, options)
+			}
+			b, key := boot(t, dataDir, nil), sqlstore.Key{Resource: tokens, Name: "saved"}
+			token := sqlstore.Record{Key: key, Revision: b.create(key, "1")}
+			b = restart(b, options)
+			b.write("")
+			b.write("")
+			b = restart(b, options)
+			wantBackups(t, options.Dir, 1)
+
+			b = restart(b, nil)
+			must(b.store.Commit(t.Context(), sqlstore.Write{Operation: sqlstore.Delete, Record: token}))
+			restart(b, options)
+			wantBackups(t, options.Dir, 1, 2)
+		})
+	}
+}
