@@ -6,15 +6,14 @@ import (
 	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/fleet"
+	"github.com/coracle/coracle/server/internal/fleet/join"
 )
 
 func (s *Server) mountFleet(_ context.Context, p *parts) error {
-	p.fleet = fleet.New(fleet.Options{
-		Catalog: p.catalog, Registry: p.registry, Store: p.store, Hub: p.hub, Access: p.api.Access,
-		Logger: p.config.Logger, Now: p.config.Now, GracePeriod: p.config.NodeGracePeriod,
-	})
-	p.api.Routes[authz.JoinPath[1:]] = api.Route{Action: p.fleet.Join}
-	p.api.Routes[authz.AgentPath[1:]] = api.Route{Socket: p.fleet.Admit, Readmit: p.fleet.Readmit}
+	joins := join.New(p.runtime, p.api.Access)
+	p.fleet = fleet.New(fleet.Options{Runtime: p.runtime, Access: p.api.Access, Receipts: joins, GracePeriod: p.config.NodeGracePeriod})
+	p.api.Routes[authz.JoinPath[1:]] = api.Route{Action: joins.Join}
+	p.api.Routes[authz.AgentPath[1:]] = api.Route{Socket: p.fleet.Accept, Readmit: joins.Readmit}
 	p.api.Metrics.CountAgents(p.fleet.Connected)
 	return nil
 }

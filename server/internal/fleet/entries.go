@@ -10,8 +10,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// entryMark, as the fieldPath of a reference to its Node, tells a board's address from one that somebody else has put there.
-const entryMark = "agent"
+// agentFieldPath, as the fieldPath of a reference to its Node, distinguishes a board's address from one that somebody else added.
+const agentFieldPath = "agent"
 
 // entry is one board's address and port in an Endpoints object.
 type entry struct {
@@ -21,23 +21,24 @@ type entry struct {
 	isReady            bool
 }
 
-// separate takes the boards' entries out of subsets. They are intact unless they are in a form that subsetsOf never gives them.
-func separate(subsets []corev1.EndpointSubset) (others []corev1.EndpointSubset, entries sets.Set[entry], isIntact bool) {
+// splitEntries takes the boards' entries out of subsets. They are intact unless they are in a form that subsetsOf never gives them.
+func splitEntries(subsets []corev1.EndpointSubset) (others []corev1.EndpointSubset, entries sets.Set[entry], isIntact bool) {
 	entries, isIntact = sets.New[entry](), true
 	for _, subset := range subsets {
 		take := func(base entry) func(corev1.EndpointAddress) bool {
 			return func(address corev1.EndpointAddress) bool {
 				ref := address.TargetRef
-				if ref == nil || ref.Kind != "Node" || ref.FieldPath != entryMark {
+				if ref == nil || ref.Kind != "Node" || ref.FieldPath != agentFieldPath {
 					return false
 				}
 				if len(subset.Ports) == 0 {
 					isIntact = false
 					return true
 				}
-				e, port := base, subset.Ports[0]
-				e.node, e.uid, e.ip, e.port, e.portName = ref.Name, ref.UID, address.IP, port.Port, port.Name
-				isIntact = isIntact && !entries.Has(e) && len(subset.Ports) == 1 && port.Protocol == corev1.ProtocolTCP && ptr.Deref(address.NodeName, "") == e.node
+				port := subset.Ports[0]
+				e := entry{node: ref.Name, uid: ref.UID, ip: address.IP, port: port.Port, portName: port.Name, isReady: base.isReady}
+				isIntact = isIntact && !entries.Has(e) && len(subset.Ports) == 1 && port.Protocol == corev1.ProtocolTCP &&
+					ptr.Deref(address.NodeName, "") == e.node
 				entries.Insert(e)
 				return true
 			}
@@ -59,14 +60,16 @@ func subsetsOf(entries sets.Set[entry]) (subsets []corev1.EndpointSubset) {
 	})
 	for i, e := range sorted {
 		if i == 0 || e.port != sorted[i-1].port {
-			subsets = append(subsets, corev1.EndpointSubset{Ports: []corev1.EndpointPort{{Name: e.portName, Port: e.port, Protocol: corev1.ProtocolTCP}}})
+			port := corev1.EndpointPort{Name: e.portName, Port: e.port, Protocol: corev1.ProtocolTCP}
+			subsets = append(subsets, corev1.EndpointSubset{Ports: []corev1.EndpointPort{port}})
 		}
 		addresses := &subsets[len(subsets)-1].NotReadyAddresses
 		if e.isReady {
 			addresses = &subsets[len(subsets)-1].Addresses
 		}
 		*addresses = append(*addresses, corev1.EndpointAddress{
-			IP: e.ip, NodeName: new(e.node), TargetRef: &corev1.ObjectReference{Kind: "Node", Name: e.node, UID: e.uid, FieldPath: entryMark},
+			IP: e.ip, NodeName: new(e.node),
+			TargetRef: &corev1.ObjectReference{Kind: "Node", Name: e.node, UID: e.uid, FieldPath: agentFieldPath},
 		})
 	}
 	return subsets

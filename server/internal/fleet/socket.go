@@ -1,11 +1,9 @@
 package fleet
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -14,19 +12,18 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access/authn"
-	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/limit"
-	"github.com/coracle/coracle/sqlstore"
 )
 
 const (
-	maxMessageBytes = 32 << 10
+	// MaxMessageBytes bounds a join and each message of an agent.
+	MaxMessageBytes = 32 << 10
 	// closeGrace is how long an agent gets to answer a close frame.
 	closeGrace = 500 * time.Millisecond
-	// mostProblems is how many an agent is told of for one report.
-	mostProblems = 16
-	// mostUnsent bounds the problems that wait for an agent which reports, and so stays connected, but does not read.
-	mostUnsent = 4 * mostProblems
+	// maxProblems is how many an agent is told of for one report.
+	maxProblems = 16
+	// maxUnsent bounds the problems that wait for an agent which reports, and so stays connected, but does not read.
+	maxUnsent = 4 * maxProblems
 )
 
 // notice is a message to an agent.
@@ -38,7 +35,7 @@ type notice struct {
 
 // socket is an agent's connection. One goroutine reads, and a timer pings.
 type socket struct {
-	fleet   *Fleet
+	tracker *tracker
 	board   *board
 	conn    *websocket.Conn
 	allowed *resources.TokenAgent
@@ -47,207 +44,188 @@ type socket struct {
 	ticket   int64
 	openedAt time.Time
 
-	// The Fleet's lock guards these.
-	hasReported bool
-	told        []string
-	unsent      int
+	// The tracker's lock guards these.
+	hasReported  bool
+	sentProblems []string
+	unsent       int
 }
 
-// Admit returns what takes over the websocket of an agent.
-func (f *Fleet) Admit(caller authn.Caller, r *http.Request) (func(*websocket.Conn), error) {
-	name, allowed := caller.User.Agent()
-	if allowed == nil {
-		return nil, forbidden("only a token that came from a join can connect as an agent")
-	}
-	ticket, err := f.nextTicket()
-	if err != nil {
-		return nil, err
-	}
-	openedAt, greeted := time.Now(), greetingOf(r)
-	return func(conn *websocket.Conn) {
-		k := &socket{fleet: f, conn: conn, allowed: allowed, ticket: ticket, openedAt: openedAt}
-		conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
-		// An agent that has its first notice is attached, so its next socket cannot be overtaken by this one.
-		k.writing.Lock()
-		isAttached := f.attach(k, name)
-		_ = conn.WriteJSON(notice{PingSeconds: f.pingEvery.Seconds()}) // a failure ends the reading too
-		if k.writing.Unlock(); !isAttached {
-			k.close(websocket.CloseGoingAway, "the server is stopping")
-			return
-		}
-		right := authz.Attributes{Verb: "get", IsPath: true, Path: authz.AgentPath}
-		grant := f.Access.TrackStream(context.Background(), caller, right, k.loseRight)
-		time.AfterFunc(f.pingEvery, k.ping)
-		f.open.Go(func() { k.renewReceipt(greeted, name) })
-		go func() {
-			defer f.open.Done()
-			defer grant.Untrack()
-			k.read()
-		}()
-	}, nil
-}
-
-// nextTicket comes before the upgrade, and so before the agent can have given up on a socket that it has reported on.
-func (f *Fleet) nextTicket() (int64, error) {
-	switch {
-	case !f.isShared:
-		return 0, nil
-	case !f.Store.HasLease():
-		return 0, sqlstore.ErrUnavailable
-	}
-	return f.Store.NextTicket(context.Background()) // the store bounds the wait
-}
-
-func (f *Fleet) attach(k *socket, name string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.isStopping {
+// open takes over a connection and starts to ping. It reports false, and closes the connection, if the server is stopping.
+func (s *socket) open(conn *websocket.Conn, boardName string) bool {
+	s.conn = conn
+	conn.EnableWriteCompression(false) // a compressor takes over a megabyte, and the notices are short
+	// An agent that has its first notice is attached, so its next socket cannot be overtaken by this one.
+	s.writing.Lock()
+	isAttached := s.tracker.attach(s, boardName)
+	_ = conn.WriteJSON(notice{PingSeconds: s.tracker.pingInterval.Seconds()}) // a failure ends the reading too
+	s.writing.Unlock()
+	if !isAttached {
+		s.close(websocket.CloseGoingAway, "the server is stopping")
 		return false
 	}
-	b := f.boardOf(name, k.allowed.NodeUID)
-	f.dismiss(b, websocket.CloseNormalClosure, "a newer socket of this board has taken over")
-	if k.board, b.socket = b, k; b.presence == lost {
-		b.silence = 0 // the time for its first report
-	}
-	f.connected++
-	f.open.Add(1)
+	time.AfterFunc(s.tracker.pingInterval, s.ping)
 	return true
 }
 
-// dismiss closes a board's socket, if it has one. It needs the lock.
-func (f *Fleet) dismiss(b *board, code int, reason string) {
-	if k := b.socket; k != nil {
+// attach makes a socket its board's current one. If it reports true, the caller must call t.sockets.Done at the end.
+func (t *tracker) attach(s *socket, name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.isStopping {
+		return false
+	}
+	b := t.getOrAddLocked(name, s.allowed.NodeUID)
+	t.disconnectLocked(b, websocket.CloseNormalClosure, "a newer socket of this board has taken over")
+	s.board, b.socket = b, s
+	if b.liveness == lost {
+		b.silence = 0 // the time for its first report
+	}
+	t.connected++
+	t.sockets.Add(1)
+	return true
+}
+
+// disconnectLocked closes a board's socket, if it has one.
+func (t *tracker) disconnectLocked(b *board, code int, reason string) {
+	if s := b.socket; s != nil {
 		b.socket = nil
-		f.connected--
-		go k.close(code, reason)
-		if !b.isKept { // it may be time to forget it
-			f.dueNodes.Add(b)
+		t.connected--
+		go s.close(code, reason)
+		if !b.isOwned { // it may be time to forget it
+			t.queues.node(b)
 		}
 	}
 }
 
-// revoke needs the lock.
-func (f *Fleet) revoke(b *board) {
-	f.setPresence(b, lost)
-	f.dismiss(b, websocket.ClosePolicyViolation, "this identity has been revoked")
+func (t *tracker) revokeLocked(b *board) {
+	t.setLivenessLocked(b, lost)
+	t.disconnectLocked(b, websocket.ClosePolicyViolation, "this identity has been revoked")
 }
 
-// loseRight tells a revocation, which stops an agent for good, from a failure to look its token up.
-func (k *socket) loseRight(cause error) {
+// onAccessLost distinguishes a revocation, which stops an agent for good, from a failure to look its token up.
+func (s *socket) onAccessLost(cause error) {
 	if errors.Is(cause, authn.ErrInvalidCredential) {
-		k.ifCurrent((*Fleet).revoke)
+		s.ifCurrent((*tracker).revokeLocked)
 	} else {
-		k.end(websocket.CloseTryAgainLater, "this identity could not be checked")
+		s.disconnect(websocket.CloseTryAgainLater, "this identity could not be checked")
 	}
 }
 
-func (f *Fleet) closeSockets() {
-	f.mu.Lock()
-	f.isStopping = true
-	for _, b := range f.boards {
-		f.dismiss(b, websocket.CloseGoingAway, "the server is stopping")
+func (t *tracker) closeSockets() {
+	t.mu.Lock()
+	t.isStopping = true
+	for _, b := range t.boards {
+		t.disconnectLocked(b, websocket.CloseGoingAway, "the server is stopping")
 	}
-	f.mu.Unlock()
-	f.open.Wait()
+	t.mu.Unlock()
+	t.sockets.Wait()
 }
 
-// ifCurrent calls do under the lock, unless the socket has been dismissed.
-func (k *socket) ifCurrent(do func(*Fleet, *board)) {
-	k.fleet.mu.Lock()
-	defer k.fleet.mu.Unlock()
-	if k.board.socket == k {
-		do(k.fleet, k.board)
+// ifCurrent calls do under the lock, unless the socket has been disconnected.
+func (s *socket) ifCurrent(do func(*tracker, *board)) {
+	s.tracker.mu.Lock()
+	defer s.tracker.mu.Unlock()
+	if s.board.socket == s {
+		do(s.tracker, s.board)
 	}
 }
 
-func (k *socket) end(code int, reason string) {
-	k.ifCurrent(func(f *Fleet, b *board) { f.dismiss(b, code, reason) })
+func (s *socket) disconnect(code int, reason string) {
+	s.ifCurrent(func(t *tracker, b *board) { t.disconnectLocked(b, code, reason) })
 }
 
 // close leaves the connection open for a moment, since cutting off a peer that still sends could lose it the reason.
-func (k *socket) close(code int, reason string) {
-	time.AfterFunc(closeGrace, k.sever)
-	_ = k.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(closeGrace)) // it is cut off anyway
+func (s *socket) close(code int, reason string) {
+	time.AfterFunc(closeGrace, s.abort)
+	frame := websocket.FormatCloseMessage(code, reason)
+	_ = s.conn.WriteControl(websocket.CloseMessage, frame, time.Now().Add(closeGrace)) // it is cut off anyway
 }
 
-func (k *socket) sever() { limit.Sever(k.conn.NetConn()) }
+func (s *socket) abort() { limit.Sever(s.conn.NetConn()) }
 
-// ping stops at the first error. The board's silence then does the rest.
-func (k *socket) ping() {
-	if f := k.fleet; k.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(f.GracePeriod)) == nil {
-		time.AfterFunc(f.pingEvery, k.ping)
+// ping stops at the first error. The board is then lost through its silence.
+func (s *socket) ping() {
+	t := s.tracker
+	if s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(t.gracePeriod)) == nil {
+		time.AfterFunc(t.pingInterval, s.ping)
 	}
 }
 
-func (k *socket) send(n notice) {
-	k.writing.Lock()
-	defer k.writing.Unlock()
-	_ = k.conn.WriteJSON(n) // a failure ends the reading too
+func (s *socket) send(n notice) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_ = s.conn.WriteJSON(n) // a failure ends the reading too
 }
 
-// tell sends a problem, once for each report. It needs the lock.
-func (k *socket) tell(problem string) {
-	if k == nil || len(k.told) == mostProblems || k.unsent == mostUnsent || slices.Contains(k.told, problem) {
+func (t *tracker) sendProblem(b *board, problem string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b.socket.sendProblemLocked(problem)
+}
+
+// sendProblemLocked sends a problem once for each report. It does nothing on a nil socket.
+func (s *socket) sendProblemLocked(problem string) {
+	if s == nil || len(s.sentProblems) == maxProblems || s.unsent == maxUnsent || slices.Contains(s.sentProblems, problem) {
 		return
 	}
-	k.told = append(k.told, problem)
-	k.unsent++
+	s.sentProblems = append(s.sentProblems, problem)
+	s.unsent++
 	go func() {
-		k.send(notice{Problem: problem})
-		k.fleet.mu.Lock()
-		defer k.fleet.mu.Unlock()
-		k.unsent--
+		s.send(notice{Problem: problem})
+		s.tracker.mu.Lock()
+		defer s.tracker.mu.Unlock()
+		s.unsent--
 	}()
 }
 
-// read ends with the connection. That is no sign of life: the reset may come from a router, long after the board has died.
-func (k *socket) read() {
-	defer k.sever()
-	defer k.end(websocket.CloseNormalClosure, "")
-	k.conn.SetPongHandler(func(string) error {
-		k.ifCurrent(func(f *Fleet, b *board) {
-			if k.hasReported {
-				f.hear(b)
+// readLoop ends with the connection. That is no heartbeat: the reset may come from a router, long after the board has died.
+func (s *socket) readLoop() {
+	defer s.abort()
+	defer s.disconnect(websocket.CloseNormalClosure, "")
+	s.conn.SetPongHandler(func(string) error {
+		s.ifCurrent(func(t *tracker, b *board) {
+			if s.hasReported {
+				t.heartbeatLocked(b)
 			}
 		})
 		return nil
 	})
 	for {
-		_, message, err := k.conn.NextReader()
+		_, message, err := s.conn.NextReader()
 		if err != nil {
 			return
 		}
 		// Decoding grows a stack, which this goroutine would then keep.
 		var decoding sync.WaitGroup
-		decoding.Go(func() { k.take(message) })
+		decoding.Go(func() { s.handleMessage(message) })
 		decoding.Wait()
 	}
 }
 
-func (k *socket) take(message io.Reader) {
-	if !k.board.messages.Allow() {
-		k.end(websocket.CloseTryAgainLater, "too many messages")
+func (s *socket) handleMessage(message io.Reader) {
+	if !s.board.messageLimit.Allow() {
+		s.disconnect(websocket.CloseTryAgainLater, "too many messages")
 		return
 	}
-	text, err := io.ReadAll(io.LimitReader(message, maxMessageBytes+1))
-	if len(text) > maxMessageBytes {
-		k.end(websocket.CloseMessageTooBig, fmt.Sprintf("a message may have at most %d bytes", maxMessageBytes))
+	text, err := io.ReadAll(io.LimitReader(message, MaxMessageBytes+1))
+	if len(text) > MaxMessageBytes {
+		s.disconnect(websocket.CloseMessageTooBig, fmt.Sprintf("a message may have at most %d bytes", MaxMessageBytes))
 	}
-	if err != nil || len(text) > maxMessageBytes {
+	if err != nil || len(text) > MaxMessageBytes {
 		return
 	}
-	r, problems := parseReport(text, k.board.name, k.allowed)
-	k.ifCurrent(func(f *Fleet, b *board) {
-		k.told = nil
+	r, problems := parseReport(text, s.board.name, s.allowed)
+	s.ifCurrent(func(t *tracker, b *board) {
+		s.sentProblems = nil
 		for _, problem := range problems {
-			k.tell(problem)
+			s.sendProblemLocked(problem)
 		}
 		if r != nil {
-			if !k.hasReported {
-				f.claim(k)
+			if !s.hasReported {
+				t.claimLocked(s)
 			}
-			k.hasReported = true
-			f.receive(b, r)
+			s.hasReported = true
+			t.receiveLocked(b, r)
 		}
 	})
 }

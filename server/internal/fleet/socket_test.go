@@ -16,7 +16,7 @@ import (
 )
 
 // attached returns both ends of the socket of a board that has reported.
-func attached(t *testing.T) (k *socket, agent *websocket.Conn) {
+func attached(t *testing.T) (s *socket, agent *websocket.Conn) {
 	accepted := make(chan *websocket.Conn, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, _ := new(websocket.Upgrader).Upgrade(w, r, nil) // the dial fails too
@@ -27,45 +27,47 @@ func attached(t *testing.T) (k *socket, agent *websocket.Conn) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	k = &socket{fleet: New(Options{GracePeriod: grace}), conn: <-accepted, allowed: &resources.TokenAgent{NodeUID: "a"}}
-	t.Cleanup(func() { _ = errors.Join(response.Body.Close(), agent.Close(), k.conn.Close()) })
-	k.fleet.attach(k, "a")
-	k.take(strings.NewReader("{}"))
-	return k, agent
+	s = &socket{tracker: newTestTracker(), conn: <-accepted, allowed: &resources.TokenAgent{NodeUID: "a"}}
+	t.Cleanup(func() { _ = errors.Join(response.Body.Close(), agent.Close(), s.conn.Close()) })
+	s.tracker.attach(s, "a")
+	s.handleMessage(strings.NewReader("{}"))
+	return s, agent
 }
 
 func TestOnlyARevocationStopsAnAgentForGood(t *testing.T) {
-	for cause, code := range map[error]int{authn.ErrInvalidCredential: websocket.ClosePolicyViolation, errors.New("disk I/O error"): websocket.CloseTryAgainLater} {
-		k, agent := attached(t)
-		k.loseRight(cause)
+	for cause, code := range map[error]int{
+		authn.ErrInvalidCredential: websocket.ClosePolicyViolation, errors.New("disk I/O error"): websocket.CloseTryAgainLater,
+	} {
+		s, agent := attached(t)
+		s.onAccessLost(cause)
 		if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, code) {
 			t.Errorf("after %q the socket ended with %v, want code %d", cause, err, code)
 		}
-		if isLost := k.board.presence == lost; isLost != (code == websocket.ClosePolicyViolation) {
+		if isLost := s.board.liveness == lost; isLost != (code == websocket.ClosePolicyViolation) {
 			t.Errorf("after %q, lost is %v", cause, isLost)
 		}
 	}
 }
 
 func TestProblemsDoNotPileUpForAnAgentThatDoesNotRead(t *testing.T) {
-	k, _ := attached(t)
+	s, _ := attached(t)
 	before := runtime.NumGoroutine()
-	k.writing.Lock() // as a write does that finds the buffers full
-	defer k.writing.Unlock()
+	s.writing.Lock() // as a write does that finds the buffers full
+	defer s.writing.Unlock()
 	for range 150 {
-		k.take(strings.NewReader(`{"labels":{"a a":"","b b":"","c c":""}}`))
+		s.handleMessage(strings.NewReader(`{"labels":{"a a":"","b b":"","c c":""}}`))
 	}
-	if waiting := runtime.NumGoroutine() - before; waiting > 2*mostUnsent {
+	if waiting := runtime.NumGoroutine() - before; waiting > 2*maxUnsent {
 		t.Errorf("%d problems are waiting", waiting)
 	}
 }
 
-// The fleet has no store, so the test cannot pass if it tries to record the board.
+// The tracker has no store, so the test cannot pass if it tries to record the board.
 func TestAFirstReportFromBeforeAFreezeIsNotRecorded(t *testing.T) {
-	k, agent := attached(t)
-	k.openedAt, k.board.claim = time.Now().Add(-grace), k
-	if err := k.fleet.recordClaims(t.Context()); err != nil || k.board.isKept {
-		t.Fatalf("got %v, and kept is %v", err, k.board.isKept)
+	s, agent := attached(t)
+	s.openedAt, s.board.claim = time.Now().Add(-grace), s
+	if err := (&ownershipController{tracker: s.tracker}).recordClaims(t.Context()); err != nil || s.board.isOwned {
+		t.Fatalf("got %v, and kept is %v", err, s.board.isOwned)
 	}
 	if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseTryAgainLater) {
 		t.Errorf("the socket ended with %v", err)

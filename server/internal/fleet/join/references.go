@@ -1,4 +1,4 @@
-package fleet
+package join
 
 import (
 	"context"
@@ -21,16 +21,16 @@ import (
 // selectedNode is the annotation by which a scheduler has a claim's volume made on a node.
 const selectedNode = "volume.kubernetes.io/selected-node"
 
-// inheritance is what a board would get by taking a name.
-type inheritance struct {
+// nodeReferences describes the objects that a board would get by taking a name.
+type nodeReferences struct {
 	resources []string
 	// examples has the first few objects, as kubectl names them.
 	examples []string
 }
 
-// inheritanceOf finds the objects that give something to whichever node has a name.
-func (f *Fleet) inheritanceOf(ctx context.Context, name string) (found inheritance, err error) {
-	const mostExamples = 10
+// findReferences finds the objects that give something to whichever node has a name.
+func (s *Service) findReferences(ctx context.Context, name string) (found nodeReferences, err error) {
+	const maxExamples = 10
 	for _, source := range []struct{ storedAs, fieldSelector string }{
 		{"pods", "spec.nodeName=" + name}, {"pods", "spec.nodeName="},
 		{storedAs: "rolebindings." + rbacv1.GroupName}, {storedAs: "clusterrolebindings." + rbacv1.GroupName},
@@ -39,14 +39,15 @@ func (f *Fleet) inheritanceOf(ctx context.Context, name string) (found inheritan
 		{storedAs: "persistentvolumes"}, {storedAs: "persistentvolumeclaims"}, {storedAs: "volumeattachments." + storagev1.GroupName},
 	} {
 		resource, _, _ := strings.Cut(source.storedAs, ".")
-		err := f.each(ctx, source.storedAs, "", source.fieldSelector, func(obj resources.Object) {
+		client := resources.NewDynamicClient(s.runtime.Registry, s.runtime.Registry.Catalog().Stored(source.storedAs))
+		err := each(ctx, client, source.fieldSelector, func(obj resources.Object) {
 			if !refersToNode(obj, name) {
 				return
 			}
 			if !slices.Contains(found.resources, resource) {
 				found.resources = append(found.resources, resource)
 			}
-			if example := resource + "/" + obj.GetName(); len(found.examples) < mostExamples {
+			if example := resource + "/" + obj.GetName(); len(found.examples) < maxExamples {
 				if obj.GetNamespace() != "" {
 					example += " -n " + obj.GetNamespace()
 				}
