@@ -45,6 +45,7 @@ func Build(t *testing.T) Binary {
 	return Binary(filepath.Join(built.dir, "coracle"))
 }
 
+// Command prepares a run of the binary in an empty directory. It inherits no environment, and is killed when the test ends.
 func (b Binary) Command(t *testing.T, env []string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*Timeout)
 	t.Cleanup(cancel)
@@ -67,7 +68,7 @@ func (b Binary) Serve(t *testing.T, env []string, args ...string) Process {
 	command.Stderr = failOnLog{t}
 	lines := bufio.NewScanner(Must(command.StdoutPipe()))
 	Check(t, command.Start())
-	t.Cleanup(func() { _ = command.Wait() }) // the end of the test has killed it
+	t.Cleanup(func() { _ = command.Wait() }) // it is killed when the test ends
 	for lines.Scan() {
 		if _, path, ok := strings.Cut(lines.Text(), "export KUBECONFIG="); ok {
 			path = strings.Trim(path, "'")
@@ -78,6 +79,7 @@ func (b Binary) Serve(t *testing.T, env []string, args ...string) Process {
 	return Process{}
 }
 
+// WriteFile writes a temporary file and returns its path.
 func WriteFile(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file.yaml")
@@ -85,4 +87,5 @@ func WriteFile(t *testing.T, content string) string {
 	return path
 }
 
+// RepoRoot is the root of the repository, relative to a test package.
 const RepoRoot = "../../.."

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -24,9 +23,7 @@ import (
 	"github.com/coracle/coracle/server"
 )
 
-// Timeout bounds every wait. No test passes or fails by how long something takes within it.
-const Timeout = 60 * time.Second
-
+// Paths and headers that most tests need.
 const (
 	Nodes      = "/api/v1/nodes"
 	ConfigMaps = "/api/v1/namespaces/default/configmaps"
@@ -46,7 +43,7 @@ type Cluster struct {
 // Start runs a server, in memory unless the config has a directory or a datastore. Without a logger of its own, anything that it logs fails the test.
 func Start(t *testing.T, config server.Config) *Cluster {
 	t.Helper()
-	config = placed(t, config)
+	config = withDatabase(t, config)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(failOnLog{t}, nil)))
 	running, err := startAtAnyPort(context.WithoutCancel(t.Context()), config)
 	Check(t, err)
@@ -65,11 +62,13 @@ func startAtAnyPort(ctx context.Context, config server.Config) (*server.Server, 
 	}
 }
 
+// Stop closes a server that runs in this process. The end of the test does so too.
 func (c *Cluster) Stop() {
 	c.HTTP.CloseIdleConnections()
 	Check(c.T, c.Server.Close())
 }
 
+// Address returns the server's host and port.
 func (c *Cluster) Address() string { return strings.TrimPrefix(c.Config.Host, "https://") }
 
 type failOnLog struct{ t *testing.T }
@@ -79,6 +78,7 @@ func (f failOnLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// Connect returns a client for a kubeconfig.
 func Connect(t *testing.T, kubeconfig []byte) *Cluster {
 	t.Helper()
 	config := Must(clientcmd.RESTConfigFromKubeConfig(kubeconfig))
@@ -96,36 +96,7 @@ func (c *Cluster) OverHTTP2() *Cluster {
 	return &other
 }
 
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func Check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func Equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func Eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
+// Header returns a request's headers. A line "Name: value" replaces a default, and "Name:" removes it.
 func (c *Cluster) Header(lines ...string) http.Header {
 	header := http.Header{"Authorization": {"Bearer " + c.Config.BearerToken}, "Content-Type": {"application/json"}, "User-Agent": {"e2e/1"}}
 	for _, line := range lines {
@@ -137,6 +108,7 @@ func (c *Cluster) Header(lines ...string) http.Header {
 	return header
 }
 
+// Open makes a request and leaves the body of the response for the caller to read and close.
 func (c *Cluster) Open(method, path string, body io.Reader, headers ...string) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(c.T.Context(), Timeout)
 	c.T.Cleanup(cancel)
@@ -145,12 +117,14 @@ func (c *Cluster) Open(method, path string, body io.Reader, headers ...string) (
 	return c.HTTP.Do(request)
 }
 
+// Reply is a response that has been read to its end.
 type Reply struct {
 	Code   int
 	Header http.Header
 	Body   []byte
 }
 
+// Try makes a request that may fail or get any status code.
 func (c *Cluster) Try(method, path, body string, headers ...string) (Reply, error) {
 	response, err := c.Open(method, path, strings.NewReader(body), headers...)
 	if err != nil {
@@ -187,10 +161,13 @@ type Object struct {
 	Message string
 }
 
+// Version returns the resourceVersion.
 func (o Object) Version() string { return o.Metadata.ResourceVersion }
 
+// Revision returns the resourceVersion as a number.
 func (o Object) Revision() int64 { return Must(strconv.ParseInt(o.Version(), 10, 64)) }
 
+// Object decodes the body.
 func (r Reply) Object() (o Object) {
 	if err := json.NewDecoder(bytes.NewReader(r.Body)).Decode(&o); err != nil {
 		panic(fmt.Sprintf("%v in %.300s", err, r.Body))
@@ -198,42 +175,51 @@ func (r Reply) Object() (o Object) {
 	return o
 }
 
+// Named returns an object that has only a name, as JSON.
 func Named(name string) string { return fmt.Sprintf(`{"metadata":{"name":%q}}`, name) }
 
+// WithData returns a ConfigMap with one value, under the key "v", as JSON.
 func WithData(name, value string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q},"data":{"v":%q}}`, name, value)
 }
 
+// Create posts an object and expects 201.
 func (c *Cluster) Create(path, body string) Object {
 	c.T.Helper()
 	return c.Expect(http.StatusCreated, http.MethodPost, path, body).Object()
 }
 
+// Patch sends a merge patch and expects 200.
 func (c *Cluster) Patch(path, body string) Object {
 	c.T.Helper()
 	return c.Expect(http.StatusOK, http.MethodPatch, path, body, MergePatch).Object()
 }
 
+// Get expects 200 and returns the decoded object or list.
 func (c *Cluster) Get(path string) Object {
 	c.T.Helper()
 	return c.Expect(http.StatusOK, http.MethodGet, path, "").Object()
 }
 
+// Delete deletes an object and expects 200.
 func (c *Cluster) Delete(path string) {
 	c.T.Helper()
 	c.Expect(http.StatusOK, http.MethodDelete, path, "")
 }
 
+// AwaitCode waits until a GET has a status code.
 func (c *Cluster) AwaitCode(code int, path string) {
 	c.T.Helper()
 	Eventually(c.T, fmt.Sprintf("GET %s gives %d", path, code), func() bool { return Must(c.Try(http.MethodGet, path, "")).Code == code })
 }
 
+// AwaitCompacted waits until a resourceVersion has left the history.
 func (c *Cluster) AwaitCompacted(version string) {
 	c.T.Helper()
 	c.AwaitCode(http.StatusGone, Nodes+"?resourceVersionMatch=Exact&resourceVersion="+version)
 }
 
+// WantStartError checks that a server refuses to start, with an error that contains a text.
 func WantStartError(t *testing.T, config server.Config, says string) {
 	t.Helper()
 	running, err := server.Start(t.Context(), config)

@@ -31,6 +31,7 @@ func RunOffline(t *testing.T, command, dir string, args ...string) (string, erro
 	return out.String(), err
 }
 
+// MustRunOffline is RunOffline for a command that must succeed.
 func MustRunOffline(t *testing.T, command, dir string, args ...string) string {
 	t.Helper()
 	out, err := RunOffline(t, command, dir, args...)
@@ -39,6 +40,7 @@ func MustRunOffline(t *testing.T, command, dir string, args ...string) string {
 	return out
 }
 
+// FilesUnder returns the content of each file under a directory, by relative path.
 func FilesUnder(t *testing.T, dir string) map[string]string {
 	files := map[string]string{}
 	Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -56,10 +58,12 @@ type CLI struct {
 	Kubeconfig string
 }
 
+// CLI returns the client's commands with the administrator's kubeconfig.
 func (c *Cluster) CLI() CLI {
 	return CLI{c.T, WriteFile(c.T, string(c.Server.Kubeconfig()))}
 }
 
+// RunTo runs a command line. The word FILE stands for the kubeconfig; without it, --kubeconfig is added.
 func (o CLI) RunTo(ctx context.Context, out, remarks io.Writer, line string) error {
 	app := &cli.App{
 		Name: "coracle", Writer: out, ErrWriter: remarks, HideHelp: true,
@@ -78,6 +82,7 @@ func (o CLI) RunTo(ctx context.Context, out, remarks io.Writer, line string) err
 	return app.RunContext(ctx, args)
 }
 
+// Run runs a command that must succeed, and returns its standard output and standard error.
 func (o CLI) Run(line string) (out, remarks string) {
 	o.T.Helper()
 	var stdout, stderr bytes.Buffer
@@ -85,7 +90,7 @@ func (o CLI) Run(line string) (out, remarks string) {
 	return stdout.String(), stderr.String()
 }
 
-// Fails returns the error of a command that must print nothing.
+// Fails runs a command that must print nothing and fail with the given text. It returns the error's message.
 func (o CLI) Fails(line, saying string) string {
 	o.T.Helper()
 	ctx, cancel := context.WithTimeout(o.T.Context(), Timeout)
@@ -98,6 +103,7 @@ func (o CLI) Fails(line, saying string) string {
 	return err.Error()
 }
 
+// SpecOf returns an object's spec as JSON, without the hash of a token.
 func (c *Cluster) SpecOf(path string) string {
 	var stored struct{ Spec json.RawMessage }
 	Check(c.T, json.Unmarshal(c.Expect(http.StatusOK, http.MethodGet, path, "").Body, &stored))

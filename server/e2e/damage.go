@@ -18,6 +18,7 @@ type Damageable struct {
 	Log          *Transcript
 }
 
+// StartDamageable starts a server on SQLite that may log. It marks the test as parallel.
 func StartDamageable(t *testing.T, config server.Config) *Damageable {
 	SQLiteOnly(t)
 	t.Parallel()
@@ -41,9 +42,11 @@ func (d *Damageable) RestartWithDamage(texts ...string) {
 	d.Cluster = Start(d.T, d.ServerConfig)
 }
 
+// ExpectDamaged checks that a GET fails because the object is damaged.
 func (d *Damageable) ExpectDamaged(path string) {
 	d.T.Helper()
 	Equal(d.T, "the reason", d.Expect(http.StatusInternalServerError, http.MethodGet, path, "").Object().Reason, "StorageReadError")
 }
 
+// MarkedText is a text to store in an object that RestartWithDamage is to damage.
 const MarkedText = "spoil-me"

@@ -10,9 +10,10 @@ import (
 	"github.com/coracle/coracle/server"
 )
 
+// OnPostgres is the flag -postgres.
 var OnPostgres = flag.Bool("postgres", false, "run on the PostgreSQL in "+postgres.Variable+" in place of SQLite")
 
-// schemas has the URL that stands for each data directory in that run, so that a restart finds the same cluster.
+// schemas has the datastore URL for each data directory under -postgres, so that a restart finds the same cluster.
 var schemas sync.Map
 
 // SQLiteOnly marks a test of what only a server on SQLite has, such as its files.
@@ -23,8 +24,8 @@ func SQLiteOnly(t *testing.T) {
 	}
 }
 
-// placed gives a config the database of this run.
-func placed(t *testing.T, config server.Config) server.Config {
+// withDatabase points a config at SQLite or, under -postgres, at a schema of its own.
+func withDatabase(t *testing.T, config server.Config) server.Config {
 	t.Helper()
 	if !*OnPostgres || config.Datastore != "" {
 		config.InMemory = config.DataDir == "" && config.Datastore == ""
@@ -42,6 +43,7 @@ func placed(t *testing.T, config server.Config) server.Config {
 	return config
 }
 
+// DatastoreFlag is the flag that names a PostgreSQL database.
 const DatastoreFlag = "--datastore"
 
 // MockDatabase returns the address of a listener that gives each connection to answer.

@@ -6,6 +6,7 @@ import (
 	"strings"
 )
 
+// What the tests of encryption share.
 const (
 	Secrets = "/api/v1/namespaces/default/secrets"
 	// Canary has a length that keeps its base64 the same wherever it is repeated.
@@ -14,11 +15,13 @@ const (
 	EncryptionKeyFlag = "--encryption-key-file"
 )
 
+// WantCanary checks that the Secret "kept" holds Canary.
 func (c *Cluster) WantCanary() {
 	c.T.Helper()
 	Equal(c.T, "the Secret", string(Must(base64.StdEncoding.DecodeString(c.Get(Secrets + "/kept").Data["v"]))), Canary)
 }
 
+// HoldsCanary reports whether any file has Canary in it, plainly or in base64.
 func HoldsCanary(files map[string]string) (found bool) {
 	for _, content := range files {
 		found = found || strings.Contains(content, Canary) || strings.Contains(content, base64.StdEncoding.EncodeToString([]byte(Canary)))
@@ -26,6 +29,7 @@ func HoldsCanary(files map[string]string) (found bool) {
 	return found
 }
 
+// NewEncryptionKey returns the content of a new key file.
 func NewEncryptionKey() string {
 	return base64.StdEncoding.EncodeToString([]byte((rand.Text() + rand.Text())[:32])) + "\n"
 }

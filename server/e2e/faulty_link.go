@@ -17,8 +17,10 @@ type FaultyLink struct {
 	open     sync.Map
 }
 
+// BehindFaultyLink starts a link to the server.
 func (c *Cluster) BehindFaultyLink() *FaultyLink { return FaultyLinkTo(c.T, c.Address()) }
 
+// FaultyLinkTo starts a link to an address of the test's own.
 func FaultyLinkTo(t *testing.T, address string) *FaultyLink {
 	listener := Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	l := &FaultyLink{Address: listener.Addr().String()}
@@ -49,7 +51,7 @@ func (l *FaultyLink) relay(t *testing.T, near net.Conn, to string) {
 		return
 	}
 	born := l.Silences.Load()
-	pump := func(dst, src net.Conn) {
+	forward := func(dst, src net.Conn) {
 		defer dst.Close()
 		for buffer := make([]byte, 16<<10); ; {
 			n, err := src.Read(buffer)
@@ -57,15 +59,15 @@ func (l *FaultyLink) relay(t *testing.T, near net.Conn, to string) {
 				return
 			}
 			if l.Silences.Load() == born {
-				_, _ = dst.Write(buffer[:n]) // the other pump finds a failure
+				_, _ = dst.Write(buffer[:n]) // the other direction finds a failure
 			}
 		}
 	}
-	go pump(far, near)
-	pump(near, far)
+	go forward(far, near)
+	forward(near, far)
 }
 
-// Cut breaks the connections, and refuses more until isDown is cleared.
+// Cut breaks the connections, and refuses more until IsDown is cleared.
 func (l *FaultyLink) Cut() {
 	l.IsDown.Store(true)
 	for conn := range l.open.Range {
@@ -73,6 +75,7 @@ func (l *FaultyLink) Cut() {
 	}
 }
 
+// Kubeconfig returns the administrator's kubeconfig, changed to go through the link.
 func (l *FaultyLink) Kubeconfig(c *Cluster) string {
 	return strings.Replace(string(c.Server.Kubeconfig()), c.Address(), l.Address, 1)
 }

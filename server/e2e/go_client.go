@@ -11,29 +11,33 @@ import (
 	"github.com/coracle/coracle/client"
 )
 
+// DeadURL refuses connections.
 const DeadURL = "https://127.0.0.1:1"
 
-// FrozenURL takes connections, as the kernel does for a process that has been stopped.
+// FrozenURL returns a URL that accepts connections and never answers, as the kernel does for a process that has been stopped.
 func FrozenURL(t *testing.T) string {
 	listener := Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
 	return "https://" + listener.Addr().String()
 }
 
+// URL returns the server's URL through the link.
 func (l *FaultyLink) URL() string { return "https://" + l.Address }
 
+// ClientAt returns a Go client with this caller's token, for one or more servers.
 func (c *Cluster) ClientAt(urls ...string) *client.Client {
 	via := Must(client.New(client.Config{URL: urls[0], URLs: urls[1:], CA: c.Config.CAData, Token: c.Config.BearerToken}))
 	c.T.Cleanup(via.CloseIdleConnections)
 	return via
 }
 
-// NodeWatch advances only when asked, so a test decides what happens between two events.
+// NodeWatch is a watch of the Go client that advances only when asked, so a test decides what happens between two events.
 type NodeWatch struct {
 	t    *testing.T
 	Next func() (client.Event[corev1.Node], error, bool)
 }
 
+// WatchNodes starts a watch with progress events.
 func WatchNodes(t *testing.T, via *client.Client, options client.WatchOptions) NodeWatch {
 	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	options.Progress = true

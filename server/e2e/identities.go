@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// Paths of the resources that concern access.
 const (
 	rbacRoot            = "/apis/rbac.authorization.k8s.io/v1"
 	ClusterRoles        = rbacRoot + "/clusterroles"
@@ -40,6 +41,7 @@ func (c *Cluster) WithToken(token string) *Cluster {
 	return &other
 }
 
+// WithCertificate returns the same cluster as seen by the holder of a client certificate.
 func (c *Cluster) WithCertificate(certificate tls.Certificate) *Cluster {
 	other := c.WithToken("")
 	other.TLS = c.TLS.Clone()
@@ -49,6 +51,7 @@ func (c *Cluster) WithCertificate(certificate tls.Certificate) *Cluster {
 	return other
 }
 
+// TokenObject returns a Token as JSON, with the token's hash and the given members in its spec.
 func TokenObject(name, token, spec string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"sha256":"%x",%s}}`, name, sha256.Sum256([]byte(token)), spec)
 }
@@ -67,22 +70,25 @@ func (c *Cluster) User(name string) *Cluster {
 	return c.TokenFor(name, fmt.Sprintf(`"user":%q`, name))
 }
 
+// NodeIdentity returns a caller with the user and group of a node.
 func (c *Cluster) NodeIdentity(name string) *Cluster {
 	c.T.Helper()
 	return c.TokenFor(name, fmt.Sprintf(`"user":"system:node:%s","groups":["system:nodes"]`, name))
 }
 
+// AccountToken requests a token for a ServiceAccount, with the given members in the request's spec.
 func (c *Cluster) AccountToken(account, spec string) string {
 	c.T.Helper()
 	return c.Expect(http.StatusCreated, http.MethodPost, ServiceAccounts+"/"+account+"/token", `{"spec":{`+spec+`}}`).At("status.token")
 }
 
-// Rule takes lists with commas.
+// Rule returns an RBAC rule as JSON. Each argument is a list with commas.
 func Rule(verbs, groups, resources string) string {
 	list := func(text string) string { return `["` + strings.ReplaceAll(text, ",", `","`) + `"]` }
 	return fmt.Sprintf(`{"verbs":%s,"apiGroups":%s,"resources":%s}`, list(verbs), list(groups), list(resources))
 }
 
+// BindingOf returns a binding of a ClusterRole to a user, as JSON.
 func BindingOf(name, clusterRole, user string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%q},"subjects":[{"kind":"User","name":%q}]}`, name, clusterRole, user)
 }
@@ -94,11 +100,13 @@ func (c *Cluster) Grant(name, user string, rules ...string) {
 	c.Create(ClusterRoleBindings, BindingOf(name, name, user))
 }
 
+// WhoAmI returns the user that the server takes the caller for.
 func (c *Cluster) WhoAmI() string {
 	c.T.Helper()
 	return c.Expect(http.StatusCreated, http.MethodPost, selfReviews, "{}").At("status.userInfo.username")
 }
 
+// ExpectGet makes a GET that must get the given status code.
 func (c *Cluster) ExpectGet(code int, path string, headers ...string) {
 	c.T.Helper()
 	c.Expect(code, http.MethodGet, path, "", headers...)
@@ -107,15 +115,17 @@ func (c *Cluster) ExpectGet(code int, path string, headers ...string) {
 // Signer is a certificate authority of the test's own.
 type Signer struct{ tls.Certificate }
 
+// NewSigner returns a new CA.
 func NewSigner() Signer {
 	return Signer{Signer{}.Issue(&x509.Certificate{Subject: pkix.Name{CommonName: "test authority"}, IsCA: true})}
 }
 
+// File writes the CA's certificate to a file and returns the path.
 func (s Signer) File(t *testing.T) string {
 	return WriteFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Leaf.Raw})))
 }
 
-// Issue makes a self-signed certificate if the signer is empty.
+// Issue signs a certificate for a new key. An empty Signer makes a self-signed one.
 func (s Signer) Issue(template *x509.Certificate) tls.Certificate {
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	if template.BasicConstraintsValid = true; template.NotAfter.IsZero() {
@@ -128,10 +138,12 @@ func (s Signer) Issue(template *x509.Certificate) tls.Certificate {
 	return tls.Certificate{Certificate: append([][]byte{der}, s.Certificate.Certificate...), PrivateKey: key, Leaf: Must(x509.ParseCertificate(der))}
 }
 
+// Certify issues a client certificate.
 func (s Signer) Certify(user string, groups ...string) tls.Certificate {
 	return s.Issue(&x509.Certificate{Subject: pkix.Name{CommonName: user, Organization: groups}, NotBefore: time.Now()})
 }
 
+// PEM returns the CA's certificate.
 func (s Signer) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Leaf.Raw})
 }

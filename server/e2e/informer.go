@@ -36,6 +36,7 @@ func Inform[T runtime.Object](c *Cluster, namespace, resource string, kind T, de
 	}, stop
 }
 
+// InformOnConfigMaps is Inform for the default namespace's ConfigMaps, each described as "name=value".
 func (c *Cluster) InformOnConfigMaps() (awaitCache func(want string), stop func()) {
 	return Inform(c, "default", "configmaps", &corev1.ConfigMap{}, func(m *corev1.ConfigMap) string { return m.Name + "=" + m.Data["v"] })
 }

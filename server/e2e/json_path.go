@@ -10,6 +10,7 @@ import (
 // JSONPath leads to a value in JSON, by names (strings) and indexes (ints).
 type JSONPath []any
 
+// String returns the path as in spec.ports[0].port.
 func (p JSONPath) String() string {
 	var text strings.Builder
 	for _, step := range p {

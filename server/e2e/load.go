@@ -49,18 +49,21 @@ func (c *Cluster) FillBeyondSocketBuffers() {
 	}
 }
 
+// ReadClusterRole gets a ClusterRole that must exist.
 func (c *Cluster) ReadClusterRole(name string) *rbacv1.ClusterRole {
 	return Must(c.Typed.RBAC.ClusterRoles().Get(c.T.Context(), name, metav1.GetOptions{}))
 }
 
+// FillToTheLimit creates ConfigMaps until the database's size limit refuses even a small one.
 func (c *Cluster) FillToTheLimit() {
 	c.FillUntilFull(ConfigMaps, func(name string) string { return WithData("large-"+name, strings.Repeat("x", 50<<10)) }, "size limit")
 	c.FillUntilFull(ConfigMaps, Named, "size limit")
 }
 
+// Leases is the path of the default namespace's Leases.
 const Leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 
-// StartIgnoringLogs is start for a test in which the server has something to report.
+// StartIgnoringLogs is Start for a test in which the server has something to report.
 func StartIgnoringLogs(t *testing.T, config server.Config) *Cluster {
 	t.Helper()
 	config.Logger = slog.New(slog.DiscardHandler)

@@ -13,26 +13,32 @@ type MultiWatch struct {
 	T *testing.T
 }
 
+// TaggedEvent is an event with the id of its subscription.
 type TaggedEvent struct {
 	ID string
 	Event
 }
 
+// MultiWatch opens a socket at /watch.
 func (c *Cluster) MultiWatch() MultiWatch { return MultiWatch{c.Socket("/watch"), c.T} }
 
+// Send writes a formatted text message.
 func (m MultiWatch) Send(format string, args ...any) {
 	m.T.Helper()
 	Check(m.T, m.WriteMessage(websocket.TextMessage, fmt.Appendf(nil, format, args...)))
 }
 
+// Subscribe starts a subscription.
 func (m MultiWatch) Subscribe(id, path string) { m.Send(`{"id":%q,"watch":%q}`, id, path) }
 
+// Next reads one event.
 func (m MultiWatch) Next() (e TaggedEvent) {
 	m.T.Helper()
 	Check(m.T, m.ReadJSON(&e))
 	return e
 }
 
+// Expect reads one event, and checks its subscription, type and object name.
 func (m MultiWatch) Expect(id, kind, name string) Object {
 	m.T.Helper()
 	e := m.Next()

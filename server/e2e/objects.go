@@ -8,6 +8,7 @@ import (
 	"unicode/utf16"
 )
 
+// Paths in the default namespace, and the header of a server-side apply.
 const (
 	Pods        = "/api/v1/namespaces/default/pods"
 	Services    = "/api/v1/namespaces/default/services"
@@ -16,10 +17,12 @@ const (
 	ApplyPatch  = "Content-Type: application/apply-patch+yaml"
 )
 
+// PodTemplate returns the template member of a workload's spec.
 func PodTemplate(image string) string {
 	return fmt.Sprintf(`"template":{"metadata":{"labels":{"app":"web"}},"spec":{"containers":[{"name":"app","image":%q}]}}`, image)
 }
 
+// Workload returns a Deployment or a ReplicaSet as JSON, with the label app=web.
 func Workload(name, image string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"selector":{"matchLabels":{"app":"web"}},%s}}`, name, PodTemplate(image))
 }
@@ -39,12 +42,13 @@ func (r Reply) At(path string) string {
 	return found
 }
 
+// Read makes a GET that must get 200.
 func (c *Cluster) Read(path string) Reply {
 	c.T.Helper()
 	return c.Expect(http.StatusOK, http.MethodGet, path, "")
 }
 
-// ExpectFields checks pairs of a path and its value.
+// ExpectFields gets an object and checks its fields. pairs has a field path and then its value, repeated.
 func (c *Cluster) ExpectFields(path string, pairs ...string) {
 	c.T.Helper()
 	got := c.Read(path)
@@ -53,6 +57,7 @@ func (c *Cluster) ExpectFields(path string, pairs ...string) {
 	}
 }
 
+// AwaitValue waits until an object exists and one of its fields has a value.
 func (c *Cluster) AwaitValue(path, field, want string) {
 	c.T.Helper()
 	Eventually(c.T, fmt.Sprintf("%s has %s = %q", path, field, want), func() bool {
@@ -61,6 +66,7 @@ func (c *Cluster) AwaitValue(path, field, want string) {
 	})
 }
 
+// Numbered formats each number below count, and joins the results with commas.
 func Numbered(format string, count int) string {
 	parts := make([]string, count)
 	for i := range parts {
@@ -69,10 +75,12 @@ func Numbered(format string, count int) string {
 	return strings.Join(parts, ",")
 }
 
+// OwnerReference returns a reference that blocks its owner's deletion, as JSON.
 func OwnerReference(owner Object) string {
 	return fmt.Sprintf(`{"apiVersion":"v1","kind":%q,"name":%q,"uid":%q,"blockOwnerDeletion":true}`, owner.Kind, owner.Metadata.Name, owner.Metadata.UID)
 }
 
+// Owned returns an object with owner references, as JSON.
 func Owned(name string, references ...string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q,"ownerReferences":[%s]}}`, name, strings.Join(references, ","))
 }
@@ -86,11 +94,13 @@ func (c *Cluster) AwaitCollector() {
 	}
 }
 
+// The path of all namespaces, and that of the one that tests delete.
 const (
 	Namespaces      = "/api/v1/namespaces"
 	DoomedNamespace = Namespaces + "/doomed"
 )
 
+// InUTF16 encodes text as little-endian UTF-16 with a byte-order mark.
 func InUTF16(text string) string {
 	var encoded []byte
 	for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
@@ -99,12 +109,15 @@ func InUTF16(text string) string {
 	return string(encoded)
 }
 
+// ExtensionsV1beta1 is the default namespace's path in that group. A resource's name follows it.
 const ExtensionsV1beta1 = "/apis/extensions/v1beta1/namespaces/default/"
 
+// PodOn returns a Pod that is bound to a node, as JSON, with more members in its spec.
 func PodOn(name, node, more string) string {
 	return fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"nodeName":%q,"containers":[{"name":"c","image":"app:1"}],%s}}`, name, node, more)
 }
 
+// Headers returns header lines by the short names that tests and recorded requests use.
 func Headers() map[string]string {
 	const as = "Accept: application/json;g=meta.k8s.io;v=v1;as="
 	return map[string]string{
@@ -123,6 +136,7 @@ func Headers() map[string]string {
 	}
 }
 
+// WebService is a Service that selects the Pods of RunPod.
 const WebService = `{"metadata":{"name":"web","labels":{"tier":"front"}},"spec":{"selector":{"app":"web"},"ports":[{"name":"http","port":80,"targetPort":"http"}]}}`
 
 // RunPod creates a pod for the web Service and reports it as ready.

@@ -39,8 +39,10 @@ func EachRelease(t *testing.T, database string, test func(ReleaseData)) {
 	}
 }
 
+// Path returns the path of one of the release's files.
 func (r ReleaseData) Path(name string) string { return filepath.Join(r.dir, name) }
 
+// Read returns the trimmed content of one of the release's files.
 func (r ReleaseData) Read(name string) string {
 	return strings.TrimSpace(string(Must(os.ReadFile(r.Path(name)))))
 }
@@ -80,6 +82,7 @@ func (r ReleaseData) WantObjects(c *Cluster) {
 	c.ExpectGet(http.StatusNotFound, "/api/v1/namespaces/shop/configmaps/gone")
 }
 
+// WantCredentials checks that the release's tokens and certificates work, except those that it revoked.
 func (r ReleaseData) WantCredentials(c *Cluster) {
 	r.T.Helper()
 	const prices = "/api/v1/namespaces/shop/configmaps/prices"
@@ -99,7 +102,7 @@ func (r ReleaseData) wantBoards(c *Cluster) {
 	b.Agent(r.T, nil, "--server", c.Config.Host, "--data-dir", r.Path("new"), "--name", "board-2", "--token", r.Read("join.token")).AwaitConnected()
 }
 
-// WantEverything starts a server, and reaches it as the release's administrator.
+// WantEverything starts a server, and checks the release's objects, credentials and boards as its administrator.
 func (r ReleaseData) WantEverything(config server.Config) {
 	r.T.Helper()
 	admin := r.Read("data/admin.kubeconfig")

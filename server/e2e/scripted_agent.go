@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Paths and settings for the tests of boards.
 const (
 	JoinPath      = "/coracle/join"
 	AgentPath     = "/coracle/agent"
@@ -23,30 +24,33 @@ const (
 	ShortGrace = 3 * time.Second
 )
 
+// JoinSpec returns the members of a join token's spec.
 func JoinSpec(join string) string {
 	return `"user":"coracle:join","lifetimeSeconds":3600,"join":` + join
 }
 
-// WithJoinToken holds a join token that allows mqtt and web.
+// WithJoinToken returns a caller with a new join token, which allows advertising mqtt and web.
 func (c *Cluster) WithJoinToken() *Cluster {
 	c.T.Helper()
 	return c.TokenFor("invitation", JoinSpec(`{"advertise":["mqtt","web"]}`))
 }
 
+// JoinBody returns the body of a join request, with any further members.
 func JoinBody(name, secret string, more ...string) string {
 	return fmt.Sprintf(`{"name":%q,"sha256":"%x"%s}`, name, sha256.Sum256([]byte(secret)), strings.Join(append([]string{""}, more...), ","))
 }
 
-// AsBoard is the cluster as seen by the board that enrols under a name.
+// AsBoard is the cluster as seen by the board that joins under a name.
 func (c *Cluster) AsBoard(name string) *Cluster { return c.WithToken("secret-of-" + name) }
 
+// Join joins a board with the caller's join token, and returns the cluster as that board sees it.
 func (c *Cluster) Join(name string) *Cluster {
 	c.T.Helper()
 	c.Expect(http.StatusCreated, http.MethodPost, JoinPath, JoinBody(name, "secret-of-"+name))
 	return c.AsBoard(name)
 }
 
-// ScriptedAgent speaks the agents' protocol, and says what a test tells it to.
+// ScriptedAgent speaks the agents' protocol, and sends the reports that a test gives it.
 type ScriptedAgent struct {
 	*Cluster
 	Conn     *websocket.Conn
@@ -56,6 +60,7 @@ type ScriptedAgent struct {
 	pings    atomic.Int64
 }
 
+// ConnectAgent opens an agent's socket and sends a first report.
 func (c *Cluster) ConnectAgent(report string) *ScriptedAgent {
 	c.T.Helper()
 	a := &ScriptedAgent{Cluster: c, Conn: c.Socket(AgentPath), problems: make(chan string, 1000), ended: make(chan error, 1)}
@@ -84,6 +89,7 @@ func (c *Cluster) ConnectAgent(report string) *ScriptedAgent {
 	return a
 }
 
+// Report sends a report.
 func (a *ScriptedAgent) Report(text string) {
 	a.T.Helper()
 	Check(a.T, a.Conn.WriteMessage(websocket.TextMessage, []byte(text)))
@@ -100,6 +106,7 @@ func (a *ScriptedAgent) ExpectProblems(texts ...string) {
 	a.T.Fatalf("the agent was not told of %q", texts)
 }
 
+// ExpectClose waits until the server closes the socket, and checks the code.
 func (a *ScriptedAgent) ExpectClose(code int) {
 	a.T.Helper()
 	if err := <-a.ended; !websocket.IsCloseError(err, code) {
@@ -119,6 +126,7 @@ func HealthyReport(host, port int) string {
 	return fmt.Sprintf(`{"addresses":[{"type":"InternalIP","address":"192.0.2.%d"}],"services":[{"name":"mqtt","port":%d,"ip":"192.0.2.%[1]d","ready":true}]}`, host, port)
 }
 
+// AwaitReady waits until the Ready condition of a Node has a status. The Node must exist all along.
 func (c *Cluster) AwaitReady(name string, want corev1.ConditionStatus) {
 	c.T.Helper()
 	Eventually(c.T, fmt.Sprintf("%s has Ready=%s", name, want), func() bool {
@@ -146,14 +154,17 @@ func (c *Cluster) Advertised() []string {
 	return entries
 }
 
+// AwaitAdvertised waits until Advertised returns the given entries, in any order.
 func (c *Cluster) AwaitAdvertised(want ...string) {
 	c.T.Helper()
 	slices.Sort(want)
 	Eventually(c.T, fmt.Sprint("mqtt has ", want), func() bool { return slices.Equal(c.Advertised(), want) })
 }
 
+// HeadRevision returns the store's newest revision.
 func (c *Cluster) HeadRevision() int64 { return c.Get(Nodes + "?limit=1").Revision() }
 
+// TokenPathOf returns the path of a board's Token.
 func (c *Cluster) TokenPathOf(board string) string {
 	return Tokens + "/" + c.Get(Tokens + "?fieldSelector=spec.user=system:node:" + board).Items[0].Metadata.Name
 }

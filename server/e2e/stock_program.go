@@ -13,6 +13,7 @@ type StockProgram struct {
 	Name, Home string
 }
 
+// Command prepares a run with the server's kubeconfig. args is split at spaces.
 func (p StockProgram) Command(args string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(p.T.Context(), Timeout)
 	p.T.Cleanup(cancel)
@@ -21,7 +22,7 @@ func (p StockProgram) Command(args string) *exec.Cmd {
 	return command
 }
 
-// Run checks the exit status and matches the output.
+// Run runs the program, checks its exit status, and matches its output against a regular expression.
 func (p StockProgram) Run(exitCode int, args, input, pattern string) {
 	p.T.Helper()
 	command := p.Command(args)

@@ -15,6 +15,7 @@ type NotifySocket struct {
 	conn *net.UnixConn
 }
 
+// ListenAsSystemd opens a socket for notifications.
 func ListenAsSystemd(t *testing.T) NotifySocket {
 	dir := Must(os.MkdirTemp("", "notify")) // a socket's path must be short
 	t.Cleanup(func() { Check(t, os.RemoveAll(dir)) })
@@ -23,10 +24,12 @@ func ListenAsSystemd(t *testing.T) NotifySocket {
 	return NotifySocket{t, conn}
 }
 
+// Variables returns the environment that systemd gives a service with a watchdog.
 func (n NotifySocket) Variables() []string {
 	return []string{"NOTIFY_SOCKET=" + n.conn.LocalAddr().String(), "WATCHDOG_USEC=2000000"}
 }
 
+// Await reads notifications until one starts with state.
 func (n NotifySocket) Await(state string) {
 	n.t.Helper()
 	Check(n.t, n.conn.SetReadDeadline(time.Now().Add(Timeout)))

@@ -16,6 +16,7 @@ type TypedClients struct {
 	Discovery *discovery.DiscoveryClient
 }
 
+// TypedClientsFor returns the typed clients for a config.
 func TypedClientsFor(config *rest.Config) TypedClients {
 	return TypedClients{
 		coreclient.NewForConfigOrDie(config), rbacclient.NewForConfigOrDie(config),

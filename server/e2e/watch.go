@@ -14,23 +14,26 @@ import (
 	"github.com/gorilla/websocket"
 )
 
+// Event is one event of a watch.
 type Event struct {
 	Type   string
 	Object Object
 }
 
-// Stream is a watch on any transport. Its next returns io.EOF only for a clean end.
+// Stream is a watch on any transport. Its Next returns io.EOF only for a clean end.
 type Stream struct {
 	T     *testing.T
 	Next  func() (Event, error)
 	Close func()
 }
 
+// Transport is a way to open a watch.
 type Transport struct {
 	name string
 	Try  func(c *Cluster, path string, headers ...string) (*Stream, error)
 }
 
+// Open opens a watch that must be accepted.
 func (via Transport) Open(c *Cluster, path string, headers ...string) *Stream {
 	c.T.Helper()
 	w, err := via.Try(c, path, headers...)
@@ -38,6 +41,7 @@ func (via Transport) Open(c *Cluster, path string, headers ...string) *Stream {
 	return w
 }
 
+// Transports returns the websocket, HTTP/1.1 and HTTP/2.
 func Transports() []Transport {
 	return []Transport{
 		{"websocket", (*Cluster).trySocket},
@@ -48,7 +52,7 @@ func Transports() []Transport {
 	}
 }
 
-// OnEachTransport runs a test once for each, in parallel.
+// OnEachTransport runs a test once for each transport, in parallel.
 func OnEachTransport(t *testing.T, test func(*testing.T, Transport)) {
 	t.Parallel()
 	for _, via := range Transports() {
@@ -59,7 +63,7 @@ func OnEachTransport(t *testing.T, test func(*testing.T, Transport)) {
 	}
 }
 
-// Dial returns the status code too, which tells why a handshake failed.
+// Dial opens a websocket. It returns the status code too, which tells why a handshake failed.
 func (c *Cluster) Dial(path string, headers ...string) (*websocket.Conn, int, error) {
 	dialer := websocket.Dialer{TLSClientConfig: c.TLS}
 	conn, response, err := dialer.DialContext(c.T.Context(), "wss://"+c.Address()+path, c.Header(headers...))
@@ -74,6 +78,7 @@ func (c *Cluster) Dial(path string, headers ...string) (*websocket.Conn, int, er
 	return conn, response.StatusCode, err
 }
 
+// Socket opens a websocket that must be accepted.
 func (c *Cluster) Socket(path string, headers ...string) *websocket.Conn {
 	c.T.Helper()
 	conn, _, err := c.Dial(path, headers...)
@@ -81,6 +86,7 @@ func (c *Cluster) Socket(path string, headers ...string) *websocket.Conn {
 	return conn
 }
 
+// WatchSocket opens a watch over a websocket.
 func (c *Cluster) WatchSocket(path string) *Stream {
 	c.T.Helper()
 	return Transport{Try: (*Cluster).trySocket}.Open(c, path)
@@ -105,6 +111,7 @@ func (c *Cluster) trySocket(path string, headers ...string) (*Stream, error) {
 	}}, nil
 }
 
+// WatchHTTP opens a watch over plain HTTP.
 func (c *Cluster) WatchHTTP(path string, headers ...string) *Stream {
 	c.T.Helper()
 	return Transport{Try: (*Cluster).tryHTTP}.Open(c, path, headers...)
@@ -123,6 +130,7 @@ func (c *Cluster) tryHTTP(path string, headers ...string) (*Stream, error) {
 	return &Stream{T: c.T, Close: func() { response.Body.Close() }, Next: func() (e Event, err error) { return e, decoder.Decode(&e) }}, nil
 }
 
+// Expect reads one event, and checks its type and object name.
 func (s *Stream) Expect(kind, name string) Object {
 	s.T.Helper()
 	e, err := s.Next()
@@ -131,6 +139,7 @@ func (s *Stream) Expect(kind, name string) Object {
 	return e.Object
 }
 
+// ExpectEnd checks that the watch ends cleanly, with no further event.
 func (s *Stream) ExpectEnd() {
 	s.T.Helper()
 	if e, err := s.Next(); !errors.Is(err, io.EOF) {
@@ -138,12 +147,14 @@ func (s *Stream) ExpectEnd() {
 	}
 }
 
+// ExpectFailure reads an ERROR event with a code, and then the end of the watch.
 func (s *Stream) ExpectFailure(code int) {
 	s.T.Helper()
 	Equal(s.T, "code of the error", s.Expect("ERROR", "").Code, code)
 	s.ExpectEnd()
 }
 
+// TokenProtocol returns the websocket subprotocol that carries a token.
 func TokenProtocol(token string) string {
 	return "base64url.bearer.authorization.k8s.io." + base64.RawURLEncoding.EncodeToString([]byte(token))
 }

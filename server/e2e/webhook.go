@@ -24,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// The paths of webhook configurations.
 const (
 	MutatingWebhooks   = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 	ValidatingWebhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
@@ -36,7 +37,7 @@ type WebhookServer struct {
 	Connections atomic.Int64
 }
 
-// WebhookCall is one review. The reply allows the request unless the handler changes it.
+// WebhookCall is one review. The Reply allows the request unless the handler changes it.
 type WebhookCall struct {
 	*admissionv1.AdmissionRequest
 	Webhook     string
@@ -46,6 +47,7 @@ type WebhookCall struct {
 	Reply       *admissionv1.AdmissionReview // nil once the handler has answered by itself
 }
 
+// ServeWebhooks starts a server that passes each review to handle.
 func ServeWebhooks(t *testing.T, handle func(*WebhookCall)) *WebhookServer {
 	s := &WebhookServer{Server: httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
@@ -85,14 +87,17 @@ func ServeWebhooks(t *testing.T, handle func(*WebhookCall)) *WebhookServer {
 	return s
 }
 
+// Patch adds a JSON patch to the reply.
 func (c *WebhookCall) Patch(operations string) {
 	c.Reply.Response.Patch, c.Reply.Response.PatchType = []byte(operations), new(admissionv1.PatchTypeJSONPatch)
 }
 
+// Deny makes the reply a refusal.
 func (c *WebhookCall) Deny(status *metav1.Status) {
 	c.Reply.Response.Allowed, c.Reply.Response.Result = false, status
 }
 
+// Respond sends a raw HTTP response in place of the review.
 func (c *WebhookCall) Respond(code int, body string) {
 	c.Reply = nil
 	c.Writer.WriteHeader(code)
@@ -123,11 +128,13 @@ func (s *WebhookServer) Webhook(name, operations, resources string, more ...stri
 	return string(Must(json.Marshal(spec)))
 }
 
+// ConfigureWebhooks creates a configuration at MutatingWebhooks or ValidatingWebhooks.
 func (c *Cluster) ConfigureWebhooks(kind, name string, hooks ...string) {
 	c.T.Helper()
 	c.Create(kind, fmt.Sprintf(`{"metadata":{"name":%q},"webhooks":[%s]}`, name, strings.Join(hooks, ",")))
 }
 
+// MatchCondition returns the matchConditions member of a webhook.
 func MatchCondition(expression string) string {
 	return fmt.Sprintf(`"matchConditions":[{"name":"c","expression":%q}]`, expression)
 }

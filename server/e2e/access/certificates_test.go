@@ -68,7 +68,7 @@ func TestBadTLSSettingsStopTheStartBeforeAnythingIsWritten(t *testing.T) {
 func TestTheUsersPairIsServedAndOldKubeconfigsStillWork(t *testing.T) {
 	e2e.SQLiteOnly(t)
 	t.Parallel()
-	// Other servers' authorities do as pairs.
+	// The CAs of other servers serve as pairs of a certificate and a key.
 	newPair := func(link string) *x509.Certificate {
 		dir := t.TempDir()
 		e2e.Start(t, server.Config{DataDir: dir}).Stop()

@@ -54,7 +54,7 @@ func TestAJumpOfTheClockExpiresNothing(t *testing.T) {
 		board.set(now)
 		c.Get(inDefault + "/old")
 		c.Stop()
-		c = e2e.Start(t, config) // which looks for what has expired
+		c = e2e.Start(t, config) // a start looks for what has expired
 		c.WatchHTTP(inDefault+"?watch=true&resourceVersion="+event.Version()).Expect("MODIFIED", "old")
 	}
 	c.Get(inDefault + "/old")

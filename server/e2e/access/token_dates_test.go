@@ -98,7 +98,7 @@ func TestTheDatesOfTokensAreCorrectedWithTheClock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := startDated(t, wrong)
-			if name == "1970" || name == "far ahead" { // these show themselves, even if no run has seen the clock being set
+			if name == "1970" || name == "far ahead" { // using these tokens makes the server check them, even if no run saw the clock change
 				d.restartAt(time.Now())
 			}
 			d.clock.set(time.Now())

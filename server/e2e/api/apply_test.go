@@ -29,7 +29,7 @@ func firstSamples(t *testing.T) map[string]any {
 			var obj map[string]any
 			e2e.Check(t, yaml.Unmarshal([]byte(document), &obj))
 			if kind := obj["apiVersion"].(string) + " " + obj["kind"].(string); samples[kind] == nil {
-				samples[kind] = with(obj, e2e.JSONPath{"spoil"}, nil)
+				samples[kind] = withValueAt(obj, e2e.JSONPath{"spoil"}, nil)
 			}
 		}
 	}
@@ -59,9 +59,9 @@ func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 				path += "/namespaces/default"
 			}
 			name := fmt.Sprint("applied-", i) // equivalent resources each get an object of their own
-			manifest = with(manifest, e2e.JSONPath{"metadata", "name"}, name)
+			manifest = withValueAt(manifest, e2e.JSONPath{"metadata", "name"}, name)
 			if strings.HasPrefix(version.GroupVersion, "events") {
-				manifest = with(manifest, e2e.JSONPath{"regarding"}, nil)
+				manifest = withValueAt(manifest, e2e.JSONPath{"regarding"}, nil)
 			}
 			checkApply(c, strings.TrimSuffix(path+"/"+plural+"/"+name+"/"+subresource, "/"), resource, manifest)
 		}
@@ -75,12 +75,12 @@ func checkApply(c *e2e.Cluster, path string, resource metav1.APIResource, manife
 		contested = e2e.JSONPath{"status", "attachmentMetadata", "a"}
 	}
 	apply := func(code int, query, value string) e2e.Reply {
-		body := e2e.Must(json.Marshal(with(manifest, contested, value)))
+		body := e2e.Must(json.Marshal(withValueAt(manifest, contested, value)))
 		return c.Expect(code, http.MethodPatch, path+"?fieldManager="+query, string(body), e2e.ApplyPatch)
 	}
 	first := http.StatusCreated
 	if strings.HasSuffix(path, "/status") {
-		first, manifest = http.StatusOK, with(manifest, e2e.JSONPath{"spec"}, nil)
+		first, manifest = http.StatusOK, withValueAt(manifest, e2e.JSONPath{"spec"}, nil)
 	}
 	version := apply(first, "a"+resource.Name, "1").At("metadata.resourceVersion")
 	e2e.Equal(c.T, path+" version after the same apply", apply(http.StatusOK, "a"+resource.Name, "1").At("metadata.resourceVersion"), version)

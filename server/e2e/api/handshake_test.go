@@ -14,8 +14,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// doHandshake sends each header as a line of its own, which the websocket library cannot, and early in the same packet.
-func doHandshake(c *e2e.Cluster, path, early string, headers ...string) (*http.Response, *bufio.Reader) {
+// rawHandshake sends each header as a line of its own, which the websocket library cannot, and sends early in the same packet.
+func rawHandshake(c *e2e.Cluster, path, early string, headers ...string) (*http.Response, *bufio.Reader) {
 	c.T.Helper()
 	conn := e2e.Must((&tls.Dialer{Config: c.TLS}).DialContext(c.T.Context(), "tcp", c.Address()))
 	c.T.Cleanup(func() { conn.Close() })
@@ -57,7 +57,7 @@ func TestSubprotocolsMayComeInSeveralHeaders(t *testing.T) {
 			{[]string{name + "x, " + bearer, name + e2e.TokenProtocol("other")}, http.StatusUnauthorized},
 			{[]string{name + "x, " + bearer, name + "y"}, http.StatusBadRequest},
 		} {
-			response, _ := doHandshake(c, path, "", offer.headers...) //nolint:bodyclose // as in handshake
+			response, _ := rawHandshake(c, path, "", offer.headers...) //nolint:bodyclose // as in rawHandshake
 			e2e.Equal(t, fmt.Sprint("code for offer ", i), response.StatusCode, offer.code)
 			if offer.code == http.StatusSwitchingProtocols {
 				e2e.Equal(t, "subprotocol", strings.Join(response.Header.Values("Sec-WebSocket-Protocol"), ","), "x")
@@ -84,8 +84,8 @@ func TestCompressionIsAcceptedOnlyOnTermsThatAreHonoured(t *testing.T) {
 			deflate + "; unknown":                                        false,
 			"x-" + deflate:                                               false,
 		} {
-			//nolint:bodyclose // as in handshake
-			response, frames := doHandshake(c, path, early, "Authorization: Bearer "+token+nextHeader+offer)
+			//nolint:bodyclose // as in rawHandshake
+			response, frames := rawHandshake(c, path, early, "Authorization: Bearer "+token+nextHeader+offer)
 			e2e.Equal(t, "code for "+offer, response.StatusCode, http.StatusSwitchingProtocols)
 			e2e.Equal(t, "acceptance of "+offer, response.Header.Get("Sec-WebSocket-Extensions") != "", accepted)
 			const compressedBit = 0x40
@@ -101,7 +101,7 @@ func TestASocketEndsCleanlyIfFramesCameWithItsHandshake(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	const closeFrame = "\x88\x80\x00\x00\x00\x00"
 	for _, path := range []string{e2e.Nodes + "?watch=true", "/watch"} {
-		_, frames := doHandshake(c, path, closeFrame, "Authorization: Bearer "+c.Config.BearerToken) //nolint:bodyclose // as in handshake
+		_, frames := rawHandshake(c, path, closeFrame, "Authorization: Bearer "+c.Config.BearerToken) //nolint:bodyclose // as in rawHandshake
 		e2e.Equal(t, "the answer", string(e2e.Must(io.ReadAll(frames))), "\x88\x00")
 	}
 }

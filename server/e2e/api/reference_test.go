@@ -22,9 +22,9 @@ var record = flag.String("record", "", "kubeconfig of a fresh kube-apiserver who
 
 // TestAnswersMatchKubeAPIServer replays each testdata/reference/*.requests file. A line there is
 //
-//	[!CODE] METHOD[:FORM] PATH [BODY]
+//	[!CODE] METHOD[:HEADER] PATH [BODY]
 //
-// FORM names a header in headerForms. !CODE marks a deliberate difference and gives Coracle's status code.
+// HEADER is a key of e2e.Headers. !CODE marks a deliberate difference and gives Coracle's status code.
 // "set NAME TEXT" defines $NAME, and $VERSION, $UID, $CONTINUE and $TOKEN come from the last reply that had one.
 // "as [USER [GROUP]]" has the following requests impersonate somebody.
 // "await PATH TEXT" waits until a GET has TEXT in its reply, as when a definition has been established.
@@ -36,27 +36,27 @@ func TestAnswersMatchKubeAPIServer(t *testing.T) {
 	})
 }
 
-func compareOrRecord(t *testing.T, replayed []question, answersFile string) {
+func compareOrRecord(t *testing.T, replayed []exchange, answersFile string) {
 	t.Helper()
 	if *record != "" {
 		var lines []byte
-		for _, asked := range replayed {
-			lines = append(append(lines, e2e.Must(json.Marshal(asked.answer))...), '\n')
+		for _, sent := range replayed {
+			lines = append(append(lines, e2e.Must(json.Marshal(sent.answer))...), '\n')
 		}
 		e2e.Check(t, os.WriteFile(answersFile, lines, 0o600))
 		return
 	}
 	recorded := slices.Collect(strings.Lines(string(e2e.Must(os.ReadFile(answersFile)))))
 	e2e.Equal(t, "number of recorded answers", len(recorded), len(replayed))
-	for i, asked := range replayed {
+	for i, sent := range replayed {
 		var want answer
 		e2e.Check(t, json.Unmarshal([]byte(recorded[i]), &want))
-		asked.compare(t, want)
+		sent.compare(t, want)
 	}
 }
 
-// eachRecording runs a subtest for each file of questions: on a server of its own, or when recording on kube-apiserver.
-func eachRecording(t *testing.T, pattern string, ask func(t *testing.T, c *e2e.Cluster, file, answersFile string)) {
+// eachRecording runs a subtest for each file of requests: on a server of its own, or when recording on kube-apiserver.
+func eachRecording(t *testing.T, pattern string, run func(t *testing.T, c *e2e.Cluster, file, answersFile string)) {
 	t.Helper()
 	files := e2e.Must(filepath.Glob(pattern))
 	if len(files) == 0 {
@@ -66,12 +66,12 @@ func eachRecording(t *testing.T, pattern string, ask func(t *testing.T, c *e2e.C
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			answersFile := strings.TrimSuffix(file, filepath.Ext(file)) + ".answers"
 			if *record != "" {
-				ask(t, e2e.Connect(t, e2e.Must(os.ReadFile(*record))), file, answersFile)
+				run(t, e2e.Connect(t, e2e.Must(os.ReadFile(*record))), file, answersFile)
 				return
 			}
 			t.Parallel()
 			// The answers are those of a kube-apiserver without a controller manager.
-			ask(t, e2e.Start(t, server.Config{DisabledControllers: controller.Optional()}), file, answersFile)
+			run(t, e2e.Start(t, server.Config{DisabledControllers: controller.Optional()}), file, answersFile)
 		})
 	}
 }
@@ -113,26 +113,26 @@ func onlyIn(side string, these, those []string) (text string) {
 	return text
 }
 
-type question struct {
+type exchange struct {
 	where         string
 	differentCode int
 	answer        answer
 	raw           []byte
 }
 
-func (q *question) compare(t *testing.T, want answer) {
+func (e *exchange) compare(t *testing.T, want answer) {
 	t.Helper()
-	wantLines, gotLines := want.lines(), q.answer.lines()
+	wantLines, gotLines := want.lines(), e.answer.lines()
 	difference := onlyIn("kube-apiserver", wantLines, gotLines) + onlyIn("coracle", gotLines, wantLines)
 	switch {
-	case q.differentCode == 0 && difference != "":
-		t.Errorf("%s\n%s%.300s", q.where, difference, q.raw)
-	case q.differentCode != 0 && (difference == "" || q.answer.Code != q.differentCode):
-		t.Errorf("%s\nwant a %d that differs from kube-apiserver's %d, got %d %.300s", q.where, q.differentCode, want.Code, q.answer.Code, q.raw)
+	case e.differentCode == 0 && difference != "":
+		t.Errorf("%s\n%s%.300s", e.where, difference, e.raw)
+	case e.differentCode != 0 && (difference == "" || e.answer.Code != e.differentCode):
+		t.Errorf("%s\nwant a %d that differs from kube-apiserver's %d, got %d %.300s", e.where, e.differentCode, want.Code, e.answer.Code, e.raw)
 	}
 }
 
-func replay(c *e2e.Cluster, file string) (questions []question) {
+func replay(c *e2e.Cluster, file string) (exchanges []exchange) {
 	variables := map[string]string{}
 	variable, repeat := regexp.MustCompile(`\$[A-Z]+`), regexp.MustCompile(`\$\(([^*]+)\*(\d+)\)`)
 	expand := func(text string) string {
@@ -145,12 +145,12 @@ func replay(c *e2e.Cluster, file string) (questions []question) {
 	var identity []string
 	stable := newStabilizer(string(e2e.Must(os.ReadFile(file))))
 	for number, line := range strings.Split(string(e2e.Must(os.ReadFile(file))), "\n") {
-		q := question{where: fmt.Sprintf("%s:%d: %.300s", file, number+1, line)}
+		e := exchange{where: fmt.Sprintf("%s:%d: %.300s", file, number+1, line)}
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		if line[0] == '!' {
-			q.differentCode, line = e2e.Must(strconv.Atoi(line[1:4])), line[5:]
+			e.differentCode, line = e2e.Must(strconv.Atoi(line[1:4])), line[5:]
 		}
 		words := append(strings.SplitN(expand(line), " ", 3), "")
 		if words[0] == "set" {
@@ -158,7 +158,7 @@ func replay(c *e2e.Cluster, file string) (questions []question) {
 			continue
 		}
 		if words[0] == "await" {
-			e2e.Eventually(c.T, q.where, func() bool { return bytes.Contains(e2e.Must(c.Try("GET", words[1], "")).Body, []byte(words[2])) })
+			e2e.Eventually(c.T, e.where, func() bool { return bytes.Contains(e2e.Must(c.Try("GET", words[1], "")).Body, []byte(words[2])) })
 			continue
 		}
 		if words[0] == "as" {
@@ -166,12 +166,12 @@ func replay(c *e2e.Cluster, file string) (questions []question) {
 			identity = []string{"Impersonate-User:" + words[1], "Impersonate-Group:" + words[2]}
 			continue
 		}
-		method, form, hasForm := strings.Cut(words[0], ":")
+		method, headerName, hasHeader := strings.Cut(words[0], ":")
 		headers := slices.Clone(identity)
-		if hasForm {
-			headers = append(headers, e2e.Headers()[form])
+		if hasHeader {
+			headers = append(headers, e2e.Headers()[headerName])
 		}
-		if form == "yaml" || form == "apply" {
+		if headerName == "yaml" || headerName == "apply" {
 			words[2] = strings.ReplaceAll(words[2], `\n`, "\n")
 		}
 		got := e2e.Must(c.Try(method, words[1], words[2], headers...))
@@ -188,8 +188,8 @@ func replay(c *e2e.Cluster, file string) (questions []question) {
 				}
 			}
 		}
-		q.raw, q.answer = got.Body, stable.answer(got)
-		questions = append(questions, q)
+		e.raw, e.answer = got.Body, stable.answer(got)
+		exchanges = append(exchanges, e)
 	}
-	return questions
+	return exchanges
 }

@@ -23,8 +23,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// plan is the "spoil" key of a sample. It names fields by paths such as spec.containers[0].image.
-type plan struct {
+// spoilPlan is the "spoil" key of a sample. It names fields by paths such as spec.containers[0].image.
+type spoilPlan struct {
 	// Create, Update and Status name the fields to spoil, with all inside them, in each way of writing.
 	Create, Update, Status []string
 	// Try has more values for some fields, which the sample need not have. They are tried in the ways that cover the field.
@@ -56,7 +56,7 @@ func TestSpoiledSamplesMatchKubeAPIServer(t *testing.T) {
 	})
 }
 
-// sampler asks the questions of one file. Each line of its answers is "KIND/NAME WAY FIELD: OUTCOME | OUTCOME".
+// sampler sends the requests for one file. Each line of its answers is "KIND/NAME WAY FIELD: OUTCOME | OUTCOME".
 type sampler struct {
 	*e2e.Cluster
 	namespace string
@@ -64,10 +64,10 @@ type sampler struct {
 	lines     []string
 	differs   map[string]bool
 
-	// These are of the sample at hand.
-	plan  plan
-	kind  schema.GroupVersionKind
-	label string
+	// These describe the current sample.
+	spoilPlan spoilPlan
+	kind      schema.GroupVersionKind
+	label     string
 }
 
 func (s *sampler) compare(t *testing.T, recorded []string) {
@@ -75,52 +75,52 @@ func (s *sampler) compare(t *testing.T, recorded []string) {
 	outcomes := func(lines []string) map[string][]string {
 		byQuestion := map[string][]string{}
 		for _, line := range lines {
-			question, answers, _ := strings.Cut(strings.TrimSpace(line), ": ")
-			byQuestion[question] = append(byQuestion[question], strings.Split(answers, " | ")...)
+			exchange, answers, _ := strings.Cut(strings.TrimSpace(line), ": ")
+			byQuestion[exchange] = append(byQuestion[exchange], strings.Split(answers, " | ")...)
 		}
 		return byQuestion
 	}
 	want, got := outcomes(recorded), outcomes(s.lines)
-	questions := maps.Clone(want)
-	maps.Copy(questions, got)
-	for _, question := range slices.Sorted(maps.Keys(questions)) {
-		difference := onlyIn("kube-apiserver", want[question], got[question]) + onlyIn("       coracle", got[question], want[question])
-		if (difference != "") != s.differs[question] {
-			t.Errorf("%s (meant to differ: %t)\n%s", question, s.differs[question], difference)
+	exchanges := maps.Clone(want)
+	maps.Copy(exchanges, got)
+	for _, exchange := range slices.Sorted(maps.Keys(exchanges)) {
+		difference := onlyIn("kube-apiserver", want[exchange], got[exchange]) + onlyIn("       coracle", got[exchange], want[exchange])
+		if (difference != "") != s.differs[exchange] {
+			t.Errorf("%s (meant to differ: %t)\n%s", exchange, s.differs[exchange], difference)
 		}
 	}
 }
 
-func (s *sampler) note(question string, outcomes ...string) {
-	s.lines = append(s.lines, fmt.Sprintf("%s %s: %s\n", s.label, question, strings.Join(outcomes, " | ")))
+func (s *sampler) note(exchange string, outcomes ...string) {
+	s.lines = append(s.lines, fmt.Sprintf("%s %s: %s\n", s.label, exchange, strings.Join(outcomes, " | ")))
 }
 
 func (s *sampler) sample(document string) {
 	var head struct {
 		metav1.PartialObjectMetadata
-		Spoil plan
+		Spoil spoilPlan
 	}
 	var obj map[string]any
 	e2e.Check(s.T, yaml.Unmarshal([]byte(document), &head))
 	e2e.Check(s.T, yaml.UnmarshalStrict([]byte(document), &obj))
 	delete(obj, "spoil")
-	s.plan, s.kind, s.label = head.Spoil, head.GroupVersionKind(), head.Kind+"/"+head.Name
-	for question := range s.plan.Differs {
-		s.differs[s.label+" "+question] = true
+	s.spoilPlan, s.kind, s.label = head.Spoil, head.GroupVersionKind(), head.Kind+"/"+head.Name
+	for exchange := range s.spoilPlan.Differs {
+		s.differs[s.label+" "+exchange] = true
 	}
 
 	collection := s.collection()
 	path := collection + "/" + head.Name
-	s.spoil("create", s.plan.Create, http.MethodPost, collection, obj)
+	s.spoil("create", s.spoilPlan.Create, http.MethodPost, collection, obj)
 	current := s.write("created", http.MethodPost, collection, obj)
 	if !strings.Contains(path, "/namespaces/") {
 		s.global = append(s.global, path)
 	}
 	if status := obj["status"]; status != nil {
-		current = s.write("with status", http.MethodPut, path+"/status", with(current, e2e.JSONPath{"status"}, status))
+		current = s.write("with status", http.MethodPut, path+"/status", withValueAt(current, e2e.JSONPath{"status"}, status))
 	}
-	s.spoil("update", s.plan.Update, http.MethodPut, path, current)
-	s.spoil("status", s.plan.Status, http.MethodPut, path+"/status", current)
+	s.spoil("update", s.spoilPlan.Update, http.MethodPut, path, current)
+	s.spoil("status", s.spoilPlan.Status, http.MethodPut, path+"/status", current)
 
 	var table metav1.Table
 	e2e.Check(s.T, json.Unmarshal(s.Expect(http.StatusOK, http.MethodGet, path, "", e2e.Headers()["table"]).Body, &table))
@@ -163,7 +163,7 @@ func (s *sampler) write(what, method, path string, obj any) (stored any) {
 	}
 	s.note(what, outcomes...)
 	e2e.Check(s.T, json.Unmarshal(got.Body, &stored))
-	return with(stored, e2e.JSONPath{"metadata", "managedFields"}, nil)
+	return withValueAt(stored, e2e.JSONPath{"metadata", "managedFields"}, nil)
 }
 
 func (s *sampler) spoil(way string, parents []string, method, path string, obj any) {
@@ -173,7 +173,7 @@ func (s *sampler) spoil(way string, parents []string, method, path string, obj a
 	dryRun := func(obj any) answer {
 		body := string(e2e.Must(json.Marshal(obj)))
 		a := newStabilizer(body).answer(e2e.Must(s.Try(method, path+"?dryRun=All", body)))
-		a.Body = with(a.Body, e2e.JSONPath{"metadata", "managedFields"}, nil)
+		a.Body = withValueAt(a.Body, e2e.JSONPath{"metadata", "managedFields"}, nil)
 		return a
 	}
 	unspoiled := dryRun(obj)
@@ -184,8 +184,8 @@ func (s *sampler) spoil(way string, parents []string, method, path string, obj a
 		var outcomes []string
 		names := map[string][]string{}
 		for _, replacement := range replacements {
-			if changed := with(obj, at, replacement.value); s.fitsKind(changed) {
-				expected := runtime.DeepCopyJSONValue(with(unspoiled.Body, at, replacement.value))
+			if changed := withValueAt(obj, at, replacement.value); s.fitsKind(changed) {
+				expected := runtime.DeepCopyJSONValue(withValueAt(unspoiled.Body, at, replacement.value))
 				outcome := describe(dryRun(changed), newStabilizer(string(e2e.Must(json.Marshal(changed)))).value(expected), at)
 				if names[outcome] = append(names[outcome], replacement.name); len(names[outcome]) == 1 {
 					outcomes = append(outcomes, outcome)
@@ -197,13 +197,13 @@ func (s *sampler) spoil(way string, parents []string, method, path string, obj a
 		}
 		s.note(way+" "+at.String(), outcomes...)
 	}
-	e2e.WalkJSON(obj, nil, func(at e2e.JSONPath, value any) { try(at, spoilings(value)) })
-	for _, field := range slices.Sorted(maps.Keys(s.plan.Try)) {
-		try(parsePlace(field), spoiledAs(s.plan.Try[field]...))
+	e2e.WalkJSON(obj, nil, func(at e2e.JSONPath, value any) { try(at, wrongValues(value)) })
+	for _, field := range slices.Sorted(maps.Keys(s.spoilPlan.Try)) {
+		try(parsePath(field), spoiledAs(s.spoilPlan.Try[field]...))
 	}
 }
 
-func parsePlace(path string) (at e2e.JSONPath) {
+func parsePath(path string) (at e2e.JSONPath) {
 	for _, step := range regexp.MustCompile(`[^.\[\]]+`).FindAllString(path, -1) {
 		if index, err := strconv.Atoi(step); err == nil {
 			at = append(at, index)
@@ -225,7 +225,7 @@ func describe(got answer, expected any, at e2e.JSONPath) string {
 	var words []string
 	if got.Code > http.StatusCreated {
 		var status metav1.Status
-		_ = json.Unmarshal(e2e.Must(json.Marshal(got.Body)), &status) // what is no Status has no causes
+		_ = json.Unmarshal(e2e.Must(json.Marshal(got.Body)), &status) // a body that is not a Status has no causes
 		if words = append(words, strconv.Itoa(got.Code)); status.Details != nil {
 			for _, cause := range status.Details.Causes {
 				words = append(words, strings.TrimPrefix(string(cause.Type), "FieldValue")+"("+cause.Field+")")

@@ -15,8 +15,8 @@ func isWithin(path, parent string) bool {
 	return path == parent || strings.HasPrefix(path, parent+".") || strings.HasPrefix(path, parent+"[")
 }
 
-// with returns a copy of a value that has another at a place. Nil takes away what is there.
-func with(value any, at e2e.JSONPath, replacement any) any {
+// withValueAt returns a copy of a value with a replacement at a path. A nil replacement removes what is there.
+func withValueAt(value any, at e2e.JSONPath, replacement any) any {
 	if len(at) == 0 {
 		return runtime.DeepCopyJSONValue(replacement)
 	}
@@ -24,7 +24,7 @@ func with(value any, at e2e.JSONPath, replacement any) any {
 		fields := map[string]any{}
 		old, _ := value.(map[string]any)
 		maps.Copy(fields, old)
-		if fields[name] = with(fields[name], at[1:], replacement); fields[name] == nil {
+		if fields[name] = withValueAt(fields[name], at[1:], replacement); fields[name] == nil {
 			delete(fields, name)
 		}
 		return fields
@@ -34,7 +34,7 @@ func with(value any, at e2e.JSONPath, replacement any) any {
 	if index >= len(list) {
 		return value
 	}
-	list[index] = with(list[index], at[1:], replacement)
+	list[index] = withValueAt(list[index], at[1:], replacement)
 	return slices.DeleteFunc(list, func(entry any) bool { return entry == nil })
 }
 
@@ -51,8 +51,8 @@ func spoiledAs(values ...any) (all []spoiled) {
 	return all
 }
 
-// spoilings returns the usual ways of getting a value wrong.
-func spoilings(value any) []spoiled {
+// wrongValues returns the usual ways of getting a value wrong.
+func wrongValues(value any) []spoiled {
 	all := []spoiled{{"absent", nil}}
 	switch value := value.(type) {
 	case string:
@@ -69,7 +69,7 @@ func spoilings(value any) []spoiled {
 	case map[string]any:
 		if len(value) > 0 {
 			first := value[slices.Min(slices.Collect(maps.Keys(value)))]
-			all = append(all, spoiled{"{}", map[string]any{}}, spoiled{"bad key", with(value, e2e.JSONPath{"Bad key!"}, first)})
+			all = append(all, spoiled{"{}", map[string]any{}}, spoiled{"bad key", withValueAt(value, e2e.JSONPath{"Bad key!"}, first)})
 		}
 	}
 	return all

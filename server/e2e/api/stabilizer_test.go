@@ -12,16 +12,16 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// stabilizer takes out of an answer what differs from run to run, and the prose, which is each server's own.
+// stabilizer removes from an answer what differs from run to run, and the messages, which each server words differently.
 type stabilizer struct {
 	// versions numbers each object's resourceVersions as they appear, which shows whether a write changed anything.
 	versions map[string]string
-	// asked is the text of the requests. An address or a port that is not in it was picked at random.
-	asked string
+	// requests is the text of the requests. An address or a port that is not in it was picked at random.
+	requests string
 }
 
-func newStabilizer(asked string) *stabilizer {
-	return &stabilizer{versions: map[string]string{}, asked: asked}
+func newStabilizer(requests string) *stabilizer {
+	return &stabilizer{versions: map[string]string{}, requests: requests}
 }
 
 func (s *stabilizer) answer(got e2e.Reply) answer {
@@ -49,7 +49,7 @@ func (s *stabilizer) value(value any) any {
 		if when, err := time.Parse(time.RFC3339, value); err == nil && time.Since(when).Abs() < time.Hour {
 			return "NOW"
 		}
-		if strings.HasPrefix(value, "10.43.") && !strings.Contains(s.asked, value) {
+		if strings.HasPrefix(value, "10.43.") && !strings.Contains(s.requests, value) {
 			return "ALLOCATED"
 		}
 		return unstableText.ReplaceAllString(value, "$1*")
@@ -74,7 +74,7 @@ func (s *stabilizer) fields(fields map[string]any) {
 		}
 	}
 	for _, name := range []string{"nodePort", "healthCheckNodePort"} {
-		if port, ok := fields[name].(float64); ok && !strings.Contains(s.asked, fmt.Sprint(int(port))) {
+		if port, ok := fields[name].(float64); ok && !strings.Contains(s.requests, fmt.Sprint(int(port))) {
 			fields[name] = "ALLOCATED"
 		}
 	}

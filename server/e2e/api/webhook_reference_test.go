@@ -29,15 +29,15 @@ func TestAdmissionAnswersMatchKubeAPIServer(t *testing.T) {
 			c = e2e.Start(t, server.Config{DisabledControllers: controller.Optional(), Logger: slog.New(slog.DiscardHandler)})
 		}
 		var mu sync.Mutex
-		var reviews []question
+		var reviews []exchange
 		stable := newStabilizer(string(e2e.Must(os.ReadFile(file))))
 		hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) {
-			if behave(call); call.Webhook == "probe" {
+			if actOnLabel(call); call.Webhook == "probe" {
 				return
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			reviews = append(reviews, question{
+			reviews = append(reviews, exchange{
 				where:  fmt.Sprintf("review %d: %s %s %s/%s to %s", len(reviews), call.Operation, call.Name, call.Resource.Resource, call.SubResource, call.Webhook),
 				answer: stable.answer(e2e.Reply{Body: summarize(call)}),
 			})
@@ -111,7 +111,7 @@ func configureForReplay(c *e2e.Cluster, s *e2e.WebhookServer) {
 		byLabel("may", e2e.MatchCondition(`authorizer.requestResource.check("escalate").allowed() && !authorizer.serviceAccount("a", "b").path("/x").check("get").allowed()`)),
 		byLabel("costly", e2e.MatchCondition(costly)),
 		byLabel("sum", fmt.Sprintf(`"matchConditions":[{"name":"a","expression":%[1]q},{"name":"b","expression":%[1]q},{"name":"c","expression":%[1]q}]`, costly)))
-	for _, kind := range []string{e2e.MutatingWebhooks, e2e.ValidatingWebhooks} { // kube-apiserver follows them at its leisure
+	for _, kind := range []string{e2e.MutatingWebhooks, e2e.ValidatingWebhooks} { // kube-apiserver takes a while to load new configurations
 		c.ConfigureWebhooks(kind, "probe", byLabel("probe"))
 		probe := func() int {
 			return e2e.Must(c.Try(http.MethodPost, e2e.ConfigMaps+"?dryRun=All", `{"metadata":{"name":"p","labels":{"probe":"deny"}}}`)).Code
@@ -122,8 +122,8 @@ func configureForReplay(c *e2e.Cluster, s *e2e.WebhookServer) {
 	}
 }
 
-// behave does what the label of the webhook's name says.
-func behave(call *e2e.WebhookCall) {
+// actOnLabel does what the label of the webhook's name says.
+func actOnLabel(call *e2e.WebhookCall) {
 	var obj, old e2e.Object
 	_, _ = json.Unmarshal(call.Object.Raw, &obj), json.Unmarshal(call.OldObject.Raw, &old)
 	order, isGiven := obj.Metadata.Labels[call.Webhook]

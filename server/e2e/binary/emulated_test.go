@@ -17,8 +17,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// released builds a binary as `make dist` does.
-func released(t *testing.T, target string) string {
+// buildRelease builds a binary as `make dist` does.
+func buildRelease(t *testing.T, target string) string {
 	dir := t.TempDir()
 	outputOf(t, e2e.RepoRoot, nil, "scripts/dist/build", dir, target)
 	return filepath.Join(dir, "coracle-linux-"+target)
@@ -44,7 +44,7 @@ func TestInteropOnARM(t *testing.T) {
 		{"armv7", "qemu-arm-static", "cortex-a7", "linux/arm"},
 	} {
 		t.Run(board.target, func(t *testing.T) {
-			b := emulated(t, board.emulator, board.processor, released(t, board.target))
+			b := emulated(t, board.emulator, board.processor, buildRelease(t, board.target))
 			t.Parallel()
 			dir := t.TempDir()
 			p := b.Serve(t, nil, "--data-dir", dir)
@@ -87,7 +87,7 @@ func terminate(p e2e.Process) {
 	e2e.Check(p.T, p.Command.Wait())
 }
 
-// moveRevisionsTo stands in for years of writes. A checksum covers the revision, so it clears them, and the server adds new ones.
+// moveRevisionsTo simulates years of writes. A checksum covers the revision, so it clears them, and the server adds new ones.
 func moveRevisionsTo(t *testing.T, dir string, head int64) {
 	db := e2e.Must(sql.Open("sqlite", filepath.Join(dir, "coracle.db")))
 	defer db.Close()

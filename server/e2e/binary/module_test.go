@@ -65,7 +65,7 @@ func moduleZip(t *testing.T, version string) []byte {
 	return packed.Bytes()
 }
 
-// TestInteropGoInstall does the whole of it, which takes too long for every run.
+// TestInteropGoInstall runs a real `go install`, which is too slow for every run.
 func TestTheModuleHasWhatGoInstallNeeds(t *testing.T) {
 	t.Parallel()
 	definition := e2e.Must(modfile.Parse("go.mod", e2e.Must(os.ReadFile(e2e.RepoRoot+"/go.mod")), nil))

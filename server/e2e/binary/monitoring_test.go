@@ -97,8 +97,8 @@ func TestAFullDatabaseIsShownAndLeavesTheServerReady(t *testing.T) {
 	e2e.Equal(t, "full", c.Scrape()["coracle_database_full"], 1)
 }
 
-// openBeside reaches a running server's database, which only this process can.
-func openBeside(t *testing.T, dir string) *sqlx.DB {
+// openLiveDatabase reaches a running server's database, which only this process can.
+func openLiveDatabase(t *testing.T, dir string) *sqlx.DB {
 	db := sqlx.MustOpen("sqlite", "file:"+filepath.Join(dir, "coracle.db")+"?vfs=unix-excl&_pragma=busy_timeout(60000)")
 	t.Cleanup(func() { db.Close() })
 	return db
@@ -109,7 +109,7 @@ func TestAStalledCommitIsShownAndLeavesTheServerReady(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	c := e2e.Start(t, server.Config{DataDir: dir})
-	lock := openBeside(t, dir).MustBegin()
+	lock := openLiveDatabase(t, dir).MustBegin()
 	lock.MustExec(`UPDATE state SET uptime = uptime`)
 	written := make(chan e2e.Reply, 1)
 	go func() { written <- e2e.Must(c.Try(http.MethodPost, e2e.Nodes, e2e.Named("a"))) }()
@@ -132,7 +132,7 @@ func TestAFaultInEveryRequestFailsReadinessAndFloodsNoLog(t *testing.T) {
 	for i := range 120 {
 		c.Create("/api/v1/namespaces/audited/pods", `{"metadata":{"name":"p`+strconv.Itoa(i)+`"},"spec":{"containers":[{"name":"c","image":"app:1"}]}}`)
 	}
-	db := openBeside(t, dir)
+	db := openLiveDatabase(t, dir)
 	db.MustExec(`ALTER TABLE state RENAME TO gone`)
 	for range 200 {
 		c.Expect(http.StatusInternalServerError, http.MethodGet, e2e.Nodes, "")

@@ -23,7 +23,7 @@ func packaged(t *testing.T, binary string) string {
 
 func TestInteropPackage(t *testing.T) {
 	t.Parallel()
-	program := released(t, "arm64")
+	program := buildRelease(t, "arm64")
 	executable := e2e.Must(elf.Open(program))
 	defer executable.Close()
 	e2e.Equal(t, "it needs a loader", slices.ContainsFunc(executable.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
@@ -84,7 +84,7 @@ func checkUnit(t *testing.T, root, name string, ownLines ...string) {
 	}
 }
 
-// checkSettings starts a server with every suggestion in the file taken up, but for its paths and address.
+// checkSettings starts a server with every setting that the file suggests, except its paths and address.
 func checkSettings(t *testing.T, b e2e.Binary, settings string) {
 	for line := range strings.Lines(settings) {
 		if suggestion, ok := strings.CutPrefix(line, "#"); ok && suggestion[0] >= 'a' {

@@ -41,7 +41,7 @@ func TestTheBinaryServesUnderSystemdWhateverBecomesOfItsOutput(t *testing.T) {
 
 func runAsService(t *testing.T, command *exec.Cmd, systemd e2e.NotifySocket, dir string) {
 	e2e.Check(t, command.Start())
-	t.Cleanup(func() { _ = command.Wait() }) // the end of the test has killed it
+	t.Cleanup(func() { _ = command.Wait() }) // it is killed when the test ends
 	systemd.Await("EXTEND_TIMEOUT_USEC=")
 	systemd.Await("READY=1")
 	c := e2e.Connect(t, e2e.Must(os.ReadFile(filepath.Join(dir, "admin.kubeconfig"))))

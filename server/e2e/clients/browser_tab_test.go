@@ -24,11 +24,11 @@ type tab struct {
 	elsewhere []string
 
 	lock     sync.Mutex
-	faults   []string
+	errors   []string
 	requests []string
 	// sent has the messages that the page put on its sockets.
 	sent    []string
-	excused []string
+	allowed []string
 }
 
 func (b *browser) openTab(t *testing.T, address string) *tab {
@@ -45,9 +45,9 @@ func (b *browser) openTab(t *testing.T, address string) *tab {
 	p.resize(1280, 900)
 	t.Cleanup(func() {
 		b.call(t, "", "Target.disposeBrowserContext", arguments{"browserContextId": profile})
-		for _, fault := range p.recorded(&p.faults) {
-			if !slices.ContainsFunc(p.excused, func(text string) bool { return strings.Contains(fault, text) }) {
-				t.Errorf("the browser reported: %s", fault)
+		for _, reported := range p.recorded(&p.errors) {
+			if !slices.ContainsFunc(p.allowed, func(text string) bool { return strings.Contains(reported, text) }) {
+				t.Errorf("the browser reported: %s", reported)
 			}
 		}
 		for _, url := range p.recorded(&p.requests) {
@@ -60,10 +60,10 @@ func (b *browser) openTab(t *testing.T, address string) *tab {
 	return p
 }
 
-// excuse allows the faults that mention a text: "network:" for a test in which requests are meant to fail.
-func (p *tab) excuse(text string) { p.excused = append(p.excused, text) }
+// allowErrors allows the browser errors that mention a text: "network:" for a test in which requests are meant to fail.
+func (p *tab) allowErrors(text string) { p.allowed = append(p.allowed, text) }
 
-func (p *tab) note(message devToolsMessage) {
+func (p *tab) record(message devToolsMessage) {
 	var params struct {
 		URL      string
 		Request  struct{ URL string }
@@ -79,10 +79,10 @@ func (p *tab) note(message devToolsMessage) {
 	case "Network.webSocketFrameSent":
 		p.sent = append(p.sent, params.Response.PayloadData)
 	case "Runtime.exceptionThrown", "Runtime.consoleAPICalled":
-		p.faults = append(p.faults, string(message.Params))
+		p.errors = append(p.errors, string(message.Params))
 	case "Log.entryAdded":
 		if entry := params.Entry; entry.Level != "verbose" {
-			p.faults = append(p.faults, entry.Source+": "+entry.Text)
+			p.errors = append(p.errors, entry.Source+": "+entry.Text)
 		}
 	}
 }
@@ -128,7 +128,7 @@ func (p *tab) await(script, wanted string, passes func(got string) bool) {
 		if got := p.eval(script); passes(got) {
 			return
 		} else if time.Now().After(deadline) {
-			p.t.Fatalf("%s: got %.2000q, want %s; the browser reported %q", script, got, wanted, p.recorded(&p.faults))
+			p.t.Fatalf("%s: got %.2000q, want %s; the browser reported %q", script, got, wanted, p.recorded(&p.errors))
 		}
 	}
 }
@@ -191,7 +191,7 @@ func (p *tab) load(path string) {
 	p.awaitValue(`location.protocol + document.readyState`, "https:complete")
 }
 
-func (p *tab) turnTo(fragment string) {
+func (p *tab) goTo(fragment string) {
 	p.t.Helper()
 	p.eval(fmt.Sprintf(`location.hash = %q`, fragment))
 }

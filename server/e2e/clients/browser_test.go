@@ -79,7 +79,7 @@ func (b *browser) listen(replies *bufio.Reader) {
 		if waiter, ok := b.waiting.LoadAndDelete(message.ID); ok {
 			waiter.(chan devToolsMessage) <- message
 		} else if concerned, ok := b.tabs.Load(message.SessionID); ok {
-			concerned.(*tab).note(message)
+			concerned.(*tab).record(message)
 		}
 	}
 }

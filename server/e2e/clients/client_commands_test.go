@@ -125,7 +125,7 @@ func TestATokenThatCannotBePrintedIsRevoked(t *testing.T) {
 	var remarks bytes.Buffer
 	command := exec.CommandContext(t.Context(), e2e.Must(os.Executable()), "-test.run=^"+t.Name()+"$")
 	command.Env, command.Stdout, command.Stderr = []string{variable + "=" + c.CLI().Kubeconfig}, writer, &remarks
-	_ = command.Run() // it dies when it prints its own verdict
+	_ = command.Run() // it dies when it prints its own test result
 	e2e.Equal(t, "said so in "+remarks.String(), strings.Contains(remarks.String(), "has been revoked"), true)
 	e2e.Equal(t, "tokens left", len(c.Get(e2e.Tokens).Items), 0)
 }

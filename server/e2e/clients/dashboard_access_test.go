@@ -13,8 +13,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// hasForgotten checks that the page is signed out, and holds none of the given texts anywhere.
-func (p *tab) hasForgotten(texts ...string) {
+// expectSignedOut checks that the page is signed out, and holds none of the given texts anywhere.
+func (p *tab) expectSignedOut(texts ...string) {
 	p.t.Helper()
 	p.shows("button", "Sign in")
 	held := p.eval(`JSON.stringify([sessionStorage, localStorage, document.cookie, $('#token').value, document.documentElement.outerHTML])`)
@@ -27,7 +27,7 @@ func (b *browser) testSignIn(t *testing.T) {
 	viewer := withFleet(e2e.Start(t, server.Config{}))
 	token := viewer.Config.BearerToken
 	p := b.openTab(t, viewer.Address())
-	p.excuse("network:")
+	p.allowErrors("network:")
 	p.load("/ui#/nodes")
 	p.mentions("#sign-in", "coracle token create")
 	for wrong, answer := range map[string]string{"wrong": "does not accept this token", "tōken": "not a token"} {
@@ -45,7 +45,7 @@ func (b *browser) testSignIn(t *testing.T) {
 		e2e.Equal(t, "a token in "+url, strings.Contains(url, token) || strings.Contains(url, base64.RawURLEncoding.EncodeToString([]byte(token))), false)
 	}
 	p.click("#sign-out")
-	p.hasForgotten(token, "gateway", "kube-system")
+	p.expectSignedOut(token, "gateway", "kube-system")
 	p.signIn(viewer)
 	p.shows(".panel header", "Nodes 6", "Endpoints 3", "Events 4")
 }
@@ -54,11 +54,11 @@ func (b *browser) testRevocation(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	viewer := withFleet(c)
 	p := b.dashboard(viewer, "#/fleet?open=nodes//gateway")
-	p.excuse("network:")
+	p.allowErrors("network:")
 	p.mentions("#yaml", "gateway")
 	c.Delete(e2e.Tokens + "/viewer")
 	p.mentions("#refusal", "expired or has been revoked")
-	p.hasForgotten(viewer.Config.BearerToken, "gateway")
+	p.expectSignedOut(viewer.Config.BearerToken, "gateway")
 	p.signIn(c)
 	p.mentions("#yaml", "gateway")
 }

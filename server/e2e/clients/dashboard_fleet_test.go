@@ -64,8 +64,8 @@ func withFleet(c *e2e.Cluster) *e2e.Cluster {
 	return c.TokenFor("viewer", `"user":"viewer","role":{"kind":"ClusterRole","name":"coracle:viewer"}`)
 }
 
-// fitsItsScreen compares with the width that was asked for, since a phone widens its viewport to whatever overflows.
-func (p *tab) fitsItsScreen(width int) {
+// expectNoOverflow compares with the width that was asked for, since a phone widens its viewport to whatever overflows.
+func (p *tab) expectNoOverflow(width int) {
 	p.t.Helper()
 	e2e.Equal(p.t, "width of the page", p.eval(`document.documentElement.scrollWidth`), fmt.Sprint(width))
 	if width < 600 {
@@ -73,7 +73,7 @@ func (p *tab) fitsItsScreen(width int) {
 	}
 }
 
-func (p *tab) photograph(name string) {
+func (p *tab) screenshot(name string) {
 	if *screenshots != "" {
 		picture := e2e.Must(base64.StdEncoding.DecodeString(p.call("Page.captureScreenshot", nil).At("data")))
 		e2e.Check(p.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
@@ -86,11 +86,11 @@ func (b *browser) testScreens(t *testing.T) {
 	look := func(page string) {
 		for _, screen := range []struct{ width, height int }{{360, 1500}, {800, 1000}, {1280, 854}} {
 			p.resize(screen.width, screen.height)
-			p.fitsItsScreen(screen.width)
+			p.expectNoOverflow(screen.width)
 			for _, scheme := range []string{"dark", "light"} {
 				p.prefer(scheme)
 				e2e.Equal(t, "a dark page", p.eval(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`), fmt.Sprint(scheme == "dark"))
-				p.photograph(fmt.Sprintf("%s-%d-%s", strings.ToLower(page), screen.width, scheme))
+				p.screenshot(fmt.Sprintf("%s-%d-%s", strings.ToLower(page), screen.width, scheme))
 			}
 		}
 	}
@@ -102,10 +102,10 @@ func (b *browser) testScreens(t *testing.T) {
 	p.click(".nodes tbody a")
 	p.mentions("#yaml", "kind: Node")
 	look("yaml")
-	p.turnTo("#/kinds")
+	p.goTo("#/kinds")
 	p.mentions(".kinds", "Deployment")
 	look("kinds")
-	p.turnTo("#/kinds/nodes?wide=true")
+	p.goTo("#/kinds/nodes?wide=true")
 	p.mentions(".generic", "192.0.2.10")
 	look("table")
 }

@@ -43,8 +43,8 @@ func (p *tab) back() {
 	p.awaitValue(`location.href + document.readyState`, earlier.URL+"complete")
 }
 
-// cameFromTheCache fails if the browser has loaded the page afresh, which would prove nothing.
-func (p *tab) cameFromTheCache(without ...string) {
+// expectFromCache fails if the browser has loaded the page afresh, which would prove nothing.
+func (p *tab) expectFromCache(without ...string) {
 	p.t.Helper()
 	e2e.Equal(p.t, "the page came from the back/forward cache", p.eval(`'cached' in window`), "true")
 	for _, text := range without {
@@ -63,8 +63,8 @@ func (b *browser) testBackAfterSignOut(t *testing.T) {
 	p.click("#sign-out")
 	p.back()
 	p.back()
-	p.hasForgotten(viewer.Config.BearerToken, "gateway", "kube-system")
-	p.cameFromTheCache("gateway", "kube-system")
+	p.expectSignedOut(viewer.Config.BearerToken, "gateway", "kube-system")
+	p.expectFromCache("gateway", "kube-system")
 	e2e.Eventually(t, "no watch is open", func() bool { return strings.Contains(string(c.Read("/metrics").Body), "\ncoracle_open_watches 0\n") })
 }
 
@@ -74,7 +74,7 @@ func (b *browser) testBackWhileSignedIn(t *testing.T) {
 	p.leave()
 	c.Create(e2e.Nodes, e2e.Named("newcomer"))
 	p.back()
-	p.cameFromTheCache()
+	p.expectFromCache()
 	p.mentions(".nodes", "newcomer")
 
 	// A session that begins after a sign-out lasts like any other.
@@ -83,6 +83,9 @@ func (b *browser) testBackWhileSignedIn(t *testing.T) {
 	p.leave()
 	p.back()
 	p.shows("#user", "admin")
+	// The name is shown before the socket has opened. If the test ended here, closing the tab would abort the handshake,
+	// which Chromium reports as an error.
+	p.shows("#link", "Live")
 }
 
 func (b *browser) testSignOutInADuplicatedTab(t *testing.T) {
@@ -91,7 +94,7 @@ func (b *browser) testSignOutInADuplicatedTab(t *testing.T) {
 	p.call("Runtime.evaluate", arguments{"expression": `void (window.copy = open('/ui/'))`, "userGesture": true})
 	p.awaitValue(`copy.document.querySelector('#link')?.textContent`, "Live")
 	p.eval(`copy.document.querySelector('#sign-out').click()`)
-	p.hasForgotten(viewer.Config.BearerToken, "gateway")
+	p.expectSignedOut(viewer.Config.BearerToken, "gateway")
 }
 
 func (b *browser) testBackToTheForm(t *testing.T) {
@@ -101,6 +104,6 @@ func (b *browser) testBackToTheForm(t *testing.T) {
 	p.fill("#token", c.Config.BearerToken)
 	p.leave()
 	p.back()
-	p.cameFromTheCache(c.Config.BearerToken)
-	p.hasForgotten(c.Config.BearerToken)
+	p.expectFromCache(c.Config.BearerToken)
+	p.expectSignedOut(c.Config.BearerToken)
 }

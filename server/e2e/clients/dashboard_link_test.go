@@ -11,13 +11,13 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// overPoorLink shows the nodes "gone" and "kept", after running a script in the new page.
-func (b *browser) overPoorLink(c *e2e.Cluster, script string) (*tab, *e2e.FaultyLink) {
+// overFaultyLink shows the nodes "gone" and "kept", after running a script in the new page.
+func (b *browser) overFaultyLink(c *e2e.Cluster, script string) (*tab, *e2e.FaultyLink) {
 	c.Create(e2e.Nodes, e2e.Named("gone"))
 	c.Create(e2e.Nodes, e2e.Named("kept"))
 	link := c.BehindFaultyLink()
 	p := b.openTab(c.T, link.Address)
-	p.excuse("network:")
+	p.allowErrors("network:")
 	p.call("Page.addScriptToEvaluateOnNewDocument", arguments{"source": script})
 	p.load("/ui/#/nodes")
 	p.signIn(c)
@@ -35,13 +35,13 @@ func (p *tab) nodeWatches() (starts []string) {
 	return starts
 }
 
-func (p *tab) seesTheOutage() {
+func (p *tab) expectOutage() {
 	p.t.Helper()
 	p.mentions(".outage", "Disconnected since")
 	p.shows("#link, "+nodeLinks, "Offline", "gone", "kept")
 }
 
-func (p *tab) recovers() {
+func (p *tab) expectRecovery() {
 	p.t.Helper()
 	p.shows(nodeLinks, "kept", "new")
 	p.shows("#link, .top .outage", "Live", "")
@@ -49,33 +49,33 @@ func (p *tab) recovers() {
 
 func (b *browser) testResume(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
-	p, link := b.overPoorLink(c, "")
+	p, link := b.overFaultyLink(c, "")
 	link.Cut()
-	p.seesTheOutage()
+	p.expectOutage()
 	c.Delete(e2e.Nodes + "/gone")
 	c.Create(e2e.Nodes, e2e.Named("new"))
 	link.IsDown.Store(false)
-	p.recovers()
+	p.expectRecovery()
 	e2e.Equal(t, "how the watches began", strings.Join(p.nodeWatches(), " "), "afresh resumed")
 }
 
 func (b *browser) testCompaction(t *testing.T) {
 	c := e2e.Start(t, server.Config{HistoryAge: 200 * time.Millisecond})
-	p, link := b.overPoorLink(c, "")
+	p, link := b.overFaultyLink(c, "")
 	link.Cut()
-	p.seesTheOutage()
+	p.expectOutage()
 	c.Delete(e2e.Nodes + "/gone")
 	version := c.Create(e2e.Nodes, e2e.Named("new")).Version()
 	c.Patch(e2e.Nodes+"/new", `{"metadata":{"labels":{"a":"b"}}}`)
 	c.AwaitCompacted(version)
 	link.IsDown.Store(false)
-	p.recovers()
+	p.expectRecovery()
 	e2e.Equal(t, "how the watches began", strings.Join(p.nodeWatches(), " "), "afresh resumed afresh")
 }
 
 func (b *browser) testSilence(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
-	p, link := b.overPoorLink(c, `{
+	p, link := b.overFaultyLink(c, `{
 		const [haste, wait, now] = [5, setTimeout, performance.now.bind(performance)];
 		window.setTimeout = (action, delay) => wait(action, delay / haste);
 		performance.now = () => now() * haste;
@@ -86,19 +86,19 @@ func (b *browser) testSilence(t *testing.T) {
 	})
 	link.IsDown.Store(true)
 	link.Silences.Add(1)
-	p.seesTheOutage()
+	p.expectOutage()
 	c.Delete(e2e.Nodes + "/gone")
 	c.Create(e2e.Nodes, e2e.Named("new"))
 	link.IsDown.Store(false)
-	p.recovers()
+	p.expectRecovery()
 }
 
 func (b *browser) testDefinition(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	defineLamps(c, "Watts")
 	c.Create(lamps, lamp("a"))
-	p, link := b.overPoorLink(c, "")
-	p.turnTo("#/kinds/lamps.example.com?namespace=default")
+	p, link := b.overFaultyLink(c, "")
+	p.goTo("#/kinds/lamps.example.com?namespace=default")
 	p.shows("th, td", "Name", "Watts", "a", "5")
 	showLampsBy(c, "Colour", "Watts")
 	p.shows("th, td", "Name", "Colour", "Watts", "a", "red", "5")

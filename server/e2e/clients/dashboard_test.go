@@ -25,7 +25,7 @@ func TestInteropDashboard(t *testing.T) {
 		"sign-in": b.testSignIn, "revocation": b.testRevocation, "rights": b.testRights,
 		"back after signing out": b.testBackAfterSignOut, "back while signed in": b.testBackWhileSignedIn,
 		"back to the form": b.testBackToTheForm, "duplicated tab": b.testSignOutInADuplicatedTab,
-		"fleet": b.testFleet, "navigation": b.testNavigation, "ages": b.testAges, "crowd": b.testCrowd, "screens": b.testScreens,
+		"fleet": b.testFleet, "navigation": b.testNavigation, "ages": b.testAges, "crowd": b.testManyNodes, "screens": b.testScreens,
 		"hostile text": b.testHostileText, "yaml": b.testYAML, "secrets": b.testSecrets,
 		"resume": b.testResume, "compaction": b.testCompaction, "silence": b.testSilence, "definition": b.testDefinition,
 		"the example in the manual": b.testExampleInTheManual,
@@ -105,11 +105,11 @@ func (b *browser) testNavigation(t *testing.T) {
 	c.Delete(e2e.ConfigMaps + "/first")
 	p.mentions("dialog .remark", "has been deleted")
 
-	p.turnTo("#/kinds/nothing")
+	p.goTo("#/kinds/nothing")
 	p.shows("main .remark", "This server does not serve nothing.")
-	p.turnTo("#/%zz?open=nodes//none,a%3Db")
+	p.goTo("#/%zz?open=nodes//none,a%3Db")
 	p.shows(".remark", "There is no such page.", "There is no such object.")
-	p.turnTo("#/endpoints?namespace=default/configmaps/x?")
+	p.goTo("#/endpoints?namespace=default/configmaps/x?")
 	p.shows("main .remark", "There are no endpoints in the namespace default/configmaps/x?.")
 	stops := 0
 	for _, message := range p.recorded(&p.sent) {
@@ -130,7 +130,7 @@ func (b *browser) testAges(t *testing.T) {
 	p.shows("td time", "3h")
 }
 
-func (b *browser) testCrowd(t *testing.T) {
+func (b *browser) testManyNodes(t *testing.T) {
 	const count = 2000
 	c := e2e.Start(t, server.Config{})
 	setHealth := func(i int, status string) {

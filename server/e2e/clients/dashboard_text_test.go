@@ -37,30 +37,30 @@ func (b *browser) testHostileText(t *testing.T) {
 		e2e.Equal(t, "planted elements", p.eval(`$$('.planted, img:not(.brand img)').length`), "0")
 		for _, width := range []int{320, 1280} {
 			p.resize(width, 900)
-			p.fitsItsScreen(width)
+			p.expectNoOverflow(width)
 		}
 	}
 	p.shows("#user, .nodes td.addresses, td.system, td.arch, .events tbody a, .events .aside", markup, markup, markup, markup, markup, markup)
 	p.mentions("td.health", markup)
 	p.mentions(".endpoints", long)
-	p.photograph("hostile")
+	p.screenshot("hostile")
 	isInert()
 	p.click(nodeLinks)
 	p.mentions("#yaml", "<b class=planted>")
 	isInert()
 
-	p.turnTo("#/kinds/clusterroles.rbac.authorization.k8s.io?filter=planted")
+	p.goTo("#/kinds/clusterroles.rbac.authorization.k8s.io?filter=planted")
 	p.shows(genericLinks, role)
 	p.click(genericLinks)
 	p.mentions("#yaml", "kind: ClusterRole")
 	p.shows("#inspected", "ClusterRole "+role)
 	isInert()
-	p.turnTo("#/events?namespace=" + url.QueryEscape(markup))
+	p.goTo("#/events?namespace=" + url.QueryEscape(markup))
 	p.mentions(".remark", markup)
 	isInert()
 
 	e2e.Equal(t, "parsing a string as markup", p.eval(`try { document.body.innerHTML = '<b>' } catch (error) { error.name }`), "TypeError")
-	p.excuse("TrustedHTML")
+	p.allowErrors("TrustedHTML")
 }
 
 // awkwardStrings has the known traps of YAML, and seeded mixtures of them.

@@ -46,7 +46,7 @@ func TestInteropKubectl(t *testing.T) {
 	watching := k.Command("get nodes --watch")
 	rows := bufio.NewScanner(e2e.Must(watching.StdoutPipe()))
 	e2e.Check(t, watching.Start())
-	t.Cleanup(func() { _ = watching.Wait() }) // the end of the test has killed it
+	t.Cleanup(func() { _ = watching.Wait() }) // it is killed when the test ends
 	awaitRow := func(text string) {
 		for !strings.Contains(rows.Text(), text) {
 			e2e.Equal(t, "kubectl printed a row with "+text, rows.Scan(), true)

@@ -16,20 +16,20 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// ledger is every change to the ConfigMaps, by revision. One writer makes them, and
+// changeLog is every change to the ConfigMaps, by revision. One writer makes them, and
 // nothing else writes, so it knows each revision, that of a delete included.
-type ledger struct {
+type changeLog struct {
 	base    int64
-	changes []ledgerChange
+	changes []loggedChange
 	states  []map[string]string // the value under each name, after the change at that index minus one
 }
 
-type ledgerChange struct{ kind, name, value string }
+type loggedChange struct{ kind, name, value string }
 
-func (l *ledger) churn(c *e2e.Cluster, random *rand.Rand, count int) {
+func (l *changeLog) churn(c *e2e.Cluster, random *rand.Rand, count int) {
 	for i := range count {
 		state := maps.Clone(l.states[i])
-		change := ledgerChange{"MODIFIED", fmt.Sprint("n", random.IntN(6)), fmt.Sprint(i)}
+		change := loggedChange{"MODIFIED", fmt.Sprint("n", random.IntN(6)), fmt.Sprint(i)}
 		old, exists := state[change.name]
 		switch state[change.name] = change.value; {
 		case !exists:
@@ -49,9 +49,9 @@ func (l *ledger) churn(c *e2e.Cluster, random *rand.Rand, count int) {
 // observation is an event, or with the type "LIST" a fresh list.
 type observation = e2e.Event
 
-// mirror follows the ConfigMaps up to a revision as a careful client does. It hangs up at random and
+// followChanges follows the ConfigMaps up to a revision as a careful client does. It hangs up at random and
 // resumes from the last version it saw. Now and then it stays away until that has been compacted.
-func mirror(c *e2e.Cluster, via e2e.Transport, random *rand.Rand, through int64) (seen []observation) {
+func followChanges(c *e2e.Cluster, via e2e.Transport, random *rand.Rand, through int64) (seen []observation) {
 	list := func() int64 {
 		seen = append(seen, observation{"LIST", c.Get(e2e.ConfigMaps)})
 		return seen[len(seen)-1].Object.Revision()
@@ -79,7 +79,7 @@ func mirror(c *e2e.Cluster, via e2e.Transport, random *rand.Rand, through int64)
 	return seen
 }
 
-func (l *ledger) verify(t *testing.T, seen []observation) (relists int) {
+func (l *changeLog) verify(t *testing.T, seen []observation) (relists int) {
 	t.Helper()
 	cursor := int64(0)
 	for _, o := range seen {
@@ -102,7 +102,7 @@ func (l *ledger) verify(t *testing.T, seen []observation) (relists int) {
 		case revision > cursor+1:
 			t.Fatalf("reliable and resumable: a gap from %d to %d", cursor, revision)
 		default:
-			e2e.Equal(t, "event", ledgerChange{o.Type, o.Object.Metadata.Name, o.Object.Data["v"]}, l.changes[revision-l.base-1])
+			e2e.Equal(t, "event", loggedChange{o.Type, o.Object.Metadata.Name, o.Object.Data["v"]}, l.changes[revision-l.base-1])
 		}
 		cursor = revision
 	}
@@ -115,12 +115,12 @@ func TestTheFiveWatchGuaranteesHoldUnderChurnCompactionAndReconnects(t *testing.
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			c := e2e.Start(t, server.Config{DataDir: t.TempDir(), HistoryBytes: 16 << 10, HistoryAge: 200 * time.Millisecond})
-			l := &ledger{base: c.Get(e2e.ConfigMaps).Revision(), states: []map[string]string{{}}}
+			l := &changeLog{base: c.Get(e2e.ConfigMaps).Revision(), states: []map[string]string{{}}}
 			vias := slices.Repeat(e2e.Transports(), 2)
 			seen := make([][]observation, len(vias))
 			var clients sync.WaitGroup
 			for i, via := range vias {
-				clients.Go(func() { seen[i] = mirror(c, via, rand.New(rand.NewPCG(seed, uint64(i))), l.base+changes) })
+				clients.Go(func() { seen[i] = followChanges(c, via, rand.New(rand.NewPCG(seed, uint64(i))), l.base+changes) })
 			}
 			l.churn(c, rand.New(rand.NewPCG(seed, 99)), changes)
 			clients.Wait()

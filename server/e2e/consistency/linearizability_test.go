@@ -50,7 +50,7 @@ func stepRegisters(state registerState, in registerInput, out registerOutput) (b
 	switch {
 	case in.verb == "list":
 		return out.objects == state.objects, state
-	case out.code == inDoubt: // a delete, which may also be put after all else
+	case out.code == inDoubt: // a delete, which may also be ordered after every other operation
 		if in.ifRevision == 0 || in.ifRevision == current.revision {
 			state.objects[in.key] = register{}
 		}

@@ -26,8 +26,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// site is three server processes on a database of their own, and what their clients have seen.
-type site struct {
+// serverGroup is three server processes on a database of their own, and what their clients have seen.
+type serverGroup struct {
 	t         *testing.T
 	binary    e2e.Binary
 	database  *postgres.Instance
@@ -38,16 +38,16 @@ type site struct {
 	answered [3]atomic.Int64
 	mu       sync.Mutex
 	history  []porcupine.Operation
-	// doubtful are the writes whose outcome their client was not told, and refused those that got 503.
-	doubtful, refused []porcupine.Operation
+	// unknownOutcome has the writes whose client was not told the outcome, and refused has those that got 503.
+	unknownOutcome, refused []porcupine.Operation
 }
 
-func (s *site) start(i int) {
+func (s *serverGroup) start(i int) {
 	dir := s.t.TempDir()
 	s.processes[i] = s.binary.Command(s.t, nil, "serve", "--datastore", s.database.URL, "--data-dir", dir)
 	process := s.processes[i]
 	e2e.Check(s.t, process.Start())
-	s.t.Cleanup(func() { _ = process.Wait() }) // the end of the test has killed it
+	s.t.Cleanup(func() { _ = process.Wait() }) // it is killed when the test ends
 	e2e.Eventually(s.t, "the server is ready", func() bool {
 		kubeconfig, err := os.ReadFile(filepath.Join(dir, "admin.kubeconfig"))
 		if err == nil {
@@ -57,12 +57,12 @@ func (s *site) start(i int) {
 	})
 }
 
-func (s *site) signal(i int, signal syscall.Signal) {
+func (s *serverGroup) signal(i int, signal syscall.Signal) {
 	e2e.Check(s.t, s.processes[i].Process.Signal(signal))
 }
 
 // awaitWork returns once each of some servers has answered more requests.
-func (s *site) awaitWork(servers ...int) {
+func (s *serverGroup) awaitWork(servers ...int) {
 	for _, i := range servers {
 		enough := s.answered[i].Load() + 60
 		e2e.Eventually(s.t, fmt.Sprint("server ", i, " answers"), func() bool { return s.answered[i].Load() >= enough })
@@ -70,7 +70,7 @@ func (s *site) awaitWork(servers ...int) {
 }
 
 // listAcross takes each object from another server.
-func (s *site) listAcross(first int) (out registerOutput, err error) {
+func (s *serverGroup) listAcross(first int) (out registerOutput, err error) {
 	for next, i := "", first; ; i++ {
 		got, err := s.servers[i%3].Load().Try(http.MethodGet, e2e.ConfigMaps+"?limit=1&continue="+url.QueryEscape(next), "")
 		if err != nil {
@@ -84,7 +84,7 @@ func (s *site) listAcross(first int) (out registerOutput, err error) {
 }
 
 // operate makes requests of the servers that it is given, at random, until ctx ends.
-func (s *site) operate(ctx context.Context, client int, servers ...int) {
+func (s *serverGroup) operate(ctx context.Context, client int, servers ...int) {
 	random := rand.New(rand.NewPCG(1, uint64(client)))
 	var known [registers]register
 	for n := 0; ctx.Err() == nil; n++ {
@@ -103,7 +103,7 @@ func (s *site) operate(ctx context.Context, client int, servers ...int) {
 		case errors.Is(err, syscall.ECONNREFUSED), out.code == http.StatusServiceUnavailable:
 			into = &s.refused
 		case err != nil, out.code == http.StatusGatewayTimeout:
-			into = &s.doubtful
+			into = &s.unknownOutcome
 		default:
 			known[in.key] = out.objects[in.key]
 			s.answered[i].Add(1)
@@ -117,8 +117,8 @@ func (s *site) operate(ctx context.Context, client int, servers ...int) {
 	}
 }
 
-// roam watches for a short while on one server after another, until it has seen the last object.
-func (s *site) roam(via e2e.Transport, seed uint64, cursor string) (seen []e2e.Event) {
+// watchOnEachServer watches for a short while on one server after another, until it has seen the last object.
+func (s *serverGroup) watchOnEachServer(via e2e.Transport, seed uint64, cursor string) (seen []e2e.Event) {
 	random := rand.New(rand.NewPCG(2, seed))
 	for s.t.Context().Err() == nil {
 		c := s.servers[random.IntN(3)].Load()
@@ -141,8 +141,8 @@ func (s *site) roam(via e2e.Transport, seed uint64, cursor string) (seen []e2e.E
 	return seen
 }
 
-// untilLast watches on one server, which ends the watch only if its database is slow to restart.
-func untilLast(via e2e.Transport, c *e2e.Cluster, cursor string) (seen []e2e.Event) {
+// watchOnOneServer watches on one server, which ends the watch only if its database is slow to restart.
+func watchOnOneServer(via e2e.Transport, c *e2e.Cluster, cursor string) (seen []e2e.Event) {
 	for c.T.Context().Err() == nil {
 		w, err := via.Try(c, e2e.ConfigMaps+"?watch=true&resourceVersion="+cursor)
 		if err != nil {
@@ -163,8 +163,8 @@ func untilLast(via e2e.Transport, c *e2e.Cluster, cursor string) (seen []e2e.Eve
 	return seen
 }
 
-// settle finds out from the log what became of each write, and returns the history with those in doubt that took effect.
-func (s *site) settle(log []e2e.Event) []porcupine.Operation {
+// resolveWrites finds out from the log what became of each write, and returns the history with those in doubt that took effect.
+func (s *serverGroup) resolveWrites(log []e2e.Event) []porcupine.Operation {
 	written, deletes := map[string]int64{}, 0
 	for _, e := range log[:len(log)-1] {
 		if value := e.Object.Data["v"]; e.Type == "DELETED" {
@@ -189,7 +189,7 @@ func (s *site) settle(log []e2e.Event) []porcupine.Operation {
 			delete(written, in.value)
 		}
 	}
-	for _, op := range s.doubtful {
+	for _, op := range s.unknownOutcome {
 		in, out := op.Input.(registerInput), registerOutput{code: inDoubt}
 		if revision := written[in.value]; revision != 0 {
 			out.code, out.objects[in.key] = http.StatusOK, register{in.value, revision}
@@ -205,7 +205,7 @@ func (s *site) settle(log []e2e.Event) []porcupine.Operation {
 	return history
 }
 
-// wantGuarantees compares what a watcher saw with the log, which holds it to being ordered, unique, reliable and resumable.
+// wantGuarantees compares what a watcher saw with the log, to check that the watch was ordered, unique, reliable and resumable.
 func wantGuarantees(t *testing.T, seen, log []e2e.Event) (bookmarks int) {
 	t.Helper()
 	describe := func(e e2e.Event) string {
@@ -224,7 +224,7 @@ func wantGuarantees(t *testing.T, seen, log []e2e.Event) (bookmarks int) {
 	return bookmarks
 }
 
-func (s *site) restartDatabase(end func() error) {
+func (s *serverGroup) restartDatabase(end func() error) {
 	e2e.Check(s.t, end())
 	for i := range s.servers {
 		c := s.servers[i].Load()
@@ -238,7 +238,7 @@ func (s *site) restartDatabase(end func() error) {
 }
 
 func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaults(t *testing.T) {
-	s := &site{t: t, binary: e2e.Build(t), database: postgres.Own(t)}
+	s := &serverGroup{t: t, binary: e2e.Build(t), database: postgres.Own(t)}
 	for i := range s.servers {
 		s.start(i)
 	}
@@ -254,8 +254,8 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	vias := e2e.Transports()
 	seen := make([][]e2e.Event, 2*len(vias))
 	for i, via := range vias {
-		watchers.Go(func() { seen[2*i] = untilLast(via, survivor, base) })
-		watchers.Go(func() { seen[2*i+1] = s.roam(via, uint64(i), base) })
+		watchers.Go(func() { seen[2*i] = watchOnOneServer(via, survivor, base) })
+		watchers.Go(func() { seen[2*i+1] = s.watchOnEachServer(via, uint64(i), base) })
 	}
 
 	s.awaitWork(0, 1, 2)
@@ -275,7 +275,7 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	survivor.Create(e2e.ConfigMaps, e2e.Named("last"))
 	watchers.Wait()
 
-	log := untilLast(vias[0], s.servers[1].Load(), base)
+	log := watchOnOneServer(vias[0], s.servers[1].Load(), base)
 	for i := range log[1:] {
 		e2e.Equal(t, "the revisions rise", log[i].Object.Revision() < log[i+1].Object.Revision(), true)
 	}
@@ -283,6 +283,6 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 	for _, events := range seen {
 		bookmarks += wantGuarantees(t, events, log)
 	}
-	wantLinearizable(t, s.settle(log))
-	t.Logf("%d answered, %d refused, %d in doubt; %d events, %d bookmarks", len(s.history), len(s.refused), len(s.doubtful), len(log), bookmarks)
+	wantLinearizable(t, s.resolveWrites(log))
+	t.Logf("%d answered, %d refused, %d in doubt; %d events, %d bookmarks", len(s.history), len(s.refused), len(s.unknownOutcome), len(log), bookmarks)
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// stockAs returns another program with the same server and home.
-func stockAs(p e2e.StockProgram, name string) e2e.StockProgram {
+// otherProgram returns another program with the same server and home.
+func otherProgram(p e2e.StockProgram, name string) e2e.StockProgram {
 	p.Name = name
 	return p
 }
@@ -70,8 +70,8 @@ func addNode(p e2e.StockProgram, name string) {
 
 func startControlPlane(t *testing.T, controllers string) e2e.StockProgram {
 	k := e2e.StockProgram{Process: e2e.Build(t).Serve(t, nil, "--data-dir", t.TempDir()), Name: "kubectl", Home: t.TempDir()}
-	keepRunning(stockAs(k, "kube-controller-manager"), "--controllers="+controllers)
-	keepRunning(stockAs(k, "kube-scheduler"), "--feature-gates=DynamicResourceAllocation=false")
+	keepRunning(otherProgram(k, "kube-controller-manager"), "--controllers="+controllers)
+	keepRunning(otherProgram(k, "kube-scheduler"), "--feature-gates=DynamicResourceAllocation=false")
 	addNode(k, "a")
 	return k
 }
@@ -129,7 +129,7 @@ func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
 	k.AwaitValue(allSlices+"?labelSelector=endpointslice.kubernetes.io/managed-by!%3Dcoracle", "items[0].endpoints[3].conditions.ready", "true")
 	k.Run(0, "describe service web", "", `Endpoints: +192\.0\.2\.`)
 
-	// Each round takes both through a change. A fight would add writes for as long as it lasts.
+	// Each round takes both through a change. If the two controllers disagreed, they would keep writing.
 	const rounds = 5
 	from := k.Get(e2e.Nodes).Version()
 	for round := range rounds {
@@ -155,7 +155,7 @@ func TestInteropHelm(t *testing.T) {
 	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset")
 	actAsKubelet(k.Process.Cluster)
-	helm, chart := stockAs(k, "helm"), filepath.Join(t.TempDir(), "web")
+	helm, chart := otherProgram(k, "helm"), filepath.Join(t.TempDir(), "web")
 	helm.Run(0, "create "+chart, "", "Creating")
 	e2e.Check(t, os.RemoveAll(filepath.Join(chart, "templates", "tests")))
 	helm.Run(0, "install web "+chart+" --wait --set image.repository=app,image.tag=1,ingress.enabled=true", "", "STATUS: deployed")

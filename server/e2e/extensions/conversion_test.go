@@ -82,7 +82,7 @@ func (v *converter) spec(storage string) string {
 		version("v1", "pin"), version("v2", "line"), v.URL, authority)
 }
 
-// specWithoutSelectors spares writes in the storage version a call.
+// specWithoutSelectors has no selectable fields, so a write in the storage version needs no conversion call.
 func (v *converter) specWithoutSelectors(storage string) string {
 	return strings.NewReplacer(`{"jsonPath":".data.pin"}`, "", `{"jsonPath":".data.line"}`, "").Replace(v.spec(storage))
 }
@@ -130,7 +130,7 @@ func TestObjectsKeepTheVersionThatTheyWereStoredIn(t *testing.T) {
 	c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.Relays, relayOnPin("refused", "3"))
 	c.ExpectGet(http.StatusNotFound, relaysV2+"/refused")
 
-	// Nobody may be there to mend the webhook, which often goes first.
+	// The webhook is often deleted first, and there may be nobody to restore it.
 	c.Delete(e2e.RelayCRD)
 	c.AwaitCode(http.StatusNotFound, e2e.RelayCRD)
 }

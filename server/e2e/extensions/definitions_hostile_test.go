@@ -42,7 +42,7 @@ func TestDefinitionsAndObjectsThatWouldHarmTheServerAreRefused(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
 	c.DefineRelays(onlyVersionWith(`"pins":{"type":"array","items":{"type":"object","properties":{"a":{"type":"string","default":"` + strings.Repeat("x", 10<<10) + `"}}}}`))
-	replyMentions(t, c.Expect(http.StatusRequestEntityTooLarge, http.MethodPost, e2e.Relays, relayWith("a", `"pins":[`+strings.Repeat("{},", 9000)+`{}]`)), "defaults")
+	wantMention(t, c.Expect(http.StatusRequestEntityTooLarge, http.MethodPost, e2e.Relays, relayWith("a", `"pins":[`+strings.Repeat("{},", 9000)+`{}]`)), "defaults")
 	c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays, e2e.Relay("a", `"labels":{"a":"b"},"managedFields":[{"manager":"m","operation":"Apply",
 		"apiVersion":"fleet.example/v1","time":"9999-12-31T23:59:59-23:00","fieldsType":"FieldsV1","fieldsV1":{"f:pins":{}}}]`))
 
@@ -63,11 +63,11 @@ func TestNoSchemaTakesOpenAPIFromTheOthers(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	c.DefineRelays(onlyVersionWith(`"a":{"type":"string","description":"it\u0092s kept"}`))
 	const v3 = "Accept: application/com.github.proto-openapi.spec.v3@v1.0+protobuf"
-	replyMentions(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v3/apis/fleet.example/v1", "", v3), "s kept")
+	wantMention(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v3/apis/fleet.example/v1", "", v3), "s kept")
 	c.Create(e2e.CRDs, e2e.CRDOf("Lamp", onlyVersionWith(`"`+strings.Repeat("x", 1100)+`":{"type":"string","externalDocs":{"description":"none"}}`)))
 	c.AwaitCode(http.StatusOK, "/apis/fleet.example/v1/lamps")
 	c.Expect(http.StatusOK, http.MethodGet, "/openapi/v3/apis/fleet.example/v1", "", v3)
-	replyMentions(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v2", "", "Accept: application/com.github.proto-openapi.spec.v2@v1.0+protobuf"), "s kept")
+	wantMention(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v2", "", "Accept: application/com.github.proto-openapi.spec.v2@v1.0+protobuf"), "s kept")
 }
 
 func TestWhileDefinitionsAreOffTheirObjectsStayUnlessTheirNamespaceGoes(t *testing.T) {
@@ -95,7 +95,7 @@ func TestAWebhookForAVersionThatIsNoLongerServedIsStillAsked(t *testing.T) {
 	c.DefineRelays(`"versions":[` + versionWith("v1", "", `"served":true,"storage":true`) + "," + versionWith("v1beta1", "", `"served":false,"storage":false`) + `]`)
 	hook := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) { call.Deny(nil) }).Webhook("old", "CREATE", "relays")
 	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "old", strings.Replace(hook, `"apiVersions":["*"]`, `"apiVersions":["v1beta1"]`, 1))
-	replyMentions(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays, e2e.Relay("a")), "denied")
+	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays, e2e.Relay("a")), "denied")
 }
 
 func TestASilentConversionWebhookHoldsUpNeitherLargeWritesNorTheCollector(t *testing.T) {
@@ -117,7 +117,7 @@ func TestASilentConversionWebhookHoldsUpNeitherLargeWritesNorTheCollector(t *tes
 	})))
 	var waiting []<-chan int
 	for _, name := range []string{"a", "b"} {
-		waiting = append(waiting, sendLater(c, http.MethodPatch, relaysV2+"/"+name, "{}", e2e.MergePatch))
+		waiting = append(waiting, sendInBackground(c, http.MethodPatch, relaysV2+"/"+name, "{}", e2e.MergePatch))
 		<-called
 	}
 	c.Patch(e2e.ConfigMaps+"/large", `{"data":{"w":"1"}}`)

@@ -15,7 +15,7 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// dropRelayDefinition leaves a database as a power cut does between a definition's end and the discarding of its objects.
+// dropRelayDefinition leaves a database as a power cut does between the deletion of a definition and that of its objects.
 func dropRelayDefinition(t *testing.T, dataDir string) {
 	t.Helper()
 	ciphers := e2e.Must(keyfile.Parse(e2e.Must(os.ReadFile(filepath.Join(dataDir, "encryption.key")))))

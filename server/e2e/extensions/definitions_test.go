@@ -200,7 +200,7 @@ func TestManifestsPruneNoDefinitionThatHasOtherObjects(t *testing.T) {
 	c.AwaitCode(http.StatusOK, e2e.Relays+"/filed")
 	c.Create(e2e.Relays, e2e.Relay("mine"))
 	e2e.Check(t, os.WriteFile(file, []byte("# nothing"), 0o600))
-	c.AwaitCode(http.StatusNotFound, e2e.Relays+"/filed") // definitions have their turn first
+	c.AwaitCode(http.StatusNotFound, e2e.Relays+"/filed") // definitions are reconciled first
 	c.Get(e2e.Relays + "/mine")
 	c.Delete(e2e.Relays + "/mine")
 	c.AwaitCode(http.StatusNotFound, e2e.RelayCRD)

@@ -17,7 +17,7 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-func replyMentions(t *testing.T, r e2e.Reply, text string) {
+func wantMention(t *testing.T, r e2e.Reply, text string) {
 	t.Helper()
 	if !bytes.Contains(r.Body, []byte(text)) {
 		t.Fatalf("%.600s does not mention %s", r.Body, text)
@@ -36,10 +36,10 @@ func TestAWebhookIsReachedThroughItsService(t *testing.T) {
 	}
 	const inDefault = "/api/v1/namespaces/default"
 
-	replyMentions(t, try(http.StatusInternalServerError), "no service default/hook")
+	wantMention(t, try(http.StatusInternalServerError), "no service default/hook")
 	c.Create(inDefault+"/services", `{"metadata":{"name":"hook"},"spec":{"ports":[{"name":"other","port":80},{"name":"tls","port":443}]}}`)
 	c.Create(inDefault+"/endpoints", `{"metadata":{"name":"hook"},"subsets":[{"notReadyAddresses":[{"ip":"192.0.2.1"}],"ports":[{"name":"tls","port":8443}]}]}`)
-	replyMentions(t, try(http.StatusInternalServerError), "no ready endpoint")
+	wantMention(t, try(http.StatusInternalServerError), "no ready endpoint")
 	c.Patch(inDefault+"/endpoints/hook",
 		`{"subsets":[{"addresses":[{"ip":"192.0.2.1"},{"ip":"192.0.2.2"}],"ports":[{"name":"other","port":1},{"name":"tls","port":8443}]}]}`)
 	for range 20 { // one of the two refuses
@@ -80,7 +80,7 @@ func TestAWebhookThatMisbehavesFailsTheRequest(t *testing.T) {
 		{"stranger", bundle(other.CABundle), "unknown authority"}, {"unknown", bundle(nil), "certificate"}, {"junk", bundle([]byte("junk")), "no PEM"},
 	} {
 		c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook(test[0], "CREATE", "configmaps", test[1]))
-		replyMentions(t, c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), test[2])
+		wantMention(t, c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), test[2])
 		c.Delete(e2e.MutatingWebhooks + "/m")
 	}
 	c.Create(e2e.ConfigMaps, e2e.Named("a"))
@@ -92,7 +92,7 @@ func TestAWebhookCannotBlockItsRemovalARevocationOrAReview(t *testing.T) {
 	hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) { call.Deny(nil) })
 	for _, kind := range []string{e2e.MutatingWebhooks, e2e.ValidatingWebhooks} {
 		c.ConfigureWebhooks(kind, "all", hooks.Webhook("all", "*", "*/*"))
-		replyMentions(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), `admission webhook \"all.hooks.test\" denied the request`)
+		wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), `admission webhook \"all.hooks.test\" denied the request`)
 	}
 	c.TokenFor("holder", `"user":"holder"`).WhoAmI()
 	c.Delete("/apis/coracle.internal/v1/tokens/holder")
@@ -118,14 +118,14 @@ func TestAWebhookSeesWritesUnderOldNames(t *testing.T) {
 		"template":{"metadata":{"labels":{"a":"b"}},"spec":{"containers":[{"name":"c","image":"app:1"}]}}}}`
 	c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook("nodes", "*", "nodes", `"matchPolicy":"Exact"`),
 		hooks.Webhook("m", "*", "*", `"rules":[{"operations":["*"],"apiGroups":["apps"],"apiVersions":["v1"],"resources":["deployments","deployments/scale"]}]`))
-	replyMentions(t, c.Expect(http.StatusCreated, http.MethodPost, old, deployment), `"replicas":3`)
-	replyMentions(t, c.Expect(http.StatusOK, http.MethodPatch, old+"/d/scale", `{"spec":{"replicas":1}}`, e2e.MergePatch), `"replicas":8`)
+	wantMention(t, c.Expect(http.StatusCreated, http.MethodPost, old, deployment), `"replicas":3`)
+	wantMention(t, c.Expect(http.StatusOK, http.MethodPatch, old+"/d/scale", `{"spec":{"replicas":1}}`, e2e.MergePatch), `"replicas":8`)
 	owner := fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":%q,"controller":true}`, c.Get(old+"/d").Metadata.UID)
 	c.Create("/apis/apps/v1/namespaces/default/replicasets", strings.NewReplacer("app:1", "app:0", `"name":"d"`,
 		`"name":"d","labels":{"a":"b"},"annotations":{"deployment.kubernetes.io/revision":"1"},"ownerReferences":[`+owner+"]").Replace(deployment))
 	isFrozen.Store(true)
-	replyMentions(t, c.Expect(http.StatusBadRequest, http.MethodPost, "/api/v1/minions", e2e.Named("n")), "request: nodes")
-	replyMentions(t, c.Expect(http.StatusBadRequest, http.MethodPost, old+"/d/rollback", `{"name":"d"}`), "request: deployments")
+	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, "/api/v1/minions", e2e.Named("n")), "request: nodes")
+	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, old+"/d/rollback", `{"name":"d"}`), "request: deployments")
 }
 
 type logLines chan string

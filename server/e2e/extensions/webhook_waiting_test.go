@@ -15,8 +15,8 @@ import (
 
 const heldOnly = `"objectSelector":{"matchLabels":{"held":"yes"}}`
 
-// sendLater makes a request in the background, and gives its status code.
-func sendLater(c *e2e.Cluster, method, path, body string, headers ...string) <-chan int {
+// sendInBackground makes a request in the background, and gives its status code.
+func sendInBackground(c *e2e.Cluster, method, path, body string, headers ...string) <-chan int {
 	code := make(chan int, 1)
 	go func() {
 		got, _ := c.Try(method, path, body, headers...)
@@ -56,11 +56,11 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 			return false
 		}
 	}
-	e2e.Equal(t, "a delete of a collection is waiting", isWaiting(sendLater(c, http.MethodDelete, e2e.ConfigMaps+"?fieldSelector=metadata.name=small", "")), true)
+	e2e.Equal(t, "a delete of a collection is waiting", isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"?fieldSelector=metadata.name=small", "")), true)
 	for range 4 { // which is the whole budget for large objects
-		e2e.Equal(t, "a delete is waiting", isWaiting(sendLater(c, http.MethodDelete, e2e.ConfigMaps+"/large?dryRun=All", "")), true)
+		e2e.Equal(t, "a delete is waiting", isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"/large?dryRun=All", "")), true)
 	}
-	for isWaiting(sendLater(c, http.MethodPost, e2e.ConfigMaps+"?dryRun=All", heldObject("new", large))) {
+	for isWaiting(sendInBackground(c, http.MethodPost, e2e.ConfigMaps+"?dryRun=All", heldObject("new", large))) {
 		e2e.Equal(t, "the waiting requests are bounded", len(waiting) < 25, true)
 	}
 	e2e.Equal(t, "more are waiting than any gate has places", len(waiting) > 9, true)
@@ -70,7 +70,7 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 	c.Patch(e2e.ConfigMaps+"/free", `{"data":{"v":"short"}}`)
 	c.Delete(e2e.ValidatingWebhooks + "/hung")
 	c.Create(e2e.ConfigMaps, heldObject("unchecked", 1))
-	for range waiting { // one at a time, since there is one place to come back to
+	for range waiting { // one at a time, since only one slot is free for them to resume in
 		release <- struct{}{}
 		e2e.Eventually(t, "a request has ended", func() bool {
 			for _, code := range waiting {
@@ -92,7 +92,7 @@ func TestWritersOfOneObjectDoNotQueueBehindAWebhook(t *testing.T) {
 	c.Create(e2e.ConfigMaps, e2e.Named("a"))
 	c.ConfigureWebhooks(e2e.MutatingWebhooks, "slow", hooks.Webhook("slow", "UPDATE", "configmaps", heldOnly))
 	write := func(key string) <-chan int {
-		return sendLater(c, http.MethodPatch, e2e.ConfigMaps+"/a", fmt.Sprintf(`{"metadata":{"labels":{"held":"yes"}},"data":{%q:""}}`, key), e2e.MergePatch)
+		return sendInBackground(c, http.MethodPatch, e2e.ConfigMaps+"/a", fmt.Sprintf(`{"metadata":{"labels":{"held":"yes"}},"data":{%q:""}}`, key), e2e.MergePatch)
 	}
 	first, second := write("first"), write("second")
 	e2e.Eventually(t, "both are waiting", func() bool { return len(arrived) == 2 })

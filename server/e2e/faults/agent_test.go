@@ -23,19 +23,19 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// plant is a server and an agent, each in a network namespace of its own, with a cable between them.
-type plant struct {
+// agentNetwork is a server and an agent, each in a network namespace of its own, with a cable between them.
+type agentNetwork struct {
 	*e2e.Cluster
 	agent      *e2e.Background
 	hub, field host
 }
 
-// newPlant leaves the agent with no network. The server is at 198.51.100.1.
-func newPlant(t *testing.T, b e2e.Binary, grace string, agentFlags ...string) plant {
+// newAgentNetwork leaves the agent with no network. The server is at 198.51.100.1.
+func newAgentNetwork(t *testing.T, b e2e.Binary, grace string, agentFlags ...string) agentNetwork {
 	machine := newBoard(t, b, "--listen", ":6443", "--node-grace-period", grace)
-	serving := machine.serve(launch{namespaces: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS})
+	serving := machine.serve(startOptions{namespaces: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS})
 	serving.serves()
-	p := plant{Cluster: machine.connect(), hub: hostOf(serving)}
+	p := agentNetwork{Cluster: machine.connect(), hub: hostOf(serving)}
 	p.hub.ip("link set lo up")
 	p.HTTP.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, _ string) (conn net.Conn, err error) {
 		err = p.hub.inside(func() (err error) {
@@ -62,7 +62,7 @@ func newPlant(t *testing.T, b e2e.Binary, grace string, agentFlags ...string) pl
 	return p
 }
 
-func (p plant) listen(address string) (listener net.Listener) {
+func (p agentNetwork) listen(address string) (listener net.Listener) {
 	e2e.Check(p.T, p.field.inside(func() (err error) {
 		listener, err = new(net.ListenConfig).Listen(p.T.Context(), "tcp4", address)
 		return err
@@ -71,7 +71,7 @@ func (p plant) listen(address string) (listener net.Listener) {
 	return listener
 }
 
-func (p plant) awaitService(name, want string) {
+func (p agentNetwork) awaitService(name, want string) {
 	p.T.Helper()
 	e2e.Eventually(p.T, fmt.Sprintf("%s is %q", name, want), func() bool {
 		got := ""
@@ -87,7 +87,7 @@ func (p plant) awaitService(name, want string) {
 	})
 }
 
-func (p plant) awaitAddresses(want string) {
+func (p agentNetwork) awaitAddresses(want string) {
 	p.T.Helper()
 	e2e.Eventually(p.T, "the Node's addresses are "+want, func() bool {
 		var got []string
@@ -102,7 +102,7 @@ func (p plant) awaitAddresses(want string) {
 
 func testAgentsNetwork(t *testing.T) {
 	b := e2e.Build(t)
-	p := newPlant(t, b, "3s", "--advertise", "mqtt=1883")
+	p := newAgentNetwork(t, b, "3s", "--advertise", "mqtt=1883")
 	p.listen(":1883")
 	p.field.ip("address add 198.51.100.7/24 dev eth0")
 	p.awaitService("mqtt", "ready at 198.51.100.7:1883")
@@ -139,7 +139,7 @@ func testAgentsNetwork(t *testing.T) {
 
 func testAgentsServices(t *testing.T) {
 	b := e2e.Build(t)
-	p := newPlant(t, b, "15s", "--advertise", "mqtt=1883,web=8080/healthz", "--check-interval", "100ms", "--advertise-address", "203.0.113.0/24")
+	p := newAgentNetwork(t, b, "15s", "--advertise", "mqtt=1883,web=8080/healthz", "--check-interval", "100ms", "--advertise-address", "203.0.113.0/24")
 	var isIll atomic.Bool
 	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with its listener
 		if isIll.Load() || r.URL.Path != "/healthz" {
@@ -170,8 +170,8 @@ func testAgentsServices(t *testing.T) {
 	p.awaitService("web", "")
 }
 
-// figure is the sum of the numbers that a pattern finds in one of the agent's files in /proc.
-func (p plant) figure(file, pattern string) (sum int) {
+// sumFromProc is the sum of the numbers that a pattern finds in one of the agent's files in /proc.
+func (p agentNetwork) sumFromProc(file, pattern string) (sum int) {
 	content := e2e.Must(os.ReadFile(filepath.Join("/proc", strconv.Itoa(p.agent.Command.Process.Pid), file)))
 	for _, number := range regexp.MustCompile(pattern).FindSubmatch(content)[1:] {
 		sum += e2e.Must(strconv.Atoi(string(number)))
@@ -182,7 +182,7 @@ func (p plant) figure(file, pattern string) (sum int) {
 // With -v, this prints the agent's costs at the default settings. Each of -rounds lasts for two pings.
 func testIdleAgent(t *testing.T) {
 	b := e2e.Build(t)
-	p := newPlant(t, b, "15s", "--advertise", "web=8080/")
+	p := newAgentNetwork(t, b, "15s", "--advertise", "web=8080/")
 	checks := make(chan struct{}, 1)
 	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) { //nolint:errcheck // it ends with its listener
 		select {
@@ -201,28 +201,28 @@ func testIdleAgent(t *testing.T) {
 	awaitChecks(2)
 	const bytes, packets = `eth0: *(\d+)(?: +\d+){7} +(\d+)`, `eth0: *\d+ +(\d+)(?: +\d+){7} +(\d+)`
 	state := func() string {
-		return fmt.Sprint(p.Get(e2e.Nodes).Version(), p.figure("io", `\nwrite_bytes: (\d+)`), p.agent.Log)
+		return fmt.Sprint(p.Get(e2e.Nodes).Version(), p.sumFromProc("io", `\nwrite_bytes: (\d+)`), p.agent.Log)
 	}
-	before, bytesBefore, packetsBefore, since := state(), p.figure("net/dev", bytes), p.figure("net/dev", packets), time.Now()
+	before, bytesBefore, packetsBefore, since := state(), p.sumFromProc("net/dev", bytes), p.sumFromProc("net/dev", packets), time.Now()
 	awaitChecks(2 * *faultRounds)
 	e2e.Equal(t, "the server's revision, the agent's writes and its log", state(), before)
 	perDay := float64(24*time.Hour) / float64(time.Since(since))
 	t.Logf("a day: %.0f bytes in %.0f Ethernet frames; memory: %d KiB resident, of which %d KiB is anonymous",
-		float64(p.figure("net/dev", bytes)-bytesBefore)*perDay, float64(p.figure("net/dev", packets)-packetsBefore)*perDay,
-		p.figure("status", `VmRSS:\s*(\d+)`), p.figure("status", `RssAnon:\s*(\d+)`))
+		float64(p.sumFromProc("net/dev", bytes)-bytesBefore)*perDay, float64(p.sumFromProc("net/dev", packets)-packetsBefore)*perDay,
+		p.sumFromProc("status", `VmRSS:\s*(\d+)`), p.sumFromProc("status", `RssAnon:\s*(\d+)`))
 }
 
 func testCutInJoin(t *testing.T) {
 	b := e2e.Build(t)
 	c, board := e2e.Start(t, server.Config{}), newBoard(t, b)
 	var name, token string
-	run := func(how launch) *program {
+	run := func(how startOptions) *program {
 		p := board.start(how, "agent", "--server", c.Config.Host, "--data-dir", board.dir, "--name", name, "--token", token)
 		e2e.Eventually(t, "the agent connects", func() bool { return p.hasEnded() || strings.Contains(p.output(), "msg=connected") })
 		return p
 	}
 	joins := 0
-	board.cutAtEachStep(func(how launch) *program {
+	board.cutAtEachStep(func(how startOptions) *program {
 		e2e.Check(t, os.RemoveAll(filepath.Dir(board.dir)))
 		board.disk.sync()
 		joins++
@@ -232,7 +232,7 @@ func testCutInJoin(t *testing.T) {
 		if e2e.DecodedAt[corev1.Node](c, e2e.Nodes+"/"+name).Name != "" {
 			c.CLI().Run("token revoke " + token)
 		}
-		p := run(launch{})
+		p := run(startOptions{})
 		e2e.Equal(t, "the agent has given up with "+p.output(), p.hasEnded(), false)
 		c.AwaitReadiness(name, corev1.ConditionTrue)
 		p.stop()
@@ -242,6 +242,6 @@ func testCutInJoin(t *testing.T) {
 	e2e.Check(t, os.Remove(board.dir+"/identity.json"))
 	e2e.Check(t, os.Chown(board.dir, nobody, nobody))
 	name, token = "by-hand", c.CLI().JoinToken("")
-	run(launch{}).stop()
+	run(startOptions{}).stop()
 	e2e.Equal(t, "the owner of an identity that root has made", e2e.Must(os.Stat(board.dir+"/identity.json")).Sys().(*syscall.Stat_t).Uid, nobody)
 }

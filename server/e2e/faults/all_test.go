@@ -22,7 +22,7 @@ func TestFaults(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Fatal("these tests need root, for loop devices, cgroups and namespaces")
 	}
-	together(t, map[string]func(*testing.T){
+	runAllAtOnce(t, map[string]func(*testing.T){
 		"power cut under load":            testCutUnderLoad,
 		"power cut with leases in memory": testCutWithLeasesInMemory,
 		"power cut in the first start":    testCutInFirstStart,
@@ -55,8 +55,8 @@ func TestFaults(t *testing.T) {
 	})
 }
 
-// together runs subtests all at once, whatever -parallel says, because they mostly wait.
-func together(t *testing.T, tests map[string]func(*testing.T)) {
+// runAllAtOnce runs subtests all at once, whatever -parallel says, because they mostly wait.
+func runAllAtOnce(t *testing.T, tests map[string]func(*testing.T)) {
 	var running sync.WaitGroup
 	for name, test := range tests {
 		running.Go(func() { t.Run(name, test) })

@@ -14,12 +14,12 @@ import (
 
 func testCutInBackup(t *testing.T) {
 	b := e2e.Build(t)
-	board, spare, acknowledged := newBoard(t, b), newBoard(t, b), newReceipts(t)
+	board, spare, acknowledged := newBoard(t, b), newBoard(t, b), newWriteLog(t)
 	// The backup has a disk to itself, because on ext4 the server's syncs would cover for any that it lacks.
 	file := filepath.Join(spare.disk.root, "backup")
 	server, c := board.boot()
 	acknowledged.fill(c, "object", 50, 16<<10)
-	spare.cutAtEachStep(func(how launch) *program {
+	spare.cutAtEachStep(func(how startOptions) *program {
 		e2e.Check(t, os.RemoveAll(file))
 		spare.disk.sync()
 		backup := spare.start(how, "backup", "--data-dir", board.dir, file)
@@ -28,7 +28,7 @@ func testCutInBackup(t *testing.T) {
 		return backup
 	}, func(done bool) {
 		if _, err := os.Stat(file); done || !errors.Is(err, fs.ErrNotExist) {
-			spare.start(launch{}, "restore", "--force", "--data-dir", spare.dir, file).finish()
+			spare.start(startOptions{}, "restore", "--force", "--data-dir", spare.dir, file).finish()
 			spare.recovers(acknowledged.clone().verifyAndWrite)
 		}
 		board.checkData()
@@ -40,20 +40,20 @@ func testCutInBackup(t *testing.T) {
 
 func testCutInRestore(t *testing.T) {
 	b := e2e.Build(t)
-	source, fromBackup, file := newBoard(t, b), newReceipts(t), filepath.Join(t.TempDir(), "backup")
+	source, fromBackup, file := newBoard(t, b), newWriteLog(t), filepath.Join(t.TempDir(), "backup")
 	server, c := source.boot()
 	fromBackup.fill(c, "new", 20, 8<<10)
-	source.start(launch{}, "backup", "--data-dir", source.dir, file).finish()
+	source.start(startOptions{}, "backup", "--data-dir", source.dir, file).finish()
 	server.stop()
 
-	board, old := newBoard(t, b), newReceipts(t)
+	board, old := newBoard(t, b), newWriteLog(t)
 	server, c = board.boot()
 	old.fill(c, "old", 40, 8<<10)
 	server.kill() // leaves a WAL, which must not meet the new database
 	fromBackup.saw(old.highest)
 	oldKeys, putBack := board.keys(), board.keepCopy()
 
-	board.cutAtEachStep(func(how launch) *program {
+	board.cutAtEachStep(func(how startOptions) *program {
 		putBack()
 		restore := board.start(how, "restore", "--force", "--data-dir", board.dir, file)
 		restore.finish()

@@ -45,14 +45,14 @@ type program struct {
 	unsynced map[string]map[int64]bool
 }
 
-// launch says how to start a program. The zero value starts it plainly.
-type launch struct {
+// startOptions says how to start a program. The zero value starts it plainly.
+type startOptions struct {
 	// killBefore, if set, is asked before each step that the program takes on a disk.
 	killBefore func(step string) bool
 	namespaces uintptr
 }
 
-func (b *board) start(how launch, args ...string) *program {
+func (b *board) start(how startOptions, args ...string) *program {
 	b.t.Helper()
 	p := &program{t: b.t, log: filepath.Join(b.t.TempDir(), "log"), ended: make(chan struct{})}
 	log := e2e.Must(os.Create(p.log))
@@ -128,7 +128,7 @@ func (p *program) serves() bool {
 	return !p.hasEnded()
 }
 
-func (b *board) serve(how launch, flags ...string) *program {
+func (b *board) serve(how startOptions, flags ...string) *program {
 	b.t.Helper()
 	return b.start(how, slices.Concat([]string{"serve", "--data-dir", b.dir}, b.flags, flags)...)
 }
@@ -149,7 +149,7 @@ func (b *board) connect() *e2e.Cluster {
 
 func (b *board) boot(flags ...string) (*program, *e2e.Cluster) {
 	b.t.Helper()
-	server := b.serve(launch{}, flags...)
+	server := b.serve(startOptions{}, flags...)
 	server.serves()
 	// A full disk may have no room for a kubeconfig with a new port in it.
 	c := b.connect()
@@ -164,10 +164,10 @@ func (b *board) keys() string {
 
 func (b *board) checkData() {
 	b.t.Helper()
-	b.start(launch{}, "check", "--data-dir", b.dir).finish()
+	b.start(startOptions{}, "check", "--data-dir", b.dir).finish()
 }
 
-// cutPower leaves the board as it is when the power has come back. No program lives to see the disk fail.
+// cutPower leaves the board as it is when the power has come back. Programs are killed first, so none sees the disk fail.
 func (b *board) cutPower(lost loss) {
 	b.t.Helper()
 	for _, p := range b.running {

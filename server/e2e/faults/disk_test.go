@@ -91,7 +91,7 @@ func (d *disk) sync() {
 	e2e.Check(d.t, unix.Syncfs(int(root.Fd())))
 }
 
-// loss is what a power cut takes of all that was not synced. The values are those of ext4's shutdown ioctl.
+// loss says how much of the unsynced data a power cut destroys. The values are those of ext4's shutdown ioctl.
 type loss int
 
 const (

@@ -14,12 +14,12 @@ import (
 func testCutInEncryption(t *testing.T) {
 	b := e2e.Build(t)
 	board, stick := newBoard(t, b), newBoard(t, b)
-	board.start(launch{}, "restore", "--data-dir", board.dir, "../testdata/unencrypted.backup").finish()
+	board.start(startOptions{}, "restore", "--data-dir", board.dir, "../testdata/unencrypted.backup").finish()
 	key, text := filepath.Join(stick.disk.root, "key"), e2e.NewEncryptionKey()
 	for _, flags := range [][]string{nil, {e2e.EncryptionKeyFlag, key}} {
 		board.flags = flags
 		putBack := board.keepCopy()
-		board.cutAtEachStep(func(how launch) *program {
+		board.cutAtEachStep(func(how startOptions) *program {
 			putBack()
 			e2e.Check(t, os.RemoveAll(key))
 			e2e.Check(t, os.WriteFile(key, []byte(text), 0o600)) // not synced, as a shell leaves it

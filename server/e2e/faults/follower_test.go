@@ -56,7 +56,7 @@ func (f *follower) note(decoder *json.Decoder) bool {
 }
 
 // sawAll checks for gaps. Nothing else writes, so each revision is a change to a ConfigMap.
-func (f *follower) sawAll(r *receipts) {
+func (f *follower) sawAll(r *writeLog) {
 	r.t.Helper()
 	e2e.Eventually(r.t, "the watch has caught up", func() bool {
 		f.mu.Lock()

@@ -82,7 +82,7 @@ type fullBoard struct {
 	*board
 	server       *program
 	client       *e2e.Cluster
-	acknowledged *receipts
+	acknowledged *writeLog
 	fillers      int
 }
 
@@ -90,7 +90,7 @@ type fullBoard struct {
 const phasesWhenFull = 4
 
 func newFullBoard(t *testing.T, b e2e.Binary, mebibytes int) *fullBoard {
-	f := &fullBoard{board: boardOn(b, newDisk(t, t.TempDir(), mebibytes), "--listen", freeAddress(t)), acknowledged: newReceipts(t)}
+	f := &fullBoard{board: boardOn(b, newDisk(t, t.TempDir(), mebibytes), "--listen", freeAddress(t)), acknowledged: newWriteLog(t)}
 	f.server, f.client = f.boot()
 	f.acknowledged.fill(f.client, "small", phasesWhenFull, 10)
 	for phase := range phasesWhenFull {

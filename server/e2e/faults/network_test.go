@@ -78,7 +78,7 @@ func testNewAddressAndName(t *testing.T) {
 	b := e2e.Build(t)
 	board := newBoard(t, b, "--listen", ":6443")
 	// Even the loopback interface of a new namespace is down.
-	server := board.serve(launch{namespaces: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS})
+	server := board.serve(startOptions{namespaces: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS})
 	server.serves()
 	h, original, keys := hostOf(server), board.connect(), board.keys()
 	await := func(name, address string) {

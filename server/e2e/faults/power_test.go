@@ -28,8 +28,8 @@ func (b *board) recovers(verify func(*e2e.Cluster)) {
 	b.checkData()
 }
 
-// noteEvents counts whatever a watcher is shown as a revision that must not come again.
-func (r *receipts) noteEvents(c *e2e.Cluster, path string) (wait func()) {
+// noteEvents records each revision that a watcher is shown, since none may be used again.
+func (r *writeLog) noteEvents(c *e2e.Cluster, path string) (wait func()) {
 	watch := c.WatchHTTP(path + "?watch=true")
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -42,7 +42,7 @@ func (r *receipts) noteEvents(c *e2e.Cluster, path string) (wait func()) {
 
 func testCutUnderLoad(t *testing.T) {
 	b := e2e.Build(t)
-	board, acknowledged, random := newBoard(t, b), newReceipts(t), seeded(0)
+	board, acknowledged, random := newBoard(t, b), newWriteLog(t), seeded(0)
 	for round := range 4 * *faultRounds {
 		_, c := board.boot()
 		acknowledged.verifyAndWrite(c)
@@ -59,7 +59,7 @@ func testCutUnderLoad(t *testing.T) {
 func testCutWithLeasesInMemory(t *testing.T) {
 	b := e2e.Build(t)
 	const leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
-	board, acknowledged, random := newBoard(t, b, "--in-memory", "events,leases"), newReceipts(t), seeded(0)
+	board, acknowledged, random := newBoard(t, b, "--in-memory", "events,leases"), newWriteLog(t), seeded(0)
 	var newest int64
 	renewed := func(lease e2e.Object) {
 		if lease.Revision() <= newest {
@@ -96,7 +96,7 @@ func testCutInFirstStart(t *testing.T) {
 	b := e2e.Build(t)
 	board := newBoard(t, b)
 	var keys string
-	board.cutAtEachStep(func(how launch) *program {
+	board.cutAtEachStep(func(how startOptions) *program {
 		e2e.Check(t, os.RemoveAll(filepath.Dir(board.dir)))
 		board.disk.sync()
 		server := board.serve(how)
@@ -110,7 +110,7 @@ func testCutInFirstStart(t *testing.T) {
 		}
 		board.recovers(func(c *e2e.Cluster) {
 			c.Get(e2e.Services + "/kubernetes")
-			newReceipts(t).verifyAndWrite(c)
+			newWriteLog(t).verifyAndWrite(c)
 			e2e.Equal(t, "keys that were handed out have changed", done && board.keys() != keys, false)
 		})
 	})
@@ -118,14 +118,14 @@ func testCutInFirstStart(t *testing.T) {
 
 func testCutInMigration(t *testing.T) {
 	b := e2e.Build(t)
-	board, acknowledged := newBoard(t, b), newReceipts(t)
+	board, acknowledged := newBoard(t, b), newWriteLog(t)
 	server, c := board.boot()
 	acknowledged.fill(c, "old", 100, 4<<10)
 	acknowledged.mustSet(c, "old0", "")
 	server.stop()
 	toFirstFormat(t, filepath.Join(board.dir, "coracle.db"))
 	putBack := board.keepCopy()
-	board.cutAtEachStep(func(how launch) *program {
+	board.cutAtEachStep(func(how startOptions) *program {
 		putBack()
 		server := board.serve(how)
 		server.serves()
@@ -158,7 +158,7 @@ func toFirstFormat(t *testing.T, path string) {
 func testCutInCompaction(t *testing.T) {
 	b := e2e.Build(t)
 	const objects = 60
-	board, before, random := newBoard(t, b, "--history-size", "256Ki"), newReceipts(t), seeded(0)
+	board, before, random := newBoard(t, b, "--history-size", "256Ki"), newWriteLog(t), seeded(0)
 	server, c := board.boot()
 	// The objects that stay are at the end of the file, so shrinking has to move them.
 	before.fill(c, "gone", objects, 64<<10)
@@ -174,7 +174,7 @@ func testCutInCompaction(t *testing.T) {
 		}
 		var deleting atomic.Bool
 		counting := false
-		server := board.serve(launch{killBefore: func(step string) bool {
+		server := board.serve(startOptions{killBefore: func(step string) bool {
 			if counting = counting || deleting.Load() && step == from; counting {
 				steps--
 			}

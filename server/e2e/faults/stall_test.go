@@ -87,7 +87,7 @@ func (b *board) keepCached() (release func()) {
 func testFrozenFileSystem(t *testing.T) {
 	b := e2e.Build(t)
 	board := newBoard(t, b)
-	board.ridesOut(func(*program) func() { return board.disk.freeze() })
+	board.survivesStall(func(*program) func() { return board.disk.freeze() })
 }
 
 // Here the data's file system goes on as if all were well, until it has to wait for the device.
@@ -95,7 +95,7 @@ func testStalledDevice(t *testing.T) {
 	b := e2e.Build(t)
 	outer := newDisk(t, t.TempDir(), 320)
 	board := boardOn(b, newDisk(t, outer.root, 256))
-	board.ridesOut(func(*program) func() {
+	board.survivesStall(func(*program) func() {
 		release, thaw := board.keepCached(), outer.freeze()
 		return sync.OnceFunc(func() { thaw(); release() })
 	})
@@ -104,7 +104,7 @@ func testStalledDevice(t *testing.T) {
 // What a stall holds up depends on where in a commit it begins, so this one begins many times.
 func testStutteringDevice(t *testing.T) {
 	b := e2e.Build(t)
-	outer, acknowledged, random := newDisk(t, t.TempDir(), 320), newReceipts(t), seeded(0)
+	outer, acknowledged, random := newDisk(t, t.TempDir(), 320), newWriteLog(t), seeded(0)
 	inner := newDisk(t, outer.root, 256)
 	board := boardOn(b, inner)
 	server, c := board.boot()
@@ -132,12 +132,12 @@ func testStutteringDevice(t *testing.T) {
 func testSlowDevice(t *testing.T) {
 	b := e2e.Build(t)
 	board := newBoard(t, b)
-	board.ridesOut(board.disk.throttle)
+	board.survivesStall(board.disk.throttle)
 }
 
-func (b *board) ridesOut(stall func(*program) (end func())) {
-	t, acknowledged := b.t, newReceipts(b.t)
-	// So short a history brings bookmarks, and a compaction, within the stall.
+func (b *board) survivesStall(stall func(*program) (end func())) {
+	t, acknowledged := b.t, newWriteLog(b.t)
+	// With such a short history, bookmarks and a compaction fall within the stall.
 	server, c := b.boot("--history-age", "16s")
 	acknowledged.fill(c, "cold", 40, 100<<10) // more than the server's own cache holds
 	watcher := follow(c, c.Get(e2e.ConfigMaps).Version())
@@ -152,31 +152,31 @@ func (b *board) ridesOut(stall func(*program) (end func())) {
 	})
 	t.Cleanup(writers)
 	acknowledged.awaitMore(100)
-	clients := crowdClients(c)
+	clients := burstClients(c)
 
 	end := stall(server)
 	defer end()
 	// The stall lasts until every read has been answered, so a read that waits for the disk never is.
 	until, bookmarks := time.Now().Add(stallLength), watcher.bookmarks.Load()
-	shed, crowd := acknowledged.crowd(clients)
+	shed, writeBurst := acknowledged.writeBurst(clients)
 	for probes := 0; probes < 3 || time.Now().Before(until); probes++ {
 		time.Sleep(time.Second)
 		answersReads(e2e.Connect(t, kubeconfig))
 	}
 	e2e.Eventually(t, "the open watch gets a bookmark", func() bool { return watcher.bookmarks.Load() > bookmarks })
 	e2e.Eventually(t, "the excess of writers is turned away", func() bool { return shed.Load() > 0 })
-	if queued := queuedWrites(c); queued > mostQueuedWrites {
+	if queued := queuedWrites(c); queued > maxQueuedWrites {
 		t.Errorf("%d writes are queued for the disk", queued)
 	}
 	peak := server.peakMiB()
 	end()
 
-	crowd()
+	writeBurst()
 	acknowledged.awaitMore(100)
 	stopped.Store(true)
 	writers()
-	t.Logf("%d of %d writers were turned away, and memory peaked at %d MiB", shed.Load(), crowdSize, peak)
-	if unanswered := len(acknowledged.inDoubt); unanswered > crowdSize/20 {
+	t.Logf("%d of %d writers were turned away, and memory peaked at %d MiB", shed.Load(), burstSize, peak)
+	if unanswered := len(acknowledged.inDoubt); unanswered > burstSize/20 {
 		t.Errorf("%d writes got no reply", unanswered)
 	}
 	acknowledged.verifyAndWrite(c)
@@ -187,7 +187,7 @@ func (b *board) ridesOut(stall func(*program) (end func())) {
 	b.recovers(acknowledged.verifyAndWrite)
 }
 
-func (r *receipts) succeededOrShed(got e2e.Reply) bool {
+func (r *writeLog) succeededOrShed(got e2e.Reply) bool {
 	isShed := got.Code == http.StatusTooManyRequests || got.Code == http.StatusServiceUnavailable
 	if got.Code == 0 {
 		// A full server drops a client that is slow to take its reply, as one of thousands on a busy machine can be.
@@ -199,13 +199,13 @@ func (r *receipts) succeededOrShed(got e2e.Reply) bool {
 	return true
 }
 
-const crowdSize, crowdBytes = 3000, 64 << 10
+const burstSize, crowdBytes = 3000, 64 << 10
 
-// crowdClients returns a client for each writer: some will have a connection each, and most share one over HTTP/2.
-func crowdClients(c *e2e.Cluster) (clients []*e2e.Cluster) {
+// burstClients returns a client for each writer: some will have a connection each, and most share one over HTTP/2.
+func burstClients(c *e2e.Cluster) (clients []*e2e.Cluster) {
 	const perConnection = 100
-	for i, via := 0, c; i < crowdSize; i++ {
-		if i >= crowdSize/10 && i%perConnection == 0 {
+	for i, via := 0, c; i < burstSize; i++ {
+		if i >= burstSize/10 && i%perConnection == 0 {
 			via = c.OverHTTP2()
 			via.Read("/livez") // or each writer would dial
 		}
@@ -214,8 +214,8 @@ func crowdClients(c *e2e.Cluster) (clients []*e2e.Cluster) {
 	return clients
 }
 
-// crowd sends a write through each client, all at once.
-func (r *receipts) crowd(clients []*e2e.Cluster) (shed *atomic.Int64, wait func()) {
+// writeBurst sends a write through each client, all at once.
+func (r *writeLog) writeBurst(clients []*e2e.Cluster) (shed *atomic.Int64, wait func()) {
 	shed = new(atomic.Int64)
 	value := padded("", crowdBytes)
 	var running sync.WaitGroup
@@ -244,8 +244,8 @@ func answersReads(c *e2e.Cluster) {
 	}
 }
 
-// mostQueuedWrites is the default of max-requests-inflight, and a few for the controllers.
-const mostQueuedWrites = 128 + 8
+// maxQueuedWrites is the default of max-requests-inflight, and a few for the controllers.
+const maxQueuedWrites = 128 + 8
 
 func queuedWrites(c *e2e.Cluster) int {
 	return e2e.Must(strconv.Atoi(string(regexp.MustCompile(`(?m)^coracle_queued_writes (\d+)`).FindSubmatch(c.Read("/metrics").Body)[1])))

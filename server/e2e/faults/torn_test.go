@@ -39,9 +39,9 @@ func (b *board) tearSectors(p *program, name string, random *rand.Rand) {
 }
 
 // cutDuring has writers go on until the server is about to sync a file, after some earlier syncs of it.
-func (b *board) cutDuring(name string, earlierSyncs int, acknowledged *receipts, round int) *program {
+func (b *board) cutDuring(name string, earlierSyncs int, acknowledged *writeLog, round int) *program {
 	var isWriting atomic.Bool
-	server := b.serve(launch{killBefore: func(step string) bool {
+	server := b.serve(startOptions{killBefore: func(step string) bool {
 		if isWriting.Load() && step == "sync "+name {
 			earlierSyncs--
 		}
@@ -60,7 +60,7 @@ func (b *board) cutDuring(name string, earlierSyncs int, acknowledged *receipts,
 
 func testTornWAL(t *testing.T) {
 	b := e2e.Build(t)
-	board, acknowledged, random := newBoard(t, b), newReceipts(t), seeded(0)
+	board, acknowledged, random := newBoard(t, b), newWriteLog(t), seeded(0)
 	for round := range 6 * *faultRounds {
 		server := board.cutDuring("coracle.db-wal", random.IntN(80), acknowledged, round)
 		e2e.Equal(t, "the log", strings.Contains(server.output(), "level=ERROR"), false)
@@ -72,18 +72,18 @@ func testTornWAL(t *testing.T) {
 	board.recovers(acknowledged.verifyAndWrite)
 }
 
-// A torn checkpoint takes pages with it that the WAL has no copy of. No server can have those, but it must say so.
+// A torn checkpoint destroys pages that the WAL has no copy of. No server can recover those, but it must report the damage.
 func testTornCheckpoint(t *testing.T) {
 	b := e2e.Build(t)
 	for round := range 3 * *faultRounds {
-		board, acknowledged, random := newBoard(t, b), newReceipts(t), seeded(round)
+		board, acknowledged, random := newBoard(t, b), newWriteLog(t), seeded(round)
 		board.tearSectors(board.cutDuring("coracle.db", 1, acknowledged, round), "coracle.db", random)
-		checking := board.start(launch{}, "check", "--data-dir", board.dir)
+		checking := board.start(startOptions{}, "check", "--data-dir", board.dir)
 		if e2e.Eventually(t, "check ends", checking.hasEnded); checking.status == 0 {
 			board.recovers(acknowledged.verifyAndWrite)
 			continue
 		}
-		server := board.serve(launch{})
+		server := board.serve(startOptions{})
 		e2e.Eventually(t, "the server names the file", func() bool { return strings.Contains(server.output(), "coracle.db") })
 		e2e.Eventually(t, "it stops or serves", func() bool { return server.hasEnded() || strings.Contains(server.output(), "export KUBECONFIG=") })
 		if server.hasEnded() {
@@ -107,7 +107,7 @@ func testCutInUpgrade(t *testing.T) {
 		board := newBoard(r.T, b)
 		e2e.Check(r.T, os.CopyFS(board.dir, os.DirFS(r.Path("data"))))
 		putBack := board.keepCopy()
-		board.cutAtEachStep(func(how launch) *program {
+		board.cutAtEachStep(func(how startOptions) *program {
 			putBack()
 			server := board.serve(how)
 			server.serves()

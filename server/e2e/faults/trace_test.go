@@ -14,7 +14,7 @@ import (
 )
 
 // trace follows every thread of the program to its end, and kills it before the step that killBefore picks.
-// Steps are microseconds apart, so no cut by the clock would find each gap between them.
+// Steps are microseconds apart, so timed cuts would miss most of the gaps between them.
 func (p *program) trace(killBefore func(step string) bool) {
 	const inSyscall = syscall.SIGTRAP | 0x80
 	pid := p.process.Pid
@@ -88,8 +88,8 @@ func (p *program) nextStep(thread int) string {
 }
 
 // atStep picks the step with the given number, counted from 1.
-func atStep(number int) launch {
-	return launch{killBefore: func(string) bool {
+func atStep(number int) startOptions {
+	return startOptions{killBefore: func(string) bool {
 		number--
 		return number == 0
 	}}
@@ -97,7 +97,7 @@ func atStep(number int) launch {
 
 // cutAtEachStep runs a job again and again, and cuts the power one step later each time, until the job is done first.
 // The kinds of loss take turns, and swap places in the next round. The last cut always loses all it can.
-func (b *board) cutAtEachStep(job func(launch) *program, verify func(done bool)) {
+func (b *board) cutAtEachStep(job func(startOptions) *program, verify func(done bool)) {
 	b.t.Helper()
 	for round := range *faultRounds {
 		for step, done := 1, false; !done; step++ {

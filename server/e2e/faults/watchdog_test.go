@@ -30,7 +30,7 @@ func TestFaultTheWatchdogIsFedWhileTheAddressIsAbsent(t *testing.T) {
 			command.SysProcAttr, command.Stderr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}, &log
 			e2e.Check(t, command.Start())
 			t.Cleanup(func() {
-				if _ = command.Wait(); t.Failed() { // the end of the test has killed it
+				if _ = command.Wait(); t.Failed() { // it is killed when the test ends
 					t.Log(log.String())
 				}
 			})

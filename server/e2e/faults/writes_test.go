@@ -20,8 +20,8 @@ type stored struct {
 	revision int64
 }
 
-// receipts remembers what a server has acknowledged. Only one writer at a time may use a given name.
-type receipts struct {
+// writeLog remembers what a server has acknowledged. Only one writer at a time may use a given name.
+type writeLog struct {
 	t     *testing.T
 	count atomic.Int64
 
@@ -32,20 +32,20 @@ type receipts struct {
 	highest int64
 }
 
-func newReceipts(t *testing.T) *receipts {
-	return &receipts{t: t, objects: map[string]stored{}, inDoubt: map[string]string{}, written: map[int64]string{}}
+func newWriteLog(t *testing.T) *writeLog {
+	return &writeLog{t: t, objects: map[string]stored{}, inDoubt: map[string]string{}, written: map[int64]string{}}
 }
 
-func (r *receipts) clone() *receipts {
+func (r *writeLog) clone() *writeLog {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &receipts{t: r.t, objects: maps.Clone(r.objects), inDoubt: maps.Clone(r.inDoubt), written: maps.Clone(r.written), highest: r.highest}
+	return &writeLog{t: r.t, objects: maps.Clone(r.objects), inDoubt: maps.Clone(r.inDoubt), written: maps.Clone(r.written), highest: r.highest}
 }
 
 func padded(text string, size int) string { return text + strings.Repeat(".", size) }
 
 // set creates or updates a ConfigMap, or deletes it if the value is empty. The code is zero if no reply came.
-func (r *receipts) set(c *e2e.Cluster, name, value string) e2e.Reply {
+func (r *writeLog) set(c *e2e.Cluster, name, value string) e2e.Reply {
 	r.mu.Lock()
 	method, path, body := http.MethodPut, e2e.ConfigMaps+"/"+name, `{"metadata":{"name":"`+name+`"},"data":{"v":"`+value+`"}}`
 	if value == "" {
@@ -77,14 +77,14 @@ func (r *receipts) set(c *e2e.Cluster, name, value string) e2e.Reply {
 
 func succeeded(r e2e.Reply) bool { return r.Code == http.StatusOK || r.Code == http.StatusCreated }
 
-func (r *receipts) mustSet(c *e2e.Cluster, name, value string) {
+func (r *writeLog) mustSet(c *e2e.Cluster, name, value string) {
 	r.t.Helper()
 	if got := r.set(c, name, value); !succeeded(got) {
 		r.t.Fatalf("writing %d bytes to %s: got %d %.500s", len(value), name, got.Code, got.Body)
 	}
 }
 
-func (r *receipts) noteRevision(revision int64, name string) {
+func (r *writeLog) noteRevision(revision int64, name string) {
 	if revision == 0 {
 		return
 	}
@@ -95,21 +95,21 @@ func (r *receipts) noteRevision(revision int64, name string) {
 }
 
 // saw notes a revision that a client was shown in any other way.
-func (r *receipts) saw(revision int64) {
+func (r *writeLog) saw(revision int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.highest = max(r.highest, revision)
 }
 
-func (r *receipts) fill(c *e2e.Cluster, prefix string, count, size int) {
+func (r *writeLog) fill(c *e2e.Cluster, prefix string, count, size int) {
 	r.t.Helper()
 	for i := range count {
 		r.mustSet(c, fmt.Sprint(prefix, i), padded(fmt.Sprint(i), size))
 	}
 }
 
-// churn has each of several writers create, update and delete, for as long as goOn accepts its replies.
-func (r *receipts) churn(c *e2e.Cluster, series int, goOn func(e2e.Reply) bool) (wait func()) {
+// churn has each of several writers create, update and delete, for as long as keepGoing accepts its replies.
+func (r *writeLog) churn(c *e2e.Cluster, series int, keepGoing func(e2e.Reply) bool) (wait func()) {
 	const writers, namesEach, mostWrites = 6, 20, 20000
 	var running sync.WaitGroup
 	for writer := range writers {
@@ -122,7 +122,7 @@ func (r *receipts) churn(c *e2e.Cluster, series int, goOn func(e2e.Reply) bool) 
 					value = ""
 				}
 				r.mu.Unlock()
-				if !goOn(r.set(c, name, value)) {
+				if !keepGoing(r.set(c, name, value)) {
 					return
 				}
 			}
@@ -132,21 +132,21 @@ func (r *receipts) churn(c *e2e.Cluster, series int, goOn func(e2e.Reply) bool) 
 }
 
 // untilCut accepts replies until the server is gone. None may be a refusal.
-func (r *receipts) untilCut(got e2e.Reply) bool {
+func (r *writeLog) untilCut(got e2e.Reply) bool {
 	if got.Code != 0 && !succeeded(got) {
 		r.t.Errorf("a write got %d %.500s", got.Code, got.Body)
 	}
 	return succeeded(got)
 }
 
-func (r *receipts) awaitMore(writes int) {
+func (r *writeLog) awaitMore(writes int) {
 	r.t.Helper()
 	goal := r.count.Load() + int64(writes)
 	e2e.Eventually(r.t, "more writes are acknowledged", func() bool { return r.count.Load() >= goal })
 }
 
-// verify checks that the server has just what it acknowledged, and settles the writes in doubt. No writer may be running.
-func (r *receipts) verify(c *e2e.Cluster) {
+// verify checks that the server has just what it acknowledged, and resolves the writes whose outcome was unknown. No writer may be running.
+func (r *writeLog) verify(c *e2e.Cluster) {
 	r.t.Helper()
 	list, found := c.Get(e2e.ConfigMaps), map[string]stored{}
 	for name := range r.objects {
@@ -171,7 +171,7 @@ func (r *receipts) verify(c *e2e.Cluster) {
 }
 
 // verifyAndWrite also checks that the server takes a write, and gives it a revision that nobody has seen.
-func (r *receipts) verifyAndWrite(c *e2e.Cluster) {
+func (r *writeLog) verifyAndWrite(c *e2e.Cluster) {
 	r.t.Helper()
 	r.verify(c)
 	before := r.highest

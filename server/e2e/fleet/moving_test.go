@@ -19,22 +19,22 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-var siteGrace = flag.Duration("grace", 6*time.Second, "the grace period of the servers that boards move between")
+var gracePeriod = flag.Duration("grace", 6*time.Second, "the grace period of the servers that boards move between")
 
-// timeToReturn is how long a server awaits a board.
-func timeToReturn() time.Duration { return max(*siteGrace, 10*time.Second) }
+// timeToReturn is how long a server waits for a board to reconnect.
+func timeToReturn() time.Duration { return max(*gracePeriod, 10*time.Second) }
 
 const defaultEndpoints = "/api/v1/namespaces/default/endpoints"
 
-// mishaps are the ways in which a server fails its boards, each with the way in which it recovers, if it does.
-func mishaps() map[string]struct{ begin, end func(hub) } {
-	return map[string]struct{ begin, end func(hub) }{
-		"killed":  {begin: func(h hub) { h.signal(syscall.SIGKILL) }},
-		"stopped": {begin: func(h hub) { h.signal(syscall.SIGTERM) }},
-		"frozen":  {func(h hub) { h.signal(syscall.SIGSTOP) }, func(h hub) { h.signal(syscall.SIGCONT) }},
+// serverFailures are the ways in which a server fails its boards, each with the way in which it recovers, if it does.
+func serverFailures() map[string]struct{ begin, end func(serverProcess) } {
+	return map[string]struct{ begin, end func(serverProcess) }{
+		"killed":  {begin: func(h serverProcess) { h.signal(syscall.SIGKILL) }},
+		"stopped": {begin: func(h serverProcess) { h.signal(syscall.SIGTERM) }},
+		"frozen":  {func(h serverProcess) { h.signal(syscall.SIGSTOP) }, func(h serverProcess) { h.signal(syscall.SIGCONT) }},
 		"cut off": {
-			func(h hub) { h.toDatabase.IsDown.Store(true); h.toDatabase.Silences.Add(1) },
-			func(h hub) { h.toDatabase.Cut(); h.toDatabase.IsDown.Store(false) },
+			func(h serverProcess) { h.toDatabase.IsDown.Store(true); h.toDatabase.Silences.Add(1) },
+			func(h serverProcess) { h.toDatabase.Cut(); h.toDatabase.IsDown.Store(false) },
 		},
 	}
 }
@@ -42,19 +42,19 @@ func mishaps() map[string]struct{ begin, end func(hub) } {
 func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 	t.Parallel()
 	b := e2e.Build(t)
-	for name, mishap := range mishaps() {
+	for name, mishap := range serverFailures() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			hubs := newSite(t, b, postgres.Needed(t), *siteGrace)
-			failing, next, c := hubs[0], hubs[1], hubs[2]
+			servers := startServers(t, b, postgres.Needed(t), *gracePeriod)
+			failing, next, c := servers[0], servers[1], servers[2]
 			inviter := c.WithJoinToken()
-			env, _ := e2e.AgentSettings(t, strings.Join(urlsOf(hubs), ","))
+			env, _ := e2e.AgentSettings(t, strings.Join(urlsOf(servers), ","))
 			b.Agent(t, env, "--token", e2e.CLI{T: t, Kubeconfig: c.Kubeconfig}.JoinToken("")).AwaitConnected()
 			for _, name := range []string{"moving", "settled", "doomed"} {
 				inviter.Join(name)
 			}
-			moving, settled := rove(hubs, "moving", e2e.HealthyReport(1, 1883)), rove(hubs[2:], "settled", e2e.HealthyReport(2, 1883))
-			doomed := rove(hubs[:1], "doomed", e2e.HealthyReport(3, 1883))
+			moving, settled := startRoamingAgent(servers, "moving", e2e.HealthyReport(1, 1883)), startRoamingAgent(servers[2:], "settled", e2e.HealthyReport(2, 1883))
+			doomed := startRoamingAgent(servers[:1], "doomed", e2e.HealthyReport(3, 1883))
 			c.AwaitAdvertised("moving=192.0.2.1:1883", "settled=192.0.2.2:1883", "doomed=192.0.2.3:1883")
 			for _, name := range []string{"board-1", "moving", "settled", "doomed"} {
 				c.AwaitReady(name, corev1.ConditionTrue)
@@ -62,7 +62,7 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			failing.awaitAgents(3)
 
 			before := c.Get(e2e.Nodes).Version()
-			w := e2e.WatchNodes(t, c.ClientAt(urlsOf(hubs)...), client.WatchOptions{ResourceVersion: before, PingInterval: 2 * time.Second})
+			w := e2e.WatchNodes(t, c.ClientAt(urlsOf(servers)...), client.WatchOptions{ResourceVersion: before, PingInterval: 2 * time.Second})
 			w.Expect("CONNECTED")
 
 			began := time.Now()
@@ -76,7 +76,7 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			c.AwaitReady("doomed", corev1.ConditionUnknown)
 			t.Log("the one that died with the server was lost after", time.Since(began).Round(10*time.Millisecond))
 			c.AwaitAdvertised("moving=192.0.2.1:1883", "settled=192.0.2.2:1883", "!doomed=192.0.2.3:1883")
-			settled.outlasts(t, 1)
+			settled.awaitPings(t, 1)
 			e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "doomed")
 			e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
 			if mishap.end == nil {
@@ -85,13 +85,13 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 
 			// What the failed server remembers of both boards is now wrong.
 			moving.die()
-			moving = rove(hubs[1:], "moving", e2e.HealthyReport(4, 1883))
+			moving = startRoamingAgent(servers[1:], "moving", e2e.HealthyReport(4, 1883))
 			c.AwaitAdvertised("moving=192.0.2.4:1883", "settled=192.0.2.2:1883", "!doomed=192.0.2.3:1883")
 			c.AwaitValue(e2e.Nodes+"/moving", "status.addresses[0].address", "192.0.2.4")
 			before = c.Get(e2e.Nodes).Version()
 			mishap.end(failing)
 			failing.awaitDatabase()
-			moving.outlasts(t, 1+int64(timeToReturn()/(*siteGrace/3)))
+			moving.awaitPings(t, 1+int64(timeToReturn()/(*gracePeriod/3)))
 			e2e.Equal(t, "Nodes written after the recovery", changesSince(c.Process.Cluster, before, e2e.Nodes), "")
 			e2e.Equal(t, "mqtt was written after the recovery", strings.Contains(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), false)
 			failing.awaitAgents(0)
@@ -102,14 +102,14 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 func TestInteropBoardsOutlastTheDatabase(t *testing.T) {
 	t.Parallel()
 	b, database := e2e.Build(t), postgres.Own(t)
-	hubs := newSite(t, b, database.URL, *siteGrace)
-	c, inviter := hubs[0], hubs[0].WithJoinToken()
-	env, _ := e2e.AgentSettings(t, strings.Join(urlsOf(hubs), ","))
+	servers := startServers(t, b, database.URL, *gracePeriod)
+	c, inviter := servers[0], servers[0].WithJoinToken()
+	env, _ := e2e.AgentSettings(t, strings.Join(urlsOf(servers), ","))
 	a := b.Agent(t, env, "--token", e2e.CLI{T: t, Kubeconfig: c.Kubeconfig}.JoinToken(""))
-	var boards []*rover
+	var boards []*roamingAgent
 	for i, name := range []string{"a", "b", "doomed"} {
 		inviter.Join(name)
-		boards = append(boards, rove(startingAt(hubs, i), name, e2e.HealthyReport(i+1, 1883)))
+		boards = append(boards, startRoamingAgent(startingAt(servers, i), name, e2e.HealthyReport(i+1, 1883)))
 		c.AwaitReady(name, corev1.ConditionTrue)
 	}
 	c.AwaitReadiness("board-1", corev1.ConditionTrue)
@@ -118,9 +118,9 @@ func TestInteropBoardsOutlastTheDatabase(t *testing.T) {
 
 	e2e.Check(t, database.Crash())
 	e2e.Check(t, database.Resume())
-	boards[0].outlasts(t, 4)
+	boards[0].awaitPings(t, 4)
 
-	// This outage goes on for longer than any board is awaited.
+	// This outage goes on for longer than the servers wait for any board.
 	e2e.Check(t, database.Stop())
 	a.Log.Await(t, "lost its database", "unavailable")
 	boards[2].die()
@@ -131,38 +131,38 @@ func TestInteropBoardsOutlastTheDatabase(t *testing.T) {
 	c.awaitDatabase()
 	c.AwaitAdvertised("a=192.0.2.1:1883", "b=192.0.2.2:1883", "!doomed=192.0.2.3:1883")
 	c.AwaitReady("doomed", corev1.ConditionUnknown)
-	boards[0].outlasts(t, 1)
+	boards[0].awaitPings(t, 1)
 	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "doomed")
 	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
 }
 
-// This one has the machine to itself.
+// This test is not parallel, since it needs the whole machine.
 func TestInteropAThousandBoardsMoveAtOnce(t *testing.T) {
 	const count = 1000
-	hubs := newSite(t, e2e.Build(t), postgres.Needed(t), 15*time.Second)
-	c, inviter := hubs[2], hubs[2].WithJoinToken()
-	var boards []*rover
+	servers := startServers(t, e2e.Build(t), postgres.Needed(t), 15*time.Second)
+	c, inviter := servers[2], servers[2].WithJoinToken()
+	var boards []*roamingAgent
 	for i := range count {
 		name := fmt.Sprint("b", i)
 		inviter.Expect(http.StatusCreated, http.MethodPost, e2e.JoinPath, e2e.JoinBody(name, "secret-of-"+name))
-		boards = append(boards, rove(hubs, name, e2e.HealthyReport(1, 1883)))
+		boards = append(boards, startRoamingAgent(servers, name, e2e.HealthyReport(1, 1883)))
 	}
-	boards[count-1].outlasts(t, 1)
+	boards[count-1].awaitPings(t, 1)
 	e2e.Eventually(t, "all are ready and advertised", func() bool {
 		return len(c.Advertised()) == count && strings.Count(string(c.Read(e2e.Nodes).Body), "AgentConnected") == count
 	})
-	hubs[0].awaitAgents(count)
+	servers[0].awaitAgents(count)
 
 	before, began := c.Get(e2e.Nodes).Version(), time.Now()
 	boards[0].die()
-	hubs[0].signal(syscall.SIGKILL)
+	servers[0].signal(syscall.SIGKILL)
 	for _, b := range boards[1:] {
 		e2e.Eventually(t, b.name+" has moved", func() bool { return b.sockets.Load() > 1 })
 	}
 	t.Log("the boards had moved after", time.Since(began).Round(10*time.Millisecond))
 	c.AwaitValue(e2e.Nodes+"/b0", "status.conditions[0].status", "Unknown")
 	t.Log("the one that died with the server was lost after", time.Since(began).Round(10*time.Millisecond))
-	boards[1].outlasts(t, 1)
+	boards[1].awaitPings(t, 1)
 	c.awaitDatabase()
 	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "b0")
 	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)

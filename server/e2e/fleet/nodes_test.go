@@ -149,7 +149,7 @@ func TestAnAgentsMessagesAreBounded(t *testing.T) {
 	}
 	before := c.HeadRevision()
 	for i := savedUp; i <= more; i++ {
-		a = a.ConnectAgent(counted(i)) // a new socket buys nothing
+		a = a.ConnectAgent(counted(i)) // a new socket does not reset the limit
 		c.Get(e2e.Nodes + "/a")
 	}
 	c.AwaitValue(e2e.Nodes+"/a", "metadata.labels.n", fmt.Sprint(more))

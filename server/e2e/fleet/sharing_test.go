@@ -22,12 +22,12 @@ import (
 func TestInteropBoardsOnSeveralServersShareEndpoints(t *testing.T) {
 	t.Parallel()
 	database := postgres.Needed(t)
-	hubs := newSite(t, e2e.Build(t), database, *siteGrace)
-	c, inviter := hubs[0], hubs[0].WithJoinToken()
+	servers := startServers(t, e2e.Build(t), database, *gracePeriod)
+	c, inviter := servers[0], servers[0].WithJoinToken()
 	var agents []*e2e.ScriptedAgent
 	for i, name := range []string{"a", "b", "c"} {
 		inviter.Join(name)
-		agents = append(agents, hubs[i].AsBoard(name).ConnectAgent(e2e.HealthyReport(i+1, 1883)))
+		agents = append(agents, servers[i].AsBoard(name).ConnectAgent(e2e.HealthyReport(i+1, 1883)))
 		c.AwaitReady(name, corev1.ConditionTrue)
 	}
 	all := []string{"a=192.0.2.1:1883", "b=192.0.2.2:1883", "c=192.0.2.3:1883"}
@@ -45,34 +45,34 @@ func TestInteropBoardsOnSeveralServersShareEndpoints(t *testing.T) {
 	// A board's new server withdraws what it no longer advertises, though it has had nothing to do with those Endpoints.
 	agents[1].Report(strings.Replace(e2e.HealthyReport(2, 80), "mqtt", "web", 1))
 	c.AwaitValue(defaultEndpoints+"/web", "subsets[0].addresses[0].ip", "192.0.2.2")
-	hubs[2].AsBoard("b").ConnectAgent(`{}`)
+	servers[2].AsBoard("b").ConnectAgent(`{}`)
 	agents[1].ExpectClose(websocket.CloseTryAgainLater)
 	c.AwaitValue(defaultEndpoints+"/web", "subsets", "")
 	c.AwaitAdvertised(all[0], all[2])
 
-	hubs[1].Delete(e2e.Nodes + "/c")
+	servers[1].Delete(e2e.Nodes + "/c")
 	agents[2].ExpectClose(websocket.ClosePolicyViolation)
 	c.AwaitAdvertised(all[0])
 
 	began := time.Now()
 	agents[0].IsMute.Store(true)
-	hubs[1].AwaitReady("a", corev1.ConditionUnknown)
+	servers[1].AwaitReady("a", corev1.ConditionUnknown)
 	t.Log("a silent board was lost after", time.Since(began).Round(10*time.Millisecond))
 	c.AwaitAdvertised("!" + all[0])
-	agents[0] = hubs[1].AsBoard("a").ConnectAgent(e2e.HealthyReport(1, 1883))
+	agents[0] = servers[1].AsBoard("a").ConnectAgent(e2e.HealthyReport(1, 1883))
 	c.AwaitAdvertised(all[0])
-	hubs[2].Delete(c.TokenPathOf("a"))
+	servers[2].Delete(c.TokenPathOf("a"))
 	agents[0].ExpectClose(websocket.ClosePolicyViolation)
 	c.AwaitReady("a", corev1.ConditionUnknown)
 }
 
 func TestInteropBoardsAreNotTakenBackByWhatComesLate(t *testing.T) {
 	t.Parallel()
-	hubs := newSite(t, e2e.Build(t), postgres.Needed(t), *siteGrace)
-	c := hubs[2]
+	servers := startServers(t, e2e.Build(t), postgres.Needed(t), *gracePeriod)
+	c := servers[2]
 	c.WithJoinToken().Join("a")
-	late := hubs[0].AsBoard("a").Socket(e2e.AgentPath)
-	a := hubs[1].AsBoard("a").ConnectAgent(e2e.HealthyReport(2, 1883))
+	late := servers[0].AsBoard("a").Socket(e2e.AgentPath)
+	a := servers[1].AsBoard("a").ConnectAgent(e2e.HealthyReport(2, 1883))
 	c.AwaitAdvertised("a=192.0.2.2:1883")
 	c.AwaitReady("a", corev1.ConditionTrue)
 	before := c.Get(e2e.Nodes).Version()
@@ -92,7 +92,7 @@ func TestInteropBoardsAreNotTakenBackByWhatComesLate(t *testing.T) {
 			call.HoldUntil(release)
 		}
 	})
-	hubs[1].ConfigureWebhooks(e2e.ValidatingWebhooks, "slow", hooks.Webhook("slow", "UPDATE", "nodes/status endpoints"))
+	servers[1].ConfigureWebhooks(e2e.ValidatingWebhooks, "slow", hooks.Webhook("slow", "UPDATE", "nodes/status endpoints"))
 	a.Report(e2e.HealthyReport(3, 1883))
 	<-arrived
 	<-arrived
@@ -107,26 +107,26 @@ func TestInteropBoardsAreNotTakenBackByWhatComesLate(t *testing.T) {
 func TestInteropBoardsWithoutRecordsAreTakenOnAtAStart(t *testing.T) {
 	t.Parallel()
 	b, database := e2e.Build(t), postgres.Needed(t)
-	hubs := newSite(t, b, database, *siteGrace)
-	inviter := hubs[0].WithJoinToken()
+	servers := startServers(t, b, database, *gracePeriod)
+	inviter := servers[0].WithJoinToken()
 	for i, name := range []string{"back", "dead"} {
 		inviter.Join(name).ConnectAgent(e2e.HealthyReport(i+1, 1883))
-		hubs[0].AwaitReady(name, corev1.ConditionTrue)
+		servers[0].AwaitReady(name, corev1.ConditionTrue)
 	}
-	hubs[0].AwaitAdvertised("back=192.0.2.1:1883", "dead=192.0.2.2:1883")
+	servers[0].AwaitAdvertised("back=192.0.2.1:1883", "dead=192.0.2.2:1883")
 	var unindexable string
 	for range 200 {
 		unindexable += rand.Text()
 	}
-	hubs[0].TokenFor("odd", `"user":"system:node:odd","groups":["system:nodes"],"agent":{"nodeUID":"`+unindexable+`"}`)
-	before := hubs[0].Get(e2e.Nodes).Version()
-	for _, h := range hubs {
+	servers[0].TokenFor("odd", `"user":"system:node:odd","groups":["system:nodes"],"agent":{"nodeUID":"`+unindexable+`"}`)
+	before := servers[0].Get(e2e.Nodes).Version()
+	for _, h := range servers {
 		h.signal(syscall.SIGKILL)
 	}
 	e2e.Check(t, postgres.Exec(database, `DELETE FROM agents`)) // as a restore leaves it
 
-	hubs = newSite(t, b, database, *siteGrace)
-	c := hubs[2]
+	servers = startServers(t, b, database, *gracePeriod)
+	c := servers[2]
 	c.AsBoard("back").ConnectAgent(e2e.HealthyReport(1, 1883))
 	c.AwaitAdvertised("back=192.0.2.1:1883", "!dead=192.0.2.2:1883")
 	c.AwaitReady("dead", corev1.ConditionUnknown)
@@ -136,14 +136,14 @@ func TestInteropBoardsWithoutRecordsAreTakenOnAtAStart(t *testing.T) {
 
 func TestInteropBoardsThatJoinAtOnceOnSeveralServersHaveOneWinner(t *testing.T) {
 	t.Parallel()
-	hubs := newSite(t, e2e.Build(t), postgres.Needed(t), *siteGrace)
-	invitation := hubs[0].WithJoinToken().Config.BearerToken
+	servers := startServers(t, e2e.Build(t), postgres.Needed(t), *gracePeriod)
+	invitation := servers[0].WithJoinToken().Config.BearerToken
 	for round := range 10 {
 		// Each of two boards asks each server for the same name.
 		name, codes := fmt.Sprint("n", round), make([]int, 6)
 		var joins sync.WaitGroup
 		for i := range codes {
-			inviter := hubs[i%3].WithToken(invitation)
+			inviter := servers[i%3].WithToken(invitation)
 			joins.Go(func() {
 				codes[i] = e2e.Must(inviter.Try(http.MethodPost, e2e.JoinPath, e2e.JoinBody(name, fmt.Sprint(name, "-", i/3)))).Code
 			})
@@ -155,7 +155,7 @@ func TestInteropBoardsThatJoinAtOnceOnSeveralServersHaveOneWinner(t *testing.T) 
 		}
 		for i, code := range codes {
 			e2e.Equal(t, fmt.Sprint("the codes ", codes, " are right"), i/3 == winner && code/100 == 2 || i/3 != winner && code == http.StatusConflict, true)
-			_, admitted, _ := hubs[i%3].WithToken(fmt.Sprint(name, "-", i/3)).Dial(e2e.AgentPath)
+			_, admitted, _ := servers[i%3].WithToken(fmt.Sprint(name, "-", i/3)).Dial(e2e.AgentPath)
 			e2e.Equal(t, "the board is let in", admitted != http.StatusUnauthorized, i/3 == winner)
 		}
 	}

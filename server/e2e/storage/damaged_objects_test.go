@@ -13,7 +13,7 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// marked returns an object that restartWithout(markedText) damages.
+// marked returns an object that RestartWithDamage(e2e.MarkedText) damages.
 func marked(name string, members ...string) string {
 	metadata := fmt.Sprintf(`"metadata":{"name":%q,"annotations":{"a":%q}}`, name, e2e.MarkedText)
 	return "{" + strings.Join(append(members, metadata), ",") + "}"

@@ -20,7 +20,7 @@ func TestInteropAWatchFromARevisionThatARestoreHasLostListsAgain(t *testing.T) {
 	s := launchServer(t, b, e2e.DatastoreFlag, database.URL)
 	s.url()
 	kubeconfig := kubeconfigOf(t, b, database.URL)
-	c := s.with(kubeconfig)
+	c := s.connectWith(kubeconfig)
 	kept := c.Create(e2e.ConfigMaps, e2e.Named("kept")).Version()
 	e2e.Must(database.Client("pg_dump", "--format=custom", "--file="+dump))
 	c.Create(e2e.ConfigMaps, e2e.Named("lost"))
@@ -28,7 +28,7 @@ func TestInteropAWatchFromARevisionThatARestoreHasLostListsAgain(t *testing.T) {
 	s.stopQuietly()
 
 	e2e.Must(database.Client("pg_restore", "--clean", "--single-transaction", dump))
-	c = launchServer(t, b, e2e.DatastoreFlag, database.URL).with(kubeconfig)
+	c = launchServer(t, b, e2e.DatastoreFlag, database.URL).connectWith(kubeconfig)
 	resuming := e2e.ConfigMaps + "?watch=true&resourceVersion="
 	c.WatchHTTP(resuming + page.Version()).ExpectFailure(http.StatusGone)
 	for i := range 20 { // more than were lost
@@ -52,7 +52,7 @@ func TestInteropARetryIsNoWayToAWriteThatTheStandbyLacks(t *testing.T) {
 	first, second := launchServer(t, b, e2e.DatastoreFlag, both), launchServer(t, b, e2e.DatastoreFlag, both)
 	first.url()
 	kubeconfig := kubeconfigOf(t, b, both)
-	servers := []*e2e.Cluster{first.with(kubeconfig), second.with(kubeconfig)}
+	servers := []*e2e.Cluster{first.connectWith(kubeconfig), second.connectWith(kubeconfig)}
 	made := servers[0].Create(e2e.ConfigMaps, `{"metadata":{"name":"a"},"data":{"v":"old"}}`)
 	watch := servers[1].WatchHTTP(e2e.ConfigMaps + "?watch=true&resourceVersion=" + made.Version())
 
@@ -64,7 +64,7 @@ func TestInteropARetryIsNoWayToAWriteThatTheStandbyLacks(t *testing.T) {
 		answered <- got.Code
 	}()
 	e2e.Eventually(t, "an administrator has cancelled the write's wait", func() bool { // the leader's own commits wait too
-		queried[int](t, primary.URL, `SELECT count(pg_cancel_backend(pid)) `+waiting)
+		queryValue[int](t, primary.URL, `SELECT count(pg_cancel_backend(pid)) `+waiting)
 		return len(answered) > 0
 	})
 	e2e.Equal(t, "the answer", <-answered, http.StatusGatewayTimeout)

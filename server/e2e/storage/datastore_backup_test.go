@@ -19,8 +19,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// keepsakes are what a cluster is known by, wherever it has moved.
-type keepsakes struct {
+// clusterIdentity is what must stay the same when a cluster moves to another database.
+type clusterIdentity struct {
 	kubeconfig, certified, token, account, agentDir, objects string
 	revision                                                 int64
 }
@@ -36,12 +36,12 @@ func takeInventory(c *e2e.Cluster) (listed string) {
 	return listed
 }
 
-func furnish(b e2e.Binary, s served, place []string) (k keepsakes) {
+func populate(b e2e.Binary, s servingProcess, place []string) (k clusterIdentity) {
 	t := s.T
 	s.url()
 	k.kubeconfig = succeeds(t, b, slices.Concat([]string{"admin", "kubeconfig", "--server", s.url()}, place)...)
 	k.certified = succeeds(t, b, slices.Concat([]string{"certificate", "create", "--user", "ann"}, place)...)
-	c := s.with(k.kubeconfig)
+	c := s.connectWith(k.kubeconfig)
 	createCanary(c)
 	c.Create(e2e.ServiceAccounts, e2e.Named("robot"))
 	c.Create(e2e.Services, fmt.Sprintf(heldAddress, "first"))
@@ -55,11 +55,11 @@ func furnish(b e2e.Binary, s served, place []string) (k keepsakes) {
 	return k
 }
 
-func wantKeepsakes(b e2e.Binary, s served, k *keepsakes) {
-	t, c := s.T, s.with(k.kubeconfig)
+func wantSameIdentity(b e2e.Binary, s servingProcess, k *clusterIdentity) {
+	t, c := s.T, s.connectWith(k.kubeconfig)
 	c.WantCanary()
 	e2e.Equal(t, "the objects", takeInventory(c), k.objects)
-	e2e.Equal(t, "the users", fmt.Sprintln(s.with(k.certified).WhoAmI(), c.WithToken(k.token).WhoAmI(), c.WithToken(k.account).WhoAmI()),
+	e2e.Equal(t, "the users", fmt.Sprintln(s.connectWith(k.certified).WhoAmI(), c.WithToken(k.token).WhoAmI(), c.WithToken(k.account).WhoAmI()),
 		"ann bob system:serviceaccount:default:robot\n")
 	c.Expect(http.StatusUnprocessableEntity, http.MethodPost, e2e.Services, fmt.Sprintf(heldAddress, "second"))
 	agent := b.Agent(t, nil, "--server", s.url(), "--data-dir", k.agentDir).AwaitConnected()
@@ -77,7 +77,7 @@ func TestInteropAClusterMovesToPostgreSQLAndBack(t *testing.T) {
 			t.Parallel()
 			key, file := e2e.WriteFile(t, e2e.NewEncryptionKey()), filepath.Join(t.TempDir(), "saved")
 			places := [][]string{{"--data-dir", t.TempDir()}, {e2e.DatastoreFlag, postgres.Needed(t)}, {e2e.DatastoreFlag, postgres.Needed(t)}, {"--data-dir", t.TempDir()}}
-			var k keepsakes
+			var k clusterIdentity
 			for i, where := range strings.Split(route, ", ") {
 				place := places[i]
 				if where == "outside" {
@@ -95,9 +95,9 @@ func TestInteropAClusterMovesToPostgreSQLAndBack(t *testing.T) {
 				}
 				s := launchServer(t, b, place...)
 				if i == 0 {
-					k = furnish(b, s, place)
+					k = populate(b, s, place)
 				}
-				wantKeepsakes(b, s, &k)
+				wantSameIdentity(b, s, &k)
 				run("check")
 				if i == 2 {
 					s.Stop()
@@ -115,25 +115,25 @@ func TestInteropABackupOfWrappedKeysNeedsTheKeyFile(t *testing.T) {
 	s := launchServer(t, b, e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, key)
 	s.url()
 	kubeconfig := kubeconfigOf(t, b, datastore) // the key is where the server has it
-	createCanary(s.with(kubeconfig))
-	s.with(kubeconfig).Create(e2e.ConfigMaps, e2e.Named("kept"))
-	wantSaid(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, file).CombinedOutput())), "does not hold the encryption key")
+	createCanary(s.connectWith(kubeconfig))
+	s.connectWith(kubeconfig).Create(e2e.ConfigMaps, e2e.Named("kept"))
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, file).CombinedOutput())), "does not hold the encryption key")
 	s.stopQuietly()
 
-	// By way of a directory, the key comes back inside.
+	// A restore to a directory brings the key back into the data.
 	dir, inside, unwrapped := t.TempDir(), filepath.Join(t.TempDir(), "saved"), postgres.Needed(t)
 	succeeds(t, b, "restore", "--data-dir", dir, file)
 	e2e.Check(t, os.Rename(key, filepath.Join(dir, e2e.EncryptionKeyFile)))
 	succeeds(t, b, "backup", "--data-dir", dir, inside)
 	succeeds(t, b, "restore", e2e.DatastoreFlag, unwrapped, inside)
-	launchServer(t, b, e2e.DatastoreFlag, unwrapped).with(kubeconfig).WantCanary()
+	launchServer(t, b, e2e.DatastoreFlag, unwrapped).connectWith(kubeconfig).WantCanary()
 
 	for _, place := range [][]string{{"--data-dir", t.TempDir()}, {e2e.DatastoreFlag, postgres.Needed(t)}} {
 		restore := append([]string{"restore"}, place...)
 		refuses(t, b, "which this restore needs", append(restore, file)...)
 		refuses(t, b, wrong+" is not the one", append(restore, e2e.EncryptionKeyFlag, wrong, file)...)
 		succeeds(t, b, append(restore, "--without-secrets", file)...)
-		c := launchServer(t, b, place...).with(kubeconfig)
+		c := launchServer(t, b, place...).connectWith(kubeconfig)
 		c.Read(e2e.ConfigMaps + "/kept")
 		e2e.Equal(t, "Secrets", len(c.Get(e2e.Secrets).Items), 0)
 		createCanary(c)
@@ -141,10 +141,10 @@ func TestInteropABackupOfWrappedKeysNeedsTheKeyFile(t *testing.T) {
 
 	refuses(t, b, "name a copy", "backup", e2e.DatastoreFlag, datastore, file)
 	refuses(t, b, wrong+" is not the one", "check", e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, wrong)
-	wantSaid(t, string(e2e.Must(b.Command(t, nil, "check", e2e.DatastoreFlag, datastore).CombinedOutput())), "Warning: the encryption key is not found")
-	wantSaid(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, "--without-encryption-key", file).CombinedOutput())), "has new ones")
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "check", e2e.DatastoreFlag, datastore).CombinedOutput())), "Warning: the encryption key is not found")
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, "--without-encryption-key", file).CombinedOutput())), "has new ones")
 	succeeds(t, b, "restore", e2e.DatastoreFlag, datastore, "--force", "--without-secrets", file)
-	launchServer(t, b, e2e.DatastoreFlag, datastore).with(kubeconfigOf(t, b, datastore)).Read(e2e.ConfigMaps + "/kept")
+	launchServer(t, b, e2e.DatastoreFlag, datastore).connectWith(kubeconfigOf(t, b, datastore)).Read(e2e.ConfigMaps + "/kept")
 }
 
 func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
@@ -153,20 +153,20 @@ func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
 	s := launchServer(t, b, e2e.DatastoreFlag, datastore, "--service-cluster-ip-range", "10.77.0.0/16")
 	s.url()
 	kubeconfig := kubeconfigOf(t, b, datastore)
-	c := s.with(kubeconfig)
+	c := s.connectWith(kubeconfig)
 	createCanary(c)
 	c.Create(e2e.ConfigMaps, e2e.WithData("large", strings.Repeat("x", 900<<10)))
 	succeeds(t, b, "backup", e2e.DatastoreFlag, datastore, file)
 	later := c.Create(e2e.ConfigMaps, e2e.Named("later"))
 	refuses(t, b, "stop every server first", "restore", e2e.DatastoreFlag, datastore, "--force", file)
 
-	wake := s.sleepUntilForgotten(datastore)
+	wake := s.pauseUntilLeaseEnds(datastore)
 	refuses(t, b, "add --force", "restore", e2e.DatastoreFlag, datastore, file)
 	const everything = `SELECT md5(string_agg(log::text, '' ORDER BY revision)) || (SELECT md5(common::text) FROM common) FROM log`
-	before := queried[string](t, datastore, everything)
+	before := queryValue[string](t, datastore, everything)
 	e2e.Check(t, postgres.Exec(datastore, `ALTER TABLE latest ADD CONSTRAINT mishap CHECK (resource <> 'secrets') NOT VALID`))
 	refuses(t, b, "nothing was changed", "restore", e2e.DatastoreFlag, datastore, "--force", file)
-	e2e.Equal(t, "the tables", queried[string](t, datastore, everything), before)
+	e2e.Equal(t, "the tables", queryValue[string](t, datastore, everything), before)
 	e2e.Check(t, postgres.Exec(datastore, `ALTER TABLE latest DROP CONSTRAINT mishap`))
 	succeeds(t, b, "restore", e2e.DatastoreFlag, datastore, file, "--force")
 
@@ -174,7 +174,7 @@ func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
 	_, _ = c.Try(http.MethodPost, e2e.Secrets, e2e.Named("under-the-old-key")) // the server may be gone by now
 	s.ExpectExit(1, "as after a restore")
 	succeeds(t, b, "check", e2e.DatastoreFlag, datastore)
-	c = launchServer(t, b, e2e.DatastoreFlag, datastore).with(kubeconfig)
+	c = launchServer(t, b, e2e.DatastoreFlag, datastore).connectWith(kubeconfig)
 	c.WantCanary()
 	e2e.Equal(t, "Secrets", len(c.Get(e2e.Secrets).Items), 1)
 	c.Expect(http.StatusNotFound, http.MethodGet, e2e.ConfigMaps+"/later", "")
@@ -189,8 +189,8 @@ func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
 	early.Stop()
 	e2e.Check(t, restoring.Close(t.Context()))
 	succeeds(t, b, "restore", e2e.DatastoreFlag, other, file)
-	service := launchServer(t, b, e2e.DatastoreFlag, other).with(kubeconfig).Expect(http.StatusCreated, http.MethodPost, e2e.Services, e2e.WebService)
-	wantSaid(t, service.At("spec.clusterIP"), "10.77.")
+	service := launchServer(t, b, e2e.DatastoreFlag, other).connectWith(kubeconfig).Expect(http.StatusCreated, http.MethodPost, e2e.Services, e2e.WebService)
+	wantOutput(t, service.At("spec.clusterIP"), "10.77.")
 }
 
 func TestInteropDamageInADatastoreIsFound(t *testing.T) {
@@ -204,7 +204,7 @@ func TestInteropDamageInADatastoreIsFound(t *testing.T) {
 		datastore := postgres.Needed(t)
 		s := launchServer(t, b, e2e.DatastoreFlag, datastore)
 		s.url()
-		c := s.with(kubeconfigOf(t, b, datastore))
+		c := s.connectWith(kubeconfigOf(t, b, datastore))
 		createCanary(c)
 		for _, route := range []string{"/coracle/check", "/coracle/export"} {
 			e2e.Equal(t, route, outcomeOf(c, route), "ok")
@@ -215,7 +215,7 @@ func TestInteropDamageInADatastoreIsFound(t *testing.T) {
 		refuses(t, b, saying, "check", e2e.DatastoreFlag, datastore)
 		refuses(t, b, "coracle restore --datastore", "backup", e2e.DatastoreFlag, datastore, file)
 		if saying == "does not decrypt" {
-			wantSaid(t, outcomeOf(c, "/coracle/check"), saying)
+			wantOutput(t, outcomeOf(c, "/coracle/check"), saying)
 		} else {
 			refuses(t, b, saying, "serve", e2e.DatastoreFlag, datastore)
 		}

@@ -87,7 +87,7 @@ func TestADatastoreThatCannotWorkIsRefusedWithoutItsPassword(t *testing.T) {
 	env := []string{"CORACLE_DATASTORE=" + url}
 	for _, args := range []string{"serve --help", "restore --help", "admin rotate --help", "serve --no-such-flag"} {
 		out, _ := b.Command(t, env, strings.Fields(args)...).CombinedOutput() // the last fails
-		wantSaid(t, string(out), "$CORACLE_DATASTORE")
+		wantOutput(t, string(out), "$CORACLE_DATASTORE")
 		e2e.Equal(t, "the password is shown by "+args, strings.Contains(string(out), password), false)
 	}
 	waiting := e2e.RunInBackground(t, b.Command(t, env, "serve"))

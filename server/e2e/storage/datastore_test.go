@@ -20,42 +20,42 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// served is one run of `coracle serve`, whose log is for the test to judge.
-type served struct{ *e2e.Background }
+// servingProcess is one run of `coracle serve`, whose log the test checks itself.
+type servingProcess struct{ *e2e.Background }
 
-func launchServer(t *testing.T, b e2e.Binary, args ...string) served {
-	return served{e2e.RunInBackground(t, b.Command(t, nil, append([]string{"serve"}, args...)...))}
+func launchServer(t *testing.T, b e2e.Binary, args ...string) servingProcess {
+	return servingProcess{e2e.RunInBackground(t, b.Command(t, nil, append([]string{"serve"}, args...)...))}
 }
 
-func (s served) url() string {
+func (s servingProcess) url() string {
 	s.T.Helper()
 	const greeting = `serving at (\S+)\. `
 	e2e.Eventually(s.T, "the server serves", func() bool { return s.HasExited() || strings.Contains(s.Log.String(), "kubectl get") })
-	wantSaid(s.T, s.Log.String(), "kubectl get")
+	wantOutput(s.T, s.Log.String(), "kubectl get")
 	return regexp.MustCompile(greeting).FindStringSubmatch(s.Log.String())[1]
 }
 
-// with returns a client that has a kubeconfig which may have been made for another server.
-func (s served) with(kubeconfig string) *e2e.Cluster {
+// connectWith connects with a kubeconfig that may have been made for another server.
+func (s servingProcess) connectWith(kubeconfig string) *e2e.Cluster {
 	s.T.Helper()
 	return e2e.Connect(s.T, regexp.MustCompile(`server: \S+`).ReplaceAll([]byte(kubeconfig), []byte("server: "+s.url())))
 }
 
-func (s served) stopQuietly() {
+func (s servingProcess) stopQuietly() {
 	s.T.Helper()
 	s.Stop()
 	e2e.Equal(s.T, "the server has logged", strings.Contains(s.Log.String(), "level="), false)
 }
 
-// sleepUntilForgotten stops the only server of a datastore for longer than its lease lasts.
-func (s served) sleepUntilForgotten(datastore string) (wake func()) {
+// pauseUntilLeaseEnds stops the only server of a datastore for longer than its lease lasts.
+func (s servingProcess) pauseUntilLeaseEnds(datastore string) (wake func()) {
 	const locks = `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = current_schema()::regnamespace`
 	e2e.Check(s.T, s.Command.Process.Signal(syscall.SIGSTOP))
-	e2e.Eventually(s.T, "the lease has ended", func() bool { return queried[int](s.T, datastore, locks) == 0 })
+	e2e.Eventually(s.T, "the lease has ended", func() bool { return queryValue[int](s.T, datastore, locks) == 0 })
 	return func() { e2e.Check(s.T, s.Command.Process.Signal(syscall.SIGCONT)) }
 }
 
-func queried[T any](t *testing.T, datastore, query string) (value T) {
+func queryValue[T any](t *testing.T, datastore, query string) (value T) {
 	t.Helper()
 	conn := e2e.Must(pgx.Connect(t.Context(), datastore))
 	defer conn.Close(t.Context())
@@ -72,7 +72,7 @@ func TestInteropServersThatStartTogetherShareOneSetOfKeys(t *testing.T) {
 	t.Parallel()
 	b, datastore, dir := e2e.Build(t), postgres.Needed(t), filepath.Join(t.TempDir(), "new")
 	refuses(t, b, "holds no Coracle cluster", "admin", "kubeconfig", e2e.DatastoreFlag, datastore)
-	servers := []served{
+	servers := []servingProcess{
 		launchServer(t, b, e2e.DatastoreFlag, datastore, "--data-dir", dir),
 		launchServer(t, b, "--config", e2e.WriteFile(t, "datastore: "+strings.Replace(datastore, "postgres://", "postgresql://", 1))),
 		{e2e.RunInBackground(t, b.Command(t, []string{"CORACLE_DATASTORE=" + datastore}, "serve"))},
@@ -80,17 +80,17 @@ func TestInteropServersThatStartTogetherShareOneSetOfKeys(t *testing.T) {
 	servers[0].url()
 	kubeconfig := string(e2e.Must(os.ReadFile(dir + "/admin.kubeconfig")))
 	e2e.Equal(t, "the printed kubeconfig", kubeconfigOf(t, b, datastore, "--data-dir", dir), kubeconfig)
-	first := servers[0].with(kubeconfig)
+	first := servers[0].connectWith(kubeconfig)
 	createCanary(first)
 	first.Create(e2e.ServiceAccounts, e2e.Named("robot"))
 	account, certified := first.AccountToken("robot", ""), succeeds(t, b, "certificate", "create", e2e.DatastoreFlag, datastore, "--user", "ann")
 	for _, s := range servers {
-		s.with(kubeconfig).WantCanary()
-		e2e.Equal(t, "the account", s.with(kubeconfig).WithToken(account).WhoAmI(), "system:serviceaccount:default:robot")
-		e2e.Equal(t, "the certificate's user", s.with(certified).WhoAmI(), "ann")
+		s.connectWith(kubeconfig).WantCanary()
+		e2e.Equal(t, "the account", s.connectWith(kubeconfig).WithToken(account).WhoAmI(), "system:serviceaccount:default:robot")
+		e2e.Equal(t, "the certificate's user", s.connectWith(certified).WhoAmI(), "ann")
 	}
-	wantSaid(t, servers[1].Log.String(), "coracle admin kubeconfig --datastore URL --server "+servers[1].url())
-	stored := queried[[]byte](t, datastore, `SELECT string_agg(body, '') || (SELECT credentials FROM common) FROM log`)
+	wantOutput(t, servers[1].Log.String(), "coracle admin kubeconfig --datastore URL --server "+servers[1].url())
+	stored := queryValue[[]byte](t, datastore, `SELECT string_agg(body, '') || (SELECT credentials FROM common) FROM log`)
 	e2e.Equal(t, "plain text", e2e.HoldsCanary(map[string]string{"": string(stored)}) || bytes.Contains(stored, []byte("ca.key")), false)
 	for _, s := range servers {
 		s.stopQuietly()
@@ -107,11 +107,11 @@ func TestInteropEveryServerRefusesARotatedTokenAtOnce(t *testing.T) {
 	awake.url()
 	for round := range 3 {
 		old := kubeconfigOf(t, b, datastore)
-		clients := []*e2e.Cluster{asleep.with(old), awake.with(old)}
+		clients := []*e2e.Cluster{asleep.connectWith(old), awake.connectWith(old)}
 		watches := []*e2e.Stream{clients[0].WatchHTTP(e2e.Nodes + "?watch=true"), clients[1].WatchHTTP(e2e.Nodes + "?watch=true")}
 		if round == 0 {
-			wantSaid(t, succeeds(t, b, "admin", "rotate", e2e.DatastoreFlag, datastore, "--data-dir", dir), dir)
-			awake.with(string(e2e.Must(os.ReadFile(dir + "/admin.kubeconfig")))).Read(e2e.Nodes)
+			wantOutput(t, succeeds(t, b, "admin", "rotate", e2e.DatastoreFlag, datastore, "--data-dir", dir), dir)
+			awake.connectWith(string(e2e.Must(os.ReadFile(dir + "/admin.kubeconfig")))).Read(e2e.Nodes)
 		} else {
 			succeeds(t, b, "admin", "rotate", e2e.DatastoreFlag, datastore)
 		}
@@ -124,14 +124,14 @@ func TestInteropEveryServerRefusesARotatedTokenAtOnce(t *testing.T) {
 	}
 	awake.stopQuietly()
 
-	old := asleep.with(kubeconfigOf(t, b, datastore))
-	wake := asleep.sleepUntilForgotten(datastore)
+	old := asleep.connectWith(kubeconfigOf(t, b, datastore))
+	wake := asleep.pauseUntilLeaseEnds(datastore)
 	succeeds(t, b, "admin", "rotate", e2e.DatastoreFlag, datastore, "--data-dir", dir)
 	wake()
 	if code := e2e.Must(old.Try(http.MethodGet, e2e.Nodes, "")).Code; code != http.StatusServiceUnavailable {
 		e2e.Equal(t, "the answer of a server that slept through it", code, http.StatusUnauthorized)
 	}
-	asleep.with(string(e2e.Must(os.ReadFile(dir+"/admin.kubeconfig")))).AwaitCode(http.StatusOK, e2e.Nodes)
+	asleep.connectWith(string(e2e.Must(os.ReadFile(dir+"/admin.kubeconfig")))).AwaitCode(http.StatusOK, e2e.Nodes)
 }
 
 func TestInteropAKeyFileIsAddedAndRotatedBesideRunningServers(t *testing.T) {
@@ -141,13 +141,13 @@ func TestInteropAKeyFileIsAddedAndRotatedBesideRunningServers(t *testing.T) {
 	first, both, second := e2e.WriteFile(t, firstKey), e2e.WriteFile(t, secondKey+firstKey), e2e.WriteFile(t, secondKey)
 	keyless := launchServer(t, b, e2e.DatastoreFlag, datastore, "--backup-dir", shelf, "--backup-interval", "200ms", "--backup-keep", "1000")
 	keyless.url()
-	createCanary(keyless.with(kubeconfigOf(t, b, datastore)))
-	bare := queried[[]byte](t, datastore, `SELECT data_key FROM common`)
+	createCanary(keyless.connectWith(kubeconfigOf(t, b, datastore)))
+	bare := queryValue[[]byte](t, datastore, `SELECT data_key FROM common`)
 
 	older := launchServer(t, b, e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, first)
 	older.url()
-	wantSaid(t, older.Log.String(), "now wrapped")
-	e2e.Equal(t, "the data key is readable", bytes.Contains(queried[[]byte](t, datastore, `SELECT data_key FROM common`), bare), false)
+	wantOutput(t, older.Log.String(), "now wrapped")
+	e2e.Equal(t, "the data key is readable", bytes.Contains(queryValue[[]byte](t, datastore, `SELECT data_key FROM common`), bare), false)
 	refuses(t, b, "name a copy with --encryption-key-file", "serve", e2e.DatastoreFlag, datastore)
 	refuses(t, b, second+" is not the one", "serve", e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, second)
 	launchServer(t, b, e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, both).url()
@@ -157,11 +157,11 @@ func TestInteropAKeyFileIsAddedAndRotatedBesideRunningServers(t *testing.T) {
 
 	succeeds(t, b, "admin", "rotate", e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, second)
 	kubeconfig := kubeconfigOf(t, b, datastore, e2e.EncryptionKeyFlag, second)
-	for i, s := range []served{keyless, older, newer} {
-		s.with(kubeconfig).WantCanary()
-		s.with(kubeconfig).Create(e2e.Secrets, e2e.Named(fmt.Sprint("from-", i)))
+	for i, s := range []servingProcess{keyless, older, newer} {
+		s.connectWith(kubeconfig).WantCanary()
+		s.connectWith(kubeconfig).Create(e2e.Secrets, e2e.Named(fmt.Sprint("from-", i)))
 	}
-	e2e.Equal(t, "Secrets", len(keyless.with(kubeconfig).Get(e2e.Secrets).Items), 4)
+	e2e.Equal(t, "Secrets", len(keyless.connectWith(kubeconfig).Get(e2e.Secrets).Items), 4)
 
 	// A server that has never seen the newest key takes backups under it, and under no other.
 	var newest string
@@ -183,10 +183,10 @@ func TestInteropServersDoNotSilentlyDisagree(t *testing.T) {
 	t.Parallel()
 	const addresses, ports = "--service-cluster-ip-range", "--service-node-port-range"
 	b, datastore := e2e.Build(t), postgres.Needed(t)
-	allocated := func(s served, name string) string {
+	allocated := func(s servingProcess, name string) string {
 		s.url()
 		service := fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"type":"NodePort","ports":[{"port":80}]}}`, name)
-		got := s.with(kubeconfigOf(t, b, datastore)).Expect(http.StatusCreated, http.MethodPost, e2e.Services, service)
+		got := s.connectWith(kubeconfigOf(t, b, datastore)).Expect(http.StatusCreated, http.MethodPost, e2e.Services, service)
 		return got.At("spec.clusterIP")[:6] + string(regexp.MustCompile(`"nodePort":(\d\d)`).FindSubmatch(got.Body)[1])
 	}
 	founder := launchServer(t, b, e2e.DatastoreFlag, datastore, addresses, "10.77.0.0/16", ports, "20000-20999")
@@ -195,14 +195,14 @@ func TestInteropServersDoNotSilentlyDisagree(t *testing.T) {
 	refuses(t, b, "but the cluster has 20000-20999", "serve", e2e.DatastoreFlag, datastore, ports, "30000-32767")
 	joiner := launchServer(t, b, e2e.DatastoreFlag, datastore, "--event-ttl", "2h")
 	e2e.Equal(t, "with the URL alone", allocated(joiner, "a"), "10.77.20")
-	wantSaid(t, joiner.Log.String(), "setting=event-ttl here=2h0m0s there=1h0m0s")
+	wantOutput(t, joiner.Log.String(), "setting=event-ttl here=2h0m0s there=1h0m0s")
 	founder.stopQuietly()
 	joiner.Stop()
 
 	alone := launchServer(t, b, e2e.DatastoreFlag, datastore)
 	e2e.Equal(t, "after all have stopped", allocated(alone, "b"), "10.77.20")
 	e2e.Equal(t, "a server with no company has logged", strings.Contains(alone.Log.String(), "level="), false)
-	wake := alone.sleepUntilForgotten(datastore)
+	wake := alone.pauseUntilLeaseEnds(datastore)
 	e2e.Equal(t, "after a change", allocated(launchServer(t, b, e2e.DatastoreFlag, datastore, ports, "21000-21999"), "c"), "10.77.21")
 	wake()
 	alone.ExpectExit(1, "start this server again")
@@ -224,7 +224,7 @@ func TestInteropAServerWaitsForItsDatabaseButNotForAWrongURL(t *testing.T) {
 	s.Log.Await(t, "waiting for the datastore.*connection refused")
 	e2e.Check(t, database.Resume())
 	s.url()
-	createCanary(s.with(kubeconfigOf(t, b, database.URL)))
+	createCanary(s.connectWith(kubeconfigOf(t, b, database.URL)))
 	e2e.Equal(t, "lines in the log", strings.Count(s.Log.String(), "level="), 1)
 	e2e.Equal(t, "the password is logged", strings.Contains(s.Log.String(), password), false)
 }

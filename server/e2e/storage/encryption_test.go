@@ -19,7 +19,7 @@ func createCanary(c *e2e.Cluster) {
 	c.Create(e2e.Secrets, fmt.Sprintf(`{"metadata":{"name":"kept","annotations":{"copy":%q}},"stringData":{"v":%[1]q}}`, e2e.Canary))
 }
 
-func wantSaid(t *testing.T, output, says string) {
+func wantOutput(t *testing.T, output, says string) {
 	t.Helper()
 	if !strings.Contains(output, says) {
 		t.Fatalf("got %q, want it to say %q", output, says)
@@ -93,7 +93,7 @@ func TestAKeyOutsideStaysOutOfTheDirectoryAndItsBackups(t *testing.T) {
 	c := e2e.Start(t, config)
 	createCanary(c)
 	key := string(e2e.Must(os.ReadFile(config.EncryptionKeyFile)))
-	wantSaid(t, e2e.MustRunOffline(t, "backup", config.DataDir, e2e.EncryptionKeyFlag, config.EncryptionKeyFile, file), "does not hold the encryption key")
+	wantOutput(t, e2e.MustRunOffline(t, "backup", config.DataDir, e2e.EncryptionKeyFlag, config.EncryptionKeyFile, file), "does not hold the encryption key")
 	wantRefusal(t, "is not the one", "check", config.DataDir, e2e.EncryptionKeyFlag, e2e.WriteFile(t, e2e.NewEncryptionKey()))
 	c.Stop()
 
@@ -101,12 +101,12 @@ func TestAKeyOutsideStaysOutOfTheDirectoryAndItsBackups(t *testing.T) {
 	e2e.WantStartError(t, config, config.EncryptionKeyFile+" is missing")
 	e2e.Equal(t, "files at the mount point", len(e2e.FilesUnder(t, stick)), 0)
 	e2e.WantStartError(t, server.Config{DataDir: config.DataDir, Listen: config.Listen}, config.EncryptionKeyFile)
-	wantSaid(t, e2e.MustRunOffline(t, "check", config.DataDir), "key is not found")
+	wantOutput(t, e2e.MustRunOffline(t, "check", config.DataDir), "key is not found")
 	e2e.MustRunOffline(t, "backup", config.DataDir, file+"2")
 
 	restored := server.Config{DataDir: t.TempDir(), EncryptionKeyFile: e2e.WriteFile(t, key)}
 	wantRefusal(t, "is not the one", "restore", restored.DataDir, e2e.EncryptionKeyFlag, e2e.WriteFile(t, e2e.NewEncryptionKey()), file)
-	wantSaid(t, e2e.MustRunOffline(t, "restore", restored.DataDir, file), e2e.EncryptionKeyFlag)
+	wantOutput(t, e2e.MustRunOffline(t, "restore", restored.DataDir, file), e2e.EncryptionKeyFlag)
 	e2e.Start(t, restored).WantCanary()
 	for _, dir := range []string{config.DataDir, restored.DataDir} {
 		for name, content := range e2e.FilesUnder(t, dir) {
@@ -145,7 +145,7 @@ func TestTheKeyMovesOffTheCardAndIsRotated(t *testing.T) {
 	linked := directoryWith(t, own)
 	e2e.Check(t, os.Remove(filepath.Join(linked, e2e.EncryptionKeyFile)))
 	e2e.Check(t, os.Symlink(e2e.WriteFile(t, own[e2e.EncryptionKeyFile]), filepath.Join(linked, e2e.EncryptionKeyFile)))
-	wantSaid(t, e2e.MustRunOffline(t, "backup", linked, linked+"/saved"), "does not hold the encryption key")
+	wantOutput(t, e2e.MustRunOffline(t, "backup", linked, linked+"/saved"), "does not hold the encryption key")
 
 	// The flag may name the directory's own file, which must then stay.
 	config.DataDir = directoryWith(t, own)

@@ -24,7 +24,7 @@ func TestInteropARestoreSavesTheDatastoreAndKeepsItsRevocations(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			h, datastore, dir := holders{authority: e2e.NewSigner()}, postgres.Needed(t), t.TempDir()
+			h, datastore, dir := credentialSet{authority: e2e.NewSigner()}, postgres.Needed(t), t.TempDir()
 			config := server.Config{Datastore: datastore, ClientCAFile: h.authority.File(t)}
 			c := e2e.Start(t, config)
 			h.issue(c)
@@ -38,7 +38,7 @@ func TestInteropARestoreSavesTheDatastoreAndKeepsItsRevocations(t *testing.T) {
 
 			refuses(t, b, "--save-old", "restore", e2e.DatastoreFlag, datastore, "--force", "--save-old", dir+"/absent/file", dir+"/old")
 			refuses(t, b, "is there already", "restore", e2e.DatastoreFlag, datastore, "--force", "--save-old", dir+"/old", dir+"/old")
-			wantSaid(t, succeeds(t, b, "restore", e2e.DatastoreFlag, datastore, "--force", dir+"/old"), dir+"/before-restore-1.backup")
+			wantOutput(t, succeeds(t, b, "restore", e2e.DatastoreFlag, datastore, "--force", dir+"/old"), dir+"/before-restore-1.backup")
 			restored := e2e.Start(t, config)
 			h.expect(restored, http.StatusUnauthorized)
 			restored.WithToken(c.Config.BearerToken).ExpectGet(http.StatusUnauthorized, "/api")

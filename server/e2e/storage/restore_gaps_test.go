@@ -17,7 +17,7 @@ func TestInteropWhatPostgreSQLHasLostCountsNeitherAsRevokedNorAsLiftedNorAsItsOw
 	t.Parallel()
 	b, database, dir, authority := e2e.Build(t), postgres.Own(t), t.TempDir(), e2e.NewSigner()
 	config := server.Config{Datastore: database.URL, ClientCAFile: authority.File(t), BackupDir: t.TempDir()}
-	// Each revocation causes a backup, which replaces the one before if that is of the database's own past.
+	// Each revocation causes a backup, which replaces the one before if that is an earlier state of the same database.
 	revoke := func(c *e2e.Cluster, user string) []string {
 		c.Create(e2e.Revocations, `{"metadata":{"name":"`+user+`"},"spec":{"user":"`+user+`"}}`)
 		c.Stop()

@@ -16,13 +16,13 @@ import (
 	"github.com/coracle/coracle/server/internal/datadir"
 )
 
-// holders have one credential of each kind that is kept, and one that is revoked.
-type holders struct {
+// credentialSet has one credential of each kind that is kept, and one that is revoked.
+type credentialSet struct {
 	authority     e2e.Signer
 	kept, revoked map[string]string
 }
 
-func (h *holders) issue(c *e2e.Cluster) {
+func (h *credentialSet) issue(c *e2e.Cluster) {
 	const pod = `{"metadata":{"name":%q},"spec":{"containers":[{"name":"c","image":"app:1"}]}}`
 	h.kept, h.revoked = map[string]string{}, map[string]string{}
 	inviter := c.WithJoinToken()
@@ -40,7 +40,7 @@ func (h *holders) issue(c *e2e.Cluster) {
 	c.Create(e2e.RoleBindings, e2e.BindingOf("lent", "view", "kept"))
 }
 
-func (h *holders) revoke(c *e2e.Cluster) {
+func (h *credentialSet) revoke(c *e2e.Cluster) {
 	for _, collection := range []string{e2e.Tokens, e2e.ServiceAccounts, e2e.Secrets, e2e.Pods, e2e.Nodes} {
 		c.Delete(collection + "/revoked")
 	}
@@ -51,7 +51,7 @@ func (h *holders) revoke(c *e2e.Cluster) {
 }
 
 // expect checks that the kept credentials work, and that the revoked ones get a code.
-func (h *holders) expect(c *e2e.Cluster, code int) {
+func (h *credentialSet) expect(c *e2e.Cluster, code int) {
 	c.T.Helper()
 	for kind := range h.kept {
 		e2e.Equal(c.T, kind+" that was kept", e2e.Must(c.WithToken(h.kept[kind]).Try(http.MethodGet, "/api", "")).Code, http.StatusOK)
@@ -92,7 +92,7 @@ func wantListed(t *testing.T, out, heading string, items ...string) {
 func TestARestoreRevivesNothingThatIsKnownToBeRevoked(t *testing.T) {
 	e2e.SQLiteOnly(t)
 	t.Parallel()
-	h, source := holders{authority: e2e.NewSigner()}, t.TempDir()
+	h, source := credentialSet{authority: e2e.NewSigner()}, t.TempDir()
 	alone, accompanied := filepath.Join(t.TempDir(), "old"), filepath.Join(t.TempDir(), "old")
 	newer := filepath.Join(filepath.Dir(accompanied), "newer")
 	serve := func(t *testing.T, dir string) *e2e.Cluster {

@@ -103,7 +103,7 @@ func testDeletesThatRewrite(t *testing.T) {
 		t.Run(fmt.Sprint(run), func(t *testing.T) {
 			const plain = 8
 			d := rewritingDeletes()[run.kind]
-			board, acknowledged := boardOn(b, newDisk(t, t.TempDir(), run.diskMiB), run.flags...), newReceipts(t)
+			board, acknowledged := boardOn(b, newDisk(t, t.TempDir(), run.diskMiB), run.flags...), newWriteLog(t)
 			server, c := board.boot()
 			acknowledged.fill(c, "plain", plain, 400_000)
 			acknowledged.fill(c, "small", 2, 10)
@@ -155,7 +155,7 @@ func testMarksThatDoNotFit(t *testing.T) {
 // testWALThatDoesNotFit starts from what earlier releases could leave: no reserve, no free block, and new pages in the WAL alone.
 func testWALThatDoesNotFit(t *testing.T) {
 	b := e2e.Build(t)
-	board, acknowledged := boardOn(b, newDisk(t, t.TempDir(), smallDiskMiB), "--listen", freeAddress(t)), newReceipts(t)
+	board, acknowledged := boardOn(b, newDisk(t, t.TempDir(), smallDiskMiB), "--listen", freeAddress(t)), newWriteLog(t)
 	database := filepath.Join(board.dir, "coracle.db")
 	server, _ := board.boot()
 	server.stop()
@@ -170,7 +170,7 @@ func testWALThatDoesNotFit(t *testing.T) {
 	other := board.disk.newNeighbour()
 
 	var wasCutInDrain bool
-	board.cutAtEachStep(func(how launch) *program {
+	board.cutAtEachStep(func(how startOptions) *program {
 		e2e.Check(t, os.Truncate(other.path, 0))
 		putBack()
 		other.size = 0

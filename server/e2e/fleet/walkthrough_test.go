@@ -15,8 +15,8 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// desk is a directory and a network of the test's own, where the manual's ports are free and nothing else is in reach.
-type desk struct {
+// sandbox is a directory and a network of the test's own, where the manual's ports are free and nothing else is in reach.
+type sandbox struct {
 	t       *testing.T
 	dir     string
 	env     []string
@@ -24,7 +24,7 @@ type desk struct {
 	exports string
 }
 
-func newDesk(t *testing.T, b e2e.Binary) *desk {
+func newSandbox(t *testing.T, b e2e.Binary) *sandbox {
 	holder := exec.CommandContext(t.Context(), "cat")
 	holder.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
@@ -32,15 +32,15 @@ func newDesk(t *testing.T, b e2e.Binary) *desk {
 	}
 	e2e.Must(holder.StdinPipe())
 	e2e.Check(t, holder.Start())
-	t.Cleanup(func() { _ = holder.Wait() }) // the end of the test has killed it
-	d := &desk{t: t, dir: t.TempDir(), holder: holder.Process.Pid}
+	t.Cleanup(func() { _ = holder.Wait() }) // it is killed when the test ends
+	d := &sandbox{t: t, dir: t.TempDir(), holder: holder.Process.Pid}
 	d.env = []string{"PATH=" + filepath.Dir(string(b)) + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin", "HOME=" + t.TempDir()}
 	d.open(`ip link set lo up; ip link add eth0 up type veth peer name switch; ip link set switch up; ip address add 198.51.100.7/24 dev eth0`).ExpectExit(0, "")
 	return d
 }
 
 // open runs commands in a new terminal.
-func (d *desk) open(commands string) *e2e.Background {
+func (d *sandbox) open(commands string) *e2e.Background {
 	shell := exec.CommandContext(d.t.Context(), "nsenter", fmt.Sprint("--target=", d.holder), "--user", "--net", "--preserve-credentials", "bash", "-ec", d.exports+commands)
 	shell.Dir, shell.Env, shell.SysProcAttr = d.dir, d.env, &syscall.SysProcAttr{Setpgid: true}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
@@ -56,7 +56,7 @@ func TestInteropFleetWalkThrough(t *testing.T) {
 		block, blocks = blocks[0][1], blocks[1:]
 		return block
 	}
-	d := newDesk(t, e2e.Build(t))
+	d := newSandbox(t, e2e.Build(t))
 	d.open(next()).Log.Await(t, "is serving")
 	d.open(next()).ExpectExit(0, "Created the token")
 	agent := d.open(next()).AwaitConnected()

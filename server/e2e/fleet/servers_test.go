@@ -21,14 +21,14 @@ import (
 	"github.com/coracle/coracle/server/e2e"
 )
 
-// hub is one of the servers of a site. It reaches the database over a link of its own.
-type hub struct {
+// serverProcess is one of several servers that share a database. It reaches the database over a link of its own.
+type serverProcess struct {
 	e2e.Process
 	toDatabase *e2e.FaultyLink
 }
 
-// newSite starts three servers on one database.
-func newSite(t *testing.T, b e2e.Binary, database string, grace time.Duration) (hubs []hub) {
+// startServers starts three servers on one database.
+func startServers(t *testing.T, b e2e.Binary, database string, grace time.Duration) (servers []serverProcess) {
 	for range 3 {
 		via := e2e.Must(url.Parse(database))
 		link := e2e.FaultyLinkTo(t, via.Host)
@@ -38,7 +38,7 @@ func newSite(t *testing.T, b e2e.Binary, database string, grace time.Duration) (
 		lines := bufio.NewScanner(e2e.Must(command.StdoutPipe()))
 		e2e.Check(t, command.Start())
 		t.Cleanup(func() {
-			_ = command.Wait() // the end of the test has killed it
+			_ = command.Wait() // it is killed when the test ends
 			if t.Failed() || strings.Contains(log.String(), "will be tried again") {
 				t.Errorf("the test failed or the fleet complained, and a server logged:\n%s", log)
 			}
@@ -48,43 +48,47 @@ func newSite(t *testing.T, b e2e.Binary, database string, grace time.Duration) (
 			_, path, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
 		}
 		path = strings.Trim(path, "'")
-		hubs = append(hubs, hub{e2e.Process{Cluster: e2e.Connect(t, e2e.Must(os.ReadFile(path))), Command: command, Kubeconfig: path}, link})
+		servers = append(servers, serverProcess{e2e.Process{Cluster: e2e.Connect(t, e2e.Must(os.ReadFile(path))), Command: command, Kubeconfig: path}, link})
 	}
-	return hubs
+	return servers
 }
 
-func (h hub) signal(signal syscall.Signal) { e2e.Check(h.T, h.Command.Process.Signal(signal)) }
+func (h serverProcess) signal(signal syscall.Signal) {
+	e2e.Check(h.T, h.Command.Process.Signal(signal))
+}
 
-func (h hub) awaitAgents(count int) {
+func (h serverProcess) awaitAgents(count int) {
 	h.T.Helper()
 	e2e.Eventually(h.T, "the server has its agents", func() bool { return int(h.Scrape()["coracle_connected_agents"]) == count })
 }
 
-func (h hub) awaitDatabase() { h.AwaitCode(http.StatusOK, "/readyz") }
+func (h serverProcess) awaitDatabase() { h.AwaitCode(http.StatusOK, "/readyz") }
 
-func urlsOf(hubs []hub) (urls []string) {
-	for _, h := range hubs {
+func urlsOf(servers []serverProcess) (urls []string) {
+	for _, h := range servers {
 		urls = append(urls, h.Config.Host)
 	}
 	return urls
 }
 
-func startingAt(hubs []hub, first int) []hub { return slices.Concat(hubs[first:], hubs[:first]) }
+func startingAt(servers []serverProcess, first int) []serverProcess {
+	return slices.Concat(servers[first:], servers[:first])
+}
 
-// rover is a board that moves from server to server as the agent does, but can have any address.
-type rover struct {
+// roamingAgent is a board that moves from server to server as the agent does, but can have any address.
+type roamingAgent struct {
 	name, report   string
 	sockets, pings atomic.Int64
 	die            context.CancelFunc
 }
 
-func rove(hubs []hub, name, report string) *rover {
-	ctx, die := context.WithCancel(hubs[0].T.Context())
-	r := &rover{name: name, report: report, die: die}
+func startRoamingAgent(servers []serverProcess, name, report string) *roamingAgent {
+	ctx, die := context.WithCancel(servers[0].T.Context())
+	r := &roamingAgent{name: name, report: report, die: die}
 	go func() {
 		for i, delay := 0, time.Duration(0); ctx.Err() == nil; i++ {
 			pings := r.pings.Load()
-			if r.visit(ctx, hubs[i%len(hubs)]); r.pings.Load() > pings {
+			if r.visit(ctx, servers[i%len(servers)]); r.pings.Load() > pings {
 				delay = 0
 			}
 			delay = min(max(2*delay, 100*time.Millisecond), 2*time.Second)
@@ -94,7 +98,7 @@ func rove(hubs []hub, name, report string) *rover {
 	return r
 }
 
-func (r *rover) visit(ctx context.Context, h hub) {
+func (r *roamingAgent) visit(ctx context.Context, h serverProcess) {
 	dialer := websocket.Dialer{TLSClientConfig: h.TLS, HandshakeTimeout: 3 * time.Second}
 	conn, _, err := dialer.DialContext(ctx, "wss://"+h.Address()+e2e.AgentPath, http.Header{"Authorization": {"Bearer secret-of-" + r.name}}) //nolint:bodyclose // it is in memory
 	if err != nil {
@@ -121,8 +125,8 @@ func (r *rover) visit(ctx context.Context, h hub) {
 	}
 }
 
-// outlasts waits for pings, three of which make a grace period.
-func (r *rover) outlasts(t *testing.T, pings int64) {
+// awaitPings waits for pings, three of which make a grace period.
+func (r *roamingAgent) awaitPings(t *testing.T, pings int64) {
 	t.Helper()
 	until := r.pings.Load() + pings
 	e2e.Eventually(t, "the pings have come", func() bool { return r.pings.Load() >= until })
