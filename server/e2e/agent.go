@@ -41,7 +41,8 @@ func RunInBackground(t *testing.T, command *exec.Cmd) *Background {
 		_ = command.Wait() // ExpectExit checks the status
 	}()
 	t.Cleanup(func() {
-		if <-a.ended; t.Failed() || strings.Contains(a.Log.String(), "coracle_") { // it is killed when the test ends
+		<-a.ended // it is killed when the test ends
+		if t.Failed() || strings.Contains(a.Log.String(), "coracle_") {
 			t.Errorf("the test failed or a token was shown, and the agent printed:\n%s", a.Log)
 		}
 	})
@@ -101,7 +102,7 @@ func (c *Cluster) AwaitReadiness(name string, status corev1.ConditionStatus) (no
 	c.T.Helper()
 	Eventually(c.T, fmt.Sprintf("%s has Ready=%s", name, status), func() bool {
 		node = DecodedAt[corev1.Node](c, Nodes+"/"+name)
-		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady && c.Status == status })
+		return hasReadiness(node, status)
 	})
 	return node
 }
@@ -110,4 +111,10 @@ func (c *Cluster) AwaitReadiness(name string, status corev1.ConditionStatus) (no
 func AgentSettings(t *testing.T, url string) (env []string, dir string) {
 	dir = filepath.Join(t.TempDir(), "agent")
 	return []string{"CORACLE_SERVER=" + url, "CORACLE_DATA_DIR=" + dir, "CORACLE_NAME=board-1"}, dir
+}
+
+func hasReadiness(node corev1.Node, status corev1.ConditionStatus) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == status
+	})
 }

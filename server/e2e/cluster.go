@@ -40,7 +40,8 @@ type Cluster struct {
 	Typed  TypedClients
 }
 
-// Start runs a server, in memory unless the config has a directory or a datastore. Without a logger of its own, anything that it logs fails the test.
+// Start runs a server, in memory unless the config has a directory or a datastore.
+// Without a logger of its own, anything that it logs fails the test.
 func Start(t *testing.T, config server.Config) *Cluster {
 	t.Helper()
 	config = withDatabase(t, config)
@@ -98,10 +99,13 @@ func (c *Cluster) OverHTTP2() *Cluster {
 
 // Header returns a request's headers. A line "Name: value" replaces a default, and "Name:" removes it.
 func (c *Cluster) Header(lines ...string) http.Header {
-	header := http.Header{"Authorization": {"Bearer " + c.Config.BearerToken}, "Content-Type": {"application/json"}, "User-Agent": {"e2e/1"}}
+	header := http.Header{
+		"Authorization": {"Bearer " + c.Config.BearerToken}, "Content-Type": {"application/json"}, "User-Agent": {"e2e/1"},
+	}
 	for _, line := range lines {
 		name, value, _ := strings.Cut(line, ":")
-		if header.Set(name, strings.TrimSpace(value)); value == "" {
+		header.Set(name, strings.TrimSpace(value))
+		if value == "" {
 			header.Del(name)
 		}
 	}

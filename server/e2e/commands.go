@@ -23,7 +23,10 @@ import (
 // RunOffline runs backup, restore or check on a directory, and returns all that it printed.
 func RunOffline(t *testing.T, command, dir string, args ...string) (string, error) {
 	var out bytes.Buffer
-	app := &cli.App{Writer: &out, ErrWriter: &out, HideHelp: true, HideVersion: true, Commands: []*cli.Command{servercli.Backup(), servercli.Restore(), servercli.Check()}}
+	app := &cli.App{
+		Writer: &out, ErrWriter: &out, HideHelp: true, HideVersion: true,
+		Commands: []*cli.Command{servercli.Backup(), servercli.Restore(), servercli.Check()},
+	}
 	for _, c := range app.Commands {
 		c.HideHelp = true // the library shares its help flag between parallel tests
 	}

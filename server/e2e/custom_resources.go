@@ -16,8 +16,10 @@ const (
 
 // CRDOf returns a CRD of the group fleet.example. spec has the rest of its spec, with at least the versions.
 func CRDOf(kind, spec string) string {
-	return fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"%[1]ss.fleet.example"},
-		"spec":{"group":"fleet.example","scope":"Namespaced","names":{"plural":"%[1]ss","kind":%[2]q},%[3]s}}`, strings.ToLower(kind), kind, spec)
+	return fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition",`+
+		`"metadata":{"name":"%[1]ss.fleet.example"},
+		"spec":{"group":"fleet.example","scope":"Namespaced","names":{"plural":"%[1]ss","kind":%[2]q},%[3]s}}`,
+		strings.ToLower(kind), kind, spec)
 }
 
 // DefineRelays creates the CRD of Relay and waits until its names are accepted.
@@ -29,7 +31,8 @@ func (c *Cluster) DefineRelays(spec string) {
 
 // Relay returns a Relay as JSON, with any further members of its metadata.
 func Relay(name string, metadata ...string) string {
-	return fmt.Sprintf(`{"apiVersion":"fleet.example/v1","kind":"Relay","metadata":{%s}}`, strings.Join(append(metadata, fmt.Sprintf(`"name":%q`, name)), ","))
+	return fmt.Sprintf(`{"apiVersion":"fleet.example/v1","kind":"Relay","metadata":{%s}}`,
+		strings.Join(append(metadata, fmt.Sprintf(`"name":%q`, name)), ","))
 }
 
 // OwnedBy returns the ownerReferences member of an object's metadata.

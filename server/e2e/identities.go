@@ -90,7 +90,8 @@ func Rule(verbs, groups, resources string) string {
 
 // BindingOf returns a binding of a ClusterRole to a user, as JSON.
 func BindingOf(name, clusterRole, user string) string {
-	return fmt.Sprintf(`{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%q},"subjects":[{"kind":"User","name":%q}]}`, name, clusterRole, user)
+	return fmt.Sprintf(`{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%q},"subjects":[{"kind":"User","name":%q}]}`,
+		name, clusterRole, user)
 }
 
 // Grant gives a user some rules everywhere, through a role and a binding of the given name.
@@ -128,14 +129,17 @@ func (s Signer) File(t *testing.T) string {
 // Issue signs a certificate for a new key. An empty Signer makes a self-signed one.
 func (s Signer) Issue(template *x509.Certificate) tls.Certificate {
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	if template.BasicConstraintsValid = true; template.NotAfter.IsZero() {
+	template.BasicConstraintsValid = true
+	if template.NotAfter.IsZero() {
 		template.NotAfter = time.Now().AddDate(1, 0, 0)
 	}
 	if s.Leaf == nil {
 		s.Leaf, s.PrivateKey = template, key
 	}
 	der := Must(x509.CreateCertificate(rand.Reader, template, s.Leaf, key.Public(), s.PrivateKey))
-	return tls.Certificate{Certificate: append([][]byte{der}, s.Certificate.Certificate...), PrivateKey: key, Leaf: Must(x509.ParseCertificate(der))}
+	return tls.Certificate{
+		Certificate: append([][]byte{der}, s.Certificate.Certificate...), PrivateKey: key, Leaf: Must(x509.ParseCertificate(der)),
+	}
 }
 
 // Certify issues a client certificate.

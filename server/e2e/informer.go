@@ -13,9 +13,12 @@ import (
 )
 
 // Inform runs an informer. awaitCache waits until the descriptions of what it holds, sorted, are as wanted.
-func Inform[T runtime.Object](c *Cluster, namespace, resource string, kind T, describe func(T) string) (awaitCache func(want string), stop func()) {
+func Inform[T runtime.Object](
+	c *Cluster, namespace, resource string, kind T, describe func(T) string,
+) (awaitCache func(want string), stop func()) {
 	t := c.T
-	informer := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Typed.Core.RESTClient(), resource, namespace, fields.Everything()), kind, 0)
+	informer := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Typed.Core.RESTClient(), resource, namespace, fields.Everything()),
+		kind, 0)
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { informer.RunWithContext(ctx) })

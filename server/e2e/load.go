@@ -76,7 +76,8 @@ func (c *Cluster) FillUntilFull(path string, body func(name string) string, want
 	for count := range 1000 {
 		got := Must(c.Try(http.MethodPost, path, body(fmt.Sprint("fill-", count))))
 		if got.Code != http.StatusCreated {
-			Equal(c.T, "refusal "+string(got.Body), got.Code == http.StatusInsufficientStorage && strings.Contains(got.At("message"), wantCause), true)
+			Equal(c.T, "refusal "+string(got.Body), got.Code == http.StatusInsufficientStorage &&
+				strings.Contains(got.At("message"), wantCause), true)
 			return count
 		}
 	}

@@ -77,7 +77,8 @@ func Numbered(format string, count int) string {
 
 // OwnerReference returns a reference that blocks its owner's deletion, as JSON.
 func OwnerReference(owner Object) string {
-	return fmt.Sprintf(`{"apiVersion":"v1","kind":%q,"name":%q,"uid":%q,"blockOwnerDeletion":true}`, owner.Kind, owner.Metadata.Name, owner.Metadata.UID)
+	return fmt.Sprintf(`{"apiVersion":"v1","kind":%q,"name":%q,"uid":%q,"blockOwnerDeletion":true}`,
+		owner.Kind, owner.Metadata.Name, owner.Metadata.UID)
 }
 
 // Owned returns an object with owner references, as JSON.
@@ -137,12 +138,14 @@ func Headers() map[string]string {
 }
 
 // WebService is a Service that selects the Pods of RunPod.
-const WebService = `{"metadata":{"name":"web","labels":{"tier":"front"}},"spec":{"selector":{"app":"web"},"ports":[{"name":"http","port":80,"targetPort":"http"}]}}`
+const WebService = `{"metadata":{"name":"web","labels":{"tier":"front"}},` +
+	`"spec":{"selector":{"app":"web"},"ports":[{"name":"http","port":80,"targetPort":"http"}]}}`
 
 // RunPod creates a pod for the web Service and reports it as ready.
 func (c *Cluster) RunPod(name, ip string, port int) {
 	c.T.Helper()
 	c.Create(Pods, fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"app":"web"}},
 		"spec":{"nodeName":"board","containers":[{"name":"a","image":"a","ports":[{"name":"http","containerPort":%d}]}]}}`, name, port))
-	c.Patch(Pods+"/"+name+"/status", fmt.Sprintf(`{"status":{"phase":"Running","podIP":%q,"conditions":[{"type":"Ready","status":"True"}]}}`, ip))
+	c.Patch(Pods+"/"+name+"/status",
+		fmt.Sprintf(`{"status":{"phase":"Running","podIP":%q,"conditions":[{"type":"Ready","status":"True"}]}}`, ip))
 }

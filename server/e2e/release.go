@@ -99,7 +99,8 @@ func (r ReleaseData) wantBoards(c *Cluster) {
 	b := Build(r.T)
 	b.Agent(r.T, nil, "--server", c.Config.Host, "--data-dir", r.Path("agent"), "--label", "rack=2").AwaitConnected()
 	c.AwaitReadiness("board-1", corev1.ConditionTrue)
-	b.Agent(r.T, nil, "--server", c.Config.Host, "--data-dir", r.Path("new"), "--name", "board-2", "--token", r.Read("join.token")).AwaitConnected()
+	b.Agent(r.T, nil, "--server", c.Config.Host, "--data-dir", r.Path("new"), "--name", "board-2",
+		"--token", r.Read("join.token")).AwaitConnected()
 }
 
 // WantEverything starts a server, and checks the release's objects, credentials and boards as its administrator.

@@ -69,7 +69,8 @@ func (c *Cluster) ConnectAgent(report string) *ScriptedAgent {
 	Equal(c.T, "the first message has the time between pings", first.PingSeconds > 0, true)
 	answer := a.Conn.PingHandler()
 	a.Conn.SetPingHandler(func(data string) error {
-		if a.pings.Add(1); a.IsMute.Load() {
+		a.pings.Add(1)
+		if a.IsMute.Load() {
 			return nil
 		}
 		return answer(data)
@@ -99,7 +100,8 @@ func (a *ScriptedAgent) Report(text string) {
 func (a *ScriptedAgent) ExpectProblems(texts ...string) {
 	a.T.Helper()
 	for problem := range a.problems {
-		if texts = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(problem, text) }); len(texts) == 0 {
+		texts = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(problem, text) })
+		if len(texts) == 0 {
 			return
 		}
 	}
@@ -123,7 +125,8 @@ func (a *ScriptedAgent) AwaitPings(pings int64) {
 
 // HealthyReport is the report of a board at 192.0.2.HOST with a healthy mqtt.
 func HealthyReport(host, port int) string {
-	return fmt.Sprintf(`{"addresses":[{"type":"InternalIP","address":"192.0.2.%d"}],"services":[{"name":"mqtt","port":%d,"ip":"192.0.2.%[1]d","ready":true}]}`, host, port)
+	return fmt.Sprintf(`{"addresses":[{"type":"InternalIP","address":"192.0.2.%d"}],`+
+		`"services":[{"name":"mqtt","port":%d,"ip":"192.0.2.%[1]d","ready":true}]}`, host, port)
 }
 
 // AwaitReady waits until the Ready condition of a Node has a status. The Node must exist all along.
@@ -132,7 +135,7 @@ func (c *Cluster) AwaitReady(name string, want corev1.ConditionStatus) {
 	Eventually(c.T, fmt.Sprintf("%s has Ready=%s", name, want), func() bool {
 		var node corev1.Node
 		Check(c.T, json.Unmarshal(c.Read(Nodes+"/"+name).Body, &node))
-		return slices.ContainsFunc(node.Status.Conditions, func(is corev1.NodeCondition) bool { return is.Type == corev1.NodeReady && is.Status == want })
+		return hasReadiness(node, want)
 	})
 }
 

@@ -35,7 +35,8 @@ func (n NotifySocket) Await(state string) {
 	Check(n.t, n.conn.SetReadDeadline(time.Now().Add(Timeout)))
 	for message := make([]byte, 1024); ; {
 		size, err := n.conn.Read(message)
-		if Check(n.t, err); strings.HasPrefix(string(message[:size]), state) {
+		Check(n.t, err)
+		if strings.HasPrefix(string(message[:size]), state) {
 			return
 		}
 	}

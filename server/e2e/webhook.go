@@ -61,14 +61,19 @@ func ServeWebhooks(t *testing.T, handle func(*WebhookCall)) *WebhookServer {
 			return // the caller has gone
 		}
 		call := &WebhookCall{AdmissionRequest: review.Request, Webhook: r.URL.Path[1:], Body: body, HTTPRequest: r, Writer: w}
-		call.Reply = &admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: &admissionv1.AdmissionResponse{UID: call.UID, Allowed: true}}
+		call.Reply = &admissionv1.AdmissionReview{
+			TypeMeta: review.TypeMeta, Response: &admissionv1.AdmissionResponse{UID: call.UID, Allowed: true},
+		}
 		w.Header().Set("Content-Type", "application/json")
-		if handle(call); call.Reply != nil {
+		handle(call)
+		if call.Reply != nil {
 			_ = json.NewEncoder(w).Encode(call.Reply)
 		}
 	}))}
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"hook.default.svc"}, IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"hook.default.svc"}, IPAddresses: []net.IP{{127, 0, 0, 1}},
+	}
 	der := Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	s.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	s.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
@@ -119,7 +124,8 @@ func (s *WebhookServer) Webhook(name, operations, resources string, more ...stri
 		Name: name + ".hooks.test", ClientConfig: registrationv1.WebhookClientConfig{URL: new(s.URL + "/" + name), CABundle: s.CABundle},
 		SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"}, TimeoutSeconds: new(int32(30)),
 	}
-	rules := fmt.Sprintf(`"rules":[{"operations":%s,"apiGroups":["*"],"apiVersions":["*"],"resources":%s}]`, list(operations), list(resources))
+	rules := fmt.Sprintf(`"rules":[{"operations":%s,"apiGroups":["*"],"apiVersions":["*"],"resources":%s}]`,
+		list(operations), list(resources))
 	for _, field := range append([]string{rules}, more...) {
 		if err := json.Unmarshal([]byte("{"+field+"}"), &spec); err != nil {
 			panic(err)

@@ -57,7 +57,8 @@ func TestOnlyTheDatesOnACertificatesOwnChainCount(t *testing.T) {
 	template := *current.Leaf
 	template.SerialNumber, template.NotBefore, template.NotAfter = nil, now.Add(50*day), now.Add(90*day)
 	renewed := e2e.Must(x509.CreateCertificate(rand.Reader, &template, &template, current.Leaf.PublicKey, current.PrivateKey))
-	file := e2e.WriteFile(t, string(next.PEM())+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: renewed}))+string(current.PEM()))
+	file := e2e.WriteFile(t,
+		string(next.PEM())+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: renewed}))+string(current.PEM()))
 	c := e2e.Start(t, server.Config{ClientCAFile: file, Now: clock.now})
 
 	padded := issueBetween(current, now.Add(-day), now.Add(day), "bob")

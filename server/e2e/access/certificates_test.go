@@ -29,7 +29,9 @@ func TestTheCertificateNamesWhatItShouldAndNoMore(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{TLSNames: []string{"Board.example", "*.boards.example", "192.0.2.7", "2001:db8::7"}})
 	leaf := certificateAt(c, "127.0.0.1", "asked.example")
-	for _, name := range []string{"board.example", "a.boards.example", "192.0.2.7", "2001:db8::7", "coracle.internal", "localhost", "127.0.0.1"} {
+	for _, name := range []string{
+		"board.example", "a.boards.example", "192.0.2.7", "2001:db8::7", "coracle.internal", "localhost", "127.0.0.1",
+	} {
 		e2e.Must(leaf.Verify(x509.VerifyOptions{Roots: c.TLS.RootCAs, DNSName: name}))
 	}
 	e2e.Equal(t, "has the name that was asked for", leaf.VerifyHostname("asked.example") == nil, false)
@@ -50,7 +52,9 @@ func TestItStartsBeforeTheMachineHasItsAddress(t *testing.T) {
 		t.Skip("only Linux can bind such an address")
 	}
 	// An address for documentation, which is bound and never dialled.
-	running := e2e.Must(server.Start(t.Context(), server.Config{InMemory: true, Listen: "203.0.113.77:0", Logger: slog.New(slog.DiscardHandler)}))
+	running := e2e.Must(server.Start(t.Context(), server.Config{
+		InMemory: true, Listen: "203.0.113.77:0", Logger: slog.New(slog.DiscardHandler),
+	}))
 	e2e.Check(t, running.Close())
 }
 
@@ -99,7 +103,9 @@ func TestAKubeconfigThatCannotBeWrittenStopsNoRestart(t *testing.T) {
 	e2e.Start(t, server.Config{DataDir: dir}).Stop()
 	e2e.Check(t, os.Remove(path))
 	e2e.Check(t, os.MkdirAll(path+".new/in-the-way", 0o700))
-	running := e2e.Must(server.Start(context.WithoutCancel(t.Context()), server.Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}))
+	running := e2e.Must(server.Start(context.WithoutCancel(t.Context()), server.Config{
+		DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+	}))
 	defer running.Close()
 	e2e.Connect(t, running.Kubeconfig()).Get(e2e.Nodes)
 	e2e.Check(t, os.RemoveAll(path+".new"))

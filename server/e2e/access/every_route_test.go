@@ -24,7 +24,9 @@ type routeCase struct {
 }
 
 func allMethods() []string {
-	return []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions}
+	return []string{
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+	}
 }
 
 func routesOf(r *resources.Resource) (cases []routeCase) {
@@ -42,16 +44,21 @@ func routesOf(r *resources.Resource) (cases []routeCase) {
 		}
 	}
 	collection, watch := scope+"/"+r.Plural, map[string]string{http.MethodGet: "watch"}
-	add(collection+"?dryRun=All", "", map[string]string{http.MethodGet: "list", http.MethodPost: "create", http.MethodDelete: "deletecollection"})
+	add(collection+"?dryRun=All", "", map[string]string{
+		http.MethodGet: "list", http.MethodPost: "create", http.MethodDelete: "deletecollection",
+	})
 	add("/"+r.Plural+"?dryRun=All", "", map[string]string{http.MethodGet: "list"})
-	for _, path := range []string{collection + "?watch=1&dryRun=All", "/watch" + collection, "/watch" + collection + "/x", "/watch/" + r.Plural} {
+	for _, path := range []string{
+		collection + "?watch=1&dryRun=All", "/watch" + collection, "/watch" + collection + "/x", "/watch/" + r.Plural,
+	} {
 		add(path, "", watch)
 	}
 	one := map[string]string{http.MethodGet: "get", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}
 	add(collection+"/x", "", one)
 	one[http.MethodPost] = "create"
 	for _, subresource := range r.Subresources {
-		if add(collection+"/x/"+subresource, subresource, one); r.TakesPath(subresource) {
+		add(collection+"/x/"+subresource, subresource, one)
+		if r.TakesPath(subresource) {
 			add(collection+"/x/"+subresource+"/a/b", subresource, one)
 		}
 	}
@@ -70,7 +77,9 @@ func codeOf(c *e2e.Cluster, route routeCase) int {
 func TestEveryRouteAndVerbNeedsItsRight(t *testing.T) {
 	t.Parallel()
 	switches := map[string]bool{"api/all": true}
-	catalog := e2e.Must(resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}}, switches))
+	catalog := e2e.Must(resources.BuiltIn(resources.ServiceRanges{
+		ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+	}, switches))
 	served := catalog.Listed()
 	for name := range catalog.OldNames() {
 		if r := catalog.Lookup(name.WithVersion("v1")); r != nil {
@@ -96,7 +105,8 @@ func TestEveryRouteAndVerbNeedsItsRight(t *testing.T) {
 	}
 	var index metav1.RootPaths
 	e2e.Check(t, json.Unmarshal(c.Read("/").Body, &index))
-	for _, path := range append(index.Paths, "/", "/coracle/export", "/coracle/check", "/openapi/v3/api/v1", "/apis/apps", "/nothing", "/apis/x/v1/y", "//metrics/") {
+	for _, path := range append(index.Paths, "/", "/coracle/export", "/coracle/check", "/openapi/v3/api/v1",
+		"/apis/apps", "/nothing", "/apis/x/v1/y", "//metrics/") {
 		for _, method := range allMethods() {
 			if !slices.Contains([]string{"/healthz", "/livez", "/readyz", "/version"}, path) {
 				routes = append(routes, routeCase{method: method, path: path})
@@ -114,7 +124,8 @@ func TestEveryRouteAndVerbNeedsItsRight(t *testing.T) {
 			continue
 		}
 		e2e.Equal(t, what+", with every other verb", codeOf(allBut[route.verb], route), http.StatusForbidden)
-		if code := codeOf(only[route.verb], route); code == http.StatusForbidden || code == http.StatusUnauthorized || code == http.StatusMethodNotAllowed {
+		code := codeOf(only[route.verb], route)
+		if code == http.StatusForbidden || code == http.StatusUnauthorized || code == http.StatusMethodNotAllowed {
 			t.Fatalf("%s, with its verb: got %d", what, code)
 		}
 	}

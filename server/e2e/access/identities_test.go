@@ -37,7 +37,8 @@ func TestANamedTokenHasItsOwnRoleAndOnlyItsHashIsKept(t *testing.T) {
 
 	token := reader.Config.BearerToken
 	c.Expect(http.StatusForbidden, http.MethodPost, e2e.Tokens, e2e.TokenObject("thief", token, `"user":"bob"`))
-	c.Expect(http.StatusUnprocessableEntity, http.MethodPatch, e2e.Tokens+"/plain", `{"spec":{"groups":["system:masters"]}}`, e2e.MergePatch)
+	c.Expect(http.StatusUnprocessableEntity, http.MethodPatch, e2e.Tokens+"/plain",
+		`{"spec":{"groups":["system:masters"]}}`, e2e.MergePatch)
 	c.WithToken(c.Read(e2e.Tokens+"/reader").At("spec.sha256")).ExpectGet(http.StatusUnauthorized, shop)
 	c.Expect(http.StatusNotAcceptable, http.MethodGet, e2e.Tokens, "", "Accept: application/vnd.kubernetes.protobuf")
 	for _, file := range e2e.Must(filepath.Glob(filepath.Join(dir, "*"))) {
@@ -75,7 +76,8 @@ func TestMakingATokenTakesTheRightsThatItGives(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
 	ann := c.User("ann")
-	c.Grant("maker", "ann", e2e.Rule("create", "coracle.internal", "tokens"), `{"verbs":["impersonate"],"apiGroups":[""],"resources":["users"],"resourceNames":["bob"]}`)
+	c.Grant("maker", "ann", e2e.Rule("create", "coracle.internal", "tokens"),
+		`{"verbs":["impersonate"],"apiGroups":[""],"resources":["users"],"resourceNames":["bob"]}`)
 	c.Create(e2e.RoleBindings, e2e.BindingOf("view", "view", "ann"))
 	for spec, want := range map[string]int{
 		`"user":"bob"`: http.StatusCreated,
@@ -136,7 +138,8 @@ func TestAnAccountTokenRestsOnItsAccountAndItsObject(t *testing.T) {
 	parts, encode := strings.Split(token, "."), base64.RawURLEncoding.EncodeToString
 	otherClaims := strings.Split(c.AccountToken("default", ""), ".")[1]
 	for _, wrong := range []string{
-		foreign, e2e.Start(t, server.Config{}).AccountToken("default", ""), parts[0] + "." + otherClaims + "." + parts[2], encode([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".",
+		foreign, e2e.Start(t, server.Config{}).AccountToken("default", ""), parts[0] + "." + otherClaims + "." + parts[2],
+		encode([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".",
 	} {
 		c.WithToken(wrong).ExpectGet(http.StatusUnauthorized, "/api")
 	}
@@ -147,7 +150,8 @@ func TestAnAccountTokenRestsOnItsAccountAndItsObject(t *testing.T) {
 	e2e.Equal(t, "audiences", review(foreign, `["x","vault"]`), `["vault"]`)
 	e2e.Equal(t, "audiences", review(foreign, `[]`)+review(token, `["vault"]`), "")
 
-	refusal := c.Expect(http.StatusBadRequest, http.MethodPost, "/apis/authentication.k8s.io/v1/tokenreviews", "spec: {token: !!int canary}", e2e.Headers()["yaml"])
+	refusal := c.Expect(http.StatusBadRequest, http.MethodPost, "/apis/authentication.k8s.io/v1/tokenreviews",
+		"spec: {token: !!int canary}", e2e.Headers()["yaml"])
 	e2e.Equal(t, "the error quotes the token", bytes.Contains(refusal.Body, []byte("canary")), false)
 
 	c.WithToken(token).Read("/api")
@@ -174,7 +178,9 @@ func TestClientCertificates(t *testing.T) {
 
 	distant := intermediate
 	for i := range 3 {
-		distant = e2e.Signer{Certificate: distant.Issue(&x509.Certificate{Subject: pkix.Name{CommonName: fmt.Sprint("twig ", i)}, IsCA: true})}
+		distant = e2e.Signer{
+			Certificate: distant.Issue(&x509.Certificate{Subject: pkix.Name{CommonName: fmt.Sprint("twig ", i)}, IsCA: true}),
+		}
 	}
 	masters := pkix.Name{CommonName: "bob", Organization: []string{"system:masters"}}
 	for _, wrong := range []tls.Certificate{
@@ -210,7 +216,8 @@ func TestAFullDatabaseStillTakesRevocations(t *testing.T) {
 	}
 	c.Create(e2e.Revocations, `{"metadata":{"name":"bob"},"spec":{"user":"bob"}}`)
 	c.Delete(e2e.Tokens + "/ann")
-	c.Expect(http.StatusOK, http.MethodPatch, e2e.ClusterRoles+"/system:aggregate-to-view", `[{"op":"remove","path":"/rules/0/verbs/0"}]`, e2e.Headers()["json"])
+	c.Expect(http.StatusOK, http.MethodPatch, e2e.ClusterRoles+"/system:aggregate-to-view",
+		`[{"op":"remove","path":"/rules/0/verbs/0"}]`, e2e.Headers()["json"])
 	for _, caller := range callers {
 		caller.ExpectGet(http.StatusUnauthorized, "/api")
 	}

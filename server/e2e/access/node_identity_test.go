@@ -79,14 +79,17 @@ func TestANodeWritesOnlyWhatIsItsOwn(t *testing.T) {
 
 	c.Grant("more", "system:node:n1", e2e.Rule("patch", "", "nodes"))
 	n1.Patch(e2e.Nodes+"/n2", `{"metadata":{"labels":{"node-restriction.kubernetes.io/pci":"x"}}}`)
-	n1.Expect(refused, http.MethodPatch, e2e.Nodes+"/n3?fieldManager=m", `{"apiVersion":"v1","kind":"Node","metadata":{"name":"n3"}}`, e2e.ApplyPatch)
+	n1.Expect(refused, http.MethodPatch, e2e.Nodes+"/n3?fieldManager=m",
+		`{"apiVersion":"v1","kind":"Node","metadata":{"name":"n3"}}`, e2e.ApplyPatch)
 }
 
 func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
 	n1, n2 := c.NodeIdentity("n1"), c.NodeIdentity("n2")
-	used := map[string][]string{e2e.Secrets: {"pull", "key", "from", "volume", "projected", "csi"}, e2e.ConfigMaps: {"key", "from", "volume", "projected"}}
+	used := map[string][]string{
+		e2e.Secrets: {"pull", "key", "from", "volume", "projected", "csi"}, e2e.ConfigMaps: {"key", "from", "volume", "projected"},
+	}
 	for collection, names := range used {
 		for _, name := range append(names, "unused") {
 			c.Create(collection, e2e.Named(name))
@@ -94,7 +97,8 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 	}
 	c.Create(e2e.Pods, e2e.PodOn("p", "", `"imagePullSecrets":[{"name":"pull"}],
 		"initContainers":[{"name":"i","image":"app:1","envFrom":[{"secretRef":{"name":"from"}},{"configMapRef":{"name":"from"}}],
-			"env":[{"name":"A","valueFrom":{"secretKeyRef":{"name":"key","key":"k"}}},{"name":"B","valueFrom":{"configMapKeyRef":{"name":"key","key":"k"}}}]}],
+			"env":[{"name":"A","valueFrom":{"secretKeyRef":{"name":"key","key":"k"}}},
+				{"name":"B","valueFrom":{"configMapKeyRef":{"name":"key","key":"k"}}}]}],
 		"volumes":[{"name":"a","secret":{"secretName":"volume"}},{"name":"b","configMap":{"name":"volume"}},
 			{"name":"c","projected":{"sources":[{"secret":{"name":"projected"}},{"configMap":{"name":"projected"}}]}},
 			{"name":"d","csi":{"driver":"x","nodePublishSecretRef":{"name":"csi"}}}]`))
@@ -110,7 +114,9 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 		n1.ExpectGet(http.StatusForbidden, collection)
 		n1.Expect(http.StatusForbidden, http.MethodPatch, collection+"/key", "{}", e2e.MergePatch)
 	}
-	for _, path := range []string{e2e.ConfigMaps + "/pull", "/api/v1/namespaces/kube-system/secrets/key", "/api/v1/secrets?fieldSelector=metadata.name=key"} {
+	for _, path := range []string{
+		e2e.ConfigMaps + "/pull", "/api/v1/namespaces/kube-system/secrets/key", "/api/v1/secrets?fieldSelector=metadata.name=key",
+	} {
 		n1.ExpectGet(http.StatusForbidden, path)
 	}
 	c.Delete(e2e.Pods + "/p?gracePeriodSeconds=0")

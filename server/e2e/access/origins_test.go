@@ -12,13 +12,17 @@ import (
 func TestAPageOfAnotherOriginCannotUseTheBrowsersCertificate(t *testing.T) {
 	t.Parallel()
 	own := e2e.NewSigner()
-	c := proxied(t, server.Config{ClientCAFile: own.File(t), CORSAllowedOrigins: []string{"HTTPS://ui.example:443/"}}, func(w http.ResponseWriter, _ *http.Request) {
+	c := proxied(t, server.Config{
+		ClientCAFile: own.File(t), CORSAllowedOrigins: []string{"HTTPS://ui.example:443/"},
+	}, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	})
 	browser := c.WithCertificate(own.Certify("ann", "system:masters"))
 	const allowed, foreign, watch = "Origin: https://ui.example", "Origin: https://ui.example.evil.test", e2e.Nodes + "?watch=true"
-	for _, from := range []string{foreign, "Origin: null", "Origin: http://" + c.Address(), "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site"} {
+	for _, from := range []string{
+		foreign, "Origin: null", "Origin: http://" + c.Address(), "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site",
+	} {
 		browser.ExpectGet(http.StatusForbidden, e2e.Nodes, from)
 		browser.Expect(http.StatusForbidden, http.MethodPost, e2e.Nodes, e2e.Named("a"), from, "Content-Type:")
 		_, code, _ := browser.Dial(watch, from)
@@ -32,7 +36,8 @@ func TestAPageOfAnotherOriginCannotUseTheBrowsersCertificate(t *testing.T) {
 	browser.ExpectGet(http.StatusForbidden, e2e.Nodes, foreign, "Authorization: Bearer "+c.User("bob").Config.BearerToken)
 	browser.Socket(watch, foreign, "Authorization:", "Sec-WebSocket-Protocol: x, "+e2e.TokenProtocol(c.Config.BearerToken))
 
-	anonymous, preflight := c.WithToken(""), []string{"Access-Control-Request-Method: PATCH", "Access-Control-Request-Headers: authorization"}
+	anonymous := c.WithToken("")
+	preflight := []string{"Access-Control-Request-Method: PATCH", "Access-Control-Request-Headers: authorization"}
 	answer := anonymous.Expect(http.StatusNoContent, http.MethodOptions, e2e.Nodes, "", append(preflight, allowed)...).Header
 	e2e.Equal(t, "headers", answer.Get("Access-Control-Allow-Headers"), "authorization")
 	for origin, got := range map[string]e2e.Reply{
@@ -50,7 +55,8 @@ func TestAPageOfAnotherOriginCannotUseTheBrowsersCertificate(t *testing.T) {
 func TestAnOriginMustBeSpelledOut(t *testing.T) {
 	t.Parallel()
 	for _, given := range []string{"*", ".*", "ui.example", `https://ui\.example$`, "https://*.example", "https://ui.example/app", "null"} {
-		if _, err := server.Start(t.Context(), server.Config{InMemory: true, CORSAllowedOrigins: []string{given}}); err == nil || !strings.Contains(err.Error(), "cors-allowed-origins") {
+		_, err := server.Start(t.Context(), server.Config{InMemory: true, CORSAllowedOrigins: []string{given}})
+		if err == nil || !strings.Contains(err.Error(), "cors-allowed-origins") {
 			t.Errorf("%s: got %v", given, err)
 		}
 	}

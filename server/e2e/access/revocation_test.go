@@ -47,7 +47,9 @@ func TestAWatchEndsWithWhatItRestedOn(t *testing.T) {
 			return c.WithToken(c.AccountToken("default", "")), func() { c.Delete(e2e.ServiceAccounts + "/default") }
 		},
 		"certificate": func(c *e2e.Cluster) (*e2e.Cluster, func()) {
-			return c.WithCertificate(own.Certify("ann", "system:masters")), func() { c.Create(e2e.Revocations, `{"metadata":{"name":"a"},"spec":{"user":"ann"}}`) }
+			return c.WithCertificate(own.Certify("ann", "system:masters")), func() {
+				c.Create(e2e.Revocations, `{"metadata":{"name":"a"},"spec":{"user":"ann"}}`)
+			}
 		},
 	}
 	forbidden := map[string]setUp{
@@ -94,7 +96,8 @@ func TestAWatchOutlivesOneOfTwoBindingsButNotTheRightToImpersonate(t *testing.T)
 	for _, name := range []string{"one", "two"} {
 		c.Create(e2e.RoleBindings, e2e.BindingOf(name, "view", "bob"))
 	}
-	own, assumed := c.User("bob").WatchHTTP(e2e.ConfigMaps+"?watch=true"), c.User("ann").WatchHTTP(e2e.ConfigMaps+"?watch=true", "Impersonate-User: bob")
+	own := c.User("bob").WatchHTTP(e2e.ConfigMaps + "?watch=true")
+	assumed := c.User("ann").WatchHTTP(e2e.ConfigMaps+"?watch=true", "Impersonate-User: bob")
 	c.Delete(e2e.RoleBindings + "/one")
 	c.Delete(e2e.ClusterRoleBindings + "/act")
 	expectRevoked(assumed, http.StatusForbidden)
@@ -119,7 +122,9 @@ func TestARevokedWatchIsCutOffIfItsClientDoesNotRead(t *testing.T) {
 func TestNoUserCanTakeEveryWatch(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{MaxWatches: 16})
-	c.Create(e2e.RoleBindings, `{"metadata":{"name":"all"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
+	c.Create(e2e.RoleBindings,
+		`{"metadata":{"name":"all"},"roleRef":{"kind":"ClusterRole","name":"view"},`+
+			`"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
 	for i, share := range []int{8, 7} {
 		user := c.User(fmt.Sprint("user", i))
 		for range share {
@@ -137,7 +142,8 @@ func proxied(t *testing.T, config server.Config, handler http.HandlerFunc) *e2e.
 	config.Dial = e2e.DialOnly("192.0.2.1:8080", target)
 	c := e2e.Start(t, config)
 	c.Create(e2e.Services, `{"metadata":{"name":"web"},"spec":{"ports":[{"port":80}]}}`)
-	c.Create("/api/v1/namespaces/default/endpoints", `{"metadata":{"name":"web"},"subsets":[{"addresses":[{"ip":"192.0.2.1"}],"ports":[{"port":8080}]}]}`)
+	c.Create("/api/v1/namespaces/default/endpoints",
+		`{"metadata":{"name":"web"},"subsets":[{"addresses":[{"ip":"192.0.2.1"}],"ports":[{"port":8080}]}]}`)
 	return c
 }
 

@@ -93,12 +93,14 @@ func TestAnAbsurdClockExpiresNoToken(t *testing.T) {
 func TestTheDatesOfTokensAreCorrectedWithTheClock(t *testing.T) {
 	t.Parallel()
 	for name, wrong := range map[string]time.Time{
-		"1970": time.Unix(0, 0), "stale": time.Now().Add(-3 * day), "ahead": time.Now().Add(30 * day), "far ahead": time.Now().AddDate(70, 0, 0),
+		"1970": time.Unix(0, 0), "stale": time.Now().Add(-3 * day), "ahead": time.Now().Add(30 * day),
+		"far ahead": time.Now().AddDate(70, 0, 0),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := startDated(t, wrong)
-			if name == "1970" || name == "far ahead" { // using these tokens makes the server check them, even if no run saw the clock change
+			if name == "1970" || name == "far ahead" {
+				// using these tokens makes the server check them, even if no run saw the clock change
 				d.restartAt(time.Now())
 			}
 			d.clock.set(time.Now())
@@ -118,7 +120,9 @@ func TestAWatchEndsAtItsTokensDate(t *testing.T) {
 	d.Grant("ann", "ann", e2e.Rule("watch", "", "nodes"))
 	d.Grant("account", "system:serviceaccount:default:default", e2e.Rule("watch", "", "nodes"))
 	d.restartAt(time.Now()) // as from fake-hwclock, after a day without power
-	watches := []*e2e.Stream{d.WithToken(d.named).WatchHTTP(e2e.Nodes + "?watch=true"), d.WithToken(d.account).WatchHTTP(e2e.Nodes + "?watch=true")}
+	watches := []*e2e.Stream{
+		d.WithToken(d.named).WatchHTTP(e2e.Nodes + "?watch=true"), d.WithToken(d.account).WatchHTTP(e2e.Nodes + "?watch=true"),
+	}
 	d.clock.set(time.Now().Add(day))
 	d.accepts(false, d.named, d.account)
 	for _, watch := range watches {

@@ -18,7 +18,9 @@ func TestRollbackRestoresATemplateFromItsReplicaSet(t *testing.T) {
 	const image, rollback = "spec.template.spec.containers[0].image", e2e.Deployments + "/web/rollback"
 	web := c.Create(e2e.Deployments, e2e.Workload("web", "app:10"))
 	c.Expect(http.StatusNotFound, http.MethodPost, rollback, "{}")
-	for revision, uid := range map[int]string{1: string(web.Metadata.UID), 9: string(web.Metadata.UID), 10: string(web.Metadata.UID), 11: ""} {
+	for revision, uid := range map[int]string{
+		1: string(web.Metadata.UID), 9: string(web.Metadata.UID), 10: string(web.Metadata.UID), 11: "",
+	} {
 		name := fmt.Sprint("web-", revision)
 		c.Create(e2e.ReplicaSets, e2e.Workload(name, fmt.Sprint("app:", revision)))
 		owners := "null"
@@ -43,7 +45,8 @@ func TestRollbackRestoresATemplateFromItsReplicaSet(t *testing.T) {
 	c.ExpectFields(e2e.Deployments+"/web", image, "app:9", "spec.template.metadata.labels", `{"app":"web"}`,
 		"metadata.generation", "2", "metadata.annotations.kubernetes.io/change-cause", "step 9")
 	c.Expect(http.StatusOK, http.MethodPost, e2e.ExtensionsV1beta1+"deployments/web/rollback",
-		`{"kind":"DeploymentRollback","apiVersion":"extensions/v1beta1","name":"web","rollbackTo":{"revision":1},"updatedAnnotations":{"why":"smoke"}}`)
+		`{"kind":"DeploymentRollback","apiVersion":"extensions/v1beta1","name":"web",`+
+			`"rollbackTo":{"revision":1},"updatedAnnotations":{"why":"smoke"}}`)
 	c.ExpectFields(e2e.Deployments+"/web", image, "app:1", "metadata.annotations.why", "smoke")
 
 	c.Patch(e2e.Deployments+"/web", `{"spec":{"paused":true}}`)
@@ -60,7 +63,8 @@ func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
 		c.Patch(path, `{"metadata":{"annotations":{"a":"`+strings.Repeat("x", size)+`"}}}`)
 	}
 	c.Create(budgets, `{"metadata":{"name":"web"},"spec":{"minAvailable":27,"selector":{"matchLabels":{"app":"web"}}}}`)
-	c.Patch(budgets+"/web/status", `{"status":{"observedGeneration":1,"disruptionsAllowed":3,"currentHealthy":30,"desiredHealthy":27,"expectedPods":30}}`)
+	c.Patch(budgets+"/web/status",
+		`{"status":{"observedGeneration":1,"disruptionsAllowed":3,"currentHealthy":30,"desiredHealthy":27,"expectedPods":30}}`)
 	enlarge(budgets+"/web", 200<<10)
 	for i := range count {
 		c.RunPod(fmt.Sprint("p", i), fmt.Sprint("192.0.2.", i+1), 80)

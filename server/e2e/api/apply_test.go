@@ -21,7 +21,9 @@ import (
 func firstSamples(t *testing.T) map[string]any {
 	t.Helper()
 	samples := map[string]any{}
-	for kind, spec := range map[string]map[string]any{"Token": {"user": "ann", "sha256": strings.Repeat("0", 64)}, "CertificateRevocation": {"user": "ann"}} {
+	for kind, spec := range map[string]map[string]any{
+		"Token": {"user": "ann", "sha256": strings.Repeat("0", 64)}, "CertificateRevocation": {"user": "ann"},
+	} {
 		samples["coracle.internal/v1 "+kind] = map[string]any{"apiVersion": "coracle.internal/v1", "kind": kind, "spec": spec}
 	}
 	for _, file := range e2e.Must(filepath.Glob("../testdata/samples/*.yaml")) {
@@ -38,7 +40,8 @@ func firstSamples(t *testing.T) map[string]any {
 
 func TestEveryResourceAndStatusTakesAnApplyWithConflictsAndForce(t *testing.T) {
 	t.Parallel()
-	c, samples := e2e.Start(t, server.Config{DisabledControllers: []string{"garbage-collector", "cluster-role-aggregation"}}), firstSamples(t)
+	c := e2e.Start(t, server.Config{DisabledControllers: []string{"garbage-collector", "cluster-role-aggregation"}})
+	samples := firstSamples(t)
 	_, served, err := c.Typed.Discovery.ServerGroupsAndResources()
 	e2e.Check(t, err)
 	for i, version := range served {
@@ -83,7 +86,8 @@ func checkApply(c *e2e.Cluster, path string, resource metav1.APIResource, manife
 		first, manifest = http.StatusOK, withValueAt(manifest, e2e.JSONPath{"spec"}, nil)
 	}
 	version := apply(first, "a"+resource.Name, "1").At("metadata.resourceVersion")
-	e2e.Equal(c.T, path+" version after the same apply", apply(http.StatusOK, "a"+resource.Name, "1").At("metadata.resourceVersion"), version)
+	e2e.Equal(c.T, path+" version after the same apply",
+		apply(http.StatusOK, "a"+resource.Name, "1").At("metadata.resourceVersion"), version)
 	apply(http.StatusConflict, "b", "2")
 	apply(http.StatusOK, "b&force=true", "2")
 	apply(http.StatusConflict, "a"+resource.Name, "1")

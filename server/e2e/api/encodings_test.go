@@ -76,10 +76,12 @@ func TestOnlyLargeRepliesAreCompressed(t *testing.T) {
 			packed := c.Expect(http.StatusOK, http.MethodGet, path, "", "Accept-Encoding: br, gzip")
 			e2e.Equal(t, "Content-Encoding", packed.Header.Get("Content-Encoding"), "gzip")
 			unpacked := e2e.Must(io.ReadAll(e2e.Must(gzip.NewReader(bytes.NewReader(packed.Body)))))
-			e2e.Equal(t, "same content", bytes.Equal(unpacked, c.Expect(http.StatusOK, http.MethodGet, path, "", "Accept-Encoding: gzip;q=0").Body), true)
+			e2e.Equal(t, "same content",
+				bytes.Equal(unpacked, c.Expect(http.StatusOK, http.MethodGet, path, "", "Accept-Encoding: gzip;q=0").Body), true)
 		}
 	}
-	e2e.Equal(t, "a small reply", c.Expect(http.StatusOK, http.MethodGet, e2e.Nodes, "", "Accept-Encoding: gzip").Header.Get("Content-Encoding"), "")
+	e2e.Equal(t, "a small reply",
+		c.Expect(http.StatusOK, http.MethodGet, e2e.Nodes, "", "Accept-Encoding: gzip").Header.Get("Content-Encoding"), "")
 }
 
 func TestADescriptionIsNotSentAgainToAClientThatHasIt(t *testing.T) {
@@ -113,7 +115,8 @@ func TestABodyMeansTheSameHoweverItWasSaved(t *testing.T) {
 			got := c.Expect(http.StatusCreated, http.MethodPost, e2e.ConfigMaps+"?dryRun=All", body, "Content-Type: "+mediaType)
 			e2e.Equal(t, fmt.Sprintf("value in %q", body), got.Object().Data["v"], "é\n")
 		}
-		latin1 := c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps, strings.ReplaceAll(text, "é", "\xe9"), "Content-Type: "+mediaType)
+		latin1 := c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps,
+			strings.ReplaceAll(text, "é", "\xe9"), "Content-Type: "+mediaType)
 		e2e.Equal(t, "names the cause", strings.Contains(latin1.Object().Message, "UTF-8"), true)
 	}
 }

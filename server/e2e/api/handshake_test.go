@@ -101,7 +101,8 @@ func TestASocketEndsCleanlyIfFramesCameWithItsHandshake(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	const closeFrame = "\x88\x80\x00\x00\x00\x00"
 	for _, path := range []string{e2e.Nodes + "?watch=true", "/watch"} {
-		_, frames := rawHandshake(c, path, closeFrame, "Authorization: Bearer "+c.Config.BearerToken) //nolint:bodyclose // as in rawHandshake
+		//nolint:bodyclose // as in rawHandshake
+		_, frames := rawHandshake(c, path, closeFrame, "Authorization: Bearer "+c.Config.BearerToken)
 		e2e.Equal(t, "the answer", string(e2e.Must(io.ReadAll(frames))), "\x88\x00")
 	}
 }

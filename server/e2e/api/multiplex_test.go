@@ -59,9 +59,12 @@ func TestABadSubscriptionLeavesTheOthersOnItsSocketAlone(t *testing.T) {
 	m := c.MultiWatch()
 	m.Subscribe("good", e2e.Nodes)
 	for path, code := range map[string]int{
-		"/api/v1/nothing": 404, "/metrics": 404, e2e.Nodes + "/n/status": 404, e2e.Nodes + "/n/proxy": 404, "api/v1/nodes": 400, "https://other.test" + e2e.Nodes: 400,
-		e2e.Nodes + "?labelSelector=%": 400, e2e.Nodes + "?labelSelector=a%20b": 400, e2e.Nodes + "?resourceVersion=x": 400, e2e.Nodes + "?as=Chart": 400,
-		e2e.Nodes + "?resourceVersion=999999": 410, e2e.Nodes + "?sendInitialEvents=true": 422, "/apis/authentication.k8s.io/v1/tokenreviews": 405,
+		"/api/v1/nothing": 404, "/metrics": 404, e2e.Nodes + "/n/status": 404, e2e.Nodes + "/n/proxy": 404,
+		"api/v1/nodes": 400, "https://other.test" + e2e.Nodes: 400,
+		e2e.Nodes + "?labelSelector=%": 400, e2e.Nodes + "?labelSelector=a%20b": 400,
+		e2e.Nodes + "?resourceVersion=x": 400, e2e.Nodes + "?as=Chart": 400,
+		e2e.Nodes + "?resourceVersion=999999": 410, e2e.Nodes + "?sendInitialEvents=true": 422,
+		"/apis/authentication.k8s.io/v1/tokenreviews": 405,
 	} {
 		m.Subscribe("bad", path)
 		e2e.Equal(t, path, m.Expect("bad", "ERROR", "").Code, code)
@@ -83,7 +86,9 @@ func TestABadSubscriptionLeavesTheOthersOnItsSocketAlone(t *testing.T) {
 	m.Expect("good", "ADDED", "n")
 
 	e2e.Check(t, m.Close())
-	e2e.Eventually(t, "every watch has closed", func() bool { return strings.Contains(string(c.Read("/metrics").Body), "\ncoracle_open_watches 0\n") })
+	e2e.Eventually(t, "every watch has closed", func() bool {
+		return strings.Contains(string(c.Read("/metrics").Body), "\ncoracle_open_watches 0\n")
+	})
 }
 
 func TestEachSubscriptionOnASocketNeedsAndLosesItsOwnRight(t *testing.T) {
@@ -92,7 +97,9 @@ func TestEachSubscriptionOnASocketNeedsAndLosesItsOwnRight(t *testing.T) {
 	c.Grant("nodes", "ann", e2e.Rule("watch", "", "nodes"), e2e.Rule("get,list", "", "secrets"))
 	c.Grant("one", "ann", `{"verbs":["watch"],"apiGroups":[""],"resources":["configmaps"],"resourceNames":["x"]}`)
 	m := c.User("ann").MultiWatch()
-	for _, path := range []string{e2e.Secrets, e2e.Secrets + "/s", "/api/v1/watch/secrets", e2e.ConfigMaps, e2e.ConfigMaps + "/y", "/apis/x/v1/y"} {
+	for _, path := range []string{
+		e2e.Secrets, e2e.Secrets + "/s", "/api/v1/watch/secrets", e2e.ConfigMaps, e2e.ConfigMaps + "/y", "/apis/x/v1/y",
+	} {
 		m.Subscribe("no", path)
 		e2e.Equal(t, path, m.Expect("no", "ERROR", "").Code, http.StatusForbidden)
 	}
@@ -140,10 +147,11 @@ func TestAnyWatchSocketTakesCompressionAndTablesWithoutAHeader(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	var received atomic.Int64
 	dial := func(path string) *websocket.Conn {
-		dialer := websocket.Dialer{TLSClientConfig: c.TLS, EnableCompression: true, NetDialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			return countingConn{conn, &received}, err
-		}}
+		dialer := websocket.Dialer{TLSClientConfig: c.TLS, EnableCompression: true,
+			NetDialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, address)
+				return countingConn{conn, &received}, err
+			}}
 		conn, response, err := dialer.DialContext(t.Context(), "wss://"+c.Address()+path, c.Header())
 		e2e.Check(t, err)
 		t.Cleanup(func() { response.Body.Close(); conn.Close() })

@@ -38,7 +38,8 @@ func TestNewerFieldsAreDroppedFromProtobufWebhooksAndAnnotations(t *testing.T) {
 	c.Create(autoscalers, `{"metadata":{"name":"a"},
 		"spec":{"maxReplicas":2,"scaleTargetRef":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"}}}`)
 	got := c.Expect(http.StatusOK, http.MethodPatch, autoscalers+"/a/status", `{"metadata":{"annotations":{
-		"autoscaling.alpha.kubernetes.io/conditions":"[{\"type\":\"Able\",\"status\":\"True\",\"observedGeneration\":1}]"}}}`, e2e.MergePatch)
+		"autoscaling.alpha.kubernetes.io/conditions":"[{\"type\":\"Able\",\"status\":\"True\",\"observedGeneration\":1}]"}}}`,
+		e2e.MergePatch)
 	e2e.Equal(t, "the condition without the field", replyContains(got, "Able") && !replyContains(got, "observedGeneration"), true)
 
 	hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) {
@@ -47,7 +48,8 @@ func TestNewerFieldsAreDroppedFromProtobufWebhooksAndAnnotations(t *testing.T) {
 		}
 		call.Patch(`[{"op":"add","path":"/spec","value":{"podPreemptionPolicy":{},"unschedulable":true}}]`)
 	})
-	c.ConfigureWebhooks(e2e.MutatingWebhooks, "newer", hooks.Webhook("first", "CREATE", "nodes"), hooks.Webhook("second", "CREATE", "nodes"))
+	c.ConfigureWebhooks(e2e.MutatingWebhooks, "newer", hooks.Webhook("first", "CREATE", "nodes"),
+		hooks.Webhook("second", "CREATE", "nodes"))
 	got = c.Expect(http.StatusCreated, http.MethodPost, e2e.Nodes, `{"metadata":{"name":"b"},"spec":{"podPreemptionPolicy":{}}}`)
 	e2e.Equal(t, "the patch without the field", replyContains(got, "unschedulable") && !replyContains(got, "podPreemptionPolicy"), true)
 	e2e.Equal(t, "warning", got.Header.Get("Warning"), `299 - "unknown field \"spec.podPreemptionPolicy\""`)

@@ -32,7 +32,8 @@ func TestWritesBehindAStalledDatabaseGet429WhileReadsGoOn(t *testing.T) {
 		go func() { replies <- e2e.Must(c.Try(http.MethodPost, e2e.Nodes, e2e.Named(name))) }()
 	}
 	refused := <-replies
-	e2e.Equal(t, "the write without a place", fmt.Sprint(refused.Code, refused.Header.Get("Retry-After"), refused.Object().Reason), "4291TooManyRequests")
+	e2e.Equal(t, "the write without a place", fmt.Sprint(refused.Code, refused.Header.Get("Retry-After"), refused.Object().Reason),
+		"4291TooManyRequests")
 	e2e.Equal(t, "nodes meanwhile", len(c.Get(e2e.Nodes).Items), 0)
 	e2e.Check(t, lock.Rollback())
 	e2e.Equal(t, "the write with a place", (<-replies).Code, http.StatusCreated)
@@ -69,7 +70,8 @@ func TestUnreadRepliesToLargeWritesLockNobodyOut(t *testing.T) {
 	deaf := c.OverHTTP2()
 	deaf.HTTP.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}
 	for i := range 6 {
-		unread, err := deaf.Open(http.MethodPost, e2e.ConfigMaps, strings.NewReader(e2e.WithData(fmt.Sprint(i), strings.Repeat("x", 400<<10))))
+		unread, err := deaf.Open(http.MethodPost, e2e.ConfigMaps,
+			strings.NewReader(e2e.WithData(fmt.Sprint(i), strings.Repeat("x", 400<<10))))
 		e2e.Check(t, err)
 		t.Cleanup(func() { unread.Body.Close() })
 		e2e.Equal(t, "status", unread.StatusCode, http.StatusCreated)
@@ -92,7 +94,8 @@ func TestAListOvertakenByCompactionIsCutOff(t *testing.T) {
 	}
 
 	expired := c.Expect(http.StatusGone, http.MethodGet, e2e.ConfigMaps+"?limit=1&continue="+page.Metadata.Continue, "").Object()
-	e2e.Equal(t, "going on with the token in the Status", c.Get(e2e.ConfigMaps + "?limit=1&continue=" + expired.Metadata.Continue).Items[0].Metadata.Name, "n01")
+	e2e.Equal(t, "going on with the token in the Status",
+		c.Get(e2e.ConfigMaps + "?limit=1&continue=" + expired.Metadata.Continue).Items[0].Metadata.Name, "n01")
 }
 
 func TestSlowSendersAreDropped(t *testing.T) {

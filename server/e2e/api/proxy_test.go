@@ -20,7 +20,8 @@ import (
 
 func checkRelayed(c *e2e.Cluster, got, wantPrefix string) {
 	c.T.Helper()
-	if !strings.HasPrefix(got, wantPrefix) || strings.Contains(got, c.Config.BearerToken) || strings.Contains(got, "bearer") || strings.Contains(got, "Impersonate") {
+	if !strings.HasPrefix(got, wantPrefix) || strings.Contains(got, c.Config.BearerToken) ||
+		strings.Contains(got, "bearer") || strings.Contains(got, "Impersonate") {
 		c.T.Fatalf("the backend saw %s, want %s and no credentials", got, wantPrefix)
 	}
 }
@@ -33,14 +34,17 @@ func TestAServiceIsProxiedThroughItsEndpoints(t *testing.T) {
 	c.HTTP.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.Create(e2e.Services, `{"metadata":{"name":"web"},"spec":{"ports":[{"name":"http","port":80},{"name":"down","port":81}]}}`)
 	c.Create("/api/v1/namespaces/default/endpoints", `{"metadata":{"name":"web"},"subsets":[{
-		"addresses":[{"ip":"192.0.2.1"}],"notReadyAddresses":[{"ip":"192.0.2.2"}],"ports":[{"name":"http","port":8080},{"name":"down","port":8081}]}]}`)
+		"addresses":[{"ip":"192.0.2.1"}],"notReadyAddresses":[{"ip":"192.0.2.2"}],
+		"ports":[{"name":"http","port":8080},{"name":"down","port":8081}]}]}`)
 	const proxy = e2e.Services + "/web:http/proxy"
 
 	for _, client := range []*e2e.Cluster{c, c.OverHTTP2()} {
 		for _, path := range []string{"/", "/a//b/", "/a%2Fb/status?watch=true&x=%20", "/a?x=1;y=100%"} {
-			checkRelayed(c, string(client.Expect(http.StatusOK, http.MethodGet, proxy+path, "", "Impersonate-User: x", "Impersonate-Group: system:masters").Body), "GET "+path+" ")
+			checkRelayed(c, string(client.Expect(http.StatusOK, http.MethodGet, proxy+path, "", "Impersonate-User: x",
+				"Impersonate-Group: system:masters").Body), "GET "+path+" ")
 		}
-		checkRelayed(c, string(client.Expect(http.StatusOK, http.MethodPut, e2e.Services+"/http:web:80/proxy/x", "text").Body), "PUT /x text")
+		checkRelayed(c, string(client.Expect(http.StatusOK, http.MethodPut, e2e.Services+"/http:web:80/proxy/x", "text").Body),
+			"PUT /x text")
 		client.Expect(http.StatusServiceUnavailable, http.MethodPost, e2e.Services+"/web:down/proxy/", "text")
 	}
 	c.Expect(http.StatusOK, http.MethodPost, proxy+"/after?4s", "a target that is slow is no client that has stalled")
@@ -89,8 +93,10 @@ func TestLogsComeFromTheKubeletOnlyIfItsAddressIsAllowed(t *testing.T) {
 	defer following.Body.Close()
 	checkRelayed(c, e2e.Must(bufio.NewReader(following.Body).ReadString('\n')), "GET /containerLogs/default/web/a?follow=true ")
 	c.RunPod("waiting", "192.0.2.2", 80)
-	e2e.Equal(t, "the kubelet's word", strings.Contains(c.Expect(http.StatusBadRequest, http.MethodGet, e2e.Pods+"/waiting/log", "").At("message"), "not started"), true)
+	e2e.Equal(t, "the kubelet's word",
+		strings.Contains(c.Expect(http.StatusBadRequest, http.MethodGet, e2e.Pods+"/waiting/log", "").At("message"), "not started"), true)
 
 	otherCA := e2e.WriteFile(t, string(c.Config.CAData))
-	withPod(server.Config{ProxyAllowLoopback: true, KubeletCA: otherCA}).Expect(http.StatusServiceUnavailable, http.MethodGet, e2e.Pods+"/web/log", "")
+	withPod(server.Config{ProxyAllowLoopback: true, KubeletCA: otherCA}).
+		Expect(http.StatusServiceUnavailable, http.MethodGet, e2e.Pods+"/web/log", "")
 }

@@ -40,18 +40,18 @@ func compareOrRecord(t *testing.T, replayed []exchange, answersFile string) {
 	t.Helper()
 	if *record != "" {
 		var lines []byte
-		for _, sent := range replayed {
-			lines = append(append(lines, e2e.Must(json.Marshal(sent.answer))...), '\n')
+		for _, e := range replayed {
+			lines = append(append(lines, e2e.Must(json.Marshal(e.answer))...), '\n')
 		}
 		e2e.Check(t, os.WriteFile(answersFile, lines, 0o600))
 		return
 	}
 	recorded := slices.Collect(strings.Lines(string(e2e.Must(os.ReadFile(answersFile)))))
 	e2e.Equal(t, "number of recorded answers", len(recorded), len(replayed))
-	for i, sent := range replayed {
+	for i, e := range replayed {
 		var want answer
 		e2e.Check(t, json.Unmarshal([]byte(recorded[i]), &want))
-		sent.compare(t, want)
+		e.compare(t, want)
 	}
 }
 
@@ -128,7 +128,8 @@ func (e *exchange) compare(t *testing.T, want answer) {
 	case e.differentCode == 0 && difference != "":
 		t.Errorf("%s\n%s%.300s", e.where, difference, e.raw)
 	case e.differentCode != 0 && (difference == "" || e.answer.Code != e.differentCode):
-		t.Errorf("%s\nwant a %d that differs from kube-apiserver's %d, got %d %.300s", e.where, e.differentCode, want.Code, e.answer.Code, e.raw)
+		t.Errorf("%s\nwant a %d that differs from kube-apiserver's %d, got %d %.300s", e.where,
+			e.differentCode, want.Code, e.answer.Code, e.raw)
 	}
 }
 
@@ -181,7 +182,8 @@ func replay(c *e2e.Cluster, file string) (exchanges []exchange) {
 		}
 		if json.Unmarshal(got.Body, &seen) == nil {
 			for name, value := range map[string]string{
-				"VERSION": seen.Metadata.ResourceVersion, "UID": seen.Metadata.UID, "CONTINUE": seen.Metadata.Continue, "TOKEN": seen.Status.Token,
+				"VERSION": seen.Metadata.ResourceVersion, "UID": seen.Metadata.UID, "CONTINUE": seen.Metadata.Continue,
+				"TOKEN": seen.Status.Token,
 			} {
 				if value != "" {
 					variables[name] = value

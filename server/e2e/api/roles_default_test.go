@@ -24,7 +24,9 @@ func gatherRules(c *e2e.Cluster, role *rbacv1.ClusterRole) (rules []rbacv1.Polic
 		return role.Rules
 	}
 	for _, selector := range role.AggregationRule.ClusterRoleSelectors {
-		for _, part := range e2e.Must(c.Typed.RBAC.ClusterRoles().List(c.T.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&selector)})).Items {
+		for _, part := range e2e.Must(c.Typed.RBAC.ClusterRoles().List(c.T.Context(), metav1.ListOptions{
+			LabelSelector: metav1.FormatLabelSelector(&selector),
+		})).Items {
 			rules = append(rules, gatherRules(c, &part)...)
 		}
 	}
@@ -39,10 +41,12 @@ func describeRoles(c *e2e.Cluster, names ...string) (lines []string) {
 		if *record != "" {
 			role.Rules = gatherRules(c, role)
 		}
-		lines = append(lines, fmt.Sprintf("%s has %v %v %s", name, role.Labels, role.Annotations, e2e.Must(json.Marshal(role.AggregationRule))))
+		lines = append(lines, fmt.Sprintf("%s has %v %v %s", name, role.Labels, role.Annotations,
+			e2e.Must(json.Marshal(role.AggregationRule))))
 		for _, binding := range bindings {
 			if binding.RoleRef.Name == name {
-				lines = append(lines, fmt.Sprintf("%s is bound by %s %v %v to %s", name, binding.Name, binding.Labels, binding.Annotations, e2e.Must(json.Marshal(binding.Subjects))))
+				lines = append(lines, fmt.Sprintf("%s is bound by %s %v %v to %s", name, binding.Name, binding.Labels,
+					binding.Annotations, e2e.Must(json.Marshal(binding.Subjects))))
 			}
 		}
 		verbs := map[string]sets.Set[string]{}
@@ -104,9 +108,11 @@ func TestAStartPutsBackWhatTheDefaultRolesLack(t *testing.T) {
 	c.Patch(e2e.ClusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["/api"]}]}`)
 	c.Patch(e2e.ClusterRoles+"/system:basic-user", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]}}`)
 	c.Delete(e2e.ClusterRoleBindings + "/system:basic-user")
-	c.Patch(e2e.ClusterRoleBindings+"/system:public-info-viewer", `{"metadata":{"labels":null},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
+	c.Patch(e2e.ClusterRoleBindings+"/system:public-info-viewer",
+		`{"metadata":{"labels":null},"subjects":[{"kind":"Group","name":"system:authenticated"}]}`)
 	c.Delete(e2e.ClusterRoleBindings + "/system:discovery")
-	c.Create(e2e.ClusterRoleBindings, `{"metadata":{"name":"system:discovery"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"User","name":"u"}]}`)
+	c.Create(e2e.ClusterRoleBindings,
+		`{"metadata":{"name":"system:discovery"},"roleRef":{"kind":"ClusterRole","name":"view"},"subjects":[{"kind":"User","name":"u"}]}`)
 	c.Stop()
 
 	c = e2e.Start(t, config)
@@ -121,9 +127,12 @@ func TestAStartLeavesAdditionsAndOptedOutDefaultsAlone(t *testing.T) {
 	c.Patch(e2e.ClusterRoles+"/system:monitoring", `{`+optOut+`,"rules":null}`)
 	c.Patch(e2e.ClusterRoleBindings+"/system:public-info-viewer", `{`+optOut+`,"subjects":null}`)
 	c.Patch(e2e.ClusterRoles+"/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["*"]}]}`)
-	c.Patch(e2e.ClusterRoles+"/view", `{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}},{"matchLabels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}]}}`)
+	c.Patch(e2e.ClusterRoles+"/view",
+		`{"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}},`+
+			`{"matchLabels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}]}}`)
 	last := c.Patch(e2e.ClusterRoleBindings+"/system:monitoring",
-		`{"metadata":{"labels":{"kubernetes.io/bootstrapping":"mine"}},"subjects":[{"kind":"User","name":"u"},{"kind":"Group","name":"system:monitoring"}]}`)
+		`{"metadata":{"labels":{"kubernetes.io/bootstrapping":"mine"}},`+
+			`"subjects":[{"kind":"User","name":"u"},{"kind":"Group","name":"system:monitoring"}]}`)
 	c.Stop()
 
 	c = e2e.Start(t, config)
@@ -147,10 +156,13 @@ func TestDefaultRolesWaitForRoomAndStopNoStart(t *testing.T) {
 func TestNoDefaultsAreWrittenForWhatIsNotServed(t *testing.T) {
 	t.Parallel()
 	without := func(name string) int64 {
-		return e2e.Start(t, server.Config{RuntimeConfig: map[string]bool{"rbac.authorization.k8s.io/v1" + name: false}}).Get(e2e.Nodes).Revision()
+		return e2e.Start(t, server.Config{RuntimeConfig: map[string]bool{"rbac.authorization.k8s.io/v1" + name: false}}).
+			Get(e2e.Nodes).Revision()
 	}
 	c := e2e.Start(t, server.Config{})
-	all, roles, bindings := c.Get(e2e.Nodes).Revision(), int64(len(c.Get(e2e.ClusterRoles).Items)), int64(len(c.Get(e2e.ClusterRoleBindings).Items))
+	all := c.Get(e2e.Nodes).Revision()
+	roles := int64(len(c.Get(e2e.ClusterRoles).Items))
+	bindings := int64(len(c.Get(e2e.ClusterRoleBindings).Items))
 	e2e.Equal(t, "writes without roles", without("/clusterroles"), all-roles)
 	e2e.Equal(t, "writes without either", without(""), all-roles-bindings)
 }

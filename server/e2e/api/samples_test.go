@@ -65,9 +65,9 @@ type sampler struct {
 	differs   map[string]bool
 
 	// These describe the current sample.
-	spoilPlan spoilPlan
-	kind      schema.GroupVersionKind
-	label     string
+	plan  spoilPlan
+	kind  schema.GroupVersionKind
+	label string
 }
 
 func (s *sampler) compare(t *testing.T, recorded []string) {
@@ -75,24 +75,24 @@ func (s *sampler) compare(t *testing.T, recorded []string) {
 	outcomes := func(lines []string) map[string][]string {
 		byQuestion := map[string][]string{}
 		for _, line := range lines {
-			exchange, answers, _ := strings.Cut(strings.TrimSpace(line), ": ")
-			byQuestion[exchange] = append(byQuestion[exchange], strings.Split(answers, " | ")...)
+			key, answers, _ := strings.Cut(strings.TrimSpace(line), ": ")
+			byQuestion[key] = append(byQuestion[key], strings.Split(answers, " | ")...)
 		}
 		return byQuestion
 	}
 	want, got := outcomes(recorded), outcomes(s.lines)
-	exchanges := maps.Clone(want)
-	maps.Copy(exchanges, got)
-	for _, exchange := range slices.Sorted(maps.Keys(exchanges)) {
-		difference := onlyIn("kube-apiserver", want[exchange], got[exchange]) + onlyIn("       coracle", got[exchange], want[exchange])
-		if (difference != "") != s.differs[exchange] {
-			t.Errorf("%s (meant to differ: %t)\n%s", exchange, s.differs[exchange], difference)
+	keys := maps.Clone(want)
+	maps.Copy(keys, got)
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		difference := onlyIn("kube-apiserver", want[key], got[key]) + onlyIn("       coracle", got[key], want[key])
+		if (difference != "") != s.differs[key] {
+			t.Errorf("%s (meant to differ: %t)\n%s", key, s.differs[key], difference)
 		}
 	}
 }
 
-func (s *sampler) note(exchange string, outcomes ...string) {
-	s.lines = append(s.lines, fmt.Sprintf("%s %s: %s\n", s.label, exchange, strings.Join(outcomes, " | ")))
+func (s *sampler) note(key string, outcomes ...string) {
+	s.lines = append(s.lines, fmt.Sprintf("%s %s: %s\n", s.label, key, strings.Join(outcomes, " | ")))
 }
 
 func (s *sampler) sample(document string) {
@@ -104,14 +104,14 @@ func (s *sampler) sample(document string) {
 	e2e.Check(s.T, yaml.Unmarshal([]byte(document), &head))
 	e2e.Check(s.T, yaml.UnmarshalStrict([]byte(document), &obj))
 	delete(obj, "spoil")
-	s.spoilPlan, s.kind, s.label = head.Spoil, head.GroupVersionKind(), head.Kind+"/"+head.Name
-	for exchange := range s.spoilPlan.Differs {
-		s.differs[s.label+" "+exchange] = true
+	s.plan, s.kind, s.label = head.Spoil, head.GroupVersionKind(), head.Kind+"/"+head.Name
+	for key := range s.plan.Differs {
+		s.differs[s.label+" "+key] = true
 	}
 
 	collection := s.collection()
 	path := collection + "/" + head.Name
-	s.spoil("create", s.spoilPlan.Create, http.MethodPost, collection, obj)
+	s.spoil("create", s.plan.Create, http.MethodPost, collection, obj)
 	current := s.write("created", http.MethodPost, collection, obj)
 	if !strings.Contains(path, "/namespaces/") {
 		s.global = append(s.global, path)
@@ -119,8 +119,8 @@ func (s *sampler) sample(document string) {
 	if status := obj["status"]; status != nil {
 		current = s.write("with status", http.MethodPut, path+"/status", withValueAt(current, e2e.JSONPath{"status"}, status))
 	}
-	s.spoil("update", s.spoilPlan.Update, http.MethodPut, path, current)
-	s.spoil("status", s.spoilPlan.Status, http.MethodPut, path+"/status", current)
+	s.spoil("update", s.plan.Update, http.MethodPut, path, current)
+	s.spoil("status", s.plan.Status, http.MethodPut, path+"/status", current)
 
 	var table metav1.Table
 	e2e.Check(s.T, json.Unmarshal(s.Expect(http.StatusOK, http.MethodGet, path, "", e2e.Headers()["table"]).Body, &table))
@@ -141,7 +141,9 @@ func (s *sampler) collection() string {
 		root = "/api/v1"
 	}
 	served := e2e.Must(s.Typed.Discovery.ServerResourcesForGroupVersion(s.kind.GroupVersion().String())).APIResources
-	resource := served[slices.IndexFunc(served, func(r metav1.APIResource) bool { return r.Kind == s.kind.Kind && !strings.Contains(r.Name, "/") })]
+	resource := served[slices.IndexFunc(served, func(r metav1.APIResource) bool {
+		return r.Kind == s.kind.Kind && !strings.Contains(r.Name, "/")
+	})]
 	if resource.Namespaced {
 		root += "/namespaces/" + s.namespace
 	}
@@ -187,7 +189,8 @@ func (s *sampler) spoil(way string, parents []string, method, path string, obj a
 			if changed := withValueAt(obj, at, replacement.value); s.fitsKind(changed) {
 				expected := runtime.DeepCopyJSONValue(withValueAt(unspoiled.Body, at, replacement.value))
 				outcome := describe(dryRun(changed), newStabilizer(string(e2e.Must(json.Marshal(changed)))).value(expected), at)
-				if names[outcome] = append(names[outcome], replacement.name); len(names[outcome]) == 1 {
+				names[outcome] = append(names[outcome], replacement.name)
+				if len(names[outcome]) == 1 {
 					outcomes = append(outcomes, outcome)
 				}
 			}
@@ -198,8 +201,8 @@ func (s *sampler) spoil(way string, parents []string, method, path string, obj a
 		s.note(way+" "+at.String(), outcomes...)
 	}
 	e2e.WalkJSON(obj, nil, func(at e2e.JSONPath, value any) { try(at, wrongValues(value)) })
-	for _, field := range slices.Sorted(maps.Keys(s.spoilPlan.Try)) {
-		try(parsePath(field), spoiledAs(s.spoilPlan.Try[field]...))
+	for _, field := range slices.Sorted(maps.Keys(s.plan.Try)) {
+		try(parsePath(field), spoiledAs(s.plan.Try[field]...))
 	}
 }
 
@@ -226,7 +229,8 @@ func describe(got answer, expected any, at e2e.JSONPath) string {
 	if got.Code > http.StatusCreated {
 		var status metav1.Status
 		_ = json.Unmarshal(e2e.Must(json.Marshal(got.Body)), &status) // a body that is not a Status has no causes
-		if words = append(words, strconv.Itoa(got.Code)); status.Details != nil {
+		words = append(words, strconv.Itoa(got.Code))
+		if status.Details != nil {
 			for _, cause := range status.Details.Causes {
 				words = append(words, strings.TrimPrefix(string(cause.Type), "FieldValue")+"("+cause.Field+")")
 			}

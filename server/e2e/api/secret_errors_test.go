@@ -24,7 +24,9 @@ func TestNoErrorOrWarningQuotesASecret(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(e2e.Canary))
 	fill := strings.NewReplacer("CANARY", e2e.Canary, "ENCODED", encoded, "NUMBER", number).Replace
 	c := e2e.Start(t, server.Config{})
-	c.Create(e2e.Secrets, fill(`{"metadata":{"name":"kept","finalizers":["a.b/c"],"annotations":{"kubectl.kubernetes.io/last-applied-configuration":"{ CANARY"}},
+	c.Create(e2e.Secrets,
+		fill(`{"metadata":{"name":"kept","finalizers":["a.b/c"],`+
+			`"annotations":{"kubectl.kubernetes.io/last-applied-configuration":"{ CANARY"}},
 		"immutable":true,"stringData":{"v":"CANARY"}}`))
 	copyTo := func(path string) string { return fmt.Sprintf(`[{"op":"copy","from":"/data/v","path":%q}]`, path) }
 
@@ -37,8 +39,14 @@ func TestNoErrorOrWarningQuotesASecret(t *testing.T) {
 		{asJSON, `{"stringdata":{"v":"CANARY"}}`, "stringdata"},
 		{asJSON, `{"stringData":{"v":"CANARY","v":"CANARY"}}`, "stringData.v"},
 		{asJSON, `{"metadata":{"name":"a"},"stringData":{"no good":"CANARY"}}`, "data[no good]"},
-		{asJSON, `{"metadata":{"name":"a"},"type":"kubernetes.io/dockerconfigjson","stringData":{".dockerconfigjson":"CANARY"}}`, "JSON object"},
-		{asJSON, `{"metadata":{"name":"kept"},"type":"kubernetes.io/tls","stringData":{"tls.crt":"CANARY","tls.key":"CANARY"}}`, "already exists"},
+		{
+			asJSON, `{"metadata":{"name":"a"},"type":"kubernetes.io/dockerconfigjson","stringData":{".dockerconfigjson":"CANARY"}}`,
+			"JSON object",
+		},
+		{
+			asJSON, `{"metadata":{"name":"kept"},"type":"kubernetes.io/tls","stringData":{"tls.crt":"CANARY","tls.key":"CANARY"}}`,
+			"already exists",
+		},
 		{asJSON, `{"metadata":{"name":"a","annotations":{"a":"` + strings.Repeat("CANARY", 20_000) + `"}}}`, "metadata.annotations"},
 		{asYAML, head + "stringData:\n  v: *CANARY", "unknown anchor"},
 		{asYAML, head + "stringData:\n  v: !!int CANARY", "cannot decode"},
@@ -70,7 +78,8 @@ func TestNoErrorOrWarningQuotesASecret(t *testing.T) {
 		{operations, copyTo("/metadata/uid"), "metadata.uid"},
 		{operations, copyTo("/kind"), "patch"},
 		{operations, `[{"op":"move","from":"/data/v","path":"/type"}]`, "type"},
-		{operations, `[{"op":"add","path":"/metadata/ownerReferences","value":[{}]},{"op":"copy","from":"/data/v","path":"/metadata/ownerReferences/0/uid"},
+		{operations, `[{"op":"add","path":"/metadata/ownerReferences","value":[{}]},` +
+			`{"op":"copy","from":"/data/v","path":"/metadata/ownerReferences/0/uid"},
 			{"op":"copy","from":"/metadata/ownerReferences/0","path":"/metadata/ownerReferences/-"}]`, "metadata.ownerReferences"},
 	} {
 		method, path := http.MethodPost, e2e.Secrets
@@ -78,7 +87,8 @@ func TestNoErrorOrWarningQuotesASecret(t *testing.T) {
 			method, path = http.MethodPatch, e2e.Secrets+"/kept"
 		}
 		for _, validation := range []string{"Strict", "Warn"} {
-			got := e2e.Must(c.Try(method, path+"?dryRun=All&fieldManager=kubectl&fieldValidation="+validation, fill(tc.body), "Content-Type: "+tc.mediaType))
+			got := e2e.Must(c.Try(method, path+"?dryRun=All&fieldManager=kubectl&fieldValidation="+validation,
+				fill(tc.body), "Content-Type: "+tc.mediaType))
 			told := fmt.Sprint(got.Header) + string(got.Body)
 			if strings.Contains(told, e2e.Canary) || strings.Contains(told, encoded) || strings.Contains(told, number) {
 				t.Errorf("%.100q: the reply quotes the value: %.500s", tc.body, told)

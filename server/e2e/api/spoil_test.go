@@ -24,7 +24,8 @@ func withValueAt(value any, at e2e.JSONPath, replacement any) any {
 		fields := map[string]any{}
 		old, _ := value.(map[string]any)
 		maps.Copy(fields, old)
-		if fields[name] = withValueAt(fields[name], at[1:], replacement); fields[name] == nil {
+		fields[name] = withValueAt(fields[name], at[1:], replacement)
+		if fields[name] == nil {
 			delete(fields, name)
 		}
 		return fields

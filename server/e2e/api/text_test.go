@@ -27,14 +27,20 @@ func TestProtobufThatIsNotUTF8IsRefusedWithTheField(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	const bad, inDefault = "private\xff", e2e.Namespaces + "/default/"
 	meta, before := metav1.ObjectMeta{Name: "a"}, c.Get(e2e.Nodes).Version()
-	owned := metav1.ObjectMeta{Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(`{"f:` + bad + `":{}}`)}}}
+	owned := metav1.ObjectMeta{
+		Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(`{"f:` + bad + `":{}}`)}},
+	}
 	for field, sent := range map[string]struct {
 		path string
 		obj  protobufMessage
 	}{
-		"data":                               {e2e.ConfigMaps, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"k": bad}}},
-		"binaryData":                         {e2e.ConfigMaps, &corev1.ConfigMap{ObjectMeta: meta, BinaryData: map[string][]byte{bad: nil}}},
-		"stringData":                         {inDefault + "secrets", &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"k": bad}}},
+		"data": {e2e.ConfigMaps, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"k": bad}}},
+		"binaryData": {
+			e2e.ConfigMaps, &corev1.ConfigMap{ObjectMeta: meta, BinaryData: map[string][]byte{bad: nil}},
+		},
+		"stringData": {
+			inDefault + "secrets", &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"k": bad}},
+		},
 		"metadata.managedFields[0].fieldsV1": {e2e.Nodes, &corev1.Node{ObjectMeta: owned}},
 		"spec.containers[0].args[1]": {inDefault + "pods", &corev1.Pod{
 			ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Args: []string{"é", bad}}}},
@@ -72,7 +78,8 @@ func TestNoOtherSpellingOfBrokenTextIsStored(t *testing.T) {
 	}
 	refused := func(method, query, body, form string) {
 		t.Helper()
-		if got := c.Expect(http.StatusBadRequest, method, e2e.ConfigMaps+"/a"+query, body, form).Object().Message; !strings.Contains(got, "UTF-") {
+		got := c.Expect(http.StatusBadRequest, method, e2e.ConfigMaps+"/a"+query, body, form).Object().Message
+		if !strings.Contains(got, "UTF-") {
 			t.Errorf("%q: got %q", body, got)
 		}
 	}

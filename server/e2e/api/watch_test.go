@@ -90,7 +90,8 @@ func TestInitialEventsComeOldestFirstAndEndWithABookmark(t *testing.T) {
 		head := c.Create(e2e.ConfigMaps, e2e.Named("unrelated")).Version()
 		var watches []*e2e.Stream
 		for _, query := range []string{"", "resourceVersion=0", streaming, streaming + "&resourceVersion=" + old.Version()} {
-			with, without := via.Open(c, e2e.Nodes+"?watch=true&allowWatchBookmarks=true&"+query), via.Open(c, e2e.Nodes+"?watch=true&"+query)
+			with := via.Open(c, e2e.Nodes+"?watch=true&allowWatchBookmarks=true&"+query)
+			without := via.Open(c, e2e.Nodes+"?watch=true&"+query)
 			for _, w := range []*e2e.Stream{with, without} {
 				w.Expect("ADDED", "z")
 				w.Expect("ADDED", "a")
@@ -139,7 +140,8 @@ func TestAVersionFromTheFutureMakesTheClientListAgain(t *testing.T) {
 	e2e.OnEachTransport(t, func(t *testing.T, via e2e.Transport) {
 		c := e2e.Start(t, server.Config{})
 		via.Open(c, e2e.Nodes+"?watch=true&resourceVersion=18446744073709551615").ExpectFailure(http.StatusGone)
-		via.Open(c, e2e.Nodes+"?watch=true&resourceVersion=999&sendInitialEvents=true&resourceVersionMatch=NotOlderThan").ExpectFailure(http.StatusGatewayTimeout)
+		via.Open(c, e2e.Nodes+"?watch=true&resourceVersion=999&sendInitialEvents=true&resourceVersionMatch=NotOlderThan").
+			ExpectFailure(http.StatusGatewayTimeout)
 	})
 }
 

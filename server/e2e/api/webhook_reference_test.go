@@ -32,13 +32,15 @@ func TestAdmissionAnswersMatchKubeAPIServer(t *testing.T) {
 		var reviews []exchange
 		stable := newStabilizer(string(e2e.Must(os.ReadFile(file))))
 		hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) {
-			if actOnLabel(call); call.Webhook == "probe" {
+			actOnLabel(call)
+			if call.Webhook == "probe" {
 				return
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			reviews = append(reviews, exchange{
-				where:  fmt.Sprintf("review %d: %s %s %s/%s to %s", len(reviews), call.Operation, call.Name, call.Resource.Resource, call.SubResource, call.Webhook),
+				where: fmt.Sprintf("review %d: %s %s %s/%s to %s", len(reviews), call.Operation, call.Name,
+					call.Resource.Resource, call.SubResource, call.Webhook),
 				answer: stable.answer(e2e.Reply{Body: summarize(call)}),
 			})
 		})
@@ -71,7 +73,9 @@ func summarize(call *e2e.WebhookCall) []byte {
 		review.Request["object"].(map[string]any)["metadata"] = map[string]any{} // it fills in none for what is not stored
 	}
 	if !strings.HasPrefix(call.Webhook, "all") {
-		review.Request = map[string]any{"name": call.Name, "kind": call.Kind, "requestKind": call.RequestKind, "resource": call.Resource, "operation": call.Operation}
+		review.Request = map[string]any{
+			"name": call.Name, "kind": call.Kind, "requestKind": call.RequestKind, "resource": call.Resource, "operation": call.Operation,
+		}
 	}
 	return e2e.Must(json.Marshal(map[string]any{"to": call.HTTPRequest.URL.String(), "review": review}))
 }
@@ -79,8 +83,10 @@ func summarize(call *e2e.WebhookCall) []byte {
 func defineRelays(c *e2e.Cluster) {
 	const schema = `"served":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{"spec":{"type":"object",
 		"properties":{"count":{"type":"integer"},"mode":{"type":"string","default":"off"}}}}}}`
-	c.Create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", `{"metadata":{"name":"relays.hooks.test"},"spec":{"group":"hooks.test","scope":"Cluster",
-		"names":{"kind":"Relay","plural":"relays"},"versions":[{"name":"v1","storage":true,`+schema+`},{"name":"v2","storage":false,`+schema+`}]}}`)
+	c.Create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+		`{"metadata":{"name":"relays.hooks.test"},"spec":{"group":"hooks.test","scope":"Cluster",
+		"names":{"kind":"Relay","plural":"relays"},"versions":[{"name":"v1","storage":true,`+schema+
+			`},{"name":"v2","storage":false,`+schema+`}]}}`)
 	c.AwaitCode(http.StatusOK, "/apis/hooks.test/v1/relays")
 }
 
@@ -97,24 +103,33 @@ func configureForReplay(c *e2e.Cluster, s *e2e.WebhookServer) {
 	const watched = `"namespaceSelector":{"matchLabels":{"watched":"yes"}}`
 	const costly = `object.data.v.matches(object.data.v)`
 	isWatched := e2e.MatchCondition(`has(request.namespace) && request.userInfo.username != "system:apiserver"`)
-	c.ConfigureWebhooks(e2e.MutatingWebhooks, "z", byLabel("last", again), byLabel("old", `"admissionReviewVersions":["v9","v1beta1","v1"]`), byLabel("lax", ignore))
+	c.ConfigureWebhooks(e2e.MutatingWebhooks, "z", byLabel("last", again),
+		byLabel("old", `"admissionReviewVersions":["v9","v1beta1","v1"]`), byLabel("lax", ignore))
 	c.ConfigureWebhooks(e2e.MutatingWebhooks, "a", byLabel("first", again), byLabel("second"),
-		byLabel("equivalent", only("autoscaling", "v1", "horizontalpodautoscalers/*")), byLabel("events", only("events.k8s.io", "v1", "events")),
-		byLabel("custom", only("hooks.test", "v2", "relays"), e2e.MatchCondition(`object.apiVersion == "hooks.test/v2" && object.spec.count == 9007199254740993`)),
+		byLabel("equivalent", only("autoscaling", "v1", "horizontalpodautoscalers/*")),
+		byLabel("events", only("events.k8s.io", "v1", "events")),
+		byLabel("custom", only("hooks.test", "v2", "relays"),
+			e2e.MatchCondition(`object.apiVersion == "hooks.test/v2" && object.spec.count == 9007199254740993`)),
 		byLabel("exact", only("autoscaling", "v1", "horizontalpodautoscalers"), `"matchPolicy":"Exact"`),
-		byLabel("scoped", `"rules":[{"operations":["UPDATE"],"apiGroups":["*"],"apiVersions":["*"],"resources":["*/status"],"scope":"Cluster"}]`),
+		byLabel("scoped",
+			`"rules":[{"operations":["UPDATE"],"apiGroups":["*"],"apiVersions":["*"],"resources":["*/status"],"scope":"Cluster"}]`),
 		s.Webhook("all-mutating", "*", "*/*", watched, isWatched))
 	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "a", byLabel("judge"), s.Webhook("all-validating", "*", "*/*", watched, isWatched),
 		byLabel("if", e2e.MatchCondition(`object.data.v == "yes" && oldObject == null && request.userInfo.username != ""`)),
 		byLabel("unless", `"matchConditions":[{"name":"a","expression":"object.nothing == 1"},{"name":"b","expression":"false"}]`),
 		byLabel("maybe", e2e.MatchCondition(`object.nothing == 1`), ignore),
-		byLabel("may", e2e.MatchCondition(`authorizer.requestResource.check("escalate").allowed() && !authorizer.serviceAccount("a", "b").path("/x").check("get").allowed()`)),
+		byLabel("may",
+			e2e.MatchCondition(`authorizer.requestResource.check("escalate").allowed() && `+
+				`!authorizer.serviceAccount("a", "b").path("/x").check("get").allowed()`)),
 		byLabel("costly", e2e.MatchCondition(costly)),
-		byLabel("sum", fmt.Sprintf(`"matchConditions":[{"name":"a","expression":%[1]q},{"name":"b","expression":%[1]q},{"name":"c","expression":%[1]q}]`, costly)))
+		byLabel("sum",
+			fmt.Sprintf(`"matchConditions":[{"name":"a","expression":%[1]q},{"name":"b","expression":%[1]q},`+
+				`{"name":"c","expression":%[1]q}]`, costly)))
 	for _, kind := range []string{e2e.MutatingWebhooks, e2e.ValidatingWebhooks} { // kube-apiserver takes a while to load new configurations
 		c.ConfigureWebhooks(kind, "probe", byLabel("probe"))
 		probe := func() int {
-			return e2e.Must(c.Try(http.MethodPost, e2e.ConfigMaps+"?dryRun=All", `{"metadata":{"name":"p","labels":{"probe":"deny"}}}`)).Code
+			return e2e.Must(c.Try(http.MethodPost, e2e.ConfigMaps+"?dryRun=All",
+				`{"metadata":{"name":"p","labels":{"probe":"deny"}}}`)).Code
 		}
 		e2e.Eventually(c.T, "the webhooks are in force", func() bool { return probe() == http.StatusBadRequest })
 		c.Delete(kind + "/probe")
@@ -136,13 +151,15 @@ func actOnLabel(call *e2e.WebhookCall) {
 		order = map[string]string{"Scale": "replicas", "Binding": "target", "TokenRequest": "audience"}[call.Kind.Kind]
 	}
 	additions := map[string][2]string{
-		"sign": {"/metadata/labels/trail", fmt.Sprintf("%q", obj.Metadata.Labels["trail"]+call.Webhook[:1])}, "same": {"/metadata/labels/" + call.Webhook, `"same"`},
+		"sign":    {"/metadata/labels/trail", fmt.Sprintf("%q", obj.Metadata.Labels["trail"]+call.Webhook[:1])},
+		"same":    {"/metadata/labels/" + call.Webhook, `"same"`},
 		"unknown": {"/unknown", "1"}, "type": {"/data", "1"}, "astray": {"/no/such/path", "1"}, "invalid": {"/data", `{"a b":""}`},
 		"name": {"/metadata/name", `"renamed"`}, "namespace": {"/metadata/namespace", `"kube-system"`}, "uid": {"/metadata/uid", `"other"`},
 		"owners": {"/metadata/managedFields", `[{"manager":"x","operation":"Steal"}]`}, "data": {"/data", `{"added":"1"}`},
-		"container": {"/spec/containers/-", `{"name":"side","image":"side:1"}`}, "toleration": {"/spec/tolerations/-", `{"operator":"Exists","key":"k"}`},
-		"spec": {"/spec", `{"unknown":1,"count":9007199254740995}`},
-		"cpu":  {"/spec/targetCPUUtilizationPercentage", "33"}, "note": {"/note", `"noted"`},
+		"container":  {"/spec/containers/-", `{"name":"side","image":"side:1"}`},
+		"toleration": {"/spec/tolerations/-", `{"operator":"Exists","key":"k"}`},
+		"spec":       {"/spec", `{"unknown":1,"count":9007199254740995}`},
+		"cpu":        {"/spec/targetCPUUtilizationPercentage", "33"}, "note": {"/note", `"noted"`},
 		"replicas": {"/spec/replicas", "7"}, "target": {"/target/name", `"chosen"`}, "audience": {"/spec/audiences", `["chosen"]`},
 	}
 	if addition, ok := additions[order]; ok {

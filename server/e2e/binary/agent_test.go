@@ -48,15 +48,18 @@ func testAgentReports(t *testing.T) {
 	token := c.CLI().JoinToken("")
 	a := b.Agent(t, append(env, "CORACLE_TOKEN="+token, "CORACLE_LABEL=zone=east, rack=2")).AwaitConnected()
 	node := c.AwaitReadiness("board-1", corev1.ConditionTrue)
-	e2e.Equal(t, "labels", fmt.Sprint(node.Labels["zone"], node.Labels["rack"], node.Labels[corev1.LabelHostname], node.Labels[corev1.LabelOSStable]), "east2board-1linux")
+	e2e.Equal(t, "labels", fmt.Sprint(node.Labels["zone"], node.Labels["rack"], node.Labels[corev1.LabelHostname],
+		node.Labels[corev1.LabelOSStable]), "east2board-1linux")
 	e2e.Equal(t, "architecture", node.Status.NodeInfo.Architecture+node.Labels[corev1.LabelArchStable], runtime.GOARCH+runtime.GOARCH)
 	e2e.Equal(t, "CPUs", node.Status.Capacity.Cpu().Value(), int64(runtime.NumCPU()))
-	e2e.Equal(t, "memory", fmt.Sprint(node.Status.Capacity.Memory().Value()>>10), strings.Fields(string(e2e.Must(os.ReadFile("/proc/meminfo"))))[1])
+	e2e.Equal(t, "memory", fmt.Sprint(node.Status.Capacity.Memory().Value()>>10),
+		strings.Fields(string(e2e.Must(os.ReadFile("/proc/meminfo"))))[1])
 	e2e.Equal(t, "kernel", node.Status.NodeInfo.KernelVersion+"\n", string(e2e.Must(os.ReadFile("/proc/sys/kernel/osrelease"))))
 	e2e.Equal(t, "boot", node.Status.NodeInfo.BootID+"\n", string(e2e.Must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))
 	saved := e2e.Must(os.Stat(dir + "/identity.json"))
 	e2e.Equal(t, "the files and their mode", fmt.Sprint(len(e2e.Must(os.ReadDir(dir))), saved.Mode()), "1 -rw-------")
-	e2e.Equal(t, "the join token is kept", bytes.Contains(e2e.Must(os.ReadFile(dir+"/identity.json")), []byte(token[len(token)-20:])), false)
+	e2e.Equal(t, "the join token is kept", bytes.Contains(e2e.Must(os.ReadFile(dir+"/identity.json")), []byte(token[len(token)-20:])),
+		false)
 
 	c.Stop()
 	a.Log.Await(t, "connection refused")
@@ -68,7 +71,8 @@ func testAgentReports(t *testing.T) {
 	c.AwaitReadiness("board-1", corev1.ConditionUnknown)
 
 	// Neither the token nor the name is needed again, and any address of the server will do.
-	b.Agent(t, env[:2], "--label", "zone=west", "--label", "node-role.kubernetes.io/master=", "--server", "https://"+c.BehindFaultyLink().Address).
+	b.Agent(t, env[:2], "--label", "zone=west", "--label", "node-role.kubernetes.io/master=",
+		"--server", "https://"+c.BehindFaultyLink().Address).
 		Log.Await(t, "refuses a part.*node-role")
 	again := c.AwaitReadiness("board-1", corev1.ConditionTrue)
 	e2e.Equal(t, "the Node", again.UID, node.UID)
@@ -164,7 +168,8 @@ func testAgentSilence(t *testing.T) {
 	link.Silences.Add(1)
 	a.Log.Await(t, "connected again")
 	name := c.Get(e2e.Nodes).Items[0].Metadata.Name
-	e2e.Equal(t, name+" is after the host", strings.HasPrefix(name, regexp.MustCompile(`^[a-z0-9]*`).FindString(strings.ToLower(e2e.Must(os.Hostname())))), true)
+	e2e.Equal(t, name+" is after the host",
+		strings.HasPrefix(name, regexp.MustCompile(`^[a-z0-9]*`).FindString(strings.ToLower(e2e.Must(os.Hostname())))), true)
 	c.AwaitReadiness(name, corev1.ConditionTrue)
 }
 
@@ -208,12 +213,15 @@ func TestAJoinTokenPinsTheCA(t *testing.T) {
 	block, _ := pem.Decode(c.Config.CAData)
 	pin := sha256.Sum256(e2e.Must(x509.ParseCertificate(block.Bytes)).RawSubjectPublicKeyInfo)
 	e2e.Equal(t, "the token's form", regexp.MustCompile(fmt.Sprintf(`^coracle_join_%x_[A-Z2-7]{52}$`, pin)).MatchString(token), true)
-	for _, part := range []string{`"user":"coracle:join"`, `"lifetimeSeconds":86400`, `"advertise":["mqtt","web"]`, `"namespace":"kube-public"`} {
+	for _, part := range []string{
+		`"user":"coracle:join"`, `"lifetimeSeconds":86400`, `"advertise":["mqtt","web"]`, `"namespace":"kube-public"`,
+	} {
 		e2e.Equal(t, "the spec has "+part, strings.Contains(c.SpecOf(e2e.Tokens+"/t"), part), true)
 	}
 	for flags, saying := range map[string]string{
 		"--join --user u": "no --user", "--join --role view": "no --user", "--join -o kubeconfig": "no use", "--join --advertise=": "empty",
-		"--join --advertise mqtt=1883": "only a service's name", "--user u --advertise mqtt": "needs --join", "--join " + token: "<a token>",
+		"--join --advertise mqtt=1883": "only a service's name", "--user u --advertise mqtt": "needs --join",
+		"--join " + token: "<a token>",
 	} {
 		o.Fails("token create "+flags, saying)
 	}
@@ -229,8 +237,10 @@ func testAgentMoves(t *testing.T) {
 	c, stranger := e2e.Start(t, server.Config{NodeGracePeriod: e2e.ShortGrace}), e2e.Start(t, server.Config{})
 	first, second := c.BehindFaultyLink(), c.BehindFaultyLink()
 	token := c.CLI().JoinToken("")
-	env, _ := e2e.AgentSettings(t, strings.Join([]string{stranger.Config.Host, e2e.DeadURL, e2e.FrozenURL(t), first.URL(), second.URL(), c.Config.Host}, ", "))
-	b.Agent(t, env, "--token", token, "--server", stranger.Config.Host, "--server", stranger.BehindFaultyLink().URL()).ExpectExit(1, "is not the one that the token pins")
+	env, _ := e2e.AgentSettings(t,
+		strings.Join([]string{stranger.Config.Host, e2e.DeadURL, e2e.FrozenURL(t), first.URL(), second.URL(), c.Config.Host}, ", "))
+	b.Agent(t, env, "--token", token, "--server", stranger.Config.Host, "--server", stranger.BehindFaultyLink().URL()).
+		ExpectExit(1, "is not the one that the token pins")
 
 	a := b.Agent(t, env, "--token", token)
 	a.Log.Await(t, "msg=connected server="+first.Address)

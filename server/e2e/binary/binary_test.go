@@ -66,7 +66,8 @@ func testKill(t *testing.T) {
 					if err != nil {
 						return
 					}
-					if acknowledged.Store(name, got.Object().Version()); got.Object().Revision() <= list.Revision() {
+					acknowledged.Store(name, got.Object().Version())
+					if got.Object().Revision() <= list.Revision() {
 						t.Errorf("revision %s was used again", got.Object().Version())
 					}
 					if writer == 0 && i == 20 {
@@ -111,7 +112,10 @@ func testLists(t *testing.T) {
 		{nil, []string{"--config", e2e.WriteFile(t, "runtime-config:\n- extensions/v1beta1\n- batch/v1/jobs=false\n")}},
 		{nil, []string{"--config", e2e.WriteFile(t, "runtime-config:\n  extensions/v1beta1: true\n  batch/v1/jobs: False\n")}},
 		{[]string{"CORACLE_RUNTIME_CONFIG=extensions/v1beta1,batch/v1/jobs=false,"}, []string{"--config", overridden}},
-		{[]string{"CORACLE_RUNTIME_CONFIG=apps/v1=false"}, []string{"--runtime-config", "extensions/v1beta1", "--runtime-config", "batch/v1/jobs=false"}},
+		{
+			[]string{"CORACLE_RUNTIME_CONFIG=apps/v1=false"},
+			[]string{"--runtime-config", "extensions/v1beta1", "--runtime-config", "batch/v1/jobs=false"},
+		},
 	} {
 		p := b.Serve(t, c.env, append(c.args, "--data-dir", t.TempDir())...)
 		p.Read(e2e.ExtensionsV1beta1 + "deployments")

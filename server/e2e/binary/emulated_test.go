@@ -129,8 +129,10 @@ func useEveryVerb(c *e2e.Cluster, name string) {
 	changes := []e2e.Object{
 		c.Create(e2e.ConfigMaps, e2e.WithData(name, large)),
 		c.Patch(path, `{"data":{"v":"merged"}}`),
-		c.Expect(http.StatusOK, http.MethodPatch, path, `[{"op":"add","path":"/data/w","value":"1"}]`, "Content-Type: application/json-patch+json").Object(),
-		c.Expect(http.StatusOK, http.MethodPatch, path+"?fieldManager=test", "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}, data: {a: b}}", e2e.ApplyPatch).Object(),
+		c.Expect(http.StatusOK, http.MethodPatch, path, `[{"op":"add","path":"/data/w","value":"1"}]`,
+			"Content-Type: application/json-patch+json").Object(),
+		c.Expect(http.StatusOK, http.MethodPatch, path+"?fieldManager=test",
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}, data: {a: b}}", e2e.ApplyPatch).Object(),
 	}
 	e2e.Equal(t, "data", fmt.Sprint(c.Get(path).Data), "map[a:b v:merged w:1]")
 	const versioned = `{"metadata":{"name":%q,"resourceVersion":%q}}`
@@ -150,8 +152,10 @@ func useEveryVerb(c *e2e.Cluster, name string) {
 	c.Expect(http.StatusOK, http.MethodPatch, e2e.Deployments+"/"+name,
 		`{"spec":{"template":{"spec":{"containers":[{"name":"app","resources":{"limits":{"memory":"8589934592"}}}]}}}}`,
 		"Content-Type: application/strategic-merge-patch+json")
-	c.ExpectFields(e2e.Deployments+"/"+name, "spec.template.spec.containers[0].image", "app:1", "spec.template.spec.containers[0].resources.limits.memory", "8589934592")
-	service := c.Expect(http.StatusCreated, http.MethodPost, e2e.Services, fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"selector":{"app":"web"},"ports":[{"port":80}]}}`, name))
+	c.ExpectFields(e2e.Deployments+"/"+name, "spec.template.spec.containers[0].image", "app:1",
+		"spec.template.spec.containers[0].resources.limits.memory", "8589934592")
+	service := c.Expect(http.StatusCreated, http.MethodPost, e2e.Services,
+		fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"selector":{"app":"web"},"ports":[{"port":80}]}}`, name))
 	e2e.Equal(t, "the Service has an address", strings.HasPrefix(service.At("spec.clusterIP"), "10.43."), true)
 	c.AwaitCode(http.StatusOK, "/api/v1/namespaces/default/endpoints/"+name)
 }
@@ -174,7 +178,8 @@ func TestInteropGoInstall(t *testing.T) {
 	outputOf(t, e2e.RepoRoot, nil, "go", "mod", "download")
 	downloads := filepath.Join(outputOf(t, e2e.RepoRoot, nil, "go", "env", "GOMODCACHE"), "cache", "download")
 	outputOf(t, home, []string{
-		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=none", "GOFLAGS=-modcacherw -gcflags=all=-dwarf=false",
+		"GOPROXY=file://" + proxy + ",file://" + downloads, "GOSUMDB=off", "GOPRIVATE=", "GONOPROXY=none",
+		"GOFLAGS=-modcacherw -gcflags=all=-dwarf=false",
 		"GOPATH=" + home, "GOMODCACHE=" + home + "/modules", "GOBIN=", "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0",
 	}, "go", "install", "-ldflags=-s -w", "-trimpath", modulePath+"@"+version)
 

@@ -23,11 +23,15 @@ import (
 func TestOnlyTheProbesAndTheVersionAreOpen(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
-	for _, credential := range []string{"Authorization:", "Authorization: Bearer", "Authorization: Bearer x", "Authorization: Basic " + c.Config.BearerToken} {
+	for _, credential := range []string{
+		"Authorization:", "Authorization: Bearer", "Authorization: Bearer x", "Authorization: Basic " + c.Config.BearerToken,
+	} {
 		for _, path := range []string{"/readyz", "/livez", "/healthz", "/version"} {
 			c.Expect(http.StatusOK, http.MethodGet, path, "", credential)
 		}
-		for _, path := range []string{"/", "/api", "/apis", "/openapi/v2", "/openapi/v3", e2e.Nodes, "/api/v1/watch/nodes", "/readyz/../api", "/nope"} {
+		for _, path := range []string{
+			"/", "/api", "/apis", "/openapi/v2", "/openapi/v3", e2e.Nodes, "/api/v1/watch/nodes", "/readyz/../api", "/nope",
+		} {
 			c.Expect(http.StatusUnauthorized, http.MethodGet, path, "", credential)
 			c.Expect(http.StatusUnauthorized, http.MethodDelete, path, "", credential)
 		}

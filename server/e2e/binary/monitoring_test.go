@@ -55,7 +55,8 @@ func TestMetricsTellWhatHappened(t *testing.T) {
 	}
 	values := c.Scrape()
 	for _, name := range []string{
-		"coracle_commit_duration_seconds_sum", "coracle_commit_writes_total", "coracle_database_size_bytes", "coracle_database_wal_size_bytes",
+		"coracle_commit_duration_seconds_sum", "coracle_commit_writes_total", "coracle_database_size_bytes",
+		"coracle_database_wal_size_bytes",
 		"coracle_database_memory_size_bytes", "go_goroutines", "process_resident_memory_bytes",
 	} {
 		e2e.Equal(t, name+" is positive", values[name] > 0, true)
@@ -73,7 +74,8 @@ func TestProbesNameTheirChecks(t *testing.T) {
 		"/readyz": "ok", "/readyz/database": "ok", "/livez/ping": "ok", "/healthz/disk-space/": "ok",
 		"/livez?verbose":  "[+]ping ok\nlivez check passed\n",
 		"/readyz?verbose": "[+]ping ok\n[+]database ok\n[+]disk-space ok\n[+]disk-writes ok\n[+]shutdown ok\nreadyz check passed\n",
-		"/livez?verbose=1&exclude=ping&exclude=a%0Ab": "[+]ping excluded: ok\nwarn: there is no check \"a\\nb\" to exclude\nlivez check passed\n",
+		"/livez?verbose=1&exclude=ping&exclude=a%0Ab": "[+]ping excluded: ok\nwarn: there " +
+			"is no check \"a\\nb\" to exclude\nlivez check passed\n",
 	} {
 		e2e.Equal(t, path, getProbe(c, http.StatusOK, path), want)
 	}
@@ -125,12 +127,15 @@ func TestAFaultInEveryRequestFailsReadinessAndFloodsNoLog(t *testing.T) {
 	e2e.SQLiteOnly(t)
 	t.Parallel()
 	dir, log := t.TempDir(), new(bytes.Buffer)
-	running := e2e.Must(server.Start(t.Context(), server.Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(log, nil))}))
+	running := e2e.Must(server.Start(t.Context(), server.Config{
+		DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(log, nil)),
+	}))
 	defer running.Close()
 	c := e2e.Connect(t, running.Kubeconfig())
 	c.Create(e2e.Namespaces, `{"metadata":{"name":"audited","labels":{"pod-security.kubernetes.io/audit":"restricted"}}}`)
 	for i := range 120 {
-		c.Create("/api/v1/namespaces/audited/pods", `{"metadata":{"name":"p`+strconv.Itoa(i)+`"},"spec":{"containers":[{"name":"c","image":"app:1"}]}}`)
+		c.Create("/api/v1/namespaces/audited/pods",
+			`{"metadata":{"name":"p`+strconv.Itoa(i)+`"},"spec":{"containers":[{"name":"c","image":"app:1"}]}}`)
 	}
 	db := openLiveDatabase(t, dir)
 	db.MustExec(`ALTER TABLE state RENAME TO gone`)

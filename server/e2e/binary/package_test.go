@@ -26,8 +26,11 @@ func TestInteropPackage(t *testing.T) {
 	program := buildRelease(t, "arm64")
 	executable := e2e.Must(elf.Open(program))
 	defer executable.Close()
-	e2e.Equal(t, "it needs a loader", slices.ContainsFunc(executable.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
-	e2e.Equal(t, "it names the checkout", bytes.Contains(e2e.Must(os.ReadFile(program)), []byte(e2e.Must(filepath.Abs(e2e.RepoRoot))+"/server/")), false)
+	e2e.Equal(t, "it needs a loader", slices.ContainsFunc(executable.Progs, func(p *elf.Prog) bool {
+		return p.Type == elf.PT_INTERP
+	}), false)
+	e2e.Equal(t, "it names the checkout",
+		bytes.Contains(e2e.Must(os.ReadFile(program)), []byte(e2e.Must(filepath.Abs(e2e.RepoRoot))+"/server/")), false)
 	deb := packaged(t, program)
 	e2e.Equal(t, "a second package is the same", bytes.Equal(e2e.Must(os.ReadFile(deb)), e2e.Must(os.ReadFile(packaged(t, program)))), true)
 
@@ -44,10 +47,12 @@ func TestInteropPackage(t *testing.T) {
 	}
 	const config, agentConfig, wanted = "etc/coracle/config.yaml", "etc/coracle/agent.env", "etc/systemd/system/multi-user.target.wants"
 	enabled := func() string {
-		return strings.ReplaceAll(strings.Join(e2e.Must(filepath.Glob(filepath.Join(root, wanted, "*"))), " "), filepath.Join(root, wanted)+"/", "")
+		return strings.ReplaceAll(strings.Join(e2e.Must(filepath.Glob(filepath.Join(root, wanted, "*"))), " "),
+			filepath.Join(root, wanted)+"/", "")
 	}
 	dpkg("--install", deb)
-	e2e.Equal(t, "there are users", strings.HasPrefix(content("etc/passwd"), "coracle:") && strings.Contains(content("etc/passwd"), "\ncoracle-agent:"), true)
+	e2e.Equal(t, "there are users", strings.HasPrefix(content("etc/passwd"), "coracle:") &&
+		strings.Contains(content("etc/passwd"), "\ncoracle-agent:"), true)
 	outputOf(t, root, nil, "systemctl", "--root="+root, "preset-all")
 	e2e.Equal(t, "enabled unasked, by the package or a first boot", enabled(), "")
 	e2e.Equal(t, "the mode of the file for a join token", e2e.Must(os.Stat(filepath.Join(root, agentConfig))).Mode(), 0o600)
@@ -55,7 +60,10 @@ func TestInteropPackage(t *testing.T) {
 	checkUnit(t, root, "coracle-agent", fmt.Sprint("RestartPreventExitStatus=", e2e.ExitNeedsChange), "EnvironmentFile=/"+agentConfig)
 	checkSettings(t, emulated(t, "qemu-aarch64-static", "cortex-a53", root+"/usr/bin/coracle"), content(config))
 
-	data := []string{"var/lib/coracle/coracle.db", "var/lib/coracle-backups/backup", "etc/coracle/manifests/own.yaml", "var/lib/coracle-agent/identity.json"}
+	data := []string{
+		"var/lib/coracle/coracle.db", "var/lib/coracle-backups/backup", "etc/coracle/manifests/own.yaml",
+		"var/lib/coracle-agent/identity.json",
+	}
 	for _, path := range append(data, config, agentConfig) {
 		e2e.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(root, path)), 0o700))
 		e2e.Check(t, os.WriteFile(filepath.Join(root, path), []byte("mine"), 0o600))
@@ -76,7 +84,8 @@ func TestInteropPackage(t *testing.T) {
 func checkUnit(t *testing.T, root, name string, ownLines ...string) {
 	unit := root + "/usr/lib/systemd/system/" + name + ".service"
 	// A misspelt line is only a warning, on the standard error.
-	e2e.Equal(t, "complaints", outputOf(t, root, nil, "sh", "-c", `systemd-analyze verify --root="$0" --man=no --recursive-errors=no "$1.service" 2>&1`, root, name), "")
+	e2e.Equal(t, "complaints", outputOf(t, root, nil, "sh", "-c",
+		`systemd-analyze verify --root="$0" --man=no --recursive-errors=no "$1.service" 2>&1`, root, name), "")
 	outputOf(t, root, nil, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 	lines := strings.Split(string(e2e.Must(os.ReadFile(unit))), "\n")
 	for _, line := range append(ownLines, "Restart=always", "StartLimitIntervalSec=0", "User="+name) {

@@ -113,7 +113,9 @@ func (p *tab) eval(script string) string {
 		Result           struct{ Value any }
 		ExceptionDetails json.RawMessage
 	}
-	got := p.call("Runtime.evaluate", arguments{"expression": script, "returnByValue": true, "awaitPromise": true, "includeCommandLineAPI": true})
+	got := p.call("Runtime.evaluate", arguments{
+		"expression": script, "returnByValue": true, "awaitPromise": true, "includeCommandLineAPI": true,
+	})
 	e2e.Check(p.t, json.Unmarshal(got.Body, &outcome))
 	if outcome.ExceptionDetails != nil {
 		p.t.Fatalf("%s: %s", script, outcome.ExceptionDetails)
@@ -179,7 +181,9 @@ func (p *tab) fill(selector, text string) {
 
 func (p *tab) press(key string) {
 	code := map[string]int{"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "ArrowDown": 40}[key]
-	p.call("Input.dispatchKeyEvent", arguments{"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": map[string]string{"Enter": "\r"}[key]})
+	p.call("Input.dispatchKeyEvent", arguments{
+		"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": map[string]string{"Enter": "\r"}[key],
+	})
 	p.call("Input.dispatchKeyEvent", arguments{"type": "keyUp", "key": key, "windowsVirtualKeyCode": code})
 }
 

@@ -38,7 +38,8 @@ func TestTokensAreManagedWithFewRights(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
 	c.CLI().Run("token create second --user u")
-	o := e2e.CLI{T: t, Kubeconfig: e2e.WriteFile(t, kubeconfigWith(c, `{"apiGroups":["coracle.internal"],"resources":["tokens"],"verbs":["*"]},
+	o := e2e.CLI{T: t, Kubeconfig: e2e.WriteFile(t,
+		kubeconfigWith(c, `{"apiGroups":["coracle.internal"],"resources":["tokens"],"verbs":["*"]},
 		{"apiGroups":[""],"resources":["users"],"verbs":["impersonate"]}`))}
 	o.Fails("token create --user u --role given", "name the kind")
 	o.Run("token create third --user u --role ClusterRole/given")

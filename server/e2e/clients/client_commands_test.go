@@ -34,7 +34,8 @@ func TestTokenCreateSendsOnlyTheHash(t *testing.T) {
 	out, remarks := c.CLI().Run("token create --user Ops@Example")
 	e2e.Equal(t, "the token stands alone", regexp.MustCompile(`^coracle_[A-Z2-7]{52}\n$`).MatchString(out), true)
 	name, secret := c.Get(e2e.Tokens).Items[0].Metadata.Name, strings.TrimSpace(out)
-	e2e.Equal(t, "the name is after the user, and is told", strings.HasPrefix(name, "ops-example-") && strings.Contains(remarks, name), true)
+	e2e.Equal(t, "the name is after the user, and is told",
+		strings.HasPrefix(name, "ops-example-") && strings.Contains(remarks, name), true)
 	stored := string(c.Expect(http.StatusOK, http.MethodGet, e2e.Tokens+"/"+name, "").Body)
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(secret)))
 	e2e.Equal(t, "the hash is stored", strings.Contains(stored, hash), true)
@@ -49,16 +50,20 @@ func TestTokenCreateTakesItsFlagsAnywhere(t *testing.T) {
 	createRoles(c)
 	o := c.CLI()
 	for line, want := range map[string]string{
-		"token --kubeconfig FILE --user create create t --ttl 30d":            `{"user":"create","lifetimeSeconds":2592000}`,
-		"token create --kubeconfig=FILE t --user=u --duration 1d1h":           `{"user":"u","lifetimeSeconds":90000}`,
-		"token create t --user u --lifetime 1ms --group a,b --group c":        `{"user":"u","groups":["a","b","c"],"lifetimeSeconds":1}`,
-		"token create t --user u --group cn=ops,ou=groups":                    `{"user":"u","groups":["cn=ops,ou=groups"]}`,
-		"token create t --user system:node:b1":                                `{"user":"system:node:b1","groups":["system:nodes"]}`,
-		"token create t --user u --role wide":                                 `{"user":"u","role":{"kind":"ClusterRole","name":"wide"}}`,
-		"token -ndefault create t --user u --role wide":                       `{"user":"u","role":{"kind":"ClusterRole","name":"wide","namespace":"default"}}`,
-		"token create t --user u --role local -n default":                     `{"user":"u","role":{"kind":"Role","name":"local","namespace":"default"}}`,
-		"token create t --user u --role role/both --namespace default":        `{"user":"u","role":{"kind":"Role","name":"both","namespace":"default"}}`,
-		"token create t --user u --role ClusterRole/both -n=default -o token": `{"user":"u","role":{"kind":"ClusterRole","name":"both","namespace":"default"}}`,
+		"token --kubeconfig FILE --user create create t --ttl 30d":     `{"user":"create","lifetimeSeconds":2592000}`,
+		"token create --kubeconfig=FILE t --user=u --duration 1d1h":    `{"user":"u","lifetimeSeconds":90000}`,
+		"token create t --user u --lifetime 1ms --group a,b --group c": `{"user":"u","groups":["a","b","c"],"lifetimeSeconds":1}`,
+		"token create t --user u --group cn=ops,ou=groups":             `{"user":"u","groups":["cn=ops,ou=groups"]}`,
+		"token create t --user system:node:b1":                         `{"user":"system:node:b1","groups":["system:nodes"]}`,
+		"token create t --user u --role wide":                          `{"user":"u","role":{"kind":"ClusterRole","name":"wide"}}`,
+		"token -ndefault create t --user u --role wide": `{"user":"u","role":{"kind":"ClusterRole",` +
+			`"name":"wide","namespace":"default"}}`,
+		"token create t --user u --role local -n default": `{"user":"u","role":{"kind":"Role",` +
+			`"name":"local","namespace":"default"}}`,
+		"token create t --user u --role role/both " +
+			"--namespace default": `{"user":"u","role":{"kind":"Role","name":"both","namespace":"default"}}`,
+		"token create t --user u --role ClusterRole/both " +
+			"-n=default -o token": `{"user":"u","role":{"kind":"ClusterRole","name":"both","namespace":"default"}}`,
 	} {
 		o.Run(line)
 		e2e.Equal(t, line, c.SpecOf(e2e.Tokens+"/t"), want)
@@ -99,11 +104,14 @@ func TestATokensKubeconfigHasNothingOfTheCallers(t *testing.T) {
 		cluster.CertificateAuthority, cluster.CertificateAuthorityData = e2e.WriteFile(t, string(cluster.CertificateAuthorityData)), nil
 		cluster.Server = strings.Replace(cluster.Server, "//", "//me:password@", 1)
 	}
-	out, _ := e2e.CLI{T: t, Kubeconfig: e2e.WriteFile(t, string(e2e.Must(clientcmd.Write(*own))))}.Run("token create t --user u --role wide -n kube-public -o kubeconfig")
+	out, _ := e2e.CLI{
+		T: t, Kubeconfig: e2e.WriteFile(t, string(e2e.Must(clientcmd.Write(*own)))),
+	}.Run("token create t --user u --role wide -n kube-public -o kubeconfig")
 	made := e2e.Must(clientcmd.NewClientConfigFromBytes([]byte(out)))
 	config := e2e.Must(made.ClientConfig())
 	namespace, _, _ := made.Namespace()
-	e2e.Equal(t, "the way there", config.Host+config.ServerName+string(config.CAData)+namespace, c.Config.Host+c.Config.ServerName+string(c.Config.CAData)+"kube-public")
+	e2e.Equal(t, "the way there", config.Host+config.ServerName+string(config.CAData)+namespace,
+		c.Config.Host+c.Config.ServerName+string(c.Config.CAData)+"kube-public")
 	e2e.Equal(t, "has the caller's token", strings.Contains(out, c.Config.BearerToken), false)
 	c.CLI().Run("token revoke " + config.BearerToken)
 	c.Expect(http.StatusNotFound, http.MethodGet, e2e.Tokens+"/t", "")

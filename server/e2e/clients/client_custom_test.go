@@ -52,7 +52,9 @@ func TestTheClientsWatchFollowsACustomResourceUntilItsDefinitionGoes(t *testing.
 	c.Create(lamps, lamp("a"))
 	ctx, cancel := context.WithTimeout(t.Context(), e2e.Timeout)
 	defer cancel()
-	resource := client.For[unstructured.Unstructured](newClient(c), schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "lamps"}, "")
+	resource := client.For[unstructured.Unstructured](newClient(c), schema.GroupVersionResource{
+		Group: "example.com", Version: "v1", Resource: "lamps",
+	}, "")
 	next, stop := iter.Pull2(resource.Watch(ctx, client.WatchOptions{Progress: true}))
 	defer stop()
 	expect := func(events ...string) {
@@ -93,7 +95,8 @@ func TestTheWatchCommandFollowsTheColumnsOfADefinition(t *testing.T) {
 	showLampsBy(c, "Colour", "Watts")
 	c.Create(lamps, lamp("b"))
 	e2e.Eventually(t, "the columns are served", func() bool {
-		return strings.Contains(string(c.Expect(http.StatusOK, http.MethodGet, lamps, "", "Accept: application/json;as=Table;g=meta.k8s.io;v=v1").Body), `"name":"Colour"`)
+		return strings.Contains(string(c.Expect(http.StatusOK, http.MethodGet, lamps, "",
+			"Accept: application/json;as=Table;g=meta.k8s.io;v=v1").Body), `"name":"Colour"`)
 	})
 	link.IsDown.Store(false)
 	out.Await(t, `\AEVENT +NAME +WATTS\nADDED +a +5\nEVENT +NAME +COLOUR +WATTS\nADDED +b +red +5\n\z`)

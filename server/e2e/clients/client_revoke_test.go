@@ -20,7 +20,9 @@ func TestCertificateRevokeNamesWhatToRefuse(t *testing.T) {
 	public, private, err := ed25519.GenerateKey(nil)
 	e2e.Check(t, err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(0xabc), Subject: pkix.Name{CommonName: "b1"}}
-	leaf := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: e2e.Must(x509.CreateCertificate(rand.Reader, template, template, public, private))}))
+	leaf := string(pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: e2e.Must(x509.CreateCertificate(rand.Reader, template, template, public, private)),
+	}))
 	for args, want := range map[string]string{
 		"--user system:node:b1":                        `{"user":"system:node:b1"}`,
 		"--serial 0A:BC":                               `{"serial":"abc"}`,

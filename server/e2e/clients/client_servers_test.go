@@ -22,7 +22,8 @@ func TestTheClientsWatchGoesOnAtAnotherServer(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	first, second := c.BehindFaultyLink(), c.BehindFaultyLink()
 	c.Create(e2e.Nodes, e2e.Named("a"))
-	w := e2e.WatchNodes(t, c.ClientAt(e2e.DeadURL, first.URL(), second.URL(), c.Config.Host), client.WatchOptions{PingInterval: time.Second})
+	w := e2e.WatchNodes(t, c.ClientAt(e2e.DeadURL, first.URL(), second.URL(), c.Config.Host),
+		client.WatchOptions{PingInterval: time.Second})
 	w.Expect("ADDED a", "BOOKMARK", "CONNECTED")
 
 	first.Cut()

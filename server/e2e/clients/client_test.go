@@ -35,7 +35,8 @@ func TestTheClientWritesAndReads(t *testing.T) {
 	c, ctx := e2e.Start(t, server.Config{}), t.Context()
 	all := newClient(c).Nodes()
 	first := e2e.Must(all.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))
-	e2e.Equal(t, "exists", apierrors.IsAlreadyExists(errorOf(all.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))), true)
+	e2e.Equal(t, "exists", apierrors.IsAlreadyExists(errorOf(all.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))),
+		true)
 	e2e.Equal(t, "invalid", apierrors.IsInvalid(errorOf(all.Create(ctx, &corev1.Node{}))), true)
 
 	first.Spec.Unschedulable = true
@@ -49,12 +50,15 @@ func TestTheClientWritesAndReads(t *testing.T) {
 	e2e.Must(all.UpdateStatus(ctx, node))
 	e2e.Must(all.Patch(ctx, "a", client.Patch{Data: []byte(zonedNode("a", "west"))}))
 	e2e.Must(all.Patch(ctx, "a", client.Patch{Subresource: "status", Data: []byte(`{"status":{"nodeInfo":{"osImage":"os"}}}`)}))
-	apply := client.Patch{Type: types.ApplyPatchType, FieldManager: "me", Data: []byte(`{"apiVersion":"v1","kind":"Node",` + zonedNode("a", "east")[1:])}
+	apply := client.Patch{
+		Type: types.ApplyPatchType, FieldManager: "me", Data: []byte(`{"apiVersion":"v1","kind":"Node",` + zonedNode("a", "east")[1:]),
+	}
 	e2e.Equal(t, "conflict of managers", apierrors.IsConflict(errorOf(all.Patch(ctx, "a", apply))), true)
 	apply.Force = true
 	e2e.Must(all.Patch(ctx, "a", apply))
 	node = e2e.Must(all.Get(ctx, "a"))
-	e2e.Equal(t, "stored", fmt.Sprint(node.Spec.Unschedulable, node.Status.NodeInfo.Architecture, node.Status.NodeInfo.OSImage), "truearmos")
+	e2e.Equal(t, "stored", fmt.Sprint(node.Spec.Unschedulable, node.Status.NodeInfo.Architecture, node.Status.NodeInfo.OSImage),
+		"truearmos")
 
 	head := c.Create(e2e.Nodes, e2e.Named("b"))
 	list := e2e.Must(all.List(ctx, client.ListOptions{LabelSelector: "zone=east"}))
@@ -77,7 +81,8 @@ func TestTheClientServesAnyTypeAndNamespace(t *testing.T) {
 	e2e.Must(via.Endpoints("default").Create(ctx, &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: "mqtt"}}))
 	e2e.Must(via.Endpoints("").Create(ctx, &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Name: "mqtt", Namespace: "kube-public"}}))
 	for namespace, want := range map[string]int{"": 2, "kube-public": 1, "kube-system": 0} {
-		e2e.Equal(t, "in "+namespace, len(e2e.Must(via.Endpoints(namespace).List(ctx, client.ListOptions{FieldSelector: "metadata.name=mqtt"})).Items), want)
+		e2e.Equal(t, "in "+namespace,
+			len(e2e.Must(via.Endpoints(namespace).List(ctx, client.ListOptions{FieldSelector: "metadata.name=mqtt"})).Items), want)
 	}
 	err := errorOf(via.Endpoints("").Get(ctx, "mqtt"))
 	e2e.Equal(t, "a missing namespace is no missing object", err != nil && !apierrors.IsNotFound(err), true)
@@ -114,9 +119,13 @@ func TestTheClientLoadsKubeconfigsAsPeopleKeepThem(t *testing.T) {
 	}
 	save("ca.pem", string(c.Config.CAData))
 	save("token", c.Config.BearerToken+"\r\n")
-	clusters := fmt.Sprintf("clusters:\n- name: c\n  cluster: {server: %q, certificate-authority: ca.pem, tls-server-name: %s}\n", c.Config.Host+"/", c.Config.ServerName)
-	users := "current-context: x\ncontexts:\n- name: x\n  context: {cluster: c, user: u, namespace: east}\nusers:\n- name: u\n  user: {tokenFile: token}\n"
-	for _, content := range []string{clusters + users, "\ufeff" + strings.ReplaceAll(clusters+users, "\n", "\r\n"), e2e.InUTF16(clusters + users)} {
+	clusters := fmt.Sprintf("clusters:\n- name: c\n  cluster: {server: %q, certificate-authority: ca.pem, tls-server-name: %s}\n",
+		c.Config.Host+"/", c.Config.ServerName)
+	users := "current-context: x\ncontexts:\n- name: x\n  context: " +
+		"{cluster: c, user: u, namespace: east}\nusers:\n- name: u\n  user: {tokenFile: token}\n"
+	for _, content := range []string{
+		clusters + users, "\ufeff" + strings.ReplaceAll(clusters+users, "\n", "\r\n"), e2e.InUTF16(clusters + users),
+	} {
 		e2e.Equal(t, "namespace", works(client.Load(save("config", content))).Namespace(), "east")
 	}
 	t.Setenv("KUBECONFIG", save("clusters", clusters)+string(filepath.ListSeparator)+save("users", users))

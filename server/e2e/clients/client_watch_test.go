@@ -35,7 +35,9 @@ func TestTheClientsWatchGoesOnAfterARestartAndACut(t *testing.T) {
 	c.Create(e2e.Nodes, zonedNode("a", "east"))
 	c.Create(e2e.Nodes, zonedNode("elsewhere", "west"))
 	c.Create(e2e.Nodes, zonedNode("unwanted", "east"))
-	w := e2e.WatchNodes(t, clientFor(t, link.Kubeconfig(c)), client.WatchOptions{LabelSelector: "zone=east", FieldSelector: "metadata.name!=unwanted"})
+	w := e2e.WatchNodes(t, clientFor(t, link.Kubeconfig(c)), client.WatchOptions{
+		LabelSelector: "zone=east", FieldSelector: "metadata.name!=unwanted",
+	})
 	e2e.Equal(t, "version to resume from before the list is whole", w.Expect("ADDED a").ResourceVersion, "")
 	w.Expect("BOOKMARK", "CONNECTED")
 
@@ -141,7 +143,8 @@ func TestTheClientsWatchEndsWithAPermanentError(t *testing.T) {
 		return errors.Join(errs...)
 	}
 	e2e.Equal(t, "a bad token", apierrors.IsUnauthorized(ending(stranger, client.WatchOptions{})), true)
-	e2e.Equal(t, "a bad token on the socket", apierrors.IsUnauthorized(ending(stranger, client.WatchOptions{ResourceVersion: version})), true)
+	e2e.Equal(t, "a bad token on the socket", apierrors.IsUnauthorized(ending(stranger, client.WatchOptions{ResourceVersion: version})),
+		true)
 	e2e.Equal(t, "a bad selector", apierrors.IsBadRequest(ending(newClient(c), client.WatchOptions{LabelSelector: "a b"})), true)
 	e2e.Equal(t, "another's CA", strings.Contains(ending(misled, client.WatchOptions{}).Error(), "certificate"), true)
 	e2e.Equal(t, "a cancellation", errors.Is(ending(newClient(c), client.WatchOptions{}), context.Canceled), true)

@@ -44,7 +44,8 @@ func TestTheTypedClientWorksInEachEncoding(t *testing.T) {
 
 			first := e2e.Must(client.List(ctx, metav1.ListOptions{Limit: 1}))
 			second := e2e.Must(client.List(ctx, metav1.ListOptions{Continue: first.Continue}))
-			e2e.Equal(t, "pages", fmt.Sprint(first.Items[0].Status.Phase, *first.RemainingItemCount, second.Items[0].Name, len(second.Items)), "Running1c1")
+			e2e.Equal(t, "pages", fmt.Sprint(first.Items[0].Status.Phase, *first.RemainingItemCount,
+				second.Items[0].Name, len(second.Items)), "Running1c1")
 			err = client.Delete(ctx, "b", metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions("other")})
 			e2e.Equal(t, "a delete of another uid", apierrors.ReasonForError(err), metav1.StatusReasonConflict)
 			e2e.Check(t, client.Delete(ctx, "b", metav1.DeleteOptions{}))
@@ -55,7 +56,8 @@ func TestTheTypedClientWorksInEachEncoding(t *testing.T) {
 				e2e.Equal(t, "event", string(e.Type)+" "+e.Object.(*corev1.Node).Name, want)
 			}
 			failure := <-e2e.Must(client.Watch(ctx, metav1.ListOptions{ResourceVersion: "9999"})).ResultChan()
-			e2e.Equal(t, "a watch from the future", failure.Type == watch.Error && apierrors.IsResourceExpired(apierrors.FromObject(failure.Object)), true)
+			e2e.Equal(t, "a watch from the future",
+				failure.Type == watch.Error && apierrors.IsResourceExpired(apierrors.FromObject(failure.Object)), true)
 		})
 	}
 }
@@ -150,6 +152,7 @@ func TestOpenAPIDescribesEveryDiscoveredKind(t *testing.T) {
 		}
 	}
 	for path, document := range e2e.Must(client.OpenAPIV3().Paths()) {
-		e2e.Equal(t, path+" in protobuf", len(e2e.Must(document.Schema("application/com.github.proto-openapi.spec.v3@v1.0+protobuf"))) > 0, true)
+		e2e.Equal(t, path+" in protobuf", len(e2e.Must(document.Schema("application/com.github.proto-openapi.spec.v3@v1.0+protobuf"))) > 0,
+			true)
 	}
 }

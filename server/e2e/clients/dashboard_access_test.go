@@ -42,7 +42,8 @@ func (b *browser) testSignIn(t *testing.T) {
 	p.load("/ui/")
 	p.mentions(".nodes", "gateway")
 	for _, url := range append(p.recorded(&p.requests), p.eval(`location.href`)) {
-		e2e.Equal(t, "a token in "+url, strings.Contains(url, token) || strings.Contains(url, base64.RawURLEncoding.EncodeToString([]byte(token))), false)
+		e2e.Equal(t, "a token in "+url, strings.Contains(url, token) ||
+			strings.Contains(url, base64.RawURLEncoding.EncodeToString([]byte(token))), false)
 	}
 	p.click("#sign-out")
 	p.expectSignedOut(token, "gateway", "kube-system")

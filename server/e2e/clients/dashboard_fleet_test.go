@@ -27,7 +27,8 @@ func readiness(status, message string, since time.Duration) string {
 }
 
 func nodeEvent(name, kind, reason, node, message string, elapsed time.Duration) string {
-	return fmt.Sprintf(`{"metadata":{"name":%q},"type":%q,"reason":%q,"involvedObject":{"kind":"Node","name":%q},"message":%q,"lastTimestamp":%q}`,
+	return fmt.Sprintf(`{"metadata":{"name":%q},"type":%q,"reason":%q,`+
+		`"involvedObject":{"kind":"Node","name":%q},"message":%q,"lastTimestamp":%q}`,
 		name, kind, reason, node, message, timeAgo(elapsed))
 }
 
@@ -47,12 +48,14 @@ func withFleet(c *e2e.Cluster) *e2e.Cluster {
 	} {
 		addresses[n.name] = fmt.Sprintf(`{"ip":"192.0.2.%d","nodeName":%q}`, 10+i, n.name)
 		c.Create(e2e.Nodes, fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"site":"s%d"}},"status":{%s,"capacity":{"cpu":%q,"memory":%q},
-			"addresses":[{"type":"InternalIP","address":"192.0.2.%d"},{"type":"InternalIP","address":"2001:db8::%[6]d"},{"type":"Hostname","address":%[1]q}],
+			"addresses":[{"type":"InternalIP","address":"192.0.2.%d"},{"type":"InternalIP","address":"2001:db8::%[6]d"},
+				{"type":"Hostname","address":%[1]q}],
 			"nodeInfo":{"osImage":%[7]q,"architecture":%q}}}`, n.name, i%2, n.health, n.cpus, n.memory, 10+i, n.system, n.architecture))
 	}
 	advertise := func(name string, port int, ready, notReady string) {
 		c.Create("/api/v1/namespaces/default/endpoints", fmt.Sprintf(
-			`{"metadata":{"name":%q},"subsets":[{"ports":[{"port":%d}],"addresses":[%s],"notReadyAddresses":[%s]}]}`, name, port, ready, notReady))
+			`{"metadata":{"name":%q},"subsets":[{"ports":[{"port":%d}],"addresses":[%s],"notReadyAddresses":[%s]}]}`,
+			name, port, ready, notReady))
 	}
 	advertise("mqtt", 1883, addresses["gateway"]+","+addresses["cold-store"], "")
 	advertise("modbus", 502, addresses["greenhouse-1"]+","+addresses["greenhouse-2"], addresses["pump-house"])
@@ -69,7 +72,8 @@ func (p *tab) expectNoOverflow(width int) {
 	p.t.Helper()
 	e2e.Equal(p.t, "width of the page", p.eval(`document.documentElement.scrollWidth`), fmt.Sprint(width))
 	if width < 600 {
-		e2e.Equal(p.t, "what scrolls sideways", p.eval(`$$('.rows, .tally, nav, dialog, pre').filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.outerHTML).join()`), "")
+		e2e.Equal(p.t, "what scrolls sideways",
+			p.eval(`$$('.rows, .tally, nav, dialog, pre').filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.outerHTML).join()`), "")
 	}
 }
 
@@ -89,7 +93,8 @@ func (b *browser) testScreens(t *testing.T) {
 			p.expectNoOverflow(screen.width)
 			for _, scheme := range []string{"dark", "light"} {
 				p.prefer(scheme)
-				e2e.Equal(t, "a dark page", p.eval(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`), fmt.Sprint(scheme == "dark"))
+				e2e.Equal(t, "a dark page", p.eval(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`),
+					fmt.Sprint(scheme == "dark"))
 				p.screenshot(fmt.Sprintf("%s-%d-%s", strings.ToLower(page), screen.width, scheme))
 			}
 		}

@@ -65,7 +65,9 @@ func (b *browser) testBackAfterSignOut(t *testing.T) {
 	p.back()
 	p.expectSignedOut(viewer.Config.BearerToken, "gateway", "kube-system")
 	p.expectFromCache("gateway", "kube-system")
-	e2e.Eventually(t, "no watch is open", func() bool { return strings.Contains(string(c.Read("/metrics").Body), "\ncoracle_open_watches 0\n") })
+	e2e.Eventually(t, "no watch is open", func() bool {
+		return strings.Contains(string(c.Read("/metrics").Body), "\ncoracle_open_watches 0\n")
+	})
 }
 
 func (b *browser) testBackWhileSignedIn(t *testing.T) {

@@ -41,7 +41,8 @@ func (b *browser) testFleet(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	p := b.dashboard(withFleet(c), "")
 	p.shows(".tally li", "5 Nodes ready", "0 Not ready", "1 Unknown", "5 Addresses ready", "1 Not ready", "2 Warnings")
-	p.shows(".nodes tbody tr:nth-child(2) td", "cold-store", "Ready for 7h", "192.0.2.13 2001:db8::13", "Alpine Linux v3.22", "riscv64", "4", "1.9 GiB")
+	p.shows(".nodes tbody tr:nth-child(2) td", "cold-store", "Ready for 7h", "192.0.2.13 2001:db8::13",
+		"Alpine Linux v3.22", "riscv64", "4", "1.9 GiB")
 	p.shows(".endpoints tbody tr:first-child .place",
 		"192.0.2.14:502 pump-house not ready", "192.0.2.11:502 greenhouse-1 ready", "192.0.2.12:502 greenhouse-2 ready")
 	p.shows(".events tbody :is(a, .badge)", "NodeLost", "Warning", "NodeReady", "NodeLost", "Warning", "Registered")
@@ -51,7 +52,8 @@ func (b *browser) testFleet(t *testing.T) {
 	c.Delete(e2e.Nodes + "/gateway")
 	c.Create(e2e.Nodes, e2e.Named("bare"))
 	c.Create(defaultEvents, nodeEvent("e", "Normal", "Newest", "bare", "", 0))
-	c.Patch("/api/v1/namespaces/default/endpoints/modbus", `{"subsets":[{"addresses":[{"ip":"2001:db8::1"}],"ports":[{"port":502,"protocol":"UDP"}]}]}`)
+	c.Patch("/api/v1/namespaces/default/endpoints/modbus",
+		`{"subsets":[{"addresses":[{"ip":"2001:db8::1"}],"ports":[{"port":502,"protocol":"UDP"}]}]}`)
 	p.shows(nodeLinks, "weather-mast", "bare", "cold-store", "greenhouse-1", "greenhouse-2", "pump-house")
 	p.shows(".nodes tbody tr:nth-child(-n+2) .health", "Not ready for 3h The disk is full.", "Unknown")
 	p.shows(".tally li", "4 Nodes ready", "1 Not ready", "1 Unknown", "4 Addresses ready", "0 Not ready", "2 Warnings")
@@ -62,7 +64,9 @@ func (b *browser) testFleet(t *testing.T) {
 	p.shows(nodeLinks, "greenhouse-1")
 	p.shows(".panel header", "Nodes 1 of 6", "Endpoints 0 of 3", "Events 0 of 5")
 	p.shows(".events .remark", "No events match the filter.")
-	e2e.Equal(t, "sockets", len(slices.DeleteFunc(p.recorded(&p.requests), func(url string) bool { return !strings.HasPrefix(url, "wss:") })), 1)
+	e2e.Equal(t, "sockets", len(slices.DeleteFunc(p.recorded(&p.requests), func(url string) bool {
+		return !strings.HasPrefix(url, "wss:")
+	})), 1)
 }
 
 func (b *browser) testNavigation(t *testing.T) {
@@ -122,7 +126,9 @@ func (b *browser) testAges(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	c.Create(defaultEvents, nodeEvent("a", "Normal", "Seen", "n", "", 0))
 	p := b.openTab(t, c.Address())
-	p.call("Page.addScriptToEvaluateOnNewDocument", arguments{"source": `{ const now = Date.now; window.lead = 9e9; Date.now = () => now() + lead }`})
+	p.call("Page.addScriptToEvaluateOnNewDocument", arguments{
+		"source": `{ const now = Date.now; window.lead = 9e9; Date.now = () => now() + lead }`,
+	})
 	p.load("/ui/#/kinds/events")
 	p.signIn(c)
 	p.await(visibleText("td time"), "an age by the server's clock", func(got string) bool { return strings.HasSuffix(got, "s") })
@@ -134,7 +140,8 @@ func (b *browser) testManyNodes(t *testing.T) {
 	const count = 2000
 	c := e2e.Start(t, server.Config{})
 	setHealth := func(i int, status string) {
-		c.Expect(http.StatusOK, http.MethodPatch, fmt.Sprintf("%s/n%d/status", e2e.Nodes, i), `{"status":{`+readiness(status, "", 0)+`}}`, e2e.MergePatch)
+		c.Expect(http.StatusOK, http.MethodPatch, fmt.Sprintf("%s/n%d/status", e2e.Nodes, i),
+			`{"status":{`+readiness(status, "", 0)+`}}`, e2e.MergePatch)
 	}
 	for i := range count {
 		c.Create(e2e.Nodes, fmt.Sprintf(`{"metadata":{"name":"n%d"},"status":{%s}}`, i, readiness("True", "", 9*time.Hour)))

@@ -28,7 +28,8 @@ func (b *browser) testHostileText(t *testing.T) {
 		long, markup, readiness("False", markup+strings.Repeat(long, 40), 0)))
 	c.Create(defaultEvents, nodeEvent("a", markup, markup, markup, markup, 0))
 	c.Create("/api/v1/namespaces/default/endpoints",
-		fmt.Sprintf(`{"metadata":{"name":%q},"subsets":[{"addresses":[{"ip":"2001:db8:1111:2222:3333:4444:5555:6666","nodeName":%[1]q}]}]}`, long))
+		fmt.Sprintf(`{"metadata":{"name":%q},"subsets":[{"addresses":[{"ip":"2001:db8:1111:2222:3333:4444:5555:6666","nodeName":%[1]q}]}]}`,
+			long))
 	role := markup + ` a,b=c\d?#+`
 	c.Create(e2e.ClusterRoles, fmt.Sprintf(`{"metadata":{"name":%q}}`, role))
 	p := b.dashboard(c.TokenFor("odd", fmt.Sprintf(`"user":%q,"groups":["system:masters"]`, markup)), "")
@@ -40,7 +41,8 @@ func (b *browser) testHostileText(t *testing.T) {
 			p.expectNoOverflow(width)
 		}
 	}
-	p.shows("#user, .nodes td.addresses, td.system, td.arch, .events tbody a, .events .aside", markup, markup, markup, markup, markup, markup)
+	p.shows("#user, .nodes td.addresses, td.system, td.arch, .events tbody a, .events .aside",
+		markup, markup, markup, markup, markup, markup)
 	p.mentions("td.health", markup)
 	p.mentions(".endpoints", long)
 	p.screenshot("hostile")
@@ -66,9 +68,12 @@ func (b *browser) testHostileText(t *testing.T) {
 // awkwardStrings has the known traps of YAML, and seeded mixtures of them.
 func awkwardStrings() []string {
 	pieces := []string{
-		"", " ", "\n", "\n\n", "\t", "\r", "a", "b c", "y", "No", "ON", "null", "~", "true", "1", "0o7", "0x1f", "1e3", "1_000", "_1", ".5", ".inf", "1:30",
-		"2001-01-01", "-", "- ", "---", "...", ":", ": ", "#", " #", "?", "|", ">", "&a", "*a", "!t", "%", "@", "`", "'", `"`, `\`, "[", "{", ",", "<<", "=",
-		"\x00", "\x1b", "\x7f", "\u0085", "\u00a0", "\u2028", "\u202e", "\ufeff", "\uffff", "é", "😀", "\U000e0001", "__proto__", "a\n b\n", "a\n\nb",
+		"", " ", "\n", "\n\n", "\t", "\r", "a", "b c", "y", "No", "ON", "null", "~", "true", "1", "0o7",
+		"0x1f", "1e3", "1_000", "_1", ".5", ".inf", "1:30",
+		"2001-01-01", "-", "- ", "---", "...", ":", ": ", "#", " #", "?", "|", ">", "&a", "*a", "!t", "%",
+		"@", "`", "'", `"`, `\`, "[", "{", ",", "<<", "=",
+		"\x00", "\x1b", "\x7f", "\u0085", "\u00a0", "\u2028", "\u202e", "\ufeff", "\uffff", "é", "😀",
+		"\U000e0001", "__proto__", "a\n b\n", "a\n\nb",
 	}
 	all, random := pieces, rand.New(rand.NewPCG(1, 2))
 	for range 1500 {
@@ -120,9 +125,10 @@ func (b *browser) testYAML(t *testing.T) {
 	for _, text := range awkwardStrings() {
 		members[text] = text
 	}
-	c.Expect(http.StatusCreated, http.MethodPost, revisions, fmt.Sprintf(`{"metadata":{"name":"odd"},"revision":9007199254740993,"data":{"list":%s,"map":%s,
+	c.Expect(http.StatusCreated, http.MethodPost, revisions,
+		fmt.Sprintf(`{"metadata":{"name":"odd"},"revision":9007199254740993,"data":{"list":%s,"map":%s,
 		"shapes":[[],{},null,true,[[1,-2.5,1e-7],["a\nb\n"]],{"a":[{"b":{},"c":"d\ne"}],%q:{"f":[1]}}]}}`,
-		e2e.Must(json.Marshal(awkwardStrings())), e2e.Must(json.Marshal(members)), strings.Repeat("k", 2000)))
+			e2e.Must(json.Marshal(awkwardStrings())), e2e.Must(json.Marshal(members)), strings.Repeat("k", 2000)))
 	p := b.dashboard(c, "#/nodes?open=controllerrevisions.apps/default/odd")
 	p.awaitValue(`$('#yaml').textContent.startsWith('kind: ControllerRevision')`, "true")
 	for _, copied := range []string{`$('#yaml').textContent`, `getSelection().selectAllChildren($('#yaml')), String(getSelection())`} {
@@ -133,8 +139,10 @@ func (b *browser) testYAML(t *testing.T) {
 func (b *browser) testSecrets(t *testing.T) {
 	const value, encoded = "swordfish", "c3dvcmRmaXNo"
 	c := e2e.Start(t, server.Config{})
-	c.Create(e2e.Secrets, fmt.Sprintf(`{"metadata":{"name":"s","annotations":{"kubectl.kubernetes.io/last-applied-configuration":%q}},"stringData":{"word":%q}}`,
-		`{"stringData":{"word":"`+value+`"}}`, value))
+	c.Create(e2e.Secrets,
+		fmt.Sprintf(`{"metadata":{"name":"s","annotations":{"kubectl.kubernetes.io/last-applied-configuration":%q}},`+
+			`"stringData":{"word":%q}}`,
+			`{"stringData":{"word":"`+value+`"}}`, value))
 	p := b.dashboard(c, "#/kinds/secrets")
 	for range 2 {
 		p.click(genericLinks)

@@ -58,9 +58,11 @@ func TestInteropKubectl(t *testing.T) {
 
 	k.Run(0, "taint node board node.kubernetes.io/not-ready:NoSchedule-", "", `untainted`)
 	k.Run(0, "label node board node-role.kubernetes.io/edge=", "", `labeled`)
-	k.Run(0, `patch node board --subresource status --type json -p [{"op":"replace","path":"/status/conditions/0/status","value":"False"}]`, "", `patched`)
+	k.Run(0, `patch node board --subresource status --type json -p [{"op":"replace","path":"/status/conditions/0/status","value":"False"}]`,
+		"", `patched`)
 	k.Run(0, "wait node/board --for condition=Ready=false", "", `condition met`)
-	k.Create("/api/v1/namespaces/default/events", `{"metadata":{"name":"e"},"involvedObject":{"apiVersion":"v1","kind":"Node","name":"board"},"reason":"Rebooted"}`)
+	k.Create("/api/v1/namespaces/default/events",
+		`{"metadata":{"name":"e"},"involvedObject":{"apiVersion":"v1","kind":"Node","name":"board"},"reason":"Rebooted"}`)
 	k.Run(0, "events --for node/board", "", `Rebooted +Node/board`)
 	k.Run(0, "describe node board", "", `Taints:.*Non-terminated Pods: +\(0 in total\)`)
 	k.Run(0, "describe endpoints mqtt", "", `Addresses: +192\.0\.2\.1`)

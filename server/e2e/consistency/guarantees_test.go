@@ -31,7 +31,8 @@ func (l *changeLog) churn(c *e2e.Cluster, random *rand.Rand, count int) {
 		state := maps.Clone(l.states[i])
 		change := loggedChange{"MODIFIED", fmt.Sprint("n", random.IntN(6)), fmt.Sprint(i)}
 		old, exists := state[change.name]
-		switch state[change.name] = change.value; {
+		state[change.name] = change.value
+		switch {
 		case !exists:
 			change.kind = "ADDED"
 			c.Create(e2e.ConfigMaps, e2e.WithData(change.name, change.value))
@@ -90,7 +91,8 @@ func (l *changeLog) verify(t *testing.T, seen []observation) (relists int) {
 			for _, item := range o.Object.Items {
 				state[item.Metadata.Name] = item.Data["v"]
 			}
-			if relists++; revision < cursor || !maps.Equal(state, l.states[revision-l.base]) {
+			relists++
+			if revision < cursor || !maps.Equal(state, l.states[revision-l.base]) {
 				t.Fatalf("after %d, the list at %d is %v, want %v", cursor, revision, state, l.states[revision-l.base])
 			}
 		case o.Type == "BOOKMARK":

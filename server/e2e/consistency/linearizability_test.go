@@ -130,7 +130,9 @@ func recordHistory(c *e2e.Cluster, seed uint64) []porcupine.Operation {
 				in := randomInput(random, fmt.Sprint(client, "-", i), known)
 				call := clock.Add(1)
 				out := e2e.Must(operate(c, in))
-				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: in, Call: call, Output: out, Return: clock.Add(1)})
+				histories[client] = append(histories[client], porcupine.Operation{
+					ClientId: client, Input: in, Call: call, Output: out, Return: clock.Add(1),
+				})
 				known[in.key] = out.objects[in.key]
 			}
 		})
@@ -154,7 +156,8 @@ func wantLinearizable(t *testing.T, history []porcupine.Operation) {
 		return op.Input.(registerInput).verb == "get" && op.Output.(registerOutput).code == http.StatusOK
 	})]
 	stale.Call, stale.Return = 1<<40, 1<<41
-	e2e.Equal(t, "the history with a stale read", porcupine.CheckOperationsTimeout(model, append(history, stale), e2e.Timeout), porcupine.Illegal)
+	e2e.Equal(t, "the history with a stale read", porcupine.CheckOperationsTimeout(model, append(history, stale), e2e.Timeout),
+		porcupine.Illegal)
 }
 
 func TestConcurrentReadsAndWritesAreLinearizable(t *testing.T) {

@@ -76,7 +76,8 @@ func (s *serverGroup) listAcross(first int) (out registerOutput, err error) {
 		if err != nil {
 			return out, err
 		}
-		if out.take(got); got.Code != http.StatusOK || got.Object().Metadata.Continue == "" {
+		out.take(got)
+		if got.Code != http.StatusOK || got.Object().Metadata.Continue == "" {
 			return out, nil
 		}
 		next = got.Object().Metadata.Continue
@@ -132,7 +133,8 @@ func (s *serverGroup) watchOnEachServer(via e2e.Transport, seed uint64, cursor s
 			if err != nil {
 				break
 			}
-			if seen, cursor = append(seen, e), e.Object.Version(); e.Type == "ERROR" || e.Object.Metadata.Name == "last" {
+			seen, cursor = append(seen, e), e.Object.Version()
+			if e.Type == "ERROR" || e.Object.Metadata.Name == "last" {
 				return seen
 			}
 		}
@@ -151,7 +153,8 @@ func watchOnOneServer(via e2e.Transport, c *e2e.Cluster, cursor string) (seen []
 		}
 		e, err := w.Next()
 		for ; err == nil && e.Type != "ERROR"; e, err = w.Next() {
-			if seen, cursor = append(seen, e), e.Object.Version(); e.Object.Metadata.Name == "last" {
+			seen, cursor = append(seen, e), e.Object.Version()
+			if e.Object.Metadata.Name == "last" {
 				return seen
 			}
 		}
@@ -284,5 +287,6 @@ func TestInteropThreeServersStayLinearizableAndKeepTheWatchGuaranteesThroughFaul
 		bookmarks += wantGuarantees(t, events, log)
 	}
 	wantLinearizable(t, s.resolveWrites(log))
-	t.Logf("%d answered, %d refused, %d in doubt; %d events, %d bookmarks", len(s.history), len(s.refused), len(s.unknownOutcome), len(log), bookmarks)
+	t.Logf("%d answered, %d refused, %d in doubt; %d events, %d bookmarks", len(s.history),
+		len(s.refused), len(s.unknownOutcome), len(log), bookmarks)
 }

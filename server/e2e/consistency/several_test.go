@@ -67,7 +67,8 @@ func TestInteropServersNeverGiveOutTheSameAddressOrPort(t *testing.T) {
 	var creating sync.WaitGroup
 	for i := range given {
 		creating.Go(func() {
-			got := servers[i%3].Expect(http.StatusCreated, http.MethodPost, e2e.Services, `{"metadata":{"generateName":"s-"},"spec":{"type":"NodePort","ports":[{"port":80}]}}`)
+			got := servers[i%3].Expect(http.StatusCreated, http.MethodPost, e2e.Services,
+				`{"metadata":{"generateName":"s-"},"spec":{"type":"NodePort","ports":[{"port":80}]}}`)
 			given[i] = []string{got.At("spec.clusterIP"), got.At("spec.ports[0].nodePort")}
 		})
 	}
@@ -86,7 +87,8 @@ func TestInteropControllersCompactionAndExpiryGoOnWithoutTheirServer(t *testing.
 		name, last := fmt.Sprint("left", len(servers)), servers[len(servers)-1]
 		owner := last.Create(e2e.ConfigMaps, e2e.Named(name))
 		last.Create(e2e.Secrets, fmt.Sprintf(`{"metadata":{"name":%q,%s}}`, name, e2e.OwnedBy(owner)))
-		last.Create("/api/v1/namespaces/default/events", fmt.Sprintf(`{"metadata":{"name":%q},"involvedObject":{"namespace":"default"}}`, name))
+		last.Create("/api/v1/namespaces/default/events",
+			fmt.Sprintf(`{"metadata":{"name":%q},"involvedObject":{"namespace":"default"}}`, name))
 		last.Delete(e2e.ConfigMaps + "/" + name)
 		last.AwaitCode(http.StatusNotFound, e2e.Secrets+"/"+name)
 		last.AwaitCode(http.StatusNotFound, "/api/v1/namespaces/default/events/"+name)
@@ -110,7 +112,8 @@ func TestInteropAWriteWithoutAnAnswerIsReportedAndMadeOnce(t *testing.T) {
 	c := e2e.StartIgnoringLogs(t, server.Config{Datastore: relayed.URL})
 	watch := c.WatchHTTP(e2e.ConfigMaps + "?watch=true")
 	relayed.LoseAnswer("the-marker")
-	got := c.Expect(http.StatusGatewayTimeout, http.MethodPost, e2e.ConfigMaps, `{"metadata":{"generateName":"once-"},"data":{"v":"the-marker"}}`)
+	got := c.Expect(http.StatusGatewayTimeout, http.MethodPost, e2e.ConfigMaps,
+		`{"metadata":{"generateName":"once-"},"data":{"v":"the-marker"}}`)
 	e2e.Equal(t, "the message "+got.At("message"), strings.Contains(got.At("message"), "unknown"), true)
 	e2e.Equal(t, "Retry-After", got.Header.Get("Retry-After"), "")
 	made := c.Get(e2e.ConfigMaps).Items

@@ -41,7 +41,9 @@ func TestAForegroundDeleteWaitsForItsBlockingDependents(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	top := c.Create(e2e.ConfigMaps, e2e.Named("top"))
 	middle := c.Create(e2e.ConfigMaps, e2e.Owned("middle", e2e.OwnerReference(top)))
-	for name, ref := range map[string]string{"blocking": e2e.OwnerReference(middle), "loose": strings.Replace(e2e.OwnerReference(top), "true", "false", 1)} {
+	for name, ref := range map[string]string{
+		"blocking": e2e.OwnerReference(middle), "loose": strings.Replace(e2e.OwnerReference(top), "true", "false", 1),
+	} {
 		c.Create(e2e.ConfigMaps, e2e.Owned(name, ref))
 		c.Patch(e2e.ConfigMaps+"/"+name, `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	}
@@ -73,7 +75,8 @@ func TestAForegroundDeleteEndsInACycleToo(t *testing.T) {
 	config := server.Config{DataDir: t.TempDir(), DisabledControllers: []string{"garbage-collector"}}
 	c = e2e.Start(t, config)
 	first := c.Create(e2e.ConfigMaps, e2e.Named("first"))
-	c.Patch(e2e.ConfigMaps+"/first", e2e.Owned("first", e2e.OwnerReference(c.Create(e2e.ConfigMaps, e2e.Owned("second", e2e.OwnerReference(first))))))
+	c.Patch(e2e.ConfigMaps+"/first",
+		e2e.Owned("first", e2e.OwnerReference(c.Create(e2e.ConfigMaps, e2e.Owned("second", e2e.OwnerReference(first))))))
 	c.Delete(e2e.ConfigMaps + "?propagationPolicy=Foreground") // so both wait before the collector sees either
 	c.Stop()
 	config.DisabledControllers = nil
@@ -84,7 +87,8 @@ func TestAnOrphaningDeleteKeepsTheDependents(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
 	const controllers = "/api/v1/namespaces/default/replicationcontrollers"
-	asked, byDefault := c.Create(e2e.ConfigMaps, e2e.Named("owner")), c.Create(controllers, `{"metadata":{"name":"rc"},"spec":{`+e2e.PodTemplate("app:1")+`}}`)
+	asked := c.Create(e2e.ConfigMaps, e2e.Named("owner"))
+	byDefault := c.Create(controllers, `{"metadata":{"name":"rc"},"spec":{`+e2e.PodTemplate("app:1")+`}}`)
 	c.Create(e2e.ConfigMaps, e2e.Owned("a", e2e.OwnerReference(asked)))
 	c.Create(e2e.ConfigMaps, e2e.Owned("b", e2e.OwnerReference(byDefault)))
 	c.Delete(e2e.ConfigMaps + "/owner?propagationPolicy=Orphan")
@@ -157,11 +161,14 @@ func TestADeletedClaimOrVolumeStaysWhileItIsUsed(t *testing.T) {
 	c := e2e.Start(t, server.Config{})
 	const claims, volumes = "/api/v1/namespaces/default/persistentvolumeclaims", "/api/v1/persistentvolumes"
 	for _, name := range []string{"used", "unused"} {
-		c.Create(claims, `{"metadata":{"name":"`+name+`"},"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}}`)
-		c.Create(volumes, `{"metadata":{"name":"`+name+`"},"spec":{"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},"hostPath":{"path":"/d"}}}`)
+		c.Create(claims, `{"metadata":{"name":"`+name+
+			`"},"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}}`)
+		c.Create(volumes, `{"metadata":{"name":"`+name+
+			`"},"spec":{"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},"hostPath":{"path":"/d"}}}`)
 	}
 	c.Patch(volumes+"/used/status", `{"status":{"phase":"Bound"}}`)
-	c.Create(e2e.Pods, `{"metadata":{"name":"p"},"spec":{"nodeName":"n","containers":[{"name":"a","image":"a"}],"volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"used"}}]}}`)
+	c.Create(e2e.Pods, `{"metadata":{"name":"p"},"spec":{"nodeName":"n","containers":[{"name":"a","image":"a"}],`+
+		`"volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"used"}}]}}`)
 	for _, path := range []string{claims, volumes} {
 		c.Delete(path + "/used")
 		c.Delete(path + "/unused")

@@ -28,13 +28,15 @@ func otherProgram(p e2e.StockProgram, name string) e2e.StockProgram {
 // keepRunning starts a component, and shows the end of its log if the test fails.
 func keepRunning(p e2e.StockProgram, args string) {
 	ctx, stop := context.WithCancel(p.T.Context())
-	command := exec.CommandContext(ctx, p.Name, append(strings.Fields(args), "--kubeconfig", p.Kubeconfig, "--secure-port=0", "--leader-elect=false")...)
+	command := exec.CommandContext(ctx, p.Name,
+		append(strings.Fields(args), "--kubeconfig", p.Kubeconfig, "--secure-port=0", "--leader-elect=false")...)
 	var log bytes.Buffer
 	command.Stderr = &log
 	e2e.Check(p.T, command.Start())
 	p.T.Cleanup(func() {
 		stop()
-		if _ = command.Wait(); p.T.Failed() { // it was killed
+		_ = command.Wait() // it was killed
+		if p.T.Failed() {
 			p.T.Logf("%s:\n%s", p.Name, log.Bytes()[max(log.Len()-4000, 0):])
 		}
 	})
@@ -55,8 +57,10 @@ func actAsKubelet(c *e2e.Cluster) {
 				_ = c.Typed.Core.Pods("default").Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
 			} else if ok && pod.Status.Phase == corev1.PodPending {
 				started++
-				status := fmt.Sprintf(`{"status":{"phase":"Running","podIP":"192.0.2.%d","conditions":[{"type":"Ready","status":"True"}]}}`, started)
-				_, _ = c.Typed.Core.Pods("default").Patch(ctx, pod.Name, "application/strategic-merge-patch+json", []byte(status), metav1.PatchOptions{}, "status")
+				status := fmt.Sprintf(`{"status":{"phase":"Running","podIP":"192.0.2.%d","conditions":[{"type":"Ready","status":"True"}]}}`,
+					started)
+				_, _ = c.Typed.Core.Pods("default").Patch(ctx, pod.Name, "application/strategic-merge-patch+json",
+					[]byte(status), metav1.PatchOptions{}, "status")
 			}
 		}
 	}()
@@ -83,7 +87,9 @@ func TestInteropDeploymentToBoundPods(t *testing.T) {
 	k.AwaitValue(e2e.Pods, "items[1].spec.nodeName", "a")
 	k.Run(0, "get pods -o wide", "", `(web-\S+ +0/1 +Pending [^\n]* a .*){2}`)
 	k.Run(0, "describe node a", "", `Non-terminated Pods: +\(2 in total\)`)
-	e2e.Eventually(t, "the scheduler's events show", func() bool { return strings.Contains(string(k.Read("/api/v1/events").Body), `"Scheduled"`) })
+	e2e.Eventually(t, "the scheduler's events show", func() bool {
+		return strings.Contains(string(k.Read("/api/v1/events").Body), `"Scheduled"`)
+	})
 
 	actAsKubelet(k.Process.Cluster)
 	k.Run(0, "rollout status deployment web", "", "successfully rolled out")
@@ -113,7 +119,8 @@ func TestInteropDeploymentToBoundPods(t *testing.T) {
 	k.Run(1, "apply --server-side -f -", scaled, `conflict with "kubectl" with subresource "scale"`)
 	k.Run(0, "apply --server-side --force-conflicts -f -", scaled, "serverside-applied")
 	k.Run(0, "autoscale deployment web --max 5", "", "autoscaled")
-	k.Run(0, "get all", "", `pod/web-.*service/kubernetes.*deployment.apps/web.*replicaset.apps/web-.*horizontalpodautoscaler.autoscaling/web`)
+	k.Run(0, "get all", "",
+		`pod/web-.*service/kubernetes.*deployment.apps/web.*replicaset.apps/web-.*horizontalpodautoscaler.autoscaling/web`)
 	k.Run(0, "delete deployment web --cascade=foreground", "", "deleted")
 	k.Run(0, "get pods,replicasets", "", "No resources found")
 }
@@ -126,7 +133,8 @@ func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
 	k.Run(0, "rollout status deployment web", "", "successfully rolled out")
 	k.Run(0, "expose deployment web --port 80", "", "exposed")
 	k.AwaitValue(webEndpoints, "metadata.labels.endpoints.kubernetes.io/managed-by", "endpoint-controller")
-	k.AwaitValue(allSlices+"?labelSelector=endpointslice.kubernetes.io/managed-by!%3Dcoracle", "items[0].endpoints[3].conditions.ready", "true")
+	k.AwaitValue(allSlices+"?labelSelector=endpointslice.kubernetes.io/managed-by!%3Dcoracle",
+		"items[0].endpoints[3].conditions.ready", "true")
 	k.Run(0, "describe service web", "", `Endpoints: +192\.0\.2\.`)
 
 	// Each round takes both through a change. If the two controllers disagreed, they would keep writing.
@@ -159,10 +167,12 @@ func TestInteropHelm(t *testing.T) {
 	helm.Run(0, "create "+chart, "", "Creating")
 	e2e.Check(t, os.RemoveAll(filepath.Join(chart, "templates", "tests")))
 	helm.Run(0, "install web "+chart+" --wait --set image.repository=app,image.tag=1,ingress.enabled=true", "", "STATUS: deployed")
-	k.Run(0, "get deployment,service,ingress,serviceaccount web -o name", "", `deployment.apps/web\nservice/web\ningress.networking.k8s.io/web\nserviceaccount/web`)
+	k.Run(0, "get deployment,service,ingress,serviceaccount web -o name", "",
+		`deployment.apps/web\nservice/web\ningress.networking.k8s.io/web\nserviceaccount/web`)
 	address := k.Read(e2e.Services + "/web").At("spec.clusterIP")
 
-	helm.Run(0, "upgrade web "+chart+" --wait --set image.repository=app,image.tag=2,service.type=NodePort,autoscaling.enabled=true", "", "REVISION: 2")
+	helm.Run(0, "upgrade web "+chart+" --wait --set image.repository=app,image.tag=2,service.type=NodePort,autoscaling.enabled=true",
+		"", "REVISION: 2")
 	k.ExpectFields(e2e.Deployments+"/web", "spec.template.spec.containers[0].image", "app:2")
 	k.ExpectFields(e2e.Services+"/web", "spec.clusterIP", address, "spec.type", "NodePort")
 	k.Run(0, "get hpa,ingress -o name", "", `^horizontalpodautoscaler.autoscaling/web\n$`)

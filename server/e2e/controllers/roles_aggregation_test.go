@@ -19,16 +19,22 @@ import (
 func addSourceRole(c *e2e.Cluster, name, label string, resources ...string) {
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{label: "true"}}}
 	for _, resource := range resources {
-		role.Rules = append(role.Rules, rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{"example.com"}, Resources: []string{resource}})
+		role.Rules = append(role.Rules, rbacv1.PolicyRule{
+			Verbs: []string{"get"}, APIGroups: []string{"example.com"}, Resources: []string{resource},
+		})
 	}
 	e2e.Must(c.Typed.RBAC.ClusterRoles().Create(c.T.Context(), role, metav1.CreateOptions{}))
 }
 
 // addAggregatedRole creates a role that is labelled with its name, and has a selector for each of some labels.
 func addAggregatedRole(c *e2e.Cluster, name string, labels ...string) {
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{name: "true"}}, AggregationRule: &rbacv1.AggregationRule{}}
+	role := &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{name: "true"}}, AggregationRule: &rbacv1.AggregationRule{},
+	}
 	for _, label := range labels {
-		role.AggregationRule.ClusterRoleSelectors = append(role.AggregationRule.ClusterRoleSelectors, metav1.LabelSelector{MatchLabels: map[string]string{label: "true"}})
+		role.AggregationRule.ClusterRoleSelectors = append(role.AggregationRule.ClusterRoleSelectors, metav1.LabelSelector{
+			MatchLabels: map[string]string{label: "true"},
+		})
 	}
 	e2e.Must(c.Typed.RBAC.ClusterRoles().Create(c.T.Context(), role, metav1.CreateOptions{}))
 }
@@ -137,5 +143,6 @@ func TestPermissionsCanBeWithdrawnFromAFullDatabase(t *testing.T) {
 	awaitResources(c, "admin", "")
 	c.Patch(inDefault+"/roles/r", `{"rules":null}`)
 	c.Patch(e2e.ClusterRoleBindings+"/system:monitoring", `{"subjects":null}`)
-	c.Expect(http.StatusInsufficientStorage, http.MethodPatch, e2e.ClusterRoleBindings+"/system:monitoring", `{"subjects":[{"kind":"User","name":"u"}]}`, e2e.MergePatch)
+	c.Expect(http.StatusInsufficientStorage, http.MethodPatch, e2e.ClusterRoleBindings+"/system:monitoring",
+		`{"subjects":[{"kind":"User","name":"u"}]}`, e2e.MergePatch)
 }

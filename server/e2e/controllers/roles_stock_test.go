@@ -22,7 +22,9 @@ func TestInteropAggregationAgreesWithTheStockController(t *testing.T) {
 		addAggregatedRole(c, "outer", "second", "inner", "outer")
 	}
 	withStock := func(flags ...string) e2e.StockProgram {
-		k := e2e.StockProgram{Process: e2e.Build(t).Serve(t, nil, append(flags, "--data-dir", t.TempDir())...), Name: "kubectl", Home: t.TempDir()}
+		k := e2e.StockProgram{
+			Process: e2e.Build(t).Serve(t, nil, append(flags, "--data-dir", t.TempDir())...), Name: "kubectl", Home: t.TempDir(),
+		}
 		keepRunning(otherProgram(k, "kube-controller-manager"), "--controllers=clusterrole-aggregation")
 		return k
 	}

@@ -27,7 +27,8 @@ func TestNoAddressOrPortIsGivenOutTwiceEvenAcrossARestart(t *testing.T) {
 	// Of the 32 addresses, the first, the last and the server's own are not given out.
 	const room = 29
 	config := server.Config{
-		DataDir: t.TempDir(), ServiceClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/27")}, FirstNodePort: 31000, LastNodePort: 31000 + room - 1,
+		DataDir: t.TempDir(), ServiceClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/27")},
+		FirstNodePort: 31000, LastNodePort: 31000 + room - 1,
 	}
 	const body = `{"metadata":{"generateName":"s-"},"spec":{"type":"NodePort","ports":[{"port":80}]}}`
 	var c *e2e.Cluster
@@ -50,10 +51,12 @@ func TestNoAddressOrPortIsGivenOutTwiceEvenAcrossARestart(t *testing.T) {
 	}
 	e2e.Equal(t, "addresses", len(ips), room)
 	e2e.Equal(t, "ports", len(ports), room)
-	e2e.Equal(t, "refusal", strings.Contains(c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.Services, body).At("message"), "full"), true)
+	e2e.Equal(t, "refusal",
+		strings.Contains(c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.Services, body).At("message"), "full"), true)
 
 	c.Delete(e2e.Services + "/" + all[0].Name)
-	e2e.Equal(t, "the address that was freed", c.Expect(http.StatusCreated, http.MethodPost, e2e.Services, body).At("spec.clusterIP"), all[0].Spec.ClusterIP)
+	e2e.Equal(t, "the address that was freed", c.Expect(http.StatusCreated, http.MethodPost, e2e.Services, body).At("spec.clusterIP"),
+		all[0].Spec.ClusterIP)
 	c.Delete(e2e.Services + "/kubernetes")
 	c.AwaitCode(http.StatusOK, e2e.Services+"/kubernetes")
 }
@@ -65,7 +68,8 @@ func TestOnlyOneOfManyGetsTheAddressThatAllAskFor(t *testing.T) {
 	var creating sync.WaitGroup
 	for i := range codes {
 		creating.Go(func() {
-			codes[i] = e2e.Must(c.Try(http.MethodPost, e2e.Services, `{"metadata":{"generateName":"s-"},"spec":{"clusterIP":"10.43.0.9","ports":[{"port":80}]}}`)).Code
+			codes[i] = e2e.Must(c.Try(http.MethodPost, e2e.Services,
+				`{"metadata":{"generateName":"s-"},"spec":{"clusterIP":"10.43.0.9","ports":[{"port":80}]}}`)).Code
 		})
 	}
 	creating.Wait()
@@ -81,10 +85,13 @@ func awaitBackends(c *e2e.Cluster, want ...string) {
 		var inEndpoints, inSlices []string
 		for _, subset := range endpoints.Subsets {
 			for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
-				inEndpoints = append(inEndpoints, fmt.Sprintf("%s:%d ready=%t", address.IP, subset.Ports[0].Port, i < len(subset.Addresses)))
+				inEndpoints = append(inEndpoints,
+					fmt.Sprintf("%s:%d ready=%t", address.IP, subset.Ports[0].Port, i < len(subset.Addresses)))
 			}
 		}
-		found := e2e.Must(c.Typed.Slices.EndpointSlices("default").List(c.T.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=web"}))
+		found := e2e.Must(c.Typed.Slices.EndpointSlices("default").List(c.T.Context(), metav1.ListOptions{
+			LabelSelector: "kubernetes.io/service-name=web",
+		}))
 		for _, slice := range found.Items {
 			for _, endpoint := range slice.Endpoints {
 				line := fmt.Sprintf("%s:%d ready=%t", endpoint.Addresses[0], *slice.Ports[0].Port, *endpoint.Conditions.Ready)
@@ -110,7 +117,8 @@ func TestEndpointsFollowTheSelectedPods(t *testing.T) {
 	c.RunPod("b", "192.0.2.2", 9090)
 	c.RunPod("local", "127.0.0.1", 8080)
 	awaitBackends(c, "192.0.2.1:8080 ready=true", "192.0.2.2:9090 ready=true")
-	c.ExpectFields(allSlices, "items[0].endpoints[0].zone", "roof", "items[0].metadata.labels.tier", "front", "items[0].metadata.ownerReferences[0].name", "web")
+	c.ExpectFields(allSlices, "items[0].endpoints[0].zone", "roof", "items[0].metadata.labels.tier", "front",
+		"items[0].metadata.ownerReferences[0].name", "web")
 
 	c.Patch(e2e.Pods+"/a/status", `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`)
 	c.Delete(e2e.Pods + "/b")
@@ -159,7 +167,8 @@ func TestControllersWriteNothingWhenNothingOfTheirsChanges(t *testing.T) {
 	awaitBackends(c, "192.0.2.1:80 ready=true", "192.0.2.2:80 ready=true")
 	// The stock controller says the same in another order, and under its own name.
 	c.Expect(http.StatusOK, http.MethodPatch, webEndpoints, `[{"op":"move","from":"/subsets/0/addresses/0","path":"/subsets/0/addresses/1"},
-		{"op":"replace","path":"/metadata/labels/endpoints.kubernetes.io~1managed-by","value":"endpoint-controller"}]`, e2e.Headers()["json"])
+		{"op":"replace","path":"/metadata/labels/endpoints.kubernetes.io~1managed-by","value":"endpoint-controller"}]`,
+		e2e.Headers()["json"])
 	c.Patch(e2e.Pods+"/a", `{"metadata":{"annotations":{"a":"b"}}}`)
 	settled := c.Get(e2e.Nodes).Revision()
 

@@ -75,10 +75,12 @@ func (v *converter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (v *converter) spec(storage string) string {
 	version := func(name, field string) string {
 		return fmt.Sprintf(`{"name":%q,"served":true,"storage":%t,"selectableFields":[{"jsonPath":".data.%s"}],"schema":{"openAPIV3Schema":
-			{"type":"object","properties":{"data":{"type":"object","properties":{%[3]q:{"type":"string"}}}}}}}`, name, name == storage, field)
+			{"type":"object","properties":{"data":{"type":"object","properties":{%[3]q:{"type":"string"}}}}}}}`,
+			name, name == storage, field)
 	}
 	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: v.Certificate().Raw}))
-	return fmt.Sprintf(`"versions":[%s,%s],"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":%q,"caBundle":%q}}}`,
+	return fmt.Sprintf(`"versions":[%s,%s],"conversion":{"strategy":"Webhook",`+
+		`"webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":%q,"caBundle":%q}}}`,
 		version("v1", "pin"), version("v2", "line"), v.URL, authority)
 }
 
@@ -156,7 +158,8 @@ func TestAWrongConversionIsRefused(t *testing.T) {
 	} {
 		webhook.spoil.Store(&spoil)
 		e2e.Equal(t, "a read after "+fault, e2e.Must(c.Try(http.MethodGet, relaysV2+"/a", "")).Code, http.StatusInternalServerError)
-		e2e.Equal(t, "a create after "+fault, e2e.Must(c.Try(http.MethodPost, relaysV2, relayOnLine("b", "2"))).Code, http.StatusInternalServerError)
+		e2e.Equal(t, "a create after "+fault, e2e.Must(c.Try(http.MethodPost, relaysV2, relayOnLine("b", "2"))).Code,
+			http.StatusInternalServerError)
 		c.WatchHTTP(relaysV2 + "?watch=true").ExpectFailure(http.StatusInternalServerError)
 	}
 	c.ExpectFields(e2e.Relays, "items[0].data.pin", "1", "items[1].kind", "")

@@ -12,7 +12,8 @@ import (
 )
 
 const withDefault = `"versions":[{"name":"v1","served":true,"storage":true,
-	"schema":{"openAPIV3Schema":{"type":"object","properties":{"data":{"type":"object","default":{"v":"new"},"additionalProperties":{"type":"string"}}}}}}]`
+	"schema":{"openAPIV3Schema":{"type":"object","properties":{"data":{"type":"object",
+		"default":{"v":"new"},"additionalProperties":{"type":"string"}}}}}}]`
 
 func TestAWatchOfCustomObjectsEndsWithItsDefinitionAfterItsLastEvents(t *testing.T) {
 	e2e.OnEachTransport(t, func(t *testing.T, via e2e.Transport) {
@@ -62,7 +63,8 @@ func TestCustomObjectsArePagedOverOneSnapshot(t *testing.T) {
 		c.Create(e2e.Relays, e2e.Relay(fmt.Sprint(i)))
 	}
 	names := ""
-	for page := c.Get(e2e.Relays + "?limit=3"); ; page = c.Get(e2e.Relays + "?limit=3&continue=" + url.QueryEscape(page.Metadata.Continue)) {
+	const firstPage = e2e.Relays + "?limit=3"
+	for page := c.Get(firstPage); ; page = c.Get(firstPage + "&continue=" + url.QueryEscape(page.Metadata.Continue)) {
 		for _, item := range page.Items {
 			names += item.Kind[:1] + item.Metadata.Name
 		}
@@ -81,7 +83,8 @@ func TestAFieldThatBecomesSelectableFindsEveryObjectAtOnce(t *testing.T) {
 	for i := range 100 {
 		c.Create(e2e.Relays, e2e.Relay(fmt.Sprint(i)))
 	}
-	c.Patch(e2e.RelayCRD, `{"spec":{`+strings.Replace(withDefault, `"served"`, `"selectableFields":[{"jsonPath":".data.v"}],"served"`, 1)+`}}`)
+	c.Patch(e2e.RelayCRD, `{"spec":{`+strings.Replace(withDefault, `"served"`,
+		`"selectableFields":[{"jsonPath":".data.v"}],"served"`, 1)+`}}`)
 	e2e.Equal(t, "objects selected", len(c.Get(e2e.Relays+"?fieldSelector=data.v%3Dnew").Items), 100)
 }
 
@@ -110,7 +113,8 @@ func TestWholeNumbersInCustomObjectsStayExact(t *testing.T) {
 	with := func(field string) string { return fmt.Sprintf(`{%q:%s,`, field, numbers) + e2e.Relay("a")[1:] }
 	c.Create(e2e.Relays, with("created"))
 	c.Patch(e2e.Relays+"/a", `{"merged":`+numbers+`}`)
-	c.Expect(http.StatusOK, http.MethodPatch, e2e.Relays+"/a", `[{"op":"copy","from":"/merged","path":"/copied"}]`, "Content-Type: application/json-patch+json")
+	c.Expect(http.StatusOK, http.MethodPatch, e2e.Relays+"/a", `[{"op":"copy","from":"/merged","path":"/copied"}]`,
+		"Content-Type: application/json-patch+json")
 	c.Expect(http.StatusOK, http.MethodPatch, e2e.Relays+"/a?fieldManager=m", with("applied"), e2e.ApplyPatch)
 	for _, path := range []string{e2e.Relays, strings.Replace(e2e.Relays, "v1", "v2", 1)} {
 		e2e.Equal(t, "exact lists in "+path, strings.Count(string(c.Read(path).Body), numbers), 4)

@@ -41,9 +41,12 @@ func TestWhatASchemaPrunesComesBackWithTheSchemaAlsoAfterIndexing(t *testing.T) 
 func TestDefinitionsAndObjectsThatWouldHarmTheServerAreRefused(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
-	c.DefineRelays(onlyVersionWith(`"pins":{"type":"array","items":{"type":"object","properties":{"a":{"type":"string","default":"` + strings.Repeat("x", 10<<10) + `"}}}}`))
-	wantMention(t, c.Expect(http.StatusRequestEntityTooLarge, http.MethodPost, e2e.Relays, relayWith("a", `"pins":[`+strings.Repeat("{},", 9000)+`{}]`)), "defaults")
-	c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays, e2e.Relay("a", `"labels":{"a":"b"},"managedFields":[{"manager":"m","operation":"Apply",
+	c.DefineRelays(onlyVersionWith(`"pins":{"type":"array","items":{"type":"object","properties":{"a":{"type":"string","default":"` +
+		strings.Repeat("x", 10<<10) + `"}}}}`))
+	wantMention(t, c.Expect(http.StatusRequestEntityTooLarge, http.MethodPost, e2e.Relays,
+		relayWith("a", `"pins":[`+strings.Repeat("{},", 9000)+`{}]`)), "defaults")
+	c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays,
+		e2e.Relay("a", `"labels":{"a":"b"},"managedFields":[{"manager":"m","operation":"Apply",
 		"apiVersion":"fleet.example/v1","time":"9999-12-31T23:59:59-23:00","fieldsType":"FieldsV1","fieldsV1":{"f:pins":{}}}]`))
 
 	versions := []string{versionWith("v1", "", `"served":true,"storage":true`)}
@@ -55,7 +58,8 @@ func TestDefinitionsAndObjectsThatWouldHarmTheServerAreRefused(t *testing.T) {
 	const rival = e2e.CRDs + "/rivals.fleet.example"
 	c.Create(e2e.CRDs, strings.ReplaceAll(e2e.CRDOf("Relay", e2e.OnlyV1), "relays", "rivals"))
 	c.AwaitValue(rival, "status.conditions[1].reason", "NotAccepted")
-	c.Expect(http.StatusUnprocessableEntity, http.MethodPatch, rival+"/status", `{"status":{"conditions":[{"type":"Established","status":"True"}]}}`, e2e.MergePatch)
+	c.Expect(http.StatusUnprocessableEntity, http.MethodPatch, rival+"/status",
+		`{"status":{"conditions":[{"type":"Established","status":"True"}]}}`, e2e.MergePatch)
 }
 
 func TestNoSchemaTakesOpenAPIFromTheOthers(t *testing.T) {
@@ -64,10 +68,12 @@ func TestNoSchemaTakesOpenAPIFromTheOthers(t *testing.T) {
 	c.DefineRelays(onlyVersionWith(`"a":{"type":"string","description":"it\u0092s kept"}`))
 	const v3 = "Accept: application/com.github.proto-openapi.spec.v3@v1.0+protobuf"
 	wantMention(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v3/apis/fleet.example/v1", "", v3), "s kept")
-	c.Create(e2e.CRDs, e2e.CRDOf("Lamp", onlyVersionWith(`"`+strings.Repeat("x", 1100)+`":{"type":"string","externalDocs":{"description":"none"}}`)))
+	c.Create(e2e.CRDs, e2e.CRDOf("Lamp",
+		onlyVersionWith(`"`+strings.Repeat("x", 1100)+`":{"type":"string","externalDocs":{"description":"none"}}`)))
 	c.AwaitCode(http.StatusOK, "/apis/fleet.example/v1/lamps")
 	c.Expect(http.StatusOK, http.MethodGet, "/openapi/v3/apis/fleet.example/v1", "", v3)
-	wantMention(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v2", "", "Accept: application/com.github.proto-openapi.spec.v2@v1.0+protobuf"), "s kept")
+	wantMention(t, c.Expect(http.StatusOK, http.MethodGet, "/openapi/v2", "",
+		"Accept: application/com.github.proto-openapi.spec.v2@v1.0+protobuf"), "s kept")
 }
 
 func TestWhileDefinitionsAreOffTheirObjectsStayUnlessTheirNamespaceGoes(t *testing.T) {
@@ -92,7 +98,8 @@ func TestWhileDefinitionsAreOffTheirObjectsStayUnlessTheirNamespaceGoes(t *testi
 func TestAWebhookForAVersionThatIsNoLongerServedIsStillAsked(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
-	c.DefineRelays(`"versions":[` + versionWith("v1", "", `"served":true,"storage":true`) + "," + versionWith("v1beta1", "", `"served":false,"storage":false`) + `]`)
+	c.DefineRelays(`"versions":[` + versionWith("v1", "", `"served":true,"storage":true`) + "," +
+		versionWith("v1beta1", "", `"served":false,"storage":false`) + `]`)
 	hook := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) { call.Deny(nil) }).Webhook("old", "CREATE", "relays")
 	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "old", strings.Replace(hook, `"apiVersions":["*"]`, `"apiVersions":["v1beta1"]`, 1))
 	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.Relays, e2e.Relay("a")), "denied")
@@ -104,7 +111,8 @@ func TestASilentConversionWebhookHoldsUpNeitherLargeWritesNorTheCollector(t *tes
 	c.DefineRelays(webhook.specWithoutSelectors("v1"))
 	owner := e2e.OwnerReference(c.Create(e2e.Nodes, e2e.Named("owner")))
 	for _, name := range []string{"a", "b"} {
-		c.Create(e2e.Relays, strings.TrimSuffix(e2e.Relay(name, `"ownerReferences":[`+owner+`]`), "}")+`,"data":{"pin":"`+strings.Repeat("1", 2<<20-4096)+`"}}`)
+		c.Create(e2e.Relays, strings.TrimSuffix(e2e.Relay(name, `"ownerReferences":[`+owner+`]`),
+			"}")+`,"data":{"pin":"`+strings.Repeat("1", 2<<20-4096)+`"}}`)
 	}
 	c.Patch(e2e.RelayCRD, `{"spec":{`+webhook.specWithoutSelectors("v2")+`}}`)
 	c.Create(e2e.ConfigMaps, e2e.WithData("large", strings.Repeat("x", 50<<10)))

@@ -25,7 +25,9 @@ func dropRelayDefinition(t *testing.T, dataDir string) {
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { _ = store.Run(ctx) }) // a failure shows in the commit
-	record := e2e.Must(store.Get(ctx, sqlstore.Key{Resource: "customresourcedefinitions.apiextensions.k8s.io", Name: "relays.fleet.example"}))
+	record := e2e.Must(store.Get(ctx, sqlstore.Key{
+		Resource: "customresourcedefinitions.apiextensions.k8s.io", Name: "relays.fleet.example",
+	}))
 	e2e.Must(store.Commit(ctx, sqlstore.Write{Operation: sqlstore.Delete, Record: record}))
 	stop()
 	running.Wait()

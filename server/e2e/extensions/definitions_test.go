@@ -149,7 +149,8 @@ func TestCustomObjectsOwnAndAreOwned(t *testing.T) {
 	c.ExpectFields(e2e.Relays+"/orphan", "metadata.ownerReferences[0].name", "")
 
 	for i := range 40 { // the collector comes to some of these only when their owners' kind has gone
-		c.Create("/api/v1/namespaces/default/secrets", e2e.Owned(fmt.Sprint("s", i), relayReference(c.Create(e2e.Relays, e2e.Relay(fmt.Sprint("r", i))))))
+		c.Create("/api/v1/namespaces/default/secrets",
+			e2e.Owned(fmt.Sprint("s", i), relayReference(c.Create(e2e.Relays, e2e.Relay(fmt.Sprint("r", i))))))
 	}
 	c.Delete(e2e.RelayCRD)
 	c.AwaitValue("/api/v1/namespaces/default/secrets", "items", "[]")
@@ -176,7 +177,9 @@ func TestANamespaceWaitsForItsCustomObjects(t *testing.T) {
 func TestManifestsHoldADefinitionAndItsObjects(t *testing.T) {
 	t.Parallel()
 	config := server.Config{DataDir: t.TempDir(), ManifestDir: t.TempDir()}
-	for name, text := range map[string]string{"a.json": e2e.Relay("pump"), "b.json": e2e.Relay("fan"), "z.json": e2e.CRDOf("Relay", e2e.OnlyV1)} {
+	for name, text := range map[string]string{
+		"a.json": e2e.Relay("pump"), "b.json": e2e.Relay("fan"), "z.json": e2e.CRDOf("Relay", e2e.OnlyV1),
+	} {
 		e2e.Check(t, os.WriteFile(filepath.Join(config.ManifestDir, name), []byte(text), 0o600))
 	}
 	c := e2e.Start(t, config)

@@ -30,7 +30,8 @@ func TestAWebhookIsReachedThroughItsService(t *testing.T) {
 		call.Patch(fmt.Sprintf(`[{"op":"add","path":"/data","value":{"v":%q}}]`, call.HTTPRequest.Host+call.HTTPRequest.URL.Path))
 	})
 	c := e2e.Start(t, server.Config{Dial: e2e.DialOnly("192.0.2.1:8443", hooks.Server)})
-	c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook("m", "CREATE", "configmaps", `"clientConfig":{"url":null,"service":{"namespace":"default","name":"hook","path":"/p"}}`))
+	c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook("m", "CREATE", "configmaps",
+		`"clientConfig":{"url":null,"service":{"namespace":"default","name":"hook","path":"/p"}}`))
 	try := func(code int) e2e.Reply {
 		return c.Expect(code, http.MethodPost, e2e.ConfigMaps+"?dryRun=All", e2e.Named("a"))
 	}
@@ -38,17 +39,20 @@ func TestAWebhookIsReachedThroughItsService(t *testing.T) {
 
 	wantMention(t, try(http.StatusInternalServerError), "no service default/hook")
 	c.Create(inDefault+"/services", `{"metadata":{"name":"hook"},"spec":{"ports":[{"name":"other","port":80},{"name":"tls","port":443}]}}`)
-	c.Create(inDefault+"/endpoints", `{"metadata":{"name":"hook"},"subsets":[{"notReadyAddresses":[{"ip":"192.0.2.1"}],"ports":[{"name":"tls","port":8443}]}]}`)
+	c.Create(inDefault+"/endpoints",
+		`{"metadata":{"name":"hook"},"subsets":[{"notReadyAddresses":[{"ip":"192.0.2.1"}],"ports":[{"name":"tls","port":8443}]}]}`)
 	wantMention(t, try(http.StatusInternalServerError), "no ready endpoint")
 	c.Patch(inDefault+"/endpoints/hook",
-		`{"subsets":[{"addresses":[{"ip":"192.0.2.1"},{"ip":"192.0.2.2"}],"ports":[{"name":"other","port":1},{"name":"tls","port":8443}]}]}`)
+		`{"subsets":[{"addresses":[{"ip":"192.0.2.1"},{"ip":"192.0.2.2"}],`+
+			`"ports":[{"name":"other","port":1},{"name":"tls","port":8443}]}]}`)
 	for range 20 { // one of the two refuses
 		e2e.Equal(t, "where it went", try(http.StatusCreated).Object().Data["v"], "hook.default.svc:443/p")
 	}
 	e2e.Equal(t, "connections", hooks.Connections.Load(), 1)
 
 	c.Delete(inDefault + "/endpoints/hook")
-	c.Create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", `{"metadata":{"name":"s","labels":{"kubernetes.io/service-name":"hook"}},
+	c.Create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices",
+		`{"metadata":{"name":"s","labels":{"kubernetes.io/service-name":"hook"}},
 		"addressType":"IPv4","endpoints":[{"addresses":["192.0.2.1"]}],"ports":[{"name":"tls","port":8443}]}`)
 	try(http.StatusCreated)
 	c.Stop()
@@ -68,7 +72,8 @@ func TestAWebhookThatMisbehavesFailsTheRequest(t *testing.T) {
 		case "late":
 			call.HoldUntil(nil)
 		case "doubling":
-			call.Patch(`[{"op":"add","path":"/a","value":["` + strings.Repeat("x", 1000) + `"]}` + strings.Repeat(`,{"op":"copy","from":"/a","path":"/a/0"}`, 20) + "]")
+			call.Patch(`[{"op":"add","path":"/a","value":["` + strings.Repeat("x", 1000) + `"]}` +
+				strings.Repeat(`,{"op":"copy","from":"/a","path":"/a/0"}`, 20) + "]")
 		}
 	})
 	other := e2e.ServeWebhooks(t, func(*e2e.WebhookCall) {})
@@ -76,8 +81,10 @@ func TestAWebhookThatMisbehavesFailsTheRequest(t *testing.T) {
 		return fmt.Sprintf(`"clientConfig":{"caBundle":%s}`, e2e.Must(json.Marshal(pem)))
 	}
 	for _, test := range [][3]string{
-		{"moved", "", "status 307"}, {"endless", "", "larger than"}, {"late", `"timeoutSeconds":1`, "no reply within 1s"}, {"doubling", "", "limit"},
-		{"stranger", bundle(other.CABundle), "unknown authority"}, {"unknown", bundle(nil), "certificate"}, {"junk", bundle([]byte("junk")), "no PEM"},
+		{"moved", "", "status 307"}, {"endless", "", "larger than"}, {"late", `"timeoutSeconds":1`, "no reply within 1s"},
+		{"doubling", "", "limit"},
+		{"stranger", bundle(other.CABundle), "unknown authority"}, {"unknown", bundle(nil), "certificate"},
+		{"junk", bundle([]byte("junk")), "no PEM"},
 	} {
 		c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook(test[0], "CREATE", "configmaps", test[1]))
 		wantMention(t, c.Expect(http.StatusInternalServerError, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), test[2])
@@ -92,7 +99,8 @@ func TestAWebhookCannotBlockItsRemovalARevocationOrAReview(t *testing.T) {
 	hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) { call.Deny(nil) })
 	for _, kind := range []string{e2e.MutatingWebhooks, e2e.ValidatingWebhooks} {
 		c.ConfigureWebhooks(kind, "all", hooks.Webhook("all", "*", "*/*"))
-		wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")), `admission webhook \"all.hooks.test\" denied the request`)
+		wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, e2e.ConfigMaps, e2e.Named("a")),
+			`admission webhook \"all.hooks.test\" denied the request`)
 	}
 	c.TokenFor("holder", `"user":"holder"`).WhoAmI()
 	c.Delete("/apis/coracle.internal/v1/tokens/holder")
@@ -108,21 +116,26 @@ func TestAWebhookSeesWritesUnderOldNames(t *testing.T) {
 	var isFrozen atomic.Bool
 	hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) {
 		var obj metav1.TypeMeta
-		if _ = json.Unmarshal(call.Object.Raw, &obj); isFrozen.Load() || obj.GroupVersionKind().String() != call.Kind.String() {
+		_ = json.Unmarshal(call.Object.Raw, &obj)
+		if isFrozen.Load() || obj.GroupVersionKind().String() != call.Kind.String() {
 			call.Deny(&metav1.Status{Message: call.Resource.Resource})
 		} else {
 			call.Patch(fmt.Sprintf(`[{"op":"add","path":"/spec/replicas","value":%d}]`, 3+len(call.SubResource)))
 		}
 	})
-	const old, deployment = "/apis/extensions/v1beta1/namespaces/default/deployments", `{"metadata":{"name":"d"},"spec":{"selector":{"matchLabels":{"a":"b"}},
+	const old = "/apis/extensions/v1beta1/namespaces/default/deployments"
+	const deployment = `{"metadata":{"name":"d"},` +
+		`"spec":{"selector":{"matchLabels":{"a":"b"}},
 		"template":{"metadata":{"labels":{"a":"b"}},"spec":{"containers":[{"name":"c","image":"app:1"}]}}}}`
 	c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook("nodes", "*", "nodes", `"matchPolicy":"Exact"`),
-		hooks.Webhook("m", "*", "*", `"rules":[{"operations":["*"],"apiGroups":["apps"],"apiVersions":["v1"],"resources":["deployments","deployments/scale"]}]`))
+		hooks.Webhook("m", "*", "*",
+			`"rules":[{"operations":["*"],"apiGroups":["apps"],"apiVersions":["v1"],"resources":["deployments","deployments/scale"]}]`))
 	wantMention(t, c.Expect(http.StatusCreated, http.MethodPost, old, deployment), `"replicas":3`)
 	wantMention(t, c.Expect(http.StatusOK, http.MethodPatch, old+"/d/scale", `{"spec":{"replicas":1}}`, e2e.MergePatch), `"replicas":8`)
 	owner := fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","name":"d","uid":%q,"controller":true}`, c.Get(old+"/d").Metadata.UID)
 	c.Create("/apis/apps/v1/namespaces/default/replicasets", strings.NewReplacer("app:1", "app:0", `"name":"d"`,
-		`"name":"d","labels":{"a":"b"},"annotations":{"deployment.kubernetes.io/revision":"1"},"ownerReferences":[`+owner+"]").Replace(deployment))
+		`"name":"d","labels":{"a":"b"},"annotations":{"deployment.kubernetes.io/revision":"1"},"ownerReferences":[`+owner+"]").
+		Replace(deployment))
 	isFrozen.Store(true)
 	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, "/api/v1/minions", e2e.Named("n")), "request: nodes")
 	wantMention(t, c.Expect(http.StatusBadRequest, http.MethodPost, old+"/d/rollback", `{"name":"d"}`), "request: deployments")
@@ -153,7 +166,8 @@ func TestAWebhooksFailureQuotesNoSecret(t *testing.T) {
 			_, _ = fmt.Fprintf(conn, "%s\r\n", encoded)
 			call.Reply, _ = nil, conn.Close()
 		case "uid":
-			call.Respond(http.StatusOK, fmt.Sprintf(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":%q}}`, encoded))
+			call.Respond(http.StatusOK,
+				fmt.Sprintf(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":%q}}`, encoded))
 		case "path":
 			call.Patch(fmt.Sprintf(`[{"op":"remove","path":"/%s"}]`, encoded))
 		case "label":
@@ -169,7 +183,9 @@ func TestAWebhooksFailureQuotesNoSecret(t *testing.T) {
 		}
 	}
 	for _, policy := range []string{`"failurePolicy":"Fail"`, `"failurePolicy":"Ignore"`} {
-		for name, more := range map[string]string{"echo": "", "raw": "", "uid": "", "path": "", "label": "", "cel": e2e.MatchCondition(`object.data[object.data.v] == ""`)} {
+		for name, more := range map[string]string{
+			"echo": "", "raw": "", "uid": "", "path": "", "label": "", "cel": e2e.MatchCondition(`object.data[object.data.v] == ""`),
+		} {
 			c.ConfigureWebhooks(e2e.MutatingWebhooks, "m", hooks.Webhook(name, "CREATE", "secrets", policy, more))
 			if got := e2e.Must(c.Try(http.MethodPost, secrets+"?dryRun=All", e2e.WithData("s", encoded))); got.Code != http.StatusCreated {
 				isClean(string(got.Body))

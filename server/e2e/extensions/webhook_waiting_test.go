@@ -43,7 +43,8 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 	c.Create(e2e.ConfigMaps, heldObject("large", 1000<<10))
 	c.Create(e2e.ConfigMaps, heldObject("small", 1))
 	c.Create(e2e.ConfigMaps, e2e.WithData("free", strings.Repeat("x", large)))
-	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "hung", hooks.Webhook("hung", "*", "configmaps", heldOnly), hooks.Webhook("well", "CREATE", "configmaps"))
+	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "hung", hooks.Webhook("hung", "*", "configmaps", heldOnly),
+		hooks.Webhook("well", "CREATE", "configmaps"))
 
 	var waiting []<-chan int
 	isWaiting := func(code <-chan int) bool {
@@ -56,7 +57,8 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 			return false
 		}
 	}
-	e2e.Equal(t, "a delete of a collection is waiting", isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"?fieldSelector=metadata.name=small", "")), true)
+	e2e.Equal(t, "a delete of a collection is waiting",
+		isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"?fieldSelector=metadata.name=small", "")), true)
 	for range 4 { // which is the whole budget for large objects
 		e2e.Equal(t, "a delete is waiting", isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"/large?dryRun=All", "")), true)
 	}
@@ -92,7 +94,8 @@ func TestWritersOfOneObjectDoNotQueueBehindAWebhook(t *testing.T) {
 	c.Create(e2e.ConfigMaps, e2e.Named("a"))
 	c.ConfigureWebhooks(e2e.MutatingWebhooks, "slow", hooks.Webhook("slow", "UPDATE", "configmaps", heldOnly))
 	write := func(key string) <-chan int {
-		return sendInBackground(c, http.MethodPatch, e2e.ConfigMaps+"/a", fmt.Sprintf(`{"metadata":{"labels":{"held":"yes"}},"data":{%q:""}}`, key), e2e.MergePatch)
+		return sendInBackground(c, http.MethodPatch, e2e.ConfigMaps+"/a",
+			fmt.Sprintf(`{"metadata":{"labels":{"held":"yes"}},"data":{%q:""}}`, key), e2e.MergePatch)
 	}
 	first, second := write("first"), write("second")
 	e2e.Eventually(t, "both are waiting", func() bool { return len(arrived) == 2 })
@@ -112,7 +115,8 @@ func TestAWebhookMayWriteTheObjectThatItIsAskedAbout(t *testing.T) {
 	var writes atomic.Int64
 	hooks := e2e.ServeWebhooks(t, func(call *e2e.WebhookCall) {
 		if n := writes.Add(1); n == 1 || call.Name == "restless" {
-			if got, _ := c.Try(http.MethodPatch, e2e.ConfigMaps+"/"+call.Name, fmt.Sprintf(`{"data":{"n":"%d"}}`, n), e2e.MergePatch); got.Code != http.StatusOK {
+			got, _ := c.Try(http.MethodPatch, e2e.ConfigMaps+"/"+call.Name, fmt.Sprintf(`{"data":{"n":"%d"}}`, n), e2e.MergePatch)
+			if got.Code != http.StatusOK {
 				call.Deny(nil)
 			}
 		}
@@ -139,7 +143,8 @@ func TestControllersWorkAroundAWebhookAndTryAgain(t *testing.T) {
 			call.Deny(nil)
 		}
 	})
-	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "v", hooks.Webhook("deletes", "DELETE", "configmaps events"), hooks.Webhook("accounts", "CREATE", "serviceaccounts"))
+	c.ConfigureWebhooks(e2e.ValidatingWebhooks, "v", hooks.Webhook("deletes", "DELETE", "configmaps events"),
+		hooks.Webhook("accounts", "CREATE", "serviceaccounts"))
 	const gone = `{"apiVersion":"v1","kind":"ConfigMap","name":"gone","uid":"1"}`
 	c.Create(e2e.ConfigMaps, e2e.Owned("hung", gone))
 	c.Create("/api/v1/namespaces", e2e.Named("hung"))

@@ -128,7 +128,8 @@ func testAgentsNetwork(t *testing.T) {
 	p.field.ip("address add 169.254.0.8/16 dev eth0")
 	p.field.ip("address add 2001:db8::8/64 dev eth0 nodad mngtmpaddr")
 	e2e.Eventually(t, "there is a temporary address", func() bool {
-		return runTool(t, "nsenter", fmt.Sprint("--target=", p.agent.Command.Process.Pid), "--net", "ip", "-6", "address", "show", "temporary", "-tentative") != ""
+		return runTool(t, "nsenter", fmt.Sprint("--target=", p.agent.Command.Process.Pid), "--net", "ip",
+			"-6", "address", "show", "temporary", "-tentative") != ""
 	})
 	p.field.ip("address add 10.0.0.8 peer 10.0.0.1 dev vpn")
 	p.awaitAddresses("198.51.100.8 10.0.0.8 2001:db8::8")
@@ -139,9 +140,11 @@ func testAgentsNetwork(t *testing.T) {
 
 func testAgentsServices(t *testing.T) {
 	b := e2e.Build(t)
-	p := newAgentNetwork(t, b, "15s", "--advertise", "mqtt=1883,web=8080/healthz", "--check-interval", "100ms", "--advertise-address", "203.0.113.0/24")
+	p := newAgentNetwork(t, b, "15s", "--advertise", "mqtt=1883,web=8080/healthz", "--check-interval",
+		"100ms", "--advertise-address", "203.0.113.0/24")
 	var isIll atomic.Bool
-	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with its listener
+	//nolint:errcheck // it ends with its listener
+	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isIll.Load() || r.URL.Path != "/healthz" {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
@@ -184,7 +187,8 @@ func testIdleAgent(t *testing.T) {
 	b := e2e.Build(t)
 	p := newAgentNetwork(t, b, "15s", "--advertise", "web=8080/")
 	checks := make(chan struct{}, 1)
-	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) { //nolint:errcheck // it ends with its listener
+	//nolint:errcheck // it ends with its listener
+	go http.Serve(p.listen(":8080"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		select {
 		case checks <- struct{}{}:
 		default:
@@ -243,5 +247,6 @@ func testCutInJoin(t *testing.T) {
 	e2e.Check(t, os.Chown(board.dir, nobody, nobody))
 	name, token = "by-hand", c.CLI().JoinToken("")
 	run(startOptions{}).stop()
-	e2e.Equal(t, "the owner of an identity that root has made", e2e.Must(os.Stat(board.dir+"/identity.json")).Sys().(*syscall.Stat_t).Uid, nobody)
+	e2e.Equal(t, "the owner of an identity that root has made",
+		e2e.Must(os.Stat(board.dir+"/identity.json")).Sys().(*syscall.Stat_t).Uid, nobody)
 }

@@ -68,7 +68,8 @@ func (b *board) start(how startOptions, args ...string) *program {
 			Env: []string{"CORACLE_LISTEN=127.0.0.1:0"}, Files: []*os.File{nil, log, log},
 			Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, Ptrace: how.killBefore != nil, Cloneflags: how.namespaces},
 		})
-		if started <- err; err != nil {
+		started <- err
+		if err != nil {
 			return
 		}
 		if how.killBefore != nil {
@@ -79,7 +80,8 @@ func (b *board) start(how startOptions, args ...string) *program {
 	}()
 	e2e.Check(b.t, <-started)
 	b.t.Cleanup(func() {
-		if p.kill(); b.t.Failed() && slices.Contains(b.running, p) {
+		p.kill()
+		if b.t.Failed() && slices.Contains(b.running, p) {
 			b.t.Logf("coracle %q printed:\n%.3000s", args, p.output())
 		}
 	})
@@ -189,5 +191,16 @@ func (b *board) keepCopy() (putBack func()) {
 		e2e.Check(b.t, os.RemoveAll(b.dir))
 		runTool(b.t, "cp", "-a", saved, b.dir)
 		b.disk.sync()
+	}
+}
+
+// startFromCopy saves the data directory, and returns a job for cutAtEachStep that puts it back and starts the server.
+func (b *board) startFromCopy() func(startOptions) *program {
+	putBack := b.keepCopy()
+	return func(how startOptions) *program {
+		putBack()
+		server := b.serve(how)
+		server.serves()
+		return server
 	}
 }

@@ -33,7 +33,8 @@ func runTool(t *testing.T, name string, args ...string) string {
 // It starts at once in dir, and so keeps hold of that file system whatever is unmounted meanwhile.
 func undoLater(t *testing.T, dir, script string, args ...string) (undo func()) {
 	t.Helper()
-	shell := exec.CommandContext(context.WithoutCancel(t.Context()), "sh", append([]string{"-c", "read -r _; " + script, "undo"}, args...)...)
+	shell := exec.CommandContext(context.WithoutCancel(t.Context()), "sh",
+		append([]string{"-c", "read -r _; " + script, "undo"}, args...)...)
 	shell.Dir = dir
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe := e2e.Must(shell.StdinPipe())

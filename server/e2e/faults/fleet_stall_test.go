@@ -17,7 +17,8 @@ func testFleetInAStall(t *testing.T) {
 	machine := newBoard(t, b, "--node-grace-period", e2e.ShortGrace.String())
 	server, c := machine.boot()
 	inviter := c.WithJoinToken()
-	steady, moving := inviter.Join("steady").ConnectAgent(e2e.HealthyReport(1, 1883)), inviter.Join("moving").ConnectAgent(e2e.HealthyReport(2, 1883))
+	steady := inviter.Join("steady").ConnectAgent(e2e.HealthyReport(1, 1883))
+	moving := inviter.Join("moving").ConnectAgent(e2e.HealthyReport(2, 1883))
 	dying := inviter.Join("dying").ConnectAgent(`{}`)
 	for _, name := range []string{"steady", "moving", "dying"} {
 		c.AwaitReady(name, corev1.ConditionTrue)

@@ -96,7 +96,8 @@ func newFullBoard(t *testing.T, b e2e.Binary, mebibytes int) *fullBoard {
 	for phase := range phasesWhenFull {
 		f.client.Create(e2e.Namespaces, e2e.Named(fmt.Sprint("doomed", phase)))
 		for i := range 10 {
-			f.client.Create(fmt.Sprint(e2e.Namespaces, "/doomed", phase, "/configmaps"), e2e.WithData(fmt.Sprint("inner", i), padded("", 1000)))
+			f.client.Create(fmt.Sprint(e2e.Namespaces, "/doomed", phase, "/configmaps"),
+				e2e.WithData(fmt.Sprint("inner", i), padded("", 1000)))
 		}
 		f.client.Create(e2e.Nodes, fmt.Sprintf(`{"metadata":{"name":"held%d","finalizers":["example.com/one","example.com/two"]}}`, phase))
 	}

@@ -29,7 +29,8 @@ func hostOf(server *program) host {
 	open := func(kind string) *os.File {
 		namespace := e2e.Must(os.Open(fmt.Sprintf("/proc/%d/ns/%s", server.process.Pid, kind)))
 		server.t.Cleanup(func() { namespace.Close() })
-		e2e.Equal(server.t, "the server shares the test's "+kind+" namespace", os.SameFile(e2e.Must(namespace.Stat()), e2e.Must(os.Stat("/proc/thread-self/ns/"+kind))), false)
+		e2e.Equal(server.t, "the server shares the test's "+kind+" namespace",
+			os.SameFile(e2e.Must(namespace.Stat()), e2e.Must(os.Stat("/proc/thread-self/ns/"+kind))), false)
 		return namespace
 	}
 	return host{server.t, open("net"), open("uts")}
@@ -54,7 +55,8 @@ func (h host) inside(work func() error) error {
 
 func (h host) ip(args string) {
 	h.t.Helper()
-	runTool(h.t, "nsenter", append([]string{fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), h.net.Fd()), "ip"}, strings.Fields(args)...)...)
+	runTool(h.t, "nsenter",
+		append([]string{fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), h.net.Fd()), "ip"}, strings.Fields(args)...)...)
 }
 
 // reaches tells whether a client that has only the CA and the token, and dials one of the host's addresses,
@@ -83,7 +85,9 @@ func testNewAddressAndName(t *testing.T) {
 	h, original, keys := hostOf(server), board.connect(), board.keys()
 	await := func(name, address string) {
 		t.Helper()
-		e2e.Eventually(t, fmt.Sprintf("the server is verified as %s at %s", name, address), func() bool { return h.reaches(original, name, address) })
+		e2e.Eventually(t, fmt.Sprintf("the server is verified as %s at %s", name, address), func() bool {
+			return h.reaches(original, name, address)
+		})
 	}
 
 	h.ip("link set lo up")

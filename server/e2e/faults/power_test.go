@@ -106,7 +106,8 @@ func testCutInFirstStart(t *testing.T) {
 		return server
 	}, func(done bool) {
 		if done {
-			e2e.Equal(t, "the kubeconfig has the token", strings.Contains(string(board.file("admin.kubeconfig")), strings.TrimSpace(string(board.file("admin.token")))), true)
+			e2e.Equal(t, "the kubeconfig has the token",
+				strings.Contains(string(board.file("admin.kubeconfig")), strings.TrimSpace(string(board.file("admin.token")))), true)
 		}
 		board.recovers(func(c *e2e.Cluster) {
 			c.Get(e2e.Services + "/kubernetes")
@@ -124,13 +125,7 @@ func testCutInMigration(t *testing.T) {
 	acknowledged.mustSet(c, "old0", "")
 	server.stop()
 	toFirstFormat(t, filepath.Join(board.dir, "coracle.db"))
-	putBack := board.keepCopy()
-	board.cutAtEachStep(func(how startOptions) *program {
-		putBack()
-		server := board.serve(how)
-		server.serves()
-		return server
-	}, func(bool) { board.recovers(acknowledged.clone().verifyAndWrite) })
+	board.cutAtEachStep(board.startFromCopy(), func(bool) { board.recovers(acknowledged.clone().verifyAndWrite) })
 }
 
 // toFirstFormat rebuilds a database from the first migration alone, with the same ConfigMaps and namespaces.
@@ -175,7 +170,8 @@ func testCutInCompaction(t *testing.T) {
 		var deleting atomic.Bool
 		counting := false
 		server := board.serve(startOptions{killBefore: func(step string) bool {
-			if counting = counting || deleting.Load() && step == from; counting {
+			counting = counting || deleting.Load() && step == from
+			if counting {
 				steps--
 			}
 			return steps < 0

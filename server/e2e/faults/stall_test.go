@@ -158,7 +158,7 @@ func (b *board) survivesStall(stall func(*program) (end func())) {
 	defer end()
 	// The stall lasts until every read has been answered, so a read that waits for the disk never is.
 	until, bookmarks := time.Now().Add(stallLength), watcher.bookmarks.Load()
-	shed, writeBurst := acknowledged.writeBurst(clients)
+	shed, awaitBurst := acknowledged.writeBurst(clients)
 	for probes := 0; probes < 3 || time.Now().Before(until); probes++ {
 		time.Sleep(time.Second)
 		answersReads(e2e.Connect(t, kubeconfig))
@@ -171,7 +171,7 @@ func (b *board) survivesStall(stall func(*program) (end func())) {
 	peak := server.peakMiB()
 	end()
 
-	writeBurst()
+	awaitBurst()
 	acknowledged.awaitMore(100)
 	stopped.Store(true)
 	writers()

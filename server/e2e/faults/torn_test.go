@@ -79,13 +79,16 @@ func testTornCheckpoint(t *testing.T) {
 		board, acknowledged, random := newBoard(t, b), newWriteLog(t), seeded(round)
 		board.tearSectors(board.cutDuring("coracle.db", 1, acknowledged, round), "coracle.db", random)
 		checking := board.start(startOptions{}, "check", "--data-dir", board.dir)
-		if e2e.Eventually(t, "check ends", checking.hasEnded); checking.status == 0 {
+		e2e.Eventually(t, "check ends", checking.hasEnded)
+		if checking.status == 0 {
 			board.recovers(acknowledged.verifyAndWrite)
 			continue
 		}
 		server := board.serve(startOptions{})
 		e2e.Eventually(t, "the server names the file", func() bool { return strings.Contains(server.output(), "coracle.db") })
-		e2e.Eventually(t, "it stops or serves", func() bool { return server.hasEnded() || strings.Contains(server.output(), "export KUBECONFIG=") })
+		e2e.Eventually(t, "it stops or serves", func() bool {
+			return server.hasEnded() || strings.Contains(server.output(), "export KUBECONFIG=")
+		})
 		if server.hasEnded() {
 			continue
 		}
@@ -106,13 +109,7 @@ func testCutInUpgrade(t *testing.T) {
 	e2e.EachRelease(t, "sqlite", func(r e2e.ReleaseData) {
 		board := newBoard(r.T, b)
 		e2e.Check(r.T, os.CopyFS(board.dir, os.DirFS(r.Path("data"))))
-		putBack := board.keepCopy()
-		board.cutAtEachStep(func(how startOptions) *program {
-			putBack()
-			server := board.serve(how)
-			server.serves()
-			return server
-		}, func(bool) {
+		board.cutAtEachStep(board.startFromCopy(), func(bool) {
 			board.recovers(func(c *e2e.Cluster) {
 				r.WantObjects(c)
 				r.WantCredentials(c)

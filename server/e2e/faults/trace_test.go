@@ -30,7 +30,8 @@ func (p *program) trace(killBefore func(step string) bool) {
 			return
 		}
 		if !status.Stopped() {
-			if p.status = status; thread == pid {
+			p.status = status
+			if thread == pid {
 				return
 			}
 			continue
@@ -60,7 +61,8 @@ func (p *program) nextStep(thread int) string {
 		number uint64
 		args   [6]uint64
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread),
+		unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
 	if errno != 0 || call.phase != unix.PTRACE_SYSCALL_INFO_ENTRY {
 		return ""
 	}
@@ -106,7 +108,8 @@ func (b *board) cutAtEachStep(job func(startOptions) *program, verify func(done 
 				lost = losesContent
 			}
 			b.cutPower(lost)
-			if done = p.killed == ""; done && step == 1 {
+			done = p.killed == ""
+			if done && step == 1 {
 				b.t.Fatal("the job took no step on the disk")
 			}
 			b.t.Logf("cut before step %d (%s), %s", step, p.killed, lost)

@@ -30,7 +30,8 @@ func TestFaultTheWatchdogIsFedWhileTheAddressIsAbsent(t *testing.T) {
 			command.SysProcAttr, command.Stderr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}, &log
 			e2e.Check(t, command.Start())
 			t.Cleanup(func() {
-				if _ = command.Wait(); t.Failed() { // it is killed when the test ends
+				_ = command.Wait() // it is killed when the test ends
+				if t.Failed() {
 					t.Log(log.String())
 				}
 			})

@@ -39,7 +39,9 @@ func newWriteLog(t *testing.T) *writeLog {
 func (r *writeLog) clone() *writeLog {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &writeLog{t: r.t, objects: maps.Clone(r.objects), inDoubt: maps.Clone(r.inDoubt), written: maps.Clone(r.written), highest: r.highest}
+	return &writeLog{
+		t: r.t, objects: maps.Clone(r.objects), inDoubt: maps.Clone(r.inDoubt), written: maps.Clone(r.written), highest: r.highest,
+	}
 }
 
 func padded(text string, size int) string { return text + strings.Repeat(".", size) }
@@ -160,7 +162,8 @@ func (r *writeLog) verify(c *e2e.Cluster) {
 		if value, doubted := r.inDoubt[name]; got != want && doubted && got.value == value {
 			r.noteRevision(got.revision, name)
 		} else if got != want {
-			r.t.Fatalf("%s is %.20q at revision %d, but %.20q at %d was acknowledged", name, got.value, got.revision, want.value, want.revision)
+			r.t.Fatalf("%s is %.20q at revision %d, but %.20q at %d was acknowledged", name, got.value,
+				got.revision, want.value, want.revision)
 		}
 	}
 	r.objects = found

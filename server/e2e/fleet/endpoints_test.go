@@ -24,8 +24,9 @@ func TestBoardsShareEndpointsWithOthers(t *testing.T) {
 	a.Report(strings.Replace(e2e.HealthyReport(1, 1883), "true", "false", 1))
 	c.AwaitAdvertised(theirs, "!a=192.0.2.1:1883", "b=192.0.2.2:8883")
 	a.Report(`{"addresses":[{"type":"InternalIP","address":"192.0.2.3"},{"type":"InternalIP","address":"127.0.0.1"}],"services":[
-		{"name":"db","port":1,"ip":"192.0.2.3"},{"name":"mqtt","port":4294969179,"ip":"192.0.2.3"},{"name":"mqtt","port":1,"ip":"127.0.0.1"},
-		{"name":"mqtt","port":8883,"ip":"192.0.2.2"},{"name":"mqtt","port":1883,"ip":"192.0.2.3","ready":true},{"name":"mqtt","port":1883,"ip":"192.0.2.3"}]}`)
+		{"name":"db","port":1,"ip":"192.0.2.3"},{"name":"mqtt","port":4294969179,"ip":"192.0.2.3"},
+		{"name":"mqtt","port":1,"ip":"127.0.0.1"},{"name":"mqtt","port":8883,"ip":"192.0.2.2"},
+		{"name":"mqtt","port":1883,"ip":"192.0.2.3","ready":true},{"name":"mqtt","port":1883,"ip":"192.0.2.3"}]}`)
 	a.ExpectProblems("does not allow", "no port", "others can reach", "not one of this board's", "twice")
 	c.AwaitAdvertised(theirs, "a=192.0.2.3:1883", "b=192.0.2.2:8883")
 	c.ExpectGet(http.StatusNotFound, "/api/v1/namespaces/default/endpoints/db")
@@ -66,7 +67,8 @@ func TestBoardsLeaveTheEndpointsOfASelectorAlone(t *testing.T) {
 func TestABoardIsAdvertisedOnceItsNamespaceExists(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{})
-	c.TokenFor("invitation", e2e.JoinSpec(`{"advertise":["mqtt"],"namespace":"shed"}`)).Join("a").ConnectAgent(e2e.HealthyReport(1, 1883)).ExpectProblems("shed")
+	c.TokenFor("invitation", e2e.JoinSpec(`{"advertise":["mqtt"],"namespace":"shed"}`)).Join("a").ConnectAgent(e2e.HealthyReport(1, 1883)).
+		ExpectProblems("shed")
 	c.Create("/api/v1/namespaces", e2e.Named("shed"))
 	c.AwaitValue("/api/v1/namespaces/shed/endpoints/mqtt", "subsets[0].addresses[0].ip", "192.0.2.1")
 	c.ExpectGet(http.StatusNotFound, e2e.MQTTEndpoints)
@@ -77,8 +79,10 @@ func TestAStartFinishesWhatAPowerCutLeftOfBoards(t *testing.T) {
 	config := server.Config{DataDir: t.TempDir()}
 	c := e2e.Start(t, config)
 	// This is what a power cut just after the delete of a Node leaves.
-	c.Create("/api/v1/namespaces/default/endpoints", `{"metadata":{"name":"mqtt","labels":{"coracle.internal/agents":"true"}},"subsets":[{"ports":[{"port":1}],
-		"addresses":[{"ip":"192.0.2.1","nodeName":"a","targetRef":{"kind":"Node","name":"a","uid":"1","fieldPath":"agent"}},{"ip":"192.0.2.99"}]}]}`)
+	c.Create("/api/v1/namespaces/default/endpoints",
+		`{"metadata":{"name":"mqtt","labels":{"coracle.internal/agents":"true"}},"subsets":[{"ports":[{"port":1}],
+		"addresses":[{"ip":"192.0.2.1","nodeName":"a","targetRef":{"kind":"Node","name":"a","uid":"1","fieldPath":"agent"}},
+			{"ip":"192.0.2.99"}]}]}`)
 	// And this is what one leaves just after the removal of a mark.
 	uid := c.Create(e2e.Nodes, e2e.Named("b")).Metadata.UID
 	c.TokenFor("b", fmt.Sprintf(`"user":"system:node:b","groups":["system:nodes"],"agent":{"nodeUID":%q}`, uid))

@@ -22,7 +22,8 @@ func referrers() []referrer {
 		batch    = "/apis/batch/v1/namespaces/default/"
 		byName   = `"nodeName":"NAME"`
 		byLabel  = `"nodeSelector":{"kubernetes.io/hostname":"NAME"}`
-		hostTerm = `{"nodeSelectorTerms":[{"matchExpressions":[{"key":"kubernetes.io/hostname","operator":"In","values":["other","NAME"]}]}]}`
+		hostTerm = `{"nodeSelectorTerms":[{"matchExpressions":[{"key":"kubernetes.io/hostname",` +
+			`"operator":"In","values":["other","NAME"]}]}]}`
 		nameTerm = `{"nodeSelectorTerms":[{"matchFields":[{"key":"metadata.name","operator":"In","values":["NAME"]}]}]}`
 		binding  = `"roleRef":{"kind":"ClusterRole","name":"edit"},"subjects":[{"kind":"User","name":"system:node:NAME"}]`
 	)
@@ -45,7 +46,10 @@ func referrers() []referrer {
 				`"nodeAffinity":{"required":` + hostTerm + `}}`},
 		{"/api/v1/namespaces/default/persistentvolumeclaims",
 			`"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}`},
-		{"/apis/storage.k8s.io/v1/volumeattachments", `"spec":{"attacher":"csi.example",` + byName + `,"source":{"persistentVolumeName":"v"}}`},
+		{
+			"/apis/storage.k8s.io/v1/volumeattachments",
+			`"spec":{"attacher":"csi.example",` + byName + `,"source":{"persistentVolumeName":"v"}}`,
+		},
 	}
 }
 
@@ -127,7 +131,8 @@ func TestAForgottenBoardInheritsOnlyWhenReadmittedByName(t *testing.T) {
 	c := e2e.Start(t, server.Config{DataDir: e2e.DirectoryWithCA(t, authority), Logger: slog.New(slog.DiscardHandler)})
 	c.Create(e2e.Pods, e2e.PodOn("p", "a", `"hostname":"p"`))
 	knock := func(code int) string {
-		return c.AsBoard("a").Expect(code, http.MethodGet, e2e.AgentPath, "", "Coracle-Joined: true", "Coracle-Receipt: "+receipt).Object().Message
+		return c.AsBoard("a").Expect(code, http.MethodGet, e2e.AgentPath, "", "Coracle-Joined: true", "Coracle-Receipt: "+receipt).
+			Object().Message
 	}
 	c.CLI().Run("token readmit --all")
 	if refusal := knock(http.StatusUnauthorized); !strings.Contains(refusal, "there are pods") || !strings.Contains(refusal, "readmit a") {

@@ -65,7 +65,10 @@ func TestMakingAJoinTokenTakesTheRightsThatItGives(t *testing.T) {
 	}
 	for missing := range len(rights) + 1 {
 		name, want := fmt.Sprint("maker-", missing), http.StatusCreated
-		held := []string{e2e.Rule("create", "coracle.internal", "tokens"), `{"verbs":["impersonate"],"apiGroups":[""],"resources":["users"],"resourceNames":["coracle:join"]}`}
+		held := []string{
+			e2e.Rule("create", "coracle.internal", "tokens"),
+			`{"verbs":["impersonate"],"apiGroups":[""],"resources":["users"],"resourceNames":["coracle:join"]}`,
+		}
 		for i, right := range rights {
 			if i == missing {
 				want = http.StatusForbidden
@@ -78,7 +81,8 @@ func TestMakingAJoinTokenTakesTheRightsThatItGives(t *testing.T) {
 	}
 	c.Grant("forger", "forger", e2e.Rule("create", "coracle.internal", "tokens"), rights[0], rights[1])
 	c.User("forger").Expect(http.StatusForbidden, http.MethodPost, e2e.Tokens,
-		e2e.TokenObject("forged", "forged", `"user":"system:node:a","groups":["system:nodes"],"agent":{"nodeUID":"1","advertise":["mqtt"]}`))
+		e2e.TokenObject("forged", "forged",
+			`"user":"system:node:a","groups":["system:nodes"],"agent":{"nodeUID":"1","advertise":["mqtt"]}`))
 }
 
 func TestABadJoinLeavesNothingBehind(t *testing.T) {
@@ -163,11 +167,13 @@ func TestDeletingItsNodeRevokesABoard(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, withoutCollector())
 	inviter := c.WithJoinToken()
-	plain, held := inviter.Join("plain").ConnectAgent(e2e.HealthyReport(1, 1883)), inviter.Join("held").ConnectAgent(e2e.HealthyReport(2, 1883))
+	plain := inviter.Join("plain").ConnectAgent(e2e.HealthyReport(1, 1883))
+	held := inviter.Join("held").ConnectAgent(e2e.HealthyReport(2, 1883))
 	c.AwaitAdvertised("plain=192.0.2.1:1883", "held=192.0.2.2:1883")
 	c.Patch(e2e.Nodes+"/held", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 
-	late := c.SendRaw("POST " + e2e.Nodes + " HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer secret-of-plain\r\nContent-Type: application/json\r\n" +
+	late := c.SendRaw("POST " + e2e.Nodes +
+		" HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer secret-of-plain\r\nContent-Type: application/json\r\n" +
 		fmt.Sprintf("Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", len(e2e.Named("plain"))))
 	replies := bufio.NewReader(late)
 	lateCode := func() int {
@@ -203,7 +209,8 @@ func TestABoardCannotUndoItsMarksOrWearOutTheCardThroughTheAPI(t *testing.T) {
 	board := c.WithJoinToken().Join("a").ConnectAgent(`{"labels":{"room":"attic"}}`)
 	c.AwaitReady("a", corev1.ConditionTrue)
 	for _, metadata := range []string{
-		`"labels":{"coracle.internal/agent":null}`, `"annotations":{"coracle.internal/agent-labels":null}`, `"finalizers":["example.com/stay"]`,
+		`"labels":{"coracle.internal/agent":null}`, `"annotations":{"coracle.internal/agent-labels":null}`,
+		`"finalizers":["example.com/stay"]`,
 	} {
 		for _, path := range []string{e2e.Nodes + "/a", e2e.Nodes + "/a/status"} {
 			board.Expect(http.StatusForbidden, http.MethodPatch, path, `{"metadata":{`+metadata+`}}`, e2e.MergePatch)
@@ -212,8 +219,11 @@ func TestABoardCannotUndoItsMarksOrWearOutTheCardThroughTheAPI(t *testing.T) {
 	note := func(text string) string { return fmt.Sprintf(`{"metadata":{"annotations":{"note":%q}}}`, text) }
 	board.Expect(http.StatusRequestEntityTooLarge, http.MethodPatch, e2e.Nodes+"/a", note(strings.Repeat("x", 250<<10)), e2e.MergePatch)
 	written := 0
-	for ; written < 100 && e2e.Must(board.Try(http.MethodPatch, e2e.Nodes+"/a", note(fmt.Sprint(written)), e2e.MergePatch)).Code == http.StatusOK; written++ {
-		continue
+	for written < 100 {
+		if e2e.Must(board.Try(http.MethodPatch, e2e.Nodes+"/a", note(fmt.Sprint(written)), e2e.MergePatch)).Code != http.StatusOK {
+			break
+		}
+		written++
 	}
 	e2e.Equal(t, fmt.Sprintf("%d writes were taken; that is some but not all", written), written >= 30 && written < 100, true)
 }

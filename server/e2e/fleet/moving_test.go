@@ -53,7 +53,8 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			for _, name := range []string{"moving", "settled", "doomed"} {
 				inviter.Join(name)
 			}
-			moving, settled := startRoamingAgent(servers, "moving", e2e.HealthyReport(1, 1883)), startRoamingAgent(servers[2:], "settled", e2e.HealthyReport(2, 1883))
+			moving := startRoamingAgent(servers, "moving", e2e.HealthyReport(1, 1883))
+			settled := startRoamingAgent(servers[2:], "settled", e2e.HealthyReport(2, 1883))
 			doomed := startRoamingAgent(servers[:1], "doomed", e2e.HealthyReport(3, 1883))
 			c.AwaitAdvertised("moving=192.0.2.1:1883", "settled=192.0.2.2:1883", "doomed=192.0.2.3:1883")
 			for _, name := range []string{"board-1", "moving", "settled", "doomed"} {
@@ -62,7 +63,9 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			failing.awaitAgents(3)
 
 			before := c.Get(e2e.Nodes).Version()
-			w := e2e.WatchNodes(t, c.ClientAt(urlsOf(servers)...), client.WatchOptions{ResourceVersion: before, PingInterval: 2 * time.Second})
+			w := e2e.WatchNodes(t, c.ClientAt(urlsOf(servers)...), client.WatchOptions{
+				ResourceVersion: before, PingInterval: 2 * time.Second,
+			})
 			w.Expect("CONNECTED")
 
 			began := time.Now()
@@ -93,7 +96,8 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			failing.awaitDatabase()
 			moving.awaitPings(t, 1+int64(timeToReturn()/(*gracePeriod/3)))
 			e2e.Equal(t, "Nodes written after the recovery", changesSince(c.Process.Cluster, before, e2e.Nodes), "")
-			e2e.Equal(t, "mqtt was written after the recovery", strings.Contains(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), false)
+			e2e.Equal(t, "mqtt was written after the recovery",
+				strings.Contains(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), false)
 			failing.awaitAgents(0)
 		})
 	}

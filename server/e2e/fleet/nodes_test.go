@@ -26,11 +26,13 @@ func TestABoardsNodeFollowsItsReportsAndKeepsTheRest(t *testing.T) {
 
 	a := c.AsBoard("a").ConnectAgent(`{"nodeInfo":{"architecture":"arm64","swap":{"capacity":0}},"later":true,
 		"capacity":{"cpu":4,"memory":"512Mi","slow":"1e999999999","example.com/dongle":"9"},
-		"addresses":[{"type":"InternalIP","address":"192.0.2.1"},{"type":"InternalIP","address":"192.0.2.1"},{"type":"InternalIP","address":"nowhere"}],
+		"addresses":[{"type":"InternalIP","address":"192.0.2.1"},{"type":"InternalIP","address":"192.0.2.1"},
+			{"type":"InternalIP","address":"nowhere"}],
 		"labels":{"room":"attic","node-role.kubernetes.io/boss":"","a b":""}}`)
 	a.ExpectProblems("swap", "slow", "dongle", "nowhere", "boss", "a b")
 	c.AwaitReady("a", corev1.ConditionTrue)
-	c.ExpectFields(node, "status.nodeInfo.architecture", "arm64", "status.capacity", `{"cpu":"4","example.com/dongle":"1","memory":"512Mi"}`,
+	c.ExpectFields(node, "status.nodeInfo.architecture", "arm64",
+		"status.capacity", `{"cpu":"4","example.com/dongle":"1","memory":"512Mi"}`,
 		"status.allocatable.cpu", "4", "status.addresses", `[{"address":"192.0.2.1","type":"InternalIP"}]`,
 		"metadata.labels.room", "attic", "metadata.labels.first", "", "metadata.labels.theirs", "1", "metadata.annotations.note", "1",
 		"spec.taints[0].key", "k", "status.conditions[0].type", "Hot")
@@ -57,7 +59,8 @@ func TestASilentBoardIsLostAndASteadyOneWritesNothing(t *testing.T) {
 	t.Parallel()
 	c := e2e.Start(t, server.Config{NodeGracePeriod: e2e.ShortGrace})
 	inviter := c.WithJoinToken()
-	steady, cutOff := inviter.Join("steady").ConnectAgent(e2e.HealthyReport(1, 1883)), inviter.Join("cut-off").ConnectAgent(e2e.HealthyReport(2, 1883))
+	steady := inviter.Join("steady").ConnectAgent(e2e.HealthyReport(1, 1883))
+	cutOff := inviter.Join("cut-off").ConnectAgent(e2e.HealthyReport(2, 1883))
 	dying := inviter.Join("dying").ConnectAgent(e2e.HealthyReport(3, 1883))
 	c.AwaitReady("steady", corev1.ConditionTrue)
 	c.AwaitReady("cut-off", corev1.ConditionTrue)
@@ -97,7 +100,8 @@ func TestARestartLosesOnlyTheBoardsThatDoNotReturn(t *testing.T) {
 	c.Delete(c.TokenPathOf("revoked"))
 	c.AwaitReady("revoked", corev1.ConditionUnknown)
 	c.AwaitAdvertised("back=192.0.2.1:1883", "dead=192.0.2.2:1883", "!revoked=192.0.2.3:1883")
-	c.Create(e2e.Nodes, strings.ReplaceAll(strings.Replace(string(c.Read(e2e.Nodes+"/dead").Body), `"resourceVersion"`, `"ignored"`, 1), `"dead"`, `"copy"`))
+	c.Create(e2e.Nodes, strings.ReplaceAll(strings.Replace(string(c.Read(e2e.Nodes+"/dead").Body), `"resourceVersion"`, `"ignored"`, 1),
+		`"dead"`, `"copy"`))
 	untouched := map[string]string{}
 	for _, name := range []string{"back", "copy", "never-connected"} {
 		untouched[name] = c.Get(e2e.Nodes + "/" + name).Version()
@@ -110,7 +114,8 @@ func TestARestartLosesOnlyTheBoardsThatDoNotReturn(t *testing.T) {
 
 	config.Listen = c.Address()
 	c = e2e.Start(t, config)
-	c.AsBoard("back").ConnectAgent(e2e.HealthyReport(1, 1883)).AwaitPings(3) // the others get longer than that, as agents retry at their own pace
+	c.AsBoard("back").ConnectAgent(e2e.HealthyReport(1, 1883)).
+		AwaitPings(3) // the others get longer than that, as agents retry at their own pace
 	e2e.Equal(t, "revision", c.HeadRevision(), before)
 	c.AwaitReady("dead", corev1.ConditionUnknown)
 	c.AwaitAdvertised("back=192.0.2.1:1883", "!dead=192.0.2.2:1883", "!revoked=192.0.2.3:1883")

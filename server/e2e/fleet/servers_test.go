@@ -33,7 +33,8 @@ func startServers(t *testing.T, b e2e.Binary, database string, grace time.Durati
 		via := e2e.Must(url.Parse(database))
 		link := e2e.FaultyLinkTo(t, via.Host)
 		via.Host = link.Address
-		command, log := b.Command(t, nil, "serve", "--datastore", via.String(), "--data-dir", t.TempDir(), "--node-grace-period", grace.String()), new(e2e.Transcript)
+		command := b.Command(t, nil, "serve", "--datastore", via.String(), "--data-dir", t.TempDir(), "--node-grace-period", grace.String())
+		log := new(e2e.Transcript)
 		command.Stderr = log
 		lines := bufio.NewScanner(e2e.Must(command.StdoutPipe()))
 		e2e.Check(t, command.Start())
@@ -48,25 +49,27 @@ func startServers(t *testing.T, b e2e.Binary, database string, grace time.Durati
 			_, path, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
 		}
 		path = strings.Trim(path, "'")
-		servers = append(servers, serverProcess{e2e.Process{Cluster: e2e.Connect(t, e2e.Must(os.ReadFile(path))), Command: command, Kubeconfig: path}, link})
+		servers = append(servers, serverProcess{
+			e2e.Process{Cluster: e2e.Connect(t, e2e.Must(os.ReadFile(path))), Command: command, Kubeconfig: path}, link,
+		})
 	}
 	return servers
 }
 
-func (h serverProcess) signal(signal syscall.Signal) {
-	e2e.Check(h.T, h.Command.Process.Signal(signal))
+func (s serverProcess) signal(signal syscall.Signal) {
+	e2e.Check(s.T, s.Command.Process.Signal(signal))
 }
 
-func (h serverProcess) awaitAgents(count int) {
-	h.T.Helper()
-	e2e.Eventually(h.T, "the server has its agents", func() bool { return int(h.Scrape()["coracle_connected_agents"]) == count })
+func (s serverProcess) awaitAgents(count int) {
+	s.T.Helper()
+	e2e.Eventually(s.T, "the server has its agents", func() bool { return int(s.Scrape()["coracle_connected_agents"]) == count })
 }
 
-func (h serverProcess) awaitDatabase() { h.AwaitCode(http.StatusOK, "/readyz") }
+func (s serverProcess) awaitDatabase() { s.AwaitCode(http.StatusOK, "/readyz") }
 
 func urlsOf(servers []serverProcess) (urls []string) {
-	for _, h := range servers {
-		urls = append(urls, h.Config.Host)
+	for _, s := range servers {
+		urls = append(urls, s.Config.Host)
 	}
 	return urls
 }
@@ -88,7 +91,8 @@ func startRoamingAgent(servers []serverProcess, name, report string) *roamingAge
 	go func() {
 		for i, delay := 0, time.Duration(0); ctx.Err() == nil; i++ {
 			pings := r.pings.Load()
-			if r.visit(ctx, servers[i%len(servers)]); r.pings.Load() > pings {
+			r.visit(ctx, servers[i%len(servers)])
+			if r.pings.Load() > pings {
 				delay = 0
 			}
 			delay = min(max(2*delay, 100*time.Millisecond), 2*time.Second)
@@ -98,9 +102,10 @@ func startRoamingAgent(servers []serverProcess, name, report string) *roamingAge
 	return r
 }
 
-func (r *roamingAgent) visit(ctx context.Context, h serverProcess) {
-	dialer := websocket.Dialer{TLSClientConfig: h.TLS, HandshakeTimeout: 3 * time.Second}
-	conn, _, err := dialer.DialContext(ctx, "wss://"+h.Address()+e2e.AgentPath, http.Header{"Authorization": {"Bearer secret-of-" + r.name}}) //nolint:bodyclose // it is in memory
+func (r *roamingAgent) visit(ctx context.Context, s serverProcess) {
+	dialer := websocket.Dialer{TLSClientConfig: s.TLS, HandshakeTimeout: 3 * time.Second}
+	header := http.Header{"Authorization": {"Bearer secret-of-" + r.name}}
+	conn, _, err := dialer.DialContext(ctx, "wss://"+s.Address()+e2e.AgentPath, header) //nolint:bodyclose // it is in memory
 	if err != nil {
 		return
 	}

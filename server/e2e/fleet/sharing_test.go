@@ -154,7 +154,8 @@ func TestInteropBoardsThatJoinAtOnceOnSeveralServersHaveOneWinner(t *testing.T) 
 			winner = 1
 		}
 		for i, code := range codes {
-			e2e.Equal(t, fmt.Sprint("the codes ", codes, " are right"), i/3 == winner && code/100 == 2 || i/3 != winner && code == http.StatusConflict, true)
+			e2e.Equal(t, fmt.Sprint("the codes ", codes, " are right"), i/3 == winner && code/100 == 2 ||
+				i/3 != winner && code == http.StatusConflict, true)
 			_, admitted, _ := servers[i%3].WithToken(fmt.Sprint(name, "-", i/3)).Dial(e2e.AgentPath)
 			e2e.Equal(t, "the board is let in", admitted != http.StatusUnauthorized, i/3 == winner)
 		}

@@ -28,20 +28,23 @@ func newSandbox(t *testing.T, b e2e.Binary) *sandbox {
 	holder := exec.CommandContext(t.Context(), "cat")
 	holder.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	e2e.Must(holder.StdinPipe())
 	e2e.Check(t, holder.Start())
 	t.Cleanup(func() { _ = holder.Wait() }) // it is killed when the test ends
 	d := &sandbox{t: t, dir: t.TempDir(), holder: holder.Process.Pid}
 	d.env = []string{"PATH=" + filepath.Dir(string(b)) + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin", "HOME=" + t.TempDir()}
-	d.open(`ip link set lo up; ip link add eth0 up type veth peer name switch; ip link set switch up; ip address add 198.51.100.7/24 dev eth0`).ExpectExit(0, "")
+	d.open(`ip link set lo up; ip link add eth0 up type veth peer name switch;
+		ip link set switch up; ip address add 198.51.100.7/24 dev eth0`).ExpectExit(0, "")
 	return d
 }
 
 // open runs commands in a new terminal.
 func (d *sandbox) open(commands string) *e2e.Background {
-	shell := exec.CommandContext(d.t.Context(), "nsenter", fmt.Sprint("--target=", d.holder), "--user", "--net", "--preserve-credentials", "bash", "-ec", d.exports+commands)
+	shell := exec.CommandContext(d.t.Context(), "nsenter", fmt.Sprint("--target=", d.holder), "--user", "--net",
+		"--preserve-credentials", "bash", "-ec", d.exports+commands)
 	shell.Dir, shell.Env, shell.SysProcAttr = d.dir, d.env, &syscall.SysProcAttr{Setpgid: true}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	d.exports += strings.Join(regexp.MustCompile(`(?m)^export .*\n`).FindAllString(commands, -1), "")
@@ -76,13 +79,17 @@ func TestInteropFleetWalkThrough(t *testing.T) {
 	watch.Log.Await(t, `DELETED +node/board-1`)
 
 	// The unit's command, with the manual's settings and then with each that the package's file suggests.
-	start := regexp.MustCompile(`ExecStart=/usr/bin/(.*) /var/lib/(.*)`).FindStringSubmatch(string(e2e.Must(os.ReadFile(e2e.RepoRoot + "/scripts/dist/deb/coracle-agent.service"))))
-	suggested := regexp.MustCompile(`(?m)^#CORACLE`).ReplaceAllString(string(e2e.Must(os.ReadFile(e2e.RepoRoot+"/scripts/dist/deb/agent.env"))), "CORACLE")
+	start := regexp.MustCompile(`ExecStart=/usr/bin/(.*) /var/lib/(.*)`).
+		FindStringSubmatch(string(e2e.Must(os.ReadFile(e2e.RepoRoot + "/scripts/dist/deb/coracle-agent.service"))))
+	suggested := regexp.MustCompile(`(?m)^#CORACLE`).
+		ReplaceAllString(string(e2e.Must(os.ReadFile(e2e.RepoRoot+"/scripts/dist/deb/agent.env"))), "CORACLE")
 	usual, severalServers := next(), next()
 	// Only the last of the servers exists here.
-	severalServers = usual + strings.NewReplacer("https://hub-1:6443", e2e.DeadURL, "https://hub-2:6443", e2e.DeadURL, "hub-3", "hub.local").Replace(severalServers) + "CORACLE_NAME=third\n"
+	severalServers = usual + strings.NewReplacer("https://hub-1:6443", e2e.DeadURL, "https://hub-2:6443", e2e.DeadURL,
+		"hub-3", "hub.local").Replace(severalServers) + "CORACLE_NAME=third\n"
 	for i, settings := range []string{usual, suggested, severalServers} {
-		settings = regexp.MustCompile(`(?m)^CORACLE_TOKEN=.*`).ReplaceAllLiteralString(settings, "CORACLE_TOKEN=$(coracle token create --join --advertise mqtt,web)")
+		settings = regexp.MustCompile(`(?m)^CORACLE_TOKEN=.*`).ReplaceAllLiteralString(settings,
+			"CORACLE_TOKEN=$(coracle token create --join --advertise mqtt,web)")
 		d.open(fmt.Sprint("set -a\n", strings.ReplaceAll(settings, "hub.local", "localhost"), start[1], " ", start[2], i)).AwaitConnected()
 	}
 	watch.Log.Await(t, `web +198.51.100.7:8080(?s:.*)DELETED +node/board-1(?s:.*)web +198.51.100.7:8080`)

@@ -76,7 +76,9 @@ func TestARestoredServerHasTheSameSelectorsOwnersAndAddresses(t *testing.T) {
 	const service = `{"metadata":{"name":%q},"spec":{"clusterIP":"10.43.0.9","ports":[{"port":80}]}}`
 	c := e2e.Start(t, config)
 	owner := c.Create(e2e.ConfigMaps, `{"metadata":{"name":"owner","labels":{"a":"b"}}}`)
-	c.Create(e2e.ConfigMaps, fmt.Sprintf(`{"metadata":{"name":"owned","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":%q}]}}`, owner.Metadata.UID))
+	c.Create(e2e.ConfigMaps,
+		fmt.Sprintf(`{"metadata":{"name":"owned","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":%q}]}}`,
+			owner.Metadata.UID))
 	c.Create(e2e.Services, fmt.Sprintf(service, "first"))
 	lease := c.Create(leases, e2e.Named("beat"))
 	e2e.MustRunOffline(t, "check", config.DataDir)
@@ -111,7 +113,9 @@ func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
 	before := e2e.FilesUnder(t, dir)
 	e2e.Check(t, os.Symlink(dir, other+"/link"))
 	e2e.Check(t, os.Symlink(dir+"/ca.key", other+"/key"))
-	for _, own := range []string{dir + "/coracle.db", dir + "/coracle.db-wal", other + "/link/admin.token", other + "/link/restore.ready", other + "/key"} {
+	for _, own := range []string{
+		dir + "/coracle.db", dir + "/coracle.db-wal", other + "/link/admin.token", other + "/link/restore.ready", other + "/key",
+	} {
 		wantRefusal(t, "own files", "backup", dir, own)
 	}
 	e2e.Check(t, syscall.Mkfifo(other+"/pipe", 0o600))
@@ -132,7 +136,8 @@ func TestTheBackupCommandsRefuseWhatWouldLoseData(t *testing.T) {
 	e2e.MustRunOffline(t, "backup", dir, other+"/second")
 	wantUnchanged(t, dir, before)
 
-	e2e.Equal(t, "the place is named", strings.Contains(e2e.MustRunOffline(t, "restore", dir, file, "--force"), dir+"/before-restore-1"), true)
+	e2e.Equal(t, "the place is named", strings.Contains(e2e.MustRunOffline(t, "restore", dir, file, "--force"), dir+"/before-restore-1"),
+		true)
 	e2e.Start(t, server.Config{DataDir: dir}).Expect(http.StatusNotFound, http.MethodGet, e2e.Nodes+"/later", "")
 	e2e.Start(t, server.Config{DataDir: dir + "/before-restore-1"}).Get(e2e.Nodes + "/later")
 }

@@ -100,7 +100,9 @@ func TestABadPageThatIsFoundLateIsReportedWithTheWayBack(t *testing.T) {
 	wantRefusal(t, says, "check", dir)
 
 	var log bytes.Buffer
-	running := e2e.Must(server.Start(t.Context(), server.Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+	running := e2e.Must(server.Start(t.Context(), server.Config{
+		DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	}))
 	defer running.Close()
 	c = e2e.Connect(t, running.Kubeconfig())
 	c.Expect(http.StatusInternalServerError, http.MethodGet, e2e.ConfigMaps+"/a", "")

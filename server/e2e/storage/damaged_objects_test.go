@@ -44,13 +44,15 @@ func TestADamagedObjectIsLeftOutNamedAndCanBeDeletedOrReplaced(t *testing.T) {
 	probe := func(c *e2e.Cluster) string {
 		return string(c.Expect(http.StatusInternalServerError, http.MethodGet, "/readyz/database", "").Body)
 	}
-	e2e.Equal(t, "who is told the names", fmt.Sprint(strings.Contains(probe(d.Cluster), name), strings.Contains(probe(d.WithToken("")), name)), "true false")
+	e2e.Equal(t, "who is told the names",
+		fmt.Sprint(strings.Contains(probe(d.Cluster), name), strings.Contains(probe(d.WithToken("")), name)), "true false")
 	e2e.Equal(t, "lines that name it", strings.Count(d.Log.String(), "configmaps default/replaced"), 1)
 	wantRefusal(t, "does not match its checksum", "check", d.ServerConfig.DataDir)
 
 	d.Expect(http.StatusOK, http.MethodPut, e2e.ConfigMaps+"/replaced?dryRun=All", e2e.WithData("replaced", "new"))
 	d.ExpectDamaged(e2e.ConfigMaps + "/replaced")
-	e2e.Equal(t, "the UID", d.Expect(http.StatusOK, http.MethodPut, e2e.ConfigMaps+"/replaced", e2e.WithData("replaced", "new")).Object().Metadata.UID, owner.Metadata.UID)
+	e2e.Equal(t, "the UID", d.Expect(http.StatusOK, http.MethodPut, e2e.ConfigMaps+"/replaced", e2e.WithData("replaced", "new")).
+		Object().Metadata.UID, owner.Metadata.UID)
 	d.Expect(http.StatusOK, http.MethodPatch, e2e.ConfigMaps+"/applied?fieldManager=me",
 		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"applied"}}`, "Content-Type: application/apply-patch+yaml")
 	d.Expect(http.StatusOK, http.MethodPut, e2e.Services+"/web", `{"metadata":{"name":"web"},`+address+`}`)
@@ -102,7 +104,8 @@ func TestDamageToWhatTheServerItselfReadsStopsNoStart(t *testing.T) {
 	d.WithToken(inviter).Join("board-1")
 	paths := []string{
 		"/api/v1/namespaces/kube-system", "/api/v1/namespaces/shop", e2e.ServiceAccounts + "/default", e2e.Services + "/kubernetes",
-		e2e.ClusterRoles + "/view", e2e.ClusterRoleBindings + "/system:discovery", e2e.RelayCRD, e2e.Nodes + "/board-1", e2e.Tokens + "/ann",
+		e2e.ClusterRoles + "/view", e2e.ClusterRoleBindings + "/system:discovery", e2e.RelayCRD,
+		e2e.Nodes + "/board-1", e2e.Tokens + "/ann",
 	}
 	d.User("ann")
 	for _, path := range paths {

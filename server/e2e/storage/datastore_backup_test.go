@@ -59,7 +59,8 @@ func wantSameIdentity(b e2e.Binary, s servingProcess, k *clusterIdentity) {
 	t, c := s.T, s.connectWith(k.kubeconfig)
 	c.WantCanary()
 	e2e.Equal(t, "the objects", takeInventory(c), k.objects)
-	e2e.Equal(t, "the users", fmt.Sprintln(s.connectWith(k.certified).WhoAmI(), c.WithToken(k.token).WhoAmI(), c.WithToken(k.account).WhoAmI()),
+	e2e.Equal(t, "the users",
+		fmt.Sprintln(s.connectWith(k.certified).WhoAmI(), c.WithToken(k.token).WhoAmI(), c.WithToken(k.account).WhoAmI()),
 		"ann bob system:serviceaccount:default:robot\n")
 	c.Expect(http.StatusUnprocessableEntity, http.MethodPost, e2e.Services, fmt.Sprintf(heldAddress, "second"))
 	agent := b.Agent(t, nil, "--server", s.url(), "--data-dir", k.agentDir).AwaitConnected()
@@ -72,11 +73,17 @@ func wantSameIdentity(b e2e.Binary, s servingProcess, k *clusterIdentity) {
 func TestInteropAClusterMovesToPostgreSQLAndBack(t *testing.T) {
 	t.Parallel()
 	b := e2e.Build(t)
-	for _, route := range []string{"inside, inside, inside, inside", "outside, outside, outside, outside", "inside, outside, outside, outside", "inside, inside, inside, outside"} {
+	for _, route := range []string{
+		"inside, inside, inside, inside", "outside, outside, outside, outside", "inside, outside, outside, outside",
+		"inside, inside, inside, outside",
+	} {
 		t.Run("with its key "+route, func(t *testing.T) {
 			t.Parallel()
 			key, file := e2e.WriteFile(t, e2e.NewEncryptionKey()), filepath.Join(t.TempDir(), "saved")
-			places := [][]string{{"--data-dir", t.TempDir()}, {e2e.DatastoreFlag, postgres.Needed(t)}, {e2e.DatastoreFlag, postgres.Needed(t)}, {"--data-dir", t.TempDir()}}
+			places := [][]string{
+				{"--data-dir", t.TempDir()}, {e2e.DatastoreFlag, postgres.Needed(t)}, {e2e.DatastoreFlag, postgres.Needed(t)},
+				{"--data-dir", t.TempDir()},
+			}
 			var k clusterIdentity
 			for i, where := range strings.Split(route, ", ") {
 				place := places[i]
@@ -117,7 +124,8 @@ func TestInteropABackupOfWrappedKeysNeedsTheKeyFile(t *testing.T) {
 	kubeconfig := kubeconfigOf(t, b, datastore) // the key is where the server has it
 	createCanary(s.connectWith(kubeconfig))
 	s.connectWith(kubeconfig).Create(e2e.ConfigMaps, e2e.Named("kept"))
-	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, file).CombinedOutput())), "does not hold the encryption key")
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, file).CombinedOutput())),
+		"does not hold the encryption key")
 	s.stopQuietly()
 
 	// A restore to a directory brings the key back into the data.
@@ -141,8 +149,10 @@ func TestInteropABackupOfWrappedKeysNeedsTheKeyFile(t *testing.T) {
 
 	refuses(t, b, "name a copy", "backup", e2e.DatastoreFlag, datastore, file)
 	refuses(t, b, wrong+" is not the one", "check", e2e.DatastoreFlag, datastore, e2e.EncryptionKeyFlag, wrong)
-	wantOutput(t, string(e2e.Must(b.Command(t, nil, "check", e2e.DatastoreFlag, datastore).CombinedOutput())), "Warning: the encryption key is not found")
-	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, "--without-encryption-key", file).CombinedOutput())), "has new ones")
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "check", e2e.DatastoreFlag, datastore).CombinedOutput())),
+		"Warning: the encryption key is not found")
+	wantOutput(t, string(e2e.Must(b.Command(t, nil, "backup", e2e.DatastoreFlag, datastore, "--without-encryption-key", file).
+		CombinedOutput())), "has new ones")
 	succeeds(t, b, "restore", e2e.DatastoreFlag, datastore, "--force", "--without-secrets", file)
 	launchServer(t, b, e2e.DatastoreFlag, datastore).connectWith(kubeconfigOf(t, b, datastore)).Read(e2e.ConfigMaps + "/kept")
 }
@@ -189,7 +199,8 @@ func TestInteropARestoreIsAllOrNothingAndNeverMeetsAServer(t *testing.T) {
 	early.Stop()
 	e2e.Check(t, restoring.Close(t.Context()))
 	succeeds(t, b, "restore", e2e.DatastoreFlag, other, file)
-	service := launchServer(t, b, e2e.DatastoreFlag, other).connectWith(kubeconfig).Expect(http.StatusCreated, http.MethodPost, e2e.Services, e2e.WebService)
+	service := launchServer(t, b, e2e.DatastoreFlag, other).connectWith(kubeconfig).
+		Expect(http.StatusCreated, http.MethodPost, e2e.Services, e2e.WebService)
 	wantOutput(t, service.At("spec.clusterIP"), "10.77.")
 }
 

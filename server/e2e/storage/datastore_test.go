@@ -83,7 +83,8 @@ func TestInteropServersThatStartTogetherShareOneSetOfKeys(t *testing.T) {
 	first := servers[0].connectWith(kubeconfig)
 	createCanary(first)
 	first.Create(e2e.ServiceAccounts, e2e.Named("robot"))
-	account, certified := first.AccountToken("robot", ""), succeeds(t, b, "certificate", "create", e2e.DatastoreFlag, datastore, "--user", "ann")
+	account := first.AccountToken("robot", "")
+	certified := succeeds(t, b, "certificate", "create", e2e.DatastoreFlag, datastore, "--user", "ann")
 	for _, s := range servers {
 		s.connectWith(kubeconfig).WantCanary()
 		e2e.Equal(t, "the account", s.connectWith(kubeconfig).WithToken(account).WhoAmI(), "system:serviceaccount:default:robot")
@@ -139,7 +140,8 @@ func TestInteropAKeyFileIsAddedAndRotatedBesideRunningServers(t *testing.T) {
 	b, datastore, shelf := e2e.Build(t), postgres.Needed(t), t.TempDir()
 	firstKey, secondKey := e2e.NewEncryptionKey(), e2e.NewEncryptionKey()
 	first, both, second := e2e.WriteFile(t, firstKey), e2e.WriteFile(t, secondKey+firstKey), e2e.WriteFile(t, secondKey)
-	keyless := launchServer(t, b, e2e.DatastoreFlag, datastore, "--backup-dir", shelf, "--backup-interval", "200ms", "--backup-keep", "1000")
+	keyless := launchServer(t, b, e2e.DatastoreFlag, datastore, "--backup-dir", shelf,
+		"--backup-interval", "200ms", "--backup-keep", "1000")
 	keyless.url()
 	createCanary(keyless.connectWith(kubeconfigOf(t, b, datastore)))
 	bare := queryValue[[]byte](t, datastore, `SELECT data_key FROM common`)
@@ -171,7 +173,8 @@ func TestInteropAKeyFileIsAddedAndRotatedBesideRunningServers(t *testing.T) {
 			return false
 		}
 		newest = taken[len(taken)-1]
-		out, _ := b.Command(t, nil, "restore", "--data-dir", t.TempDir(), e2e.EncryptionKeyFlag, first, newest).CombinedOutput() // it is to fail
+		out, _ := b.Command(t, nil, "restore", "--data-dir", t.TempDir(), e2e.EncryptionKeyFlag, first, newest).
+			CombinedOutput() // it is to fail
 		return strings.Contains(string(out), first+" is not the one")
 	})
 	succeeds(t, b, "restore", "--data-dir", t.TempDir(), e2e.EncryptionKeyFlag, second, newest)
@@ -191,7 +194,8 @@ func TestInteropServersDoNotSilentlyDisagree(t *testing.T) {
 	}
 	founder := launchServer(t, b, e2e.DatastoreFlag, datastore, addresses, "10.77.0.0/16", ports, "20000-20999")
 	founder.url()
-	refuses(t, b, "is [10.43.0.0/16] here, but the cluster has [10.77.0.0/16]", "serve", e2e.DatastoreFlag, datastore, addresses, "10.43.0.0/16")
+	refuses(t, b, "is [10.43.0.0/16] here, but the cluster has [10.77.0.0/16]", "serve",
+		e2e.DatastoreFlag, datastore, addresses, "10.43.0.0/16")
 	refuses(t, b, "but the cluster has 20000-20999", "serve", e2e.DatastoreFlag, datastore, ports, "30000-32767")
 	joiner := launchServer(t, b, e2e.DatastoreFlag, datastore, "--event-ttl", "2h")
 	e2e.Equal(t, "with the URL alone", allocated(joiner, "a"), "10.77.20")

@@ -66,8 +66,11 @@ func TestABadEncryptionKeyIsNamedAndNothingChanges(t *testing.T) {
 	c.Create(e2e.ConfigMaps, e2e.Named("other"))
 	c.Stop()
 	path := filepath.Join(dir, e2e.EncryptionKeyFile)
-	for _, fault := range []struct{ content, says string }{{e2e.NewEncryptionKey(), "is not the one"}, {"torn", "is damaged"}, {"", "is missing"}} {
-		if e2e.Check(t, os.Remove(path)); fault.content != "" {
+	for _, fault := range []struct{ content, says string }{
+		{e2e.NewEncryptionKey(), "is not the one"}, {"torn", "is damaged"}, {"", "is missing"},
+	} {
+		e2e.Check(t, os.Remove(path))
+		if fault.content != "" {
 			e2e.Check(t, os.WriteFile(path, []byte(fault.content), 0o600))
 		}
 		before := e2e.FilesUnder(t, dir)
@@ -93,7 +96,8 @@ func TestAKeyOutsideStaysOutOfTheDirectoryAndItsBackups(t *testing.T) {
 	c := e2e.Start(t, config)
 	createCanary(c)
 	key := string(e2e.Must(os.ReadFile(config.EncryptionKeyFile)))
-	wantOutput(t, e2e.MustRunOffline(t, "backup", config.DataDir, e2e.EncryptionKeyFlag, config.EncryptionKeyFile, file), "does not hold the encryption key")
+	wantOutput(t, e2e.MustRunOffline(t, "backup", config.DataDir, e2e.EncryptionKeyFlag, config.EncryptionKeyFile, file),
+		"does not hold the encryption key")
 	wantRefusal(t, "is not the one", "check", config.DataDir, e2e.EncryptionKeyFlag, e2e.WriteFile(t, e2e.NewEncryptionKey()))
 	c.Stop()
 
@@ -123,7 +127,9 @@ func TestTheKeyMovesOffTheCardAndIsRotated(t *testing.T) {
 	createCanary(c)
 	c.Stop()
 	own, second, third := e2e.FilesUnder(t, dir), e2e.NewEncryptionKey(), e2e.NewEncryptionKey()
-	config := server.Config{DataDir: dir, Listen: "127.0.0.1:0", EncryptionKeyFile: filepath.Join(t.TempDir(), "key"), Logger: slog.New(slog.DiscardHandler)}
+	config := server.Config{
+		DataDir: dir, Listen: "127.0.0.1:0", EncryptionKeyFile: filepath.Join(t.TempDir(), "key"), Logger: slog.New(slog.DiscardHandler),
+	}
 	e2e.WantStartError(t, config, "is missing")
 	wantUnchanged(t, dir, own)
 	run := func(dir, content string) {

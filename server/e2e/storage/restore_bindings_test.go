@@ -35,7 +35,8 @@ func TestARestoreGivesBackNoRoleThatWasTakenAway(t *testing.T) {
 	e2e.MustRunOffline(t, "backup", dir, shelf+"/old")
 
 	for _, path := range []string{
-		e2e.ClusterRoleBindings + "/deleted", e2e.RoleBindings + "/renamed", e2e.RoleBindings + "/again", e2e.RoleBindings + "/app", e2e.ServiceAccounts + "/app",
+		e2e.ClusterRoleBindings + "/deleted", e2e.RoleBindings + "/renamed", e2e.RoleBindings + "/again",
+		e2e.RoleBindings + "/app", e2e.ServiceAccounts + "/app",
 		"/api/v1/namespaces/shop", e2e.ClusterRoles + "/unused",
 	} {
 		c.Delete(path)

@@ -109,7 +109,8 @@ func TestAReceiptIsGoodOnlyForItsOwnBoardAndAFreeName(t *testing.T) {
 	s.restoreTo(t.TempDir())
 	knock := func(code int, board, receipt string) e2e.Object {
 		t.Helper()
-		return s.AsBoard(board).Expect(code, http.MethodGet, e2e.AgentPath, "", "Coracle-Joined: true", "Coracle-Receipt: "+receipt).Object()
+		return s.AsBoard(board).Expect(code, http.MethodGet, e2e.AgentPath, "", "Coracle-Joined: true",
+			"Coracle-Receipt: "+receipt).Object()
 	}
 	e2e.Equal(t, "reason", knock(http.StatusUnauthorized, "b", receipt).Reason, "UnknownBoard")
 	knock(http.StatusUnauthorized, "a", "x"+receipt)
@@ -145,7 +146,8 @@ func TestAnAgentOfTheLastReleaseIsNotStoppedByARestore(t *testing.T) {
 
 	knock(http.StatusUnauthorized, "removed")
 	s.Create(e2e.Nodes, e2e.Named("joining"))
-	s.WithToken(inviter.Config.BearerToken).Expect(http.StatusConflict, http.MethodPost, e2e.JoinPath, e2e.JoinBody("joining", "secret-of-joining"))
+	s.WithToken(inviter.Config.BearerToken).Expect(http.StatusConflict, http.MethodPost, e2e.JoinPath,
+		e2e.JoinBody("joining", "secret-of-joining"))
 	knock(http.StatusUnauthorized, "joining")
 	_, id, _ := strings.Cut(strings.TrimSuffix(knock(http.StatusServiceUnavailable, "lost").Message, "`"), "--id ")
 	s.CLI().Run("token readmit lost --advertise mqtt --id " + id)
@@ -182,5 +184,6 @@ func TestARestoreHandsNoBoardWhatWasMeantForAnother(t *testing.T) {
 
 	wantListed(t, s.restoreTo(s.settings.DataDir), "names in use", "  a")
 	s.WithToken("successor").ExpectGet(http.StatusUnauthorized, e2e.Pods+"/for-a")
-	s.WithToken(once.Config.BearerToken).Expect(http.StatusForbidden, http.MethodPost, e2e.JoinPath, e2e.JoinBody("stolen", "another secret"))
+	s.WithToken(once.Config.BearerToken).Expect(http.StatusForbidden, http.MethodPost, e2e.JoinPath,
+		e2e.JoinBody("stolen", "another secret"))
 }

@@ -131,7 +131,8 @@ func TestARestoreRevivesNothingThatIsKnownToBeRevoked(t *testing.T) {
 			dir := copyOfDirectory(t, source)
 			prepare(t, dir)
 			out := e2e.MustRunOffline(t, "restore", dir, "--force", alone)
-			wantListed(t, out, "stay so", `token "revoked"`, `board "revoked"`, `certificates of the user "revoked"`, "administrator's token")
+			wantListed(t, out, "stay so", `token "revoked"`, `board "revoked"`, `certificates of the user "revoked"`,
+				"administrator's token")
 			e2e.MustRunOffline(t, "check", dir)
 			c := serve(t, dir)
 			h.expect(c, http.StatusUnauthorized)

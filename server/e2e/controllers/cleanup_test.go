@@ -20,7 +20,9 @@ func TestDeletingANamespaceEmptiesItAndWaitsForFinalizersAcrossARestart(t *testi
 	c.Create(e2e.Namespaces, e2e.Named("doomed"))
 	c.Create(e2e.Namespaces, e2e.Named("doomed-not"))
 	c.Create(e2e.Namespaces+"/doomed-not/secrets", e2e.Named("spared"))
-	collections := []string{e2e.DoomedNamespace + "/secrets", e2e.DoomedNamespace + "/endpoints", "/apis/coordination.k8s.io/v1/namespaces/doomed/leases"}
+	collections := []string{
+		e2e.DoomedNamespace + "/secrets", e2e.DoomedNamespace + "/endpoints", "/apis/coordination.k8s.io/v1/namespaces/doomed/leases",
+	}
 	for _, path := range collections {
 		c.Create(path, e2e.Named("x"))
 	}
