@@ -142,7 +142,7 @@ func (c *controller) write(ctx context.Context, wanted *corev1.Endpoints) error 
 		reason = "FailedToCreateEndpoint"
 		_, err = c.client.Create(ctx, wanted)
 	}
-	if reconcile.IsRefusal(err) {
+	if reconcile.IsRefusal(err) && !reconcile.IsPostponed(ctx, err) {
 		c.events.Warning(about, reason, "The Endpoints of Service %s were refused: %v", key, err)
 	}
 	return err

@@ -96,7 +96,7 @@ func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcil
 		return reconcile.Result{}, err
 	}
 	err = c.apply(ctx, service, pack(existing, groups))
-	if reconcile.IsRefusal(err) {
+	if reconcile.IsRefusal(err) && !reconcile.IsPostponed(ctx, err) {
 		c.events.Warning(service, "FailedToUpdateEndpointSlices", "The EndpointSlices of Service %s were refused: %v", key, err)
 	}
 	return reconcile.Result{NotBefore: backends.Pause(began)}, err

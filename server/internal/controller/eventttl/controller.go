@@ -35,7 +35,7 @@ func (c *controller) Reconcile(ctx context.Context, _ reconcile.Singleton) (reco
 	if err := c.deleteWrittenBy(ctx, c.Store.Uptime()-c.ttl); err != nil {
 		return reconcile.Result{}, err
 	}
-	oldest, err := c.Store.OldestWrite(ctx, c.events.StoredAs())
+	oldest, err := c.Store.Clock().OldestWrite(ctx, c.events.StoredAs())
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -47,7 +47,7 @@ func (c *controller) deleteWrittenBy(ctx context.Context, uptime time.Duration) 
 	request := &resources.Request{Resource: c.events, SkipsWebhooks: true}
 	notIfChanged := func(*sqlstore.Record) bool { return false }
 	for from := ""; ; {
-		page, err := c.Store.WrittenBy(ctx, c.events.StoredAs(), uptime, from)
+		page, err := c.Store.Clock().WrittenBy(ctx, c.events.StoredAs(), uptime, from)
 		if err != nil {
 			return err
 		}

@@ -79,7 +79,7 @@ func (c *collector) sweep(ctx context.Context) error {
 }
 
 func (c *collector) queueTagged(ctx context.Context, query sqlstore.TagQuery, deletedOwner ownerID) error {
-	return c.Store.EachTagged(ctx, query, func(page []sqlstore.Tagged) error {
+	return c.Store.Tags().EachPage(ctx, query, func(page []sqlstore.Tagged) error {
 		for _, tagged := range page {
 			if err := c.queue.AddWait(ctx, item{tagged.Key, deletedOwner}); err != nil {
 				return err
@@ -91,12 +91,12 @@ func (c *collector) queueTagged(ctx context.Context, query sqlstore.TagQuery, de
 
 func (c *collector) followLog(ctx context.Context, store *sqlstore.Store, after int64) error {
 	for {
-		from, err := store.AwaitTagChanges(ctx, after)
+		from, err := store.Tags().AwaitChanges(ctx, after)
 		if err != nil {
 			return err
 		}
 		head, _ := store.Head()
-		changes, through, err := store.TagChanges(ctx, from, head, 256<<10)
+		changes, through, err := store.Tags().Changes(ctx, from, head, 256<<10)
 		if err != nil {
 			return err
 		}

@@ -53,7 +53,7 @@ func (c *collector) ownerMetadata(ctx context.Context, key sqlstore.Key) (*metav
 	if !apierrors.IsNotFound(err) {
 		return owner, err
 	}
-	if err := c.Store.ConfirmAbsent(ctx, key); !errors.Is(err, sqlstore.ErrConflict) {
+	if err := c.Store.Integrity().ConfirmAbsent(ctx, key); !errors.Is(err, sqlstore.ErrConflict) {
 		return nil, err
 	}
 	owner, err = c.metadata(ctx, key) // it has been created meanwhile
@@ -62,7 +62,7 @@ func (c *collector) ownerMetadata(ctx context.Context, key sqlstore.Key) (*metav
 
 // goneUnlessHidden spares the dependents of an owner that is only out of sight, because its resource has moved into memory.
 func (c *collector) goneUnlessHidden(ctx context.Context, key sqlstore.Key, uid types.UID) (ownerState, error) {
-	record, err := c.Store.GetHidden(ctx, key)
+	record, err := c.Store.Hidden().Get(ctx, key)
 	if errors.Is(err, sqlstore.ErrNotFound) {
 		return gone, nil
 	} else if err != nil {

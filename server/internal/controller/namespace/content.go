@@ -20,7 +20,7 @@ type remainder struct {
 
 // deleteContent deletes everything in a namespace, and returns what has not gone yet.
 func (c *controller) deleteContent(ctx context.Context, namespace *corev1.Namespace) (remaining []remainder, err error) {
-	if err := c.Store.DeleteHidden(ctx, namespace.Name); err != nil {
+	if err := c.Store.Hidden().DeleteNamespace(ctx, namespace.Name); err != nil {
 		return nil, err
 	}
 	// This also brings the catalog up to date, since another server may have been the first to serve a kind.

@@ -83,7 +83,7 @@ func (c *controller) reconcileClaim(ctx context.Context, key reconcile.Key) (rec
 		return reconcile.Result{}, reconcile.IgnoreNotFound(err)
 	}
 	inUse := resources.Uses(sqlstore.Key{Resource: c.claims.Resource().StoredAs(), Namespace: key.Namespace, Name: key.Name})
-	pod, isUsed, err := c.store.FirstTagged(ctx, inUse)
+	pod, isUsed, err := c.store.Tags().First(ctx, inUse)
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -69,7 +69,7 @@ func IsDefinitionUnreadable(
 	key := sqlstore.Key{Resource: StoredDefinitions, Name: name}
 	_, err := store.Get(ctx, key)
 	if errors.Is(err, sqlstore.ErrNotFound) {
-		err = store.ConfirmAbsent(ctx, key)
+		err = store.Integrity().ConfirmAbsent(ctx, key)
 		return err != nil, err
 	}
 	return true, err
