@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/credentials"
 )
@@ -29,9 +30,9 @@ func (s *Server) readAccessSettings(_ context.Context, p *parts) (err error) {
 
 func (s *Server) startAccess(ctx context.Context, p *parts) error {
 	p.clientAuthorities = append(p.clientAuthorities, p.identity.Authority())
-	p.api.Access = access.New(access.Options{
-		Catalog: p.catalog, Registry: p.registry, Store: p.store, Logger: p.config.Logger, Now: p.config.Now,
-		AdminToken: p.identity.AdminToken(), ClientAuthorities: p.clientAuthorities, SigningKey: sync.OnceValues(p.identity.SigningKey),
+	p.api.Access = access.New(authn.Options{
+		Runtime: p.runtime, AdminToken: p.identity.AdminToken(), ClientAuthorities: p.clientAuthorities,
+		SigningKey: sync.OnceValues(p.identity.SigningKey),
 	})
 	p.registry.ReviewAccessWith(p.api.Access.ReviewAccess)
 	s.run(ctx, p.api.Access.Run)

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) mountFleet(_ context.Context, p *parts) error {
-	joins := join.New(p.runtime, p.api.Access)
+	joins := join.New(p.runtime, p.api.Access.Authenticator)
 	p.fleet = fleet.New(fleet.Options{Runtime: p.runtime, Access: p.api.Access, Receipts: joins, GracePeriod: p.config.NodeGracePeriod})
 	p.api.Routes[authz.JoinPath[1:]] = api.Route{Action: joins.Join}
 	p.api.Routes[authz.AgentPath[1:]] = api.Route{Socket: p.fleet.Accept, Readmit: joins.Readmit}

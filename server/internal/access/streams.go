@@ -1,183 +1,226 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/coracle/coracle/server/internal/access/authn"
+	"github.com/coracle/coracle/server/internal/access/authz"
+	"github.com/coracle/coracle/server/internal/reconcile"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Stream is the right by which a watch or a proxied connection is open.
+// minCheckInterval lets a burst of changes share one check of the streams.
+const minCheckInterval = 200 * time.Millisecond
+
+// Stream is an open watch, socket or proxied connection, which ends when its caller loses access.
 type Stream struct {
-	control *Service
-	caller  Caller
-	right   *Attributes // nil for one who may do everything
+	checker *streamChecker
+	caller  authn.Caller
+	right   *authz.Attributes // nil for a user who may do everything
 	revoke  func(error)
 }
 
-type heldGrants struct {
+// TrackStream has revoke called once, with the error that a new request would get, when the caller loses a right.
+// revoke must not block. Call Untrack when the stream has ended.
+func (s *Service) TrackStream(ctx context.Context, caller authn.Caller, right authz.Attributes, revoke func(error)) *Stream {
+	c := s.streams
+	stream := &Stream{checker: c, caller: caller, revoke: revoke}
+	if !caller.User.IsPrivileged() {
+		stream.right = new(right)
+	}
+	c.add(stream)
+	isSooner := c.checkBy(s.NextRecheck(caller))
+	// The caller may have lost access between the request's authorization and now, and no check saw the stream then.
+	if isSooner || s.Recheck(ctx, caller) != nil || c.authorize(ctx, stream) != nil {
+		c.queueCheck()
+	}
+	return stream
+}
+
+// Untrack forgets the stream, and reports whether it was still tracked.
+func (s *Stream) Untrack() bool { return s.checker.remove(s) }
+
+func (s *Stream) username() string { return s.caller.AuthenticatedUser().Username }
+
+func (s *Stream) needsRights() bool { return s.right != nil || s.caller.Impersonated() != nil }
+
+// streamChecker checks all open streams again after each change to the tables of authn and authz, and when a credential may expire.
+type streamChecker struct {
+	store         *sqlstore.Store
+	authenticator *authn.Authenticator
+	authorizer    *authz.Authorizer
+	// credentials checks those of all streams, and then queues each user in rights.
+	credentials *reconcile.Controller[reconcile.Singleton]
+	rights      *reconcile.Controller[string]
+
 	mu     sync.Mutex
-	grants map[*Stream]struct{}
-	// sweepBy is the uptime at which the first of their credentials expires, or zero.
-	sweepBy time.Duration
-	// judging has the users whose rights are being checked, each with whether a sweep has since passed them over.
-	judging map[string]bool
-	judges  sync.WaitGroup
+	byUser map[string]sets.Set[*Stream]
+	// nextExpiry is the uptime at which the first credential may expire, or zero.
+	nextExpiry time.Duration
 }
 
-// TrackStream has revoke called, once and with the error that a request would get, when the caller would no longer be given a right.
-// It must not block. Untrack the grant when the stream has ended.
-func (c *Service) TrackStream(ctx context.Context, caller Caller, right Attributes, revoke func(error)) *Stream {
-	g := &Stream{control: c, caller: caller, revoke: revoke}
-	if !caller.User.isMaster {
-		g.right = new(right)
-	}
-	c.held.mu.Lock()
-	if c.held.grants == nil {
-		c.held.grants = map[*Stream]struct{}{}
-	}
-	c.held.grants[g] = struct{}{}
-	isSooner := c.held.expect(g.expiry())
-	c.held.mu.Unlock()
-	// A sweep may have passed since the request was authorized.
-	if isSooner || c.check(ctx, caller.credential) != nil || g.checkRights(ctx) != nil {
-		c.rightsChanged.send()
-	}
-	return g
+func newStreamChecker(rt *reconcile.Runtime, authenticator *authn.Authenticator, authorizer *authz.Authorizer) *streamChecker {
+	c := &streamChecker{store: rt.Store, authenticator: authenticator, authorizer: authorizer}
+	c.credentials = reconcile.New(rt, reconcile.Options[reconcile.Singleton]{
+		Name:          "stream-credentials",
+		Reconcile:     c.checkCredentials,
+		Sources:       append(slices.Concat(authenticator.Sources(), authorizer.Sources()), reconcile.AtStart(reconcile.Singleton{})),
+		OnEveryServer: true,
+	})
+	c.rights = reconcile.New(rt, reconcile.Options[string]{
+		Name:          "stream-rights",
+		Reconcile:     c.checkRights,
+		Workers:       math.MaxInt, // users can make their own roles costly to check, which must not hold up other users
+		OnEveryServer: true,
+	})
+	return c
 }
 
-func (h *heldGrants) expect(expiry time.Duration) (isSooner bool) {
-	before := h.sweepBy
-	h.sweepBy = earlier(before, expiry)
-	return h.sweepBy != before
+func (c *streamChecker) queueCheck() { c.credentials.Add(reconcile.Singleton{}) }
+
+func (c *streamChecker) add(s *Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byUser == nil {
+		c.byUser = map[string]sets.Set[*Stream]{}
+	}
+	if c.byUser[s.username()] == nil {
+		c.byUser[s.username()] = sets.New[*Stream]()
+	}
+	c.byUser[s.username()].Insert(s)
 }
 
-// Untrack forgets the grant, and reports whether it was still held.
-func (g *Stream) Untrack() (wasHeld bool) {
-	held := &g.control.held
-	held.mu.Lock()
-	defer held.mu.Unlock()
-	_, wasHeld = held.grants[g]
-	if delete(held.grants, g); len(held.grants) == 0 {
-		held.grants = nil // a map never shrinks
+func (c *streamChecker) remove(s *Stream) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	own := c.byUser[s.username()]
+	wasTracked := own.Has(s)
+	own.Delete(s)
+	if len(own) == 0 {
+		delete(c.byUser, s.username())
 	}
-	return wasHeld
+	if len(c.byUser) == 0 {
+		c.byUser = nil // a map never shrinks
+	}
+	return wasTracked
 }
 
-// expiry returns the uptime at which to look at the credential again, or zero.
-func (g *Stream) expiry() time.Duration {
-	const farOff, clockMayJump = 100 * 365 * 24 * time.Hour, time.Minute
-	credential, now := g.caller.credential, g.control.readClock()
-	next := credential.deadline.uptime
-	lookAt := func(date time.Time) {
-		switch left := date.Sub(now.wall); {
-		case left > farOff:
-		case left < -time.Second: // it has passed without ending the stream, so it does not count for now
-			next = earlier(next, now.uptime+clockMayJump)
-		default:
-			next = earlier(next, now.uptime+min(max(left, time.Millisecond), clockMayJump))
-		}
+// checkBy notes an uptime at which a credential may expire, and reports whether it is the first. Zero is never.
+func (c *streamChecker) checkBy(uptime time.Duration) (isSooner bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	isSooner = uptime != 0 && (c.nextExpiry == 0 || uptime < c.nextExpiry)
+	if isSooner {
+		c.nextExpiry = uptime
 	}
-	if next != 0 {
-		lookAt(credential.deadline.date)
-	}
-	for _, p := range credential.periods {
-		lookAt(p.end)
-	}
-	return next
+	return isSooner
 }
 
-func (g *Stream) checkRights(ctx context.Context) error {
-	err := g.control.authorizeAll(ctx, g.caller.credential.user, g.caller.assumed)
-	if err == nil && g.right != nil {
-		err = g.control.Authorize(ctx, g.caller.User, g.right)
+// beginCheck returns all streams. It resets the next expiry, which the check finds again.
+func (c *streamChecker) beginCheck() (all []*Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nextExpiry = 0
+	for _, own := range c.byUser {
+		all = append(all, own.UnsortedList()...)
 	}
-	return err
+	return all
 }
 
-// endIf also ends a stream whose right cannot be told, as a new request would fail. But streams
-// outlast an outage of the database: they have nothing new to show, and are checked again until it is back.
-func (g *Stream) endIf(ctx context.Context, err error) {
-	if errors.Is(err, sqlstore.ErrUnavailable) {
-		g.control.rightsChanged.send()
-	} else if err != nil && ctx.Err() == nil && g.Untrack() {
-		g.revoke(err)
-	}
+func (c *streamChecker) streamsOf(username string) []*Stream {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byUser[username].UnsortedList()
 }
 
-// sweep judges every stream again. It then rests, so that a burst of changes costs few sweeps.
-func (c *Service) sweep(ctx context.Context) (again time.Duration, _ error) {
-	const rest = 200 * time.Millisecond
-	c.held.mu.Lock()
-	grants := slices.Collect(maps.Keys(c.held.grants))
-	c.held.sweepBy = 0
-	c.held.mu.Unlock()
-	if len(grants) == 0 {
-		return 0, nil
+// timeToNextExpiry returns zero if no credential expires.
+func (c *streamChecker) timeToNextExpiry() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nextExpiry == 0 {
+		return 0
 	}
-	var next time.Duration
-	byUser := map[string][]*Stream{}
-	for _, g := range grants {
-		if err := c.check(ctx, g.caller.credential); err != nil {
-			g.endIf(ctx, err)
+	return max(c.nextExpiry-c.store.Uptime(), time.Millisecond)
+}
+
+func (c *streamChecker) checkCredentials(ctx context.Context, _ reconcile.Singleton) (reconcile.Result, error) {
+	streams := c.beginCheck()
+	if len(streams) == 0 {
+		return reconcile.Result{}, nil
+	}
+	users := sets.New[string]()
+	for _, s := range streams {
+		if err := c.authenticator.Recheck(ctx, s.caller); err != nil {
+			c.endOnError(ctx, s, err)
 			continue
 		}
-		if next = earlier(next, g.expiry()); g.right != nil || g.caller.assumed != nil {
-			name := g.caller.credential.user.Username
-			byUser[name] = append(byUser[name], g)
+		c.checkBy(c.authenticator.NextRecheck(s.caller))
+		if s.needsRights() {
+			users.Insert(s.username())
 		}
 	}
-	for name, own := range byUser {
-		c.judgeApart(ctx, name, own)
+	for username := range users {
+		c.rights.Add(username)
 	}
-	select {
-	case <-time.After(rest):
-	case <-ctx.Done():
-	}
-	c.held.mu.Lock()
-	defer c.held.mu.Unlock()
-	if c.held.expect(next); c.held.sweepBy != 0 {
-		again = max(c.held.sweepBy-c.Store.Uptime(), time.Millisecond)
-	}
-	return again, nil
+	return reconcile.Result{After: c.timeToNextExpiry(), NotBefore: minCheckInterval}, nil
 }
 
-// judgeApart checks one user's rights on a goroutine of their own. Users can make their roles costly, and must hold up nobody else by that.
-func (c *Service) judgeApart(ctx context.Context, user string, grants []*Stream) {
-	held := &c.held
-	held.mu.Lock()
-	defer held.mu.Unlock()
-	_, isRunning := held.judging[user]
-	if held.judging[user] = isRunning; isRunning {
-		return
+// checkRights authorizes one user's streams again. Streams that need the same right share a decision.
+func (c *streamChecker) checkRights(ctx context.Context, username string) (reconcile.Result, error) {
+	type request struct {
+		user  *authn.User
+		right authz.Attributes
 	}
-	held.judges.Go(func() {
-		type question struct {
-			user  *User
-			right Attributes
-		}
-		answers := map[question]error{}
-		for i := 0; i < len(grants) && ctx.Err() == nil; i++ {
-			g := grants[i]
-			if g.caller.assumed != nil {
-				g.endIf(ctx, g.checkRights(ctx))
-				continue
+	decisions := map[request]error{}
+	for _, s := range c.streamsOf(username) {
+		var err error
+		switch {
+		case ctx.Err() != nil:
+			return reconcile.Result{}, ctx.Err()
+		case s.caller.Impersonated() != nil:
+			err = c.authorize(ctx, s)
+		case s.right != nil:
+			key := request{s.caller.User, *s.right}
+			if _, isDecided := decisions[key]; !isDecided {
+				decisions[key] = c.authorize(ctx, s)
 			}
-			q := question{g.caller.User, *g.right}
-			if _, isKnown := answers[q]; !isKnown {
-				answers[q] = g.checkRights(ctx)
-			}
-			g.endIf(ctx, answers[q])
+			err = decisions[key]
 		}
-		held.mu.Lock()
-		defer held.mu.Unlock()
-		if held.judging[user] {
-			c.rightsChanged.send()
+		// A revoked token also loses its role. The stream must then end as revoked, and not as forbidden.
+		if err != nil {
+			c.endOnError(ctx, s, cmp.Or(c.authenticator.Recheck(ctx, s.caller), err))
 		}
-		delete(held.judging, user)
-	})
+	}
+	return reconcile.Result{}, nil
+}
+
+func (c *streamChecker) authorize(ctx context.Context, s *Stream) error {
+	if identity := s.caller.Impersonated(); identity != nil {
+		if err := c.authorizer.AuthorizeImpersonation(ctx, s.caller.AuthenticatedUser(), identity); err != nil {
+			return err
+		}
+	}
+	if s.right == nil {
+		return nil
+	}
+	return c.authorizer.Authorize(ctx, s.caller.User, s.right)
+}
+
+// endOnError also ends a stream whose access cannot be checked, as a new request would fail. But streams
+// outlast an outage of the database: they have nothing new to show, and are checked again until it is back.
+func (c *streamChecker) endOnError(ctx context.Context, s *Stream, err error) {
+	switch {
+	case errors.Is(err, sqlstore.ErrUnavailable):
+		c.queueCheck()
+	case ctx.Err() == nil && s.Untrack():
+		s.revoke(err)
+	}
 }

@@ -81,7 +81,7 @@ func (run runnerFunc) Run(ctx context.Context) error { return run(ctx) }
 
 // Accept checks an agent's handshake, and returns the function that takes over its websocket.
 func (f *Fleet) Accept(caller authn.Caller, r *http.Request) (func(*websocket.Conn), error) {
-	name, allowed := caller.User.Agent()
+	name, allowed := caller.User.NodeName(), caller.User.Agent()
 	if allowed == nil {
 		return nil, Forbidden("only a token that came from a join can connect as an agent")
 	}

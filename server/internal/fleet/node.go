@@ -9,16 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 )
 
 const (
 	// agentLabel holds the Node's own UID once the agent has reported, so that a copy of the Node is not mistaken for it.
-	agentLabel = access.MarkPrefix + "agent"
+	agentLabel = authz.MarkPrefix + "agent"
 	// joiningPrefix starts the value of agentLabel until then. The rest identifies the join that made the Node.
 	joiningPrefix = "joining-"
 	// agentLabelsAnnotation has the keys of the labels that came from the agent.
-	agentLabelsAnnotation = access.MarkPrefix + "agent-labels"
+	agentLabelsAnnotation = authz.MarkPrefix + "agent-labels"
 )
 
 // NewNode returns the Node of a board that is joining.
@@ -66,7 +66,7 @@ func (r *report) applyTo(node *corev1.Node) {
 
 func setAgentLabels(node *corev1.Node, labels map[string]string) {
 	for key := range strings.SplitSeq(node.Annotations[agentLabelsAnnotation], ",") {
-		if access.MayLabel(key) {
+		if authz.MayLabel(key) {
 			delete(node.Labels, key)
 		}
 	}

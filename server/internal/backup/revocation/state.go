@@ -13,6 +13,7 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/backup/format"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/ledger"
@@ -260,5 +261,5 @@ func (s *state) revocations() map[*object]*resources.CertificateRevocation {
 
 // isBoard reports whether a record is the Node of a board.
 func isBoard(r *sqlstore.Record) bool {
-	return r.Resource == storedNodes && r.Labels.Has(access.MarkPrefix+"agent")
+	return r.Resource == storedNodes && r.Labels.Has(authz.MarkPrefix+"agent")
 }

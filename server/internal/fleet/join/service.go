@@ -30,7 +30,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
 	"github.com/coracle/coracle/server/internal/fleet"
 	"github.com/coracle/coracle/server/internal/reconcile"
 )
@@ -41,7 +41,7 @@ const maxRememberedBoards = 2048
 // Service handles joins and readmissions.
 type Service struct {
 	runtime       *reconcile.Runtime
-	authenticator *access.Service
+	authenticator *authn.Authenticator
 	nodes         resources.Client[*corev1.Node]
 	tokens        resources.Client[*resources.Token]
 	// attemptedJoins has the token hashes of the boards that have asked to join.
@@ -51,7 +51,7 @@ type Service struct {
 }
 
 // New returns a service.
-func New(rt *reconcile.Runtime, authenticator *access.Service) *Service {
+func New(rt *reconcile.Runtime, authenticator *authn.Authenticator) *Service {
 	return &Service{
 		runtime: rt, authenticator: authenticator,
 		nodes:          resources.NewClient[*corev1.Node](rt.Registry).WithFieldManager(fleet.FieldManager),

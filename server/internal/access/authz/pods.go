@@ -1,4 +1,4 @@
-package access
+package authz
 
 import (
 	"slices"
@@ -9,8 +9,8 @@ import (
 	"github.com/coracle/coracle/resources/cache"
 )
 
-// podUse is where a pod runs, and what it needs there.
-type podUse struct {
+// podInfo is where a pod runs, and what it needs there.
+type podInfo struct {
 	uid                 types.UID
 	node                string
 	secrets, configMaps []string
@@ -19,7 +19,7 @@ type podUse struct {
 // mount is a Secret or a ConfigMap that a Pod on a node uses.
 type mount struct{ resource, namespace, name, node string }
 
-func mountsOf(pod cache.Item[podUse]) (mounts []mount) {
+func mountsOf(pod cache.Item[podInfo]) (mounts []mount) {
 	for _, name := range pod.Value.secrets {
 		mounts = append(mounts, mount{"secrets", pod.Namespace, name, pod.Value.node})
 	}
@@ -29,9 +29,9 @@ func mountsOf(pod cache.Item[podUse]) (mounts []mount) {
 	return mounts
 }
 
-func readPod(pod *corev1.Pod) *podUse {
+func projectPod(pod *corev1.Pod) *podInfo {
 	spec := &pod.Spec
-	p := &podUse{uid: pod.UID, node: spec.NodeName}
+	p := &podInfo{uid: pod.UID, node: spec.NodeName}
 	if p.node == "" {
 		return p
 	}
@@ -50,7 +50,7 @@ func readPod(pod *corev1.Pod) *podUse {
 	return p
 }
 
-func (p *podUse) addSecrets(references ...*corev1.LocalObjectReference) {
+func (p *podInfo) addSecrets(references ...*corev1.LocalObjectReference) {
 	for _, reference := range references {
 		if reference != nil {
 			p.secrets = append(p.secrets, reference.Name)
@@ -58,7 +58,7 @@ func (p *podUse) addSecrets(references ...*corev1.LocalObjectReference) {
 	}
 }
 
-func (p *podUse) addEnvironment(variables []corev1.EnvVar, sources []corev1.EnvFromSource) {
+func (p *podInfo) addEnvironment(variables []corev1.EnvVar, sources []corev1.EnvFromSource) {
 	for _, variable := range variables {
 		if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
 			p.secrets = append(p.secrets, from.SecretKeyRef.Name)
@@ -75,7 +75,7 @@ func (p *podUse) addEnvironment(variables []corev1.EnvVar, sources []corev1.EnvF
 	}
 }
 
-func (p *podUse) addVolume(v *corev1.VolumeSource) {
+func (p *podInfo) addVolume(v *corev1.VolumeSource) {
 	switch {
 	case v.Secret != nil:
 		p.secrets = append(p.secrets, v.Secret.SecretName)

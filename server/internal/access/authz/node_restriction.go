@@ -1,4 +1,4 @@
-package access
+package authz
 
 import (
 	"context"
@@ -29,15 +29,15 @@ func HostnameLabel(node string) string {
 }
 
 // confineNode keeps a node from drawing pods, and so their Secrets, to itself. A role lifts these limits.
-func (w *warden) confineNode(ctx context.Context, obj, old resources.Object) error {
+func (w *writeAuthorizer) confineNode(ctx context.Context, obj, old resources.Object) error {
 	rights := []*Attributes{&w.request}
 	if old == nil {
 		rights = append(rights, w.as("create"))
 	}
 	hasRole := true
 	for _, right := range rights {
-		verdict, err := w.decide(ctx, w.user, *right)
-		if hasRole = hasRole && verdict.by != nil; err != nil {
+		decision, err := w.decide(ctx, w.user, *right)
+		if hasRole = hasRole && decision.by != nil; err != nil {
 			return err
 		}
 	}
@@ -47,8 +47,8 @@ func (w *warden) confineNode(ctx context.Context, obj, old resources.Object) err
 	var err error
 	if pod, isPod := obj.(*corev1.Pod); isPod {
 		former, _ := old.(*corev1.Pod)
-		err = checkPodStatus(w.user.node, pod, former)
-	} else if obj.GetName() != w.user.node {
+		err = checkPodStatus(w.user.NodeName(), pod, former)
+	} else if obj.GetName() != w.user.NodeName() {
 		err = errors.New("may write only what has its own name")
 	} else if changesFinalizers(obj, old) {
 		err = errors.New("may not change finalizers, by which it could hold up a delete")
@@ -57,7 +57,7 @@ func (w *warden) confineNode(ctx context.Context, obj, old resources.Object) err
 		err = checkOwnNode(node, former)
 	}
 	if err != nil {
-		return apierrors.NewForbidden(w.request.groupResource(), obj.GetName(), fmt.Errorf("node %q %w", w.user.node, err))
+		return apierrors.NewForbidden(w.request.groupResource(), obj.GetName(), fmt.Errorf("node %q %w", w.user.NodeName(), err))
 	}
 	return nil
 }
@@ -116,14 +116,15 @@ func isReservedLabel(key string) bool {
 }
 
 // confineAgent holds whatever roles the agent has, because its revocation rests on it.
-func (w *warden) confineAgent(obj, old resources.Object) error {
-	if node, isNode := obj.(*corev1.Node); isNode && node.Name == w.user.node {
+func (w *writeAuthorizer) confineAgent(obj, old resources.Object) error {
+	if node, isNode := obj.(*corev1.Node); isNode && node.Name == w.user.NodeName() {
 		var err error
-		if old == nil || old.GetUID() != w.user.agent.NodeUID { // a request that began before the Node was deleted
+		if old == nil || old.GetUID() != w.user.Agent().NodeUID { // a request that began before the Node was deleted
 			err = errors.New("has been deleted")
 		} else if !slices.Equal(node.Finalizers, old.GetFinalizers()) {
 			err = errors.New("may not change its finalizers")
-		} else if host := node.Labels[corev1.LabelHostname]; host != old.GetLabels()[corev1.LabelHostname] && host != HostnameLabel(node.Name) {
+		} else if host := node.Labels[corev1.LabelHostname]; host != old.GetLabels()[corev1.LabelHostname] &&
+			host != HostnameLabel(node.Name) {
 			err = errors.New("may set the label " + corev1.LabelHostname + " only to its own name")
 		}
 		if err != nil {

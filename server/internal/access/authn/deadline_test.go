@@ -1,4 +1,4 @@
-package access
+package authn
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/controller/controllertest"
 	"github.com/coracle/coracle/sqlstore"
 )
 
@@ -15,7 +16,7 @@ func TestOnlyASleepLetsTheClockEndATokenOfThisRun(t *testing.T) {
 	t.Parallel()
 	issued := time.Date(2030, time.May, 1, 0, 0, 0, 0, time.UTC)
 	d := deadline{uptime: time.Hour, date: issued.Add(time.Hour), isOfThisRun: true}
-	now := reading{wall: issued.Add(2 * time.Hour), uptime: time.Minute}
+	now := clockReading{wall: issued.Add(2 * time.Hour), uptime: time.Minute}
 	for slept, wasAsleep := range map[time.Duration]bool{0: false, 119 * time.Minute: true} {
 		timeAsleep := func() time.Duration { return slept }
 		_, isRedated := d.betterDate(now, timeAsleep)
@@ -40,25 +41,25 @@ func TestAStoredTokenWithoutADateGoesByItsCreation(t *testing.T) {
 func TestAnUnusedTokenAgesWhileTheClockIsNotSet(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sqlstore.Options{})
-	f.Now = func() time.Time { return time.Unix(0, 0) }
-	f.run(f.Run)
+	f.runtime.Now = func() time.Time { return time.Unix(0, 0) }
+	controllertest.Run(t, f.Run)
 	f.create("tokens", "", fmt.Sprintf(`{"metadata":{"name":"t"},"spec":{"sha256":"%064d","user":"ann","lifetimeSeconds":3600}}`, 0))
-	before := f.Store.SavedUptime()
-	f.await("the uptime is saved without any write", func() bool {
-		f.mortalsChanged.send() // in place of waiting for the next look at the clock
-		return f.Store.SavedUptime() > before+time.Second
+	before := f.store.Clock().Saved()
+	controllertest.Eventually(t, "the uptime is saved without any write", func() bool {
+		f.tokenStatus.Add(resources.Key{Name: "t"}) // in place of waiting for the next look at the clock
+		return f.store.Clock().Saved() > before+time.Second
 	})
 }
 
 func TestAShortRunCountsTowardsALifetime(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sqlstore.Options{})
-	f.Now = func() time.Time { return time.Unix(0, 0) }
-	f.run(f.Run)
+	f.runtime.Now = func() time.Time { return time.Unix(0, 0) }
+	controllertest.Run(t, f.Run)
 	token := f.accountToken(f.create("serviceaccounts", "ns", `{"metadata":{"name":"app"}}`), time.Hour)
-	before := f.Store.SavedUptime()
-	f.await("the uptime is saved without any write", func() bool {
+	before := f.store.Clock().Saved()
+	controllertest.Eventually(t, "the uptime is saved without any write", func() bool {
 		must(f.Authenticate(t.Context(), nil, token))
-		return f.Store.SavedUptime() > before+time.Second
+		return f.store.Clock().Saved() > before+time.Second
 	})
 }

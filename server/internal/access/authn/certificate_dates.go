@@ -1,4 +1,4 @@
-package access
+package authn
 
 import (
 	"crypto/x509"
@@ -9,8 +9,8 @@ import (
 // period is the time in which all the certificates of a chain are in date.
 type period struct{ start, end time.Time }
 
-// periodsOf verifies all but the dates, and returns the period of each way from a client's certificate to an authority.
-// So the dates of a certificate that is not on the way count for nothing.
+// periodsOf verifies all but the dates, and returns the period of each path from a client's certificate to an authority.
+// So the dates of a certificate that is on no path do not matter.
 func periodsOf(chain, authorities []*x509.Certificate) (periods []period) {
 	// Verify cannot be told to skip dates. It gets copies whose parsed dates are all one moment, which leaves the signed bytes as they are.
 	moment := time.Unix(0, 0)
@@ -28,16 +28,16 @@ func periodsOf(chain, authorities []*x509.Certificate) (periods []period) {
 		}
 		return pool
 	}
-	ways, err := undated(chain[0]).Verify(x509.VerifyOptions{
+	paths, err := undated(chain[0]).Verify(x509.VerifyOptions{
 		Roots: poolOf(authorities), Intermediates: poolOf(chain[1:]),
 		CurrentTime: moment, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
 	if err != nil {
 		return nil
 	}
-	for _, way := range ways {
-		shared := dates[string(way[0].Raw)]
-		for _, issuer := range way[1:] {
+	for _, path := range paths {
+		shared := dates[string(path[0].Raw)]
+		for _, issuer := range path[1:] {
 			shared = shared.within(dates[string(issuer.Raw)])
 		}
 		periods = append(periods, shared)
@@ -55,26 +55,27 @@ func (p period) within(other period) period {
 	return p
 }
 
-func (c *Service) isInDate(certificate *credential) bool {
-	now, admits := c.readClock(), period.admitsUser
+func (a *Authenticator) isInDate(certificate *credential) bool {
+	now := a.readClock()
+	isValidAt := period.isValidForUser
 	if certificate.user.node != "" {
-		admits = period.admitsNode
+		isValidAt = period.isValidForNode
 	}
-	return slices.ContainsFunc(certificate.periods, func(p period) bool { return admits(p, now) })
+	return slices.ContainsFunc(certificate.periods, func(p period) bool { return isValidAt(p, now) })
 }
 
-// mayBeCurrent is all that can be told without a clock.
-func (p period) mayBeCurrent(now reading) bool {
+// mayBeValid makes the checks that need no clock.
+func (p period) mayBeValid(now clockReading) bool {
 	return !p.end.Before(p.start) && !p.end.Before(now.earliest())
 }
 
-func (p period) admitsUser(now reading) bool {
-	return p.mayBeCurrent(now) && (!now.isSet() || !now.wall.Before(p.start) && !now.wall.After(p.end))
+func (p period) isValidForUser(now clockReading) bool {
+	return p.mayBeValid(now) && (!now.isSet() || !now.wall.Before(p.start) && !now.wall.After(p.end))
 }
 
-// admitsNode gives a board more benefit of the doubt, since nobody is there to help it. A clock that has resumed from the last
-// shutdown looks right however far behind it is, so the start does not count. Nor does the end, by a clock that is absurdly far ahead.
-func (p period) admitsNode(now reading) bool {
-	isFarAhead := now.wall.Sub(p.end) > longestAbsence && now.wall.Sub(now.earliest()) > 2*longestAbsence
-	return p.mayBeCurrent(now) && (!now.wall.After(p.end) || isFarAhead)
+// isValidForNode is more lenient, since nobody is on site to help a board. A clock that has resumed from the last shutdown
+// looks right however far behind it is, so the start is ignored. So is the end, if the clock is implausibly far ahead.
+func (p period) isValidForNode(now clockReading) bool {
+	isFarAhead := now.wall.Sub(p.end) > maxDowntime && now.wall.Sub(now.earliest()) > 2*maxDowntime
+	return p.mayBeValid(now) && (!now.wall.After(p.end) || isFarAhead)
 }

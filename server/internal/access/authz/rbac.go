@@ -1,4 +1,4 @@
-package access
+package authz
 
 import (
 	"cmp"
@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/resources/cache"
+	"github.com/coracle/coracle/server/internal/access/authn"
 )
 
 // binding grants a role in a namespace, or with none everywhere.
@@ -20,11 +22,11 @@ type binding struct {
 	subjects              []rbacv1.Subject
 }
 
-func readRoleBinding(b *rbacv1.RoleBinding) *binding {
+func projectRoleBinding(b *rbacv1.RoleBinding) *binding {
 	return &binding{kind: "RoleBinding", namespace: b.Namespace, name: b.Name, role: b.RoleRef, subjects: b.Subjects}
 }
 
-func readClusterRoleBinding(b *rbacv1.ClusterRoleBinding) *binding {
+func projectClusterRoleBinding(b *rbacv1.ClusterRoleBinding) *binding {
 	return &binding{kind: "ClusterRoleBinding", name: b.Name, role: b.RoleRef, subjects: b.Subjects}
 }
 
@@ -45,7 +47,8 @@ func subjectsOf(item cache.Item[binding]) (keys []subjectKey) {
 	for _, subject := range b.subjects {
 		key := subjectKey{kind: subject.Kind, namespace: b.namespace, name: subject.Name}
 		if subject.Kind == rbacv1.ServiceAccountKind {
-			key.kind, key.name = rbacv1.UserKind, accountUsername(cmp.Or(subject.Namespace, b.namespace), subject.Name)
+			key.kind = rbacv1.UserKind
+			key.name = serviceaccount.MakeUsername(cmp.Or(subject.Namespace, b.namespace), subject.Name)
 		}
 		keys = append(keys, key)
 	}
@@ -61,39 +64,44 @@ func (b *binding) String() string {
 }
 
 // rulesOf returns nil for a role that does not exist.
-func (c *Service) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
-	roles, key := c.clusterRoles, cache.Key{Name: b.role.Name}
+func (z *Authorizer) rulesOf(ctx context.Context, b *binding) ([]rbacv1.PolicyRule, error) {
+	roles, key := z.clusterRoles, cache.Key{Name: b.role.Name}
 	if b.role.Kind == "Role" {
-		roles, key.Namespace = c.roles, b.namespace
+		roles, key.Namespace = z.roles, b.namespace
 	}
 	rules, err := roles.Get(ctx, key)
 	return ptr.Deref(rules, nil), err
 }
 
-// firstGrant shows wanted the rules of each binding that a user has in a namespace, and returns the first that it accepts.
-func (c *Service) firstGrant(ctx context.Context, user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool) (*binding, error) {
-	if user.token != "" {
-		own, err := c.ownRole(ctx, user, namespace)
-		if err != nil {
+func bindingOfToken(name string, role *authn.TokenRole) *binding {
+	return &binding{kind: "Token", name: name, namespace: role.Namespace, role: rbacv1.RoleRef{Kind: role.Kind, Name: role.Name}}
+}
+
+// findBindingWith calls accept with the rules of each binding that a user has in a namespace, and returns the first that it accepts.
+func (z *Authorizer) findBindingWith(
+	ctx context.Context, user *authn.User, namespace string, accept func([]rbacv1.PolicyRule) bool,
+) (*binding, error) {
+	role, err := z.tokenRoles.TokenRole(ctx, user, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if role != nil {
+		own := bindingOfToken(user.TokenName(), role)
+		if rules, err := z.rulesOf(ctx, own); err != nil {
 			return nil, err
-		}
-		if own != nil {
-			if rules, err := c.rulesOf(ctx, own); err != nil {
-				return nil, err
-			} else if wanted(rules) {
-				return own, nil
-			}
+		} else if accept(rules) {
+			return own, nil
 		}
 	}
-	found, err := c.firstIn(ctx, c.clusterBindings, user, "", wanted)
+	found, err := z.findInIndex(ctx, z.clusterBindingsBySubject, user, "", accept)
 	if found == nil && err == nil && namespace != "" {
-		return c.firstIn(ctx, c.bindings, user, namespace, wanted)
+		return z.findInIndex(ctx, z.bindingsBySubject, user, namespace, accept)
 	}
 	return found, err
 }
 
-func (c *Service) firstIn(
-	ctx context.Context, index *cache.Index[subjectKey, binding], user *User, namespace string, wanted func([]rbacv1.PolicyRule) bool,
+func (z *Authorizer) findInIndex(
+	ctx context.Context, index *cache.Index[subjectKey, binding], user *authn.User, namespace string, accept func([]rbacv1.PolicyRule) bool,
 ) (*binding, error) {
 	key := subjectKey{kind: rbacv1.UserKind, namespace: namespace, name: user.Username}
 	for next := 0; ; next++ {
@@ -104,9 +112,9 @@ func (c *Service) firstIn(
 		// The order shows in the answers to reviews, which should not vary.
 		slices.SortFunc(bindings, func(a, b cache.Item[binding]) int { return cmp.Compare(a.Name, b.Name) })
 		for _, b := range bindings {
-			if rules, err := c.rulesOf(ctx, b.Value); err != nil {
+			if rules, err := z.rulesOf(ctx, b.Value); err != nil {
 				return nil, err
-			} else if wanted(rules) {
+			} else if accept(rules) {
 				return b.Value, nil
 			}
 		}
@@ -117,8 +125,8 @@ func (c *Service) firstIn(
 	}
 }
 
-func (c *Service) findBinding(ctx context.Context, user *User, a *Attributes) (*binding, error) {
-	return c.firstGrant(ctx, user, a.Namespace, func(rules []rbacv1.PolicyRule) bool {
+func (z *Authorizer) findBinding(ctx context.Context, user *authn.User, a *Attributes) (*binding, error) {
+	return z.findBindingWith(ctx, user, a.Namespace, func(rules []rbacv1.PolicyRule) bool {
 		for i := range rules {
 			if a.isAllowedBy(&rules[i]) {
 				return true
@@ -129,11 +137,12 @@ func (c *Service) findBinding(ctx context.Context, user *User, a *Attributes) (*
 }
 
 // rulesFor returns all that a user's roles allow in a namespace.
-func (c *Service) rulesFor(ctx context.Context, user *User, namespace string) (all []rbacv1.PolicyRule, err error) {
+func (z *Authorizer) rulesFor(ctx context.Context, user *authn.User, namespace string) (all []rbacv1.PolicyRule, err error) {
 	seen := map[*rbacv1.PolicyRule]bool{} // many bindings can name one large role
-	_, err = c.firstGrant(ctx, user, namespace, func(rules []rbacv1.PolicyRule) bool {
+	_, err = z.findBindingWith(ctx, user, namespace, func(rules []rbacv1.PolicyRule) bool {
 		if len(rules) > 0 && !seen[&rules[0]] {
-			all, seen[&rules[0]] = append(all, rules...), true
+			all = append(all, rules...)
+			seen[&rules[0]] = true
 		}
 		return false
 	})
@@ -142,14 +151,14 @@ func (c *Service) rulesFor(ctx context.Context, user *User, namespace string) (a
 
 func (a *Attributes) isAllowedBy(rule *rbacv1.PolicyRule) bool {
 	if a.IsPath {
-		return slices.ContainsFunc(rule.NonResourceURLs, a.isAtPath) && names(rule.Verbs, a.Verb)
+		return slices.ContainsFunc(rule.NonResourceURLs, a.isAtPath) && matchesAny(rule.Verbs, a.Verb)
 	}
-	return names(rule.APIGroups, a.Group) && slices.ContainsFunc(rule.Resources, a.isOfResource) && names(rule.Verbs, a.Verb) &&
+	return matchesAny(rule.APIGroups, a.Group) && slices.ContainsFunc(rule.Resources, a.isOfResource) && matchesAny(rule.Verbs, a.Verb) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, a.Name))
 }
 
-func names(list []string, wanted string) bool {
-	return slices.ContainsFunc(list, func(entry string) bool { return entry == wanted || entry == "*" })
+func matchesAny(list []string, accept string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool { return entry == accept || entry == "*" })
 }
 
 func (a *Attributes) isAtPath(pattern string) bool {
