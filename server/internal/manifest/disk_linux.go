@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// diskID comes from the UUID on ext4 and Btrfs. Other file systems may have another at each mount, so a difference only casts doubt.
+// diskID comes from the UUID on ext4 and Btrfs. Other file systems may have another at each mount, so a difference proves nothing.
 func diskID(dir string) string {
 	var stat unix.Statfs_t
 	if unix.Statfs(dir, &stat) != nil {

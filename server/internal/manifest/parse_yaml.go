@@ -106,7 +106,8 @@ func (p *parser) addSection(s section) *fileError {
 	if len(keys.merges) > 0 {
 		var hidden []byte
 		var ok bool
-		if hidden, marker, ok = hideMerges(s.text, keys.merges); !ok {
+		hidden, marker, ok = hideMerges(s.text, keys.merges)
+		if !ok {
 			return &fileError{s.line, "a merge key is not written as a plain <<"}
 		}
 		if converted, repeated, err = convert(hidden); err != nil {

@@ -147,7 +147,7 @@ func (m *Merger) Decide(first int64, records format.Records) (sqlstore.Position,
 	return sqlstore.Position{Revision: first + int64(len(m.added)) - 1, Uptime: m.uptime}, nil
 }
 
-// decideUptime rounds the uptime up to the next second if tokens are revoked by it. Every ServiceAccount token
+// decideUptime rounds the uptime up to the next second if any tokens are to be refused. Every ServiceAccount token
 // of the past was then issued before the restore, and every later one after it.
 func (m *Merger) decideUptime() {
 	if len(m.restores.Deleted) > 0 {

@@ -38,25 +38,14 @@ func KeysHash(keys credentials.Files) string {
 }
 
 // chooseKeys takes the newest CA and administrator's token. Keys are never used again once they have been replaced,
-// so the newest are those that were first seen last.
+// so the newest are those that came into use last.
 func (m *Merger) chooseKeys() {
 	if m.backup.keys == nil {
 		m.restores.KeysHash = KeysHash(m.keys) // these stand in for keys that were lost, so any others count as newer
 		return
 	}
 	states := slices.DeleteFunc(append([]*state{m.backup}, m.others...), func(s *state) bool { return s.keys == nil })
-	firstSeen := map[string]ledger.Moment{}
-	see := func(hash string, at ledger.Moment) {
-		if first, isSeen := firstSeen[hash]; !isSeen || first.IsAfter(at) {
-			firstSeen[hash] = at
-		}
-	}
-	for _, s := range states {
-		see(s.restores.KeysHash, s.restores.KeysAsOf) // keys are no newer for having been restored
-		if s != m.replaced && s.restores.KeysHash != KeysHash(s.keys) {
-			see(KeysHash(s.keys), s.asOf)
-		}
-	}
+	firstSeen := m.firstSeenKeys(states)
 	newest := m.backup
 	for _, s := range states {
 		if first, isSeen := firstSeen[KeysHash(s.keys)]; isSeen && first.IsAfter(firstSeen[KeysHash(newest.keys)]) {
@@ -86,7 +75,26 @@ func (m *Merger) chooseKeys() {
 	m.restores.KeysAsOf = asOf
 }
 
-// wasRotatedAfter goes by the times of a data directory's files. A copy of the whole directory gives the CA a new time too.
+// firstSeenKeys returns the earliest time at which each set of keys is known to have been in use, by KeysHash.
+// The keys of the replaced state do not count, since nothing says when they came into use.
+func (m *Merger) firstSeenKeys(states []*state) map[string]ledger.Moment {
+	firstSeen := map[string]ledger.Moment{}
+	see := func(hash string, at ledger.Moment) {
+		if first, isSeen := firstSeen[hash]; !isSeen || first.IsAfter(at) {
+			firstSeen[hash] = at
+		}
+	}
+	for _, s := range states {
+		see(s.restores.KeysHash, s.restores.KeysAsOf) // keys are no newer for having been restored
+		if s != m.replaced && s.restores.KeysHash != KeysHash(s.keys) {
+			see(KeysHash(s.keys), s.asOf)
+		}
+	}
+	return firstSeen
+}
+
+// wasRotatedAfter reports whether a data directory's token was replaced after a time, going by the times of its files.
+// The CA must be older than that time, since a copy of the whole directory gives every file a new one.
 func wasRotatedAfter(dataDir string, clock int64) bool {
 	token, tokenErr := os.Stat(filepath.Join(dataDir, datadir.AdminToken))
 	authority, authorityErr := os.Stat(filepath.Join(dataDir, datadir.CAKey))

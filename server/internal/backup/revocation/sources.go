@@ -122,7 +122,8 @@ func (m *Merger) addDirectory(ctx context.Context, dir *datadir.Dir) *state {
 func (s *state) compareUIDs(other *state) (isSame, isOther bool) {
 	for key, o := range s.objects {
 		if namesake := other.objects[key]; namesake != nil && o.uid != "" && namesake.uid != "" {
-			isSame, isOther = isSame || o.uid == namesake.uid, isOther || o.uid != namesake.uid
+			isSame = isSame || o.uid == namesake.uid
+			isOther = isOther || o.uid != namesake.uid
 		}
 	}
 	return isSame, isOther
