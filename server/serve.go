@@ -13,7 +13,7 @@ import (
 
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/limit"
-	"github.com/coracle/coracle/server/internal/wire"
+	"github.com/coracle/coracle/server/internal/listener"
 )
 
 // shutdownGrace is how long requests get to finish when the server stops.
@@ -27,7 +27,7 @@ func localURL(listener net.Listener) string {
 	return (&url.URL{Scheme: "https", Host: address.String()}).String()
 }
 
-func (s *Server) serve(ctx context.Context, config *Config, listener net.Listener, security *tls.Config, handler *api.Handler) {
+func (s *Server) serve(ctx context.Context, config *Config, bound net.Listener, security *tls.Config, handler *api.Handler) {
 	web := &http.Server{
 		Handler:           handler,
 		TLSConfig:         security,
@@ -35,7 +35,7 @@ func (s *Server) serve(ctx context.Context, config *Config, listener net.Listene
 		ReadTimeout:       config.StallTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ConnContext:       wire.WithCork,
+		ConnContext:       listener.WithConn,
 		ConnState:         limit.NewIdleConnections(2048).Track,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 1000,
@@ -49,15 +49,14 @@ func (s *Server) serve(ctx context.Context, config *Config, listener net.Listene
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := web.ServeTLS(wire.Listener(listener), "", ""); !errors.Is(err, http.ErrServerClosed) {
+		if err := web.ServeTLS(listener.Wrap(bound), "", ""); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(err)
 		}
 	})
 	s.cleanups = append(s.cleanups, func() error {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancel()
-		serving.Go(handler.CloseWatches)
-		serving.Go(handler.CloseConnections)
+		serving.Go(handler.CloseStreams)
 		if web.Shutdown(grace) != nil {
 			_ = web.Close() // it can only fail to close the listener, which Shutdown has done
 		}

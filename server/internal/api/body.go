@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/apistatus"
 	"github.com/coracle/coracle/server/internal/limit"
 )
 
@@ -25,10 +26,10 @@ const (
 	maxLargeBodies = 4
 )
 
-func (h *Handler) readBody(x *exchange) (resources.Body, error) {
-	mediaType, _, _ := strings.Cut(x.request.Header.Get("Content-Type"), ";")
+func (h *Handler) readBody(r *request) (resources.Body, error) {
+	mediaType, _, _ := strings.Cut(r.http.Header.Get("Content-Type"), ";")
 	body := resources.Body{MediaType: strings.ToLower(strings.TrimSpace(mediaType))}
-	announced := x.request.ContentLength
+	announced := r.http.ContentLength
 	if announced > resources.MaxBodyBytes {
 		return body, bodyTooLarge()
 	}
@@ -36,10 +37,10 @@ func (h *Handler) readBody(x *exchange) (resources.Body, error) {
 	if announced >= 0 {
 		part = min(part, int(announced)+1) // the extra byte finds the end
 	}
-	interrupt := func() { _ = http.NewResponseController(x.writer).SetReadDeadline(time.Unix(1, 0)) }
+	interrupt := func() { _ = http.NewResponseController(r.writer).SetReadDeadline(time.Unix(1, 0)) }
 	for isLarge := false; ; {
-		err := x.reply.Place.AwaitClient(func() (err error) {
-			body.Data, err = appendPart(body.Data, x.request.Body, part)
+		err := r.reply.Slot.Transfer(func() (err error) {
+			body.Data, err = appendPart(body.Data, r.http.Body, part)
 			return err
 		}, interrupt)
 		switch {
@@ -47,28 +48,29 @@ func (h *Handler) readBody(x *exchange) (resources.Body, error) {
 			return body, bodyTooLarge()
 		case errors.Is(err, io.EOF):
 			return body, nil
-		case errors.Is(err, limit.ErrDisplaced):
+		case errors.Is(err, limit.ErrStalled):
 			return body, err
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return body, newStatusError(http.StatusRequestTimeout, metav1.StatusReasonTimeout,
+			return body, apistatus.New(http.StatusRequestTimeout, metav1.StatusReasonTimeout,
 				fmt.Sprintf("the body did not arrive within the limit of %s", h.StallTimeout))
 		case err != nil:
 			return body, apierrors.NewBadRequest("the body was cut short: " + err.Error())
 		case len(body.Data) >= largeBodyBytes && !isLarge:
 			isLarge = true
-			if err := x.enter(h.largeBodies); err != nil {
+			if err := r.acquireSlot(h.largeBodies); err != nil {
 				return body, err
 			}
 		}
 	}
 }
 
-// appendPart is io.ReadFull, but keeps the end of a body apart from a connection that broke.
+// appendPart is io.ReadFull, but tells the end of a body from a connection that broke.
 func appendPart(data []byte, from io.Reader, size int) ([]byte, error) {
 	data = slices.Grow(data, size)
 	for end := len(data) + size; len(data) < end; {
 		n, err := from.Read(data[len(data):end])
-		if data = data[:len(data)+n]; err != nil {
+		data = data[:len(data)+n]
+		if err != nil {
 			return data, err
 		}
 	}

@@ -11,53 +11,56 @@ import (
 	"github.com/coracle/coracle/server/internal/proxy"
 )
 
-// maxConnections bounds the requests being passed on, each of which holds two connections and their buffers.
+// maxConnections bounds the requests being proxied, each of which holds two connections and their buffers.
 const maxConnections = 256
 
-// serveConnection serves a subresource that leads to another server.
-func (h *Handler) serveConnection(c *call) error {
-	path := c.request.URL.Path
-	isProxy, isRead := c.Resource.TakesPath(c.Subresource), c.request.Method == http.MethodGet
-	prefix, rest := splitPath(path, c.segments)
+// connect serves a subresource that leads to another server: a proxy, or a Pod's log.
+func (h *Handler) connect(r *request) error {
+	path := r.http.URL.Path
+	isProxy := r.scope.Resource.TakesPath(r.scope.Subresource)
+	isRead := r.http.Method == http.MethodGet
+	prefix, rest := splitPath(path, r.info.prefixSegments)
 	switch {
 	case !isProxy && !isRead:
-		return methodNotAllowed(c.exchange)
-	case isProxy && rest == "" && (isRead || c.request.Method == http.MethodHead) && c.request.Header.Get("Upgrade") == "":
+		return r.methodNotAllowed()
+	case isProxy && rest == "" && (isRead || r.http.Method == http.MethodHead) && r.http.Header.Get("Upgrade") == "":
 		// The target's relative links work only from below the slash.
-		c.writer.Header().Set("Location", (&url.URL{Path: prefix + "/", RawQuery: c.request.URL.RawQuery}).String())
-		c.reply.Code = http.StatusMovedPermanently
+		r.writer.Header().Set("Location", (&url.URL{Path: prefix + "/", RawQuery: r.http.URL.RawQuery}).String())
+		r.reply.Code = http.StatusMovedPermanently
 		return nil
 	}
 	if isProxy {
 		var err error
-		if rest, err = h.Registry.AdmitProxying(c.context(), &c.Request, rest); err != nil {
+		if rest, err = h.Registry.AdmitProxying(r.context(), &r.scope, rest); err != nil {
 			return err
 		}
 	}
-	if err := h.connections.add(c.caller.User); err != nil {
+	if err := h.openConnections.Add(r.caller.User); err != nil {
 		return err
 	}
-	defer h.connections.remove(c.caller.User)
-	ctx, cancel := context.WithCancel(c.context())
+	defer h.openConnections.Remove(r.caller.User)
+	ctx, cancel := context.WithCancel(r.context())
 	defer cancel()
-	defer context.AfterFunc(h.connections.running, cancel)()
-	defer h.Access.TrackStream(ctx, c.caller, c.right, func(error) { cancel() }).Untrack()
+	defer context.AfterFunc(h.openConnections.Running(), cancel)()
+	defer h.Access.TrackStream(ctx, r.caller, r.attributes, func(error) { cancel() }).Untrack()
 
-	target, err := h.Registry.Locate(ctx, &c.Request, c.query)
+	target, err := h.Registry.Locate(ctx, &r.scope, r.query)
 	if err != nil || target == nil {
-		c.reply.Code = http.StatusNoContent
+		r.reply.Code = http.StatusNoContent
 		return err
 	}
-	c.streamed = true // until it is known that nothing was sent
-	if request := c.request.WithContext(ctx); isProxy {
-		target.URL.Path, target.URL.RawQuery = rest, request.URL.RawQuery
-		_, target.URL.RawPath = splitPath(request.URL.EscapedPath(), c.segments) // it counts only if it spells Path
-		place := proxy.Place{Prefix: (&url.URL{Path: prefix}).EscapedPath(), Sandboxed: c.caller.UsedCertificate()}
-		err = h.Proxy.Forward(c.writer, request, target, place)
+	r.writesOwnReply = true // until it is known that nothing was sent
+	outgoing := r.http.WithContext(ctx)
+	if isProxy {
+		target.URL.Path, target.URL.RawQuery = rest, outgoing.URL.RawQuery
+		_, target.URL.RawPath = splitPath(outgoing.URL.EscapedPath(), r.info.prefixSegments) // it is used only if it is an encoding of Path
+		mount := proxy.Mount{Prefix: (&url.URL{Path: prefix}).EscapedPath(), Sandboxed: r.caller.UsedCertificate()}
+		err = h.Proxy.Forward(r.writer, outgoing, target, mount)
 	} else {
-		err = h.Proxy.Stream(c.writer, request, target, schema.GroupResource{Resource: c.Resource.Plural + "/" + c.Subresource}, c.Name)
+		subresource := schema.GroupResource{Resource: r.scope.Resource.Plural + "/" + r.scope.Subresource}
+		err = h.Proxy.Stream(r.writer, outgoing, target, subresource, r.scope.Name)
 	}
-	c.streamed = err == nil
+	r.writesOwnReply = err == nil
 	return err
 }
 

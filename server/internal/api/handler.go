@@ -1,25 +1,26 @@
-// Package api serves the Kubernetes API over HTTP: routing, limits and the verbs.
+// Package api serves the Kubernetes API over HTTP: it parses, authenticates and authorizes a request, and runs its verb.
+// Handler.route lists those steps. A Handler is safe for concurrent use, and a request belongs to the goroutine that serves it.
+//
+// A path is parsed once, without the catalog, into what is both authorized and served. Writes go on to the pipeline in
+// package resources, and watches to the transports in package watch.
 package api
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
-	"runtime/debug"
 	"strconv"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
-	"github.com/coracle/coracle/server/internal/access/authn"
-	"github.com/coracle/coracle/server/internal/dispatch"
+	"github.com/coracle/coracle/server/internal/api/health"
+	"github.com/coracle/coracle/server/internal/api/streams"
+	"github.com/coracle/coracle/server/internal/api/watch"
+	"github.com/coracle/coracle/server/internal/apistatus"
 	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/openapi"
@@ -38,7 +39,7 @@ type Options struct {
 	Logger   *slog.Logger
 	Access   *access.Service
 	Metrics  *metrics.Metrics
-	// Routes are more paths, such as "metrics", that can be read.
+	// Routes are more paths, such as "metrics", without their outer slashes.
 	Routes map[string]Route
 	// Dashboard serves /ui/ to anybody. Its files hold no data.
 	Dashboard http.Handler
@@ -53,157 +54,90 @@ type Options struct {
 	MaxWatches          int
 }
 
-// Route serves a path that is no resource's.
-type Route struct {
-	http.Handler
-	// ReadsEverything keeps it for those who may do anything, whatever a role says of its path.
-	ReadsEverything bool
-	// One of these takes the Handler's place in a route that must know who calls.
-	Action Action
-	Socket Socket
-	// Readmit, if set, is asked about a caller whose credential is not valid. It returns the refusal, or nil if it has made that valid.
-	Readmit func(*http.Request) error
-}
-
-// Handler answers every route.
+// Handler answers every path.
 type Handler struct {
 	Options
-	replies              *wire.Replies
-	openAPI              openapi.Documents
-	watches, connections *streamSet
-	upgrader             websocket.Upgrader
-	paging               atomic.Int64 // the lists in flight
-	compressors          chan struct{}
-	senders              dispatch.Dispatcher
-	probing              singleflight.Group
-	started              time.Time
-	// Reads and writes have a gate each, so that a stalled disk leaves reads alone.
-	reads, writes, largeBodies *limit.Gate
+	replies  *wire.Replies
+	openAPI  openapi.Documents
+	health   *health.Checker
+	watches  *watch.Server
+	upgrader websocket.Upgrader
+	started  time.Time
+
+	openWatches, openConnections *streams.Set
+	listsInFlight                atomic.Int64
+	// Reads and writes have a limiter each, so that writes which wait for a stalled disk hold up no reads.
+	reads, writes, largeBodies *limit.Limiter
 }
 
 // New returns a handler.
 func New(options Options) *Handler {
+	openWatches := streams.NewSet("watches", options.MaxWatches)
+	options.Metrics.CountWatches(openWatches.Len)
 	h := &Handler{
-		Options:     options,
-		started:     time.Now(),
-		replies:     wire.NewReplies(options.StallTimeout),
-		watches:     newStreamSet("watches", options.MaxWatches),
-		connections: newStreamSet("proxied connections", maxConnections),
-		compressors: make(chan struct{}, maxCompressors),
-		upgrader:    newUpgrader(),
-		reads:       limit.NewGate(options.MaxRequestsInFlight, time.Second),
-		writes:      limit.NewGate(options.MaxRequestsInFlight, time.Second),
-		largeBodies: limit.NewGate(maxLargeBodies, 10*time.Second),
+		Options:         options,
+		replies:         wire.NewReplies(options.StallTimeout),
+		health:          &health.Checker{Store: options.Store, Running: openWatches.Running()},
+		upgrader:        newUpgrader(),
+		started:         time.Now(),
+		openWatches:     openWatches,
+		openConnections: streams.NewSet("proxied connections", maxConnections),
+		reads:           limit.NewLimiter(options.MaxRequestsInFlight, time.Second),
+		writes:          limit.NewLimiter(options.MaxRequestsInFlight, time.Second),
+		largeBodies:     limit.NewLimiter(maxLargeBodies, 10*time.Second),
 	}
-	h.Metrics.CountWatches(func() int {
-		h.watches.mu.Lock()
-		defer h.watches.mu.Unlock()
-		return h.watches.open
+	h.watches = watch.NewServer(watch.Options{
+		Hub: options.Hub, Store: options.Store, Access: options.Access, Logger: options.Logger, Streams: openWatches,
+		BookmarkInterval: options.BookmarkInterval, PingInterval: options.PingInterval, StallTimeout: options.StallTimeout,
+		ParseSubscription: h.parseSubscription,
 	})
 	return h
 }
 
-// exchange is one request and its reply.
-type exchange struct {
-	writer  http.ResponseWriter
-	request *http.Request
-	query   url.Values
-	caller  authn.Caller
-	reply   *wire.Reply
-	format  wire.Format
-	target  metrics.Target
-	gate    *limit.Gate // the last that it entered
-	// streamed is set by a watch or a proxy, which answers by itself.
-	streamed bool
-	warnings []string
+// CloseStreams ends every watch and proxied connection, and refuses new ones. It returns once they have all closed.
+func (h *Handler) CloseStreams() {
+	var closing sync.WaitGroup
+	closing.Go(h.openWatches.Close)
+	closing.Go(h.openConnections.Close)
+	closing.Wait()
 }
 
-func (x *exchange) context() context.Context { return x.request.Context() }
-
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{writer: w, request: r, reply: h.replies.Begin(w, r)}
+// ServeHTTP routes a request, and then sends its reply or its error.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
+	r := &request{http: httpRequest, writer: w, reply: h.replies.Begin(w, httpRequest)}
 	began := time.Since(h.started) // unlike time.Now, this reads only the monotonic clock
-	defer h.finish(x, began)
+	defer h.finish(r, began)
 	header := w.Header()
 	header["Cache-Control"] = []string{"no-cache, private"}
 	header["X-Content-Type-Options"] = []string{"nosniff"}
 
-	err := h.routeSafely(x)
-	if err != nil && (x.streamed || x.reply.Started()) {
-		panic(http.ErrAbortHandler) // so that a reply cut short never looks whole
+	if err := h.route(r); err != nil {
+		if r.writesOwnReply || r.reply.Started() {
+			panic(http.ErrAbortHandler) // so that a reply cut short never looks whole
+		}
+		h.replyError(r, err)
 	}
-	if err != nil {
-		h.fail(x, err)
+	if r.writesOwnReply {
+		return
 	}
-	if !x.streamed && x.reply.Finish() != nil {
+	if err := r.reply.Finish(); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-func (h *Handler) finish(x *exchange, began time.Duration) {
-	h.Metrics.Requests.Observe(x.target, x.reply.Code, time.Since(h.started)-began)
-	x.reply.Place.Leave()
-	x.reply.Release()
+func (h *Handler) finish(r *request, began time.Duration) {
+	h.Metrics.Requests.Observe(r.metricsTarget, r.reply.Code, time.Since(h.started)-began)
+	r.reply.Slot.Release()
+	r.reply.Release()
 }
 
-func (h *Handler) routeSafely(x *exchange) (err error) {
-	defer h.survive(&err, slog.String("path", x.request.URL.Path))
-	return h.route(x)
-}
-
-// survive is deferred, and turns a panic into an error.
-func (h *Handler) survive(err *error, where slog.Attr) {
-	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, by which a proxy breaks off
-		*err = http.ErrAbortHandler
-	} else if cause != nil {
-		h.Logger.Error("panic", where, "cause", cause, "stack", string(debug.Stack()))
-		*err = fmt.Errorf("panic: %v", cause)
+func (h *Handler) replyError(r *request, err error) {
+	status := apistatus.FromError(err, h.Logger)
+	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
+		r.writer.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 	}
-}
-
-// enter takes the request's place at a gate, and gives up any that it had.
-func (x *exchange) enter(gate *limit.Gate) error {
-	x.Yield()
-	x.gate = gate
-	return x.Resume(x.context())
-}
-
-// Yield and Resume make an exchange a resources.Yielder.
-func (x *exchange) Yield() {
-	x.reply.Place.Leave()
-	x.reply.Place = nil
-}
-
-func (x *exchange) Resume(ctx context.Context) (err error) {
-	x.reply.Place, err = x.gate.Enter(ctx)
-	return err
-}
-
-// negotiateReply is for a request that is answered with one body.
-func (x *exchange) negotiateReply(offer wire.Offer) error {
-	err := x.negotiate(x.request.Header.Get("Accept"), offer)
-	x.reply.ContentType = x.format.ContentType()
-	return err
-}
-
-// negotiate settles the format of what is sent, and of any error from here on.
-func (x *exchange) negotiate(accept string, offer wire.Offer) (err error) {
-	if x.format, err = wire.Negotiate(accept, offer); err != nil {
-		return err
+	r.reply.Code = int(status.Code)
+	if err := r.replyStatus(status); err != nil {
+		h.Logger.Error("encoding a Status failed", "error", err)
 	}
-	x.format.Indent = x.wantsIndent()
-	if x.format.View == wire.Table {
-		x.format.IncludeObject, err = parseIncludeObject(x.query)
-	}
-	return err
-}
-
-// wantsIndent is true by default for the tools that people read replies in.
-func (x *exchange) wantsIndent() bool {
-	if text := x.query.Get("pretty"); text != "" {
-		pretty, _ := strconv.ParseBool(text)
-		return pretty
-	}
-	agent := x.request.UserAgent()
-	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") || strings.HasPrefix(agent, "Mozilla")
 }

@@ -39,8 +39,8 @@ func parseVersion(text string) (int64, error) {
 	if err != nil {
 		return 0, apierrors.NewBadRequest(fmt.Sprintf("resourceVersion %.64q is malformed; use one that this server gave out", text))
 	}
-	const beyondAny = 1 << 62
-	return int64(min(revision, beyondAny)), nil
+	const maxRevision = 1 << 62 // above any that a store gives out
+	return int64(min(revision, maxRevision)), nil
 }
 
 func parseIncludeObject(query url.Values) (metav1.IncludeObjectPolicy, error) {
@@ -58,10 +58,10 @@ type listOptions struct {
 	revision  int64
 }
 
-// listOptions parses the query of a request whose verb is "watch", or some other.
-func (c *call) listOptions(verb string) (*listOptions, error) {
+// parseListOptions parses the query of a request whose verb is "list" or "watch".
+func (r *request) parseListOptions(verb string) (*listOptions, error) {
 	var given metav1.ListOptions
-	if err := metav1.Convert_url_Values_To_v1_ListOptions(&c.query, &given, nil); err != nil {
+	if err := metav1.Convert_url_Values_To_v1_ListOptions(&r.query, &given, nil); err != nil {
 		return nil, apierrors.NewBadRequest("limit and timeoutSeconds must be whole numbers: " + err.Error())
 	}
 	options := &listOptions{ListOptions: internalversion.ListOptions{
@@ -70,17 +70,17 @@ func (c *call) listOptions(verb string) (*listOptions, error) {
 		TimeoutSeconds: given.TimeoutSeconds, Limit: max(given.Limit, 0), Continue: given.Continue,
 	}}
 	var err error
-	if options.selection, err = c.Resource.Select(c.Namespace, given.LabelSelector, given.FieldSelector); err != nil {
+	if options.selection, err = r.scope.Resource.Select(r.scope.Namespace, given.LabelSelector, given.FieldSelector); err != nil {
 		return nil, err
 	}
-	if err := c.Resource.AwaitIndex(c.context(), options.selection); err != nil {
+	if err := r.scope.Resource.AwaitIndex(r.context(), options.selection); err != nil {
 		return nil, err
 	}
-	if c.Name != "" {
-		if given.FieldSelector != "" && options.selection.Name != c.Name {
+	if r.scope.Name != "" {
+		if given.FieldSelector != "" && options.selection.Name != r.scope.Name {
 			return nil, apierrors.NewBadRequest("the fieldSelector of a watch on one name must select that metadata.name")
 		}
-		options.selection.Name = c.Name
+		options.selection.Name = r.scope.Name
 	}
 	const withInitialEvents = true
 	internalversion.SetListOptionsDefaults(&options.ListOptions, withInitialEvents)

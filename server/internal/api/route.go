@@ -2,148 +2,194 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/server/internal/access/authz"
+	"github.com/coracle/coracle/server/internal/apistatus"
+	"github.com/coracle/coracle/server/internal/limit"
 	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// route lets nothing but the probes, the version, the dashboard's files and a browser's preflight past the authorization in its middle.
-func (h *Handler) route(x *exchange) error {
-	if isPreflight, err := h.serveCORS(x); isPreflight {
+// route takes a request through every step up to its verb. Only a browser's preflight and the public paths come before authorization.
+func (h *Handler) route(r *request) (err error) {
+	defer apistatus.RecoverPanic(&err, h.Logger, r.http.URL.Path)
+	if isPreflight, err := h.applyCORS(r); isPreflight {
 		return err
 	}
-	path := strings.Trim(x.request.URL.Path, "/")
-	switch path {
-	case "readyz", "livez", "healthz":
-		return h.serveHealth(x, path)
-	case "version":
-		return serveVersion(x)
-	}
-	if name, isCheck := checkAt(path); isCheck {
-		return h.serveCheck(x, name)
-	}
-	if path == "ui" || strings.HasPrefix(path, "ui/") {
-		return serveRoute(x, Route{Handler: h.Dashboard})
+	path := strings.Trim(r.http.URL.Path, "/")
+	if isPublic, err := h.servePublic(r, path); isPublic {
+		return err
 	}
 	// A token, a role or a definition may have been changed through another server a moment ago.
-	if err := h.Store.Sync(x.context()); err != nil {
+	if err := h.Store.Sync(r.context()); err != nil {
 		return err
 	}
-	route, isRoute := h.Routes[path]
-	if err := h.identifyFor(x, route); err != nil {
+	extra, isExtra := h.Routes[path]
+	if err := h.authenticateFor(r, &extra); err != nil {
 		return err
 	}
-	c, parts := &call{exchange: x}, strings.Split(path, "/")
-	if raw := x.request.URL.RawQuery; raw != "" {
-		x.query, c.badQuery = url.ParseQuery(raw)
-	}
-	if isResource := c.parse(parts); route.ReadsEverything {
-		c.right = authz.Everything()
-	} else if !isResource {
-		c.right = authz.Attributes{Verb: strings.ToLower(x.request.Method), IsPath: true, Path: "/" + path}
-	}
-	if err := h.Access.Authorize(x.context(), x.caller.User, &c.right); err != nil {
+	r.parse(path, &extra)
+	if err := h.Access.Authorize(r.context(), r.caller.User, &r.attributes); err != nil {
 		return err
 	}
+
 	switch {
-	case route.Action != nil:
-		return h.serveAction(x, route.Action)
-	case route.Socket != nil:
-		return h.serveSocket(x, route.Socket)
-	case isRoute:
-		ctx, cancel := context.WithCancel(x.context())
-		defer cancel()
-		defer h.Access.TrackStream(ctx, x.caller, c.right, func(error) { cancel() }).Untrack() // an export can take long
-		x.request = x.request.WithContext(ctx)
-		return serveRoute(x, route)
+	case isExtra:
+		return h.serveRoute(r, &extra)
 	case path == "watch":
-		return h.serveMultiplex(c)
-	case c.right.IsPath:
-		return h.serveDescription(x, parts)
+		return h.serveMultiplexer(r)
+	case !r.info.isResourceRequest:
+		return h.serveDescription(r, path)
 	}
-	return h.serveResource(c)
-}
 
-func serveRoute(x *exchange, route Route) error {
-	if err := checkReadOnly(x); err != nil {
+	verb, err := h.resolveVerb(r)
+	if err != nil {
 		return err
 	}
-	x.streamed = true
-	route.ServeHTTP(x.writer, x.request)
-	return nil
-}
-
-func (h *Handler) serveResource(c *call) error {
-	x := c.exchange
-	if err := c.locate(h.Registry); err != nil {
-		return err
-	}
-	// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.
-	if c.badQuery != nil && !c.Resource.TakesPath(c.Subresource) {
-		return apierrors.NewBadRequest("the query cannot be parsed: " + c.badQuery.Error())
-	}
-	c.Warn, c.User = x.warn, &x.caller.User.UserInfo
-	if c.Resource.Deprecation != "" {
-		x.warn(c.Resource.Deprecation)
-	}
-	if c.Resource.Connects(c.Subresource) {
-		x.target = metrics.TargetOf(c.Resource, c.Subresource, "connect")
-		return h.serveConnection(c)
-	}
-	verb := c.servedVerb()
-	x.target = metrics.TargetOf(c.Resource, c.Subresource, verb)
-	if !slices.Contains(c.Resource.Verbs(c.Subresource), verb) {
-		return methodNotAllowed(x)
-	}
-
-	gate, views, serve := h.writes, []wire.View{wire.Table, wire.Metadata}, h.serveWrite
-	if h.storeOf(c) != h.Store {
-		gate = h.reads // a stalled disk holds up no write to memory
-	}
-	switch {
+	switch resource, subresource := r.scope.Resource, r.scope.Subresource; {
+	case verb == "connect":
+		return h.connect(r)
 	case verb == "watch":
-		return h.serveWatch(c)
+		return h.watch(r)
 	case verb == "get":
-		gate, serve = h.reads, h.serveGet
+		return h.runRead(r, []wire.View{wire.Table, wire.Metadata}, h.get)
 	case verb == "list":
-		gate, views[1], serve = h.reads, wire.MetadataList, h.serveList
+		return h.runRead(r, []wire.View{wire.Table, wire.MetadataList}, h.list)
 	case verb == "delete":
-		serve = h.serveDelete
+		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.delete)
 	case verb == "deletecollection":
-		views[1], serve = wire.MetadataList, h.serveDeleteCollection
-	case c.Resource.Answers(c.Subresource):
-		gate, views, serve = h.reads, nil, h.serveQuestion
+		return h.runWrite(r, []wire.View{wire.Table, wire.MetadataList}, h.deleteCollection)
+	case resource.Answers(subresource):
+		return h.runRead(r, nil, h.review)
+	case resource.Acts(subresource):
+		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.action)
+	case verb == "create":
+		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.create)
+	case verb == "update":
+		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.update)
+	default:
+		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.patch)
 	}
-	if err := x.negotiateReply(wire.Offer{Views: views, NoProtobuf: c.Representation().NoProtobuf}); err != nil {
+}
+
+// parse reads the path and the query, and works out the attributes to authorize. The route is the zero Route for most paths.
+func (r *request) parse(path string, route *Route) {
+	if raw := r.http.URL.RawQuery; raw != "" {
+		r.query, r.queryErr = url.ParseQuery(raw)
+	}
+	r.info = parseRequestInfo(path)
+	switch {
+	case route.ReadsEverything:
+		r.attributes = authz.Everything()
+	case r.info.isResourceRequest:
+		r.attributes = r.info.attributes(r.http.Method, r.query)
+	default:
+		r.attributes = authz.Attributes{Verb: strings.ToLower(r.http.Method), IsPath: true, Path: "/" + path}
+	}
+}
+
+// resolveResource finds the resource in the catalog, and puts it and the names from the path in the request's scope.
+func (h *Handler) resolveResource(r *request) (err error) {
+	r.scope.Namespace, r.scope.Name, r.scope.Subresource = r.info.namespace, r.info.name, r.info.subresource
+	if r.scope.Resource, err = h.Registry.Resolve(r.context(), r.info.resource); err != nil {
 		return err
 	}
-	if err := x.enter(gate); err != nil {
+	return r.info.checkAgainst(r.scope.Resource)
+}
+
+// resolveVerb completes the request's scope, and returns a verb that the resource has, or "connect".
+func (h *Handler) resolveVerb(r *request) (string, error) {
+	if err := h.resolveResource(r); err != nil {
+		return "", err
+	}
+	resource, subresource := r.scope.Resource, r.scope.Subresource
+	// Skipping a parameter that does not parse could turn a delete by selector into a delete of everything.
+	if r.queryErr != nil && !resource.TakesPath(subresource) {
+		return "", malformedQuery(r.queryErr)
+	}
+	r.scope.User = &r.caller.User.UserInfo
+	r.scope.Warn = r.warn
+	if resource.Deprecation != "" {
+		r.warn(resource.Deprecation)
+	}
+	if resource.Connects(subresource) {
+		r.metricsTarget = metrics.TargetOf(resource, subresource, "connect")
+		return "connect", nil
+	}
+	verb := r.attributes.Verb
+	if !r.methodFitsPath() {
+		verb = ""
+	}
+	r.metricsTarget = metrics.TargetOf(resource, subresource, verb)
+	if !slices.Contains(resource.Verbs(subresource), verb) {
+		return "", r.methodNotAllowed()
+	}
+	return verb, nil
+}
+
+// methodFitsPath is false for a method that means nothing at its path, such as a PUT to a collection.
+func (r *request) methodFitsPath() bool {
+	isGet, isCollection := r.http.Method == http.MethodGet, r.info.name == ""
+	if r.scope.Resource.Namespaced && r.info.namespace == "" && !isGet {
+		return false
+	}
+	switch r.attributes.Verb {
+	case "get", "list", "watch":
+		return isGet
+	case "create":
+		return isCollection || r.info.subresource != ""
+	case "update", "patch":
+		return !isCollection
+	}
+	return true
+}
+
+// runRead runs a verb that stores nothing. The views are those that its reply can have.
+func (h *Handler) runRead(r *request, views []wire.View, verb func(*request) error) error {
+	if err := r.beginVerb(views, h.reads); err != nil {
 		return err
 	}
-	if c.Yielder = x; gate == h.reads || !h.Store.IsShared() {
-		return serve(c)
+	return verb(r)
+}
+
+// runWrite runs a verb that writes to the store.
+func (h *Handler) runWrite(r *request, views []wire.View, verb func(*request) error) error {
+	if isInMemory := h.storeOf(r) != h.Store; isInMemory {
+		return h.runRead(r, views, verb) // so that a stalled disk holds up no write to memory
 	}
-	return sqlstore.AllOrUnknown(x.context(), func(ctx context.Context) error {
-		x.request = x.request.WithContext(ctx)
-		return serve(c)
+	if err := r.beginVerb(views, h.writes); err != nil {
+		return err
+	}
+	if !h.Store.IsShared() {
+		return verb(r)
+	}
+	// If the database goes away between two writes of one request, the client must not be told that nothing was written.
+	return sqlstore.AllOrUnknown(r.context(), func(ctx context.Context) error {
+		r.http = r.http.WithContext(ctx)
+		return verb(r)
 	})
 }
 
-func noSuchRoute() error {
-	return newStatusError(http.StatusNotFound, metav1.StatusReasonNotFound, "nothing is served at this path")
+// beginVerb negotiates the format of the reply, and takes a slot among the requests in flight.
+func (r *request) beginVerb(views []wire.View, limiter *limit.Limiter) error {
+	if err := r.negotiateReply(wire.Offer{Views: views, NoProtobuf: r.scope.Representation().NoProtobuf}); err != nil {
+		return err
+	}
+	r.scope.Yielder = r
+	return r.acquireSlot(limiter)
 }
 
-func methodNotAllowed(x *exchange) error {
-	return newStatusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
-		fmt.Sprintf("%.20s is not allowed at this path", x.request.Method))
+func (h *Handler) storeOf(r *request) *sqlstore.Store {
+	return h.Store.For(r.scope.Resource.StoredAs())
+}
+
+func malformedQuery(err error) error {
+	return apierrors.NewBadRequest("the query cannot be parsed: " + err.Error())
 }

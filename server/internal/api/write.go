@@ -14,77 +14,129 @@ import (
 	"github.com/coracle/coracle/resources"
 )
 
-// serveWrite serves create, update and patch.
-func (h *Handler) serveWrite(c *call) error {
-	body, err := h.readBody(c.exchange)
+// create reads the body and the options, decodes the object, has the registry's pipeline store it, and replies with what was stored.
+func (h *Handler) create(r *request) error {
+	body, err := h.readBodyAndOptions(r)
 	if err != nil {
 		return err
 	}
-	if err := c.parseWriteOptions(body.MediaType); err != nil {
-		return err
-	}
-	if c.Resource.Acts(c.Subresource) {
-		status, err := h.Registry.Act(c.context(), &c.Request, body)
-		if err != nil {
-			return err
-		}
-		c.reply.Code = int(status.Code)
-		return c.replyStatus(status)
-	}
-	c.WriteAuthorizer = h.Access.WriteAuthorizer(c.caller.User, &c.right)
-	result, err := h.write(c, body)
-	for apierrors.IsConflict(err) && c.Resource.Lifetime() != nil && c.Resource.Lifetime().Err() != nil { // its definition changed under it
-		if err = c.locate(h.Registry); err == nil {
-			result, err = h.write(c, body)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if result.Created {
-		c.reply.Code = http.StatusCreated
-	}
-	return c.replyRecord(&result.Record)
-}
-
-func (h *Handler) write(c *call, body resources.Body) (resources.Result, error) {
-	if c.request.Method == http.MethodPatch {
-		return h.Registry.Patch(c.context(), &c.Request, body)
-	}
-	if c.request.Method == http.MethodPut {
-		obj, err := h.Registry.DecodeUpdate(c.context(), &c.Request, body)
+	result, err := h.write(r, func() (resources.Result, error) {
+		obj, err := r.scope.Decode(body)
 		if err != nil {
 			return resources.Result{}, err
 		}
-		return h.Registry.Update(c.context(), &c.Request, obj)
-	}
-	obj, err := c.Decode(body)
+		return h.Registry.Create(r.context(), &r.scope, obj)
+	})
 	if err != nil {
-		return resources.Result{}, err
+		return err
 	}
-	return h.Registry.Create(c.context(), &c.Request, obj)
+	return r.replyResult(&result)
 }
 
-func (c *call) parseWriteOptions(mediaType string) (err error) {
+func (h *Handler) update(r *request) error {
+	body, err := h.readBodyAndOptions(r)
+	if err != nil {
+		return err
+	}
+	result, err := h.write(r, func() (resources.Result, error) {
+		obj, err := h.Registry.DecodeUpdate(r.context(), &r.scope, body)
+		if err != nil {
+			return resources.Result{}, err
+		}
+		return h.Registry.Update(r.context(), &r.scope, obj)
+	})
+	if err != nil {
+		return err
+	}
+	return r.replyResult(&result)
+}
+
+func (h *Handler) patch(r *request) error {
+	body, err := h.readBodyAndOptions(r)
+	if err != nil {
+		return err
+	}
+	result, err := h.write(r, func() (resources.Result, error) { return h.Registry.Patch(r.context(), &r.scope, body) })
+	if err != nil {
+		return err
+	}
+	return r.replyResult(&result)
+}
+
+// action serves a subresource, such as a binding or an eviction, that makes other writes and answers with a Status.
+func (h *Handler) action(r *request) error {
+	body, err := h.readBodyAndOptions(r)
+	if err != nil {
+		return err
+	}
+	status, err := h.Registry.Act(r.context(), &r.scope, body)
+	if err != nil {
+		return err
+	}
+	r.reply.Code = int(status.Code)
+	return r.replyStatus(status)
+}
+
+// write runs a write with the authorization checks that depend on its objects.
+// If a custom resource's definition changed meanwhile, it runs the write again under the new definition.
+func (h *Handler) write(r *request, attempt func() (resources.Result, error)) (resources.Result, error) {
+	r.scope.WriteAuthorizer = h.Access.WriteAuthorizer(r.caller.User, &r.attributes)
+	for {
+		result, err := attempt()
+		if !apierrors.IsConflict(err) || !isRedefined(r.scope.Resource) {
+			return result, err
+		}
+		if err := h.resolveResource(r); err != nil {
+			return resources.Result{}, err
+		}
+	}
+}
+
+func isRedefined(resource *resources.Resource) bool {
+	lifetime := resource.Lifetime()
+	return lifetime != nil && lifetime.Err() != nil
+}
+
+func (r *request) replyResult(result *resources.Result) error {
+	if result.Created {
+		r.reply.Code = http.StatusCreated
+	}
+	return r.replyRecord(&result.Record)
+}
+
+// readBodyAndOptions reads the body of a write, and puts the options from its query in the request's scope.
+func (h *Handler) readBodyAndOptions(r *request) (resources.Body, error) {
+	body, err := h.readBody(r)
+	if err != nil {
+		return body, err
+	}
+	return body, r.parseWriteOptions(body.MediaType)
+}
+
+func (r *request) parseWriteOptions(mediaType string) error {
 	options := metav1.PatchOptions{
-		DryRun: c.query["dryRun"], FieldManager: c.query.Get("fieldManager"), FieldValidation: c.query.Get("fieldValidation"),
+		DryRun: r.query["dryRun"], FieldManager: r.query.Get("fieldManager"), FieldValidation: r.query.Get("fieldValidation"),
 	}
 	if !utf8.ValidString(options.FieldManager) {
 		return apierrors.NewBadRequest("fieldManager is not UTF-8 text")
 	}
 	kind, patchType := "CreateOptions", types.MergePatchType // whose rules are those of a create or an update
-	switch c.request.Method {
+	switch r.http.Method {
 	case http.MethodPut:
 		kind = "UpdateOptions"
 	case http.MethodPatch:
 		kind, patchType = "PatchOptions", types.PatchType(mediaType)
-		if c.Force = isTrue(c.query, "force"); c.query.Has("force") {
-			options.Force = &c.Force
+		r.scope.Force = isTrue(r.query, "force")
+		if r.query.Has("force") {
+			options.Force = &r.scope.Force
 		}
 	}
-	c.DryRun, c.FieldValidation = len(options.DryRun) > 0, options.FieldValidation
-	if c.FieldManager = options.FieldManager; c.FieldManager == "" {
-		c.FieldManager, c.IsManagerImplied = managerFromAgent(c.request.UserAgent()), true
+	r.scope.DryRun = len(options.DryRun) > 0
+	r.scope.FieldValidation = options.FieldValidation
+	r.scope.FieldManager = options.FieldManager
+	if r.scope.FieldManager == "" {
+		r.scope.FieldManager = managerFromAgent(r.http.UserAgent())
+		r.scope.IsManagerImplied = true
 	}
 	return invalidOptions(kind, metavalidation.ValidatePatchOptions(&options, patchType))
 }

@@ -11,16 +11,16 @@ import (
 // IdleConnections bounds the connections that carry no request: those in a handshake,
 // halfway through their headers, or kept alive. Past the bound, the one idle for longest is closed.
 type IdleConnections struct {
-	most int
+	maxIdle int
 
 	mu      sync.Mutex
 	order   list.List
 	entries map[net.Conn]*list.Element
 }
 
-// NewIdleConnections returns a bound of most connections.
-func NewIdleConnections(most int) *IdleConnections {
-	return &IdleConnections{most: most, entries: map[net.Conn]*list.Element{}}
+// NewIdleConnections returns a bound of maxIdle connections.
+func NewIdleConnections(maxIdle int) *IdleConnections {
+	return &IdleConnections{maxIdle: maxIdle, entries: map[net.Conn]*list.Element{}}
 }
 
 // Track is an http.Server's ConnState hook.
@@ -31,7 +31,8 @@ func (c *IdleConnections) Track(conn net.Conn, state http.ConnState) {
 	if state != http.StateNew && state != http.StateIdle {
 		return
 	}
-	if c.entries[conn] = c.order.PushBack(conn); c.order.Len() > c.most {
+	c.entries[conn] = c.order.PushBack(conn)
+	if c.order.Len() > c.maxIdle {
 		oldest := c.order.Front().Value.(net.Conn)
 		c.forget(oldest)
 		Sever(oldest)

@@ -1,4 +1,5 @@
-// Package openapi describes a catalog in OpenAPI v2 and v3.
+// Package openapi describes a catalog in OpenAPI v2 and v3. Keep one Documents for a server, and call Lookup for each request.
+// It is safe for concurrent use.
 package openapi
 
 import (
@@ -30,7 +31,8 @@ const (
 // Document returns a document's content.
 type Document func() ([]byte, error)
 
-// Documents are those of a catalog. Each is built on first use, and kept compressed while its resources stay. The zero value is ready.
+// Documents caches the documents of a catalog. Each is built on first use, and kept compressed until its resources change.
+// The zero value is ready.
 type Documents struct {
 	mu      sync.Mutex
 	catalog *resources.Catalog
@@ -39,8 +41,8 @@ type Documents struct {
 
 // description is one document in each of its media types.
 type description struct {
-	of    []*resources.Resource
-	forms map[string]Document
+	served      []*resources.Resource
+	byMediaType map[string]Document
 }
 
 // Path returns where a group version is served, without the leading slash.
@@ -65,20 +67,24 @@ func (build builder) withoutDamaged(served []*resources.Resource) ([]byte, error
 	return content, err
 }
 
-func (d *Documents) follow(catalog *resources.Catalog) {
+// update switches to another catalog, and keeps the documents whose resources are the same in it.
+func (d *Documents) update(catalog *resources.Catalog) {
 	type link struct {
 		URL string `json:"serverRelativeURL"`
 	}
-	index, before := map[string]link{}, d.byPath
+	index := map[string]link{}
+	before := d.byPath
 	describe := func(path string, served []*resources.Resource, asJSON, asProtobuf builder, protobufType string) {
-		if d.byPath[path] = before[path]; !slices.Equal(before[path].of, served) {
+		d.byPath[path] = before[path]
+		if !slices.Equal(before[path].served, served) {
 			d.byPath[path] = description{served, map[string]Document{
-				runtime.ContentTypeJSON: kept(func() ([]byte, error) { return asJSON.withoutDamaged(served) }),
-				protobufType:            kept(func() ([]byte, error) { return asProtobuf.withoutDamaged(served) }),
+				runtime.ContentTypeJSON: cached(func() ([]byte, error) { return asJSON.withoutDamaged(served) }),
+				protobufType:            cached(func() ([]byte, error) { return asProtobuf.withoutDamaged(served) }),
 			}}
 		}
 	}
-	d.catalog, d.byPath = catalog, map[string]description{"v3": {forms: map[string]Document{
+	d.catalog = catalog
+	d.byPath = map[string]description{"v3": {byMediaType: map[string]Document{
 		runtime.ContentTypeJSON: func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) },
 	}}}
 	describe("v2", catalog.Listed(), v2JSON, v2Protobuf, protobufV2)
@@ -92,43 +98,45 @@ func (d *Documents) follow(catalog *resources.Catalog) {
 func (d *Documents) Lookup(snapshot *resources.Catalog, path, accept string) (document Document, contentType string) {
 	d.mu.Lock()
 	if d.catalog != snapshot {
-		d.follow(snapshot)
+		d.update(snapshot)
 	}
-	forms := d.byPath[path].forms
+	byMediaType := d.byPath[path].byMediaType
 	d.mu.Unlock()
 	if accept == "" {
 		accept = "*/*"
 	}
 	offers := []string{runtime.ContentTypeJSON}
-	for offer := range forms {
+	for offer := range byMediaType {
 		offers = append(offers, offer)
 	}
-	if contentType = goautoneg.Negotiate(strings.ReplaceAll(accept, "@", "."), offers); contentType == "" {
-		return forms[runtime.ContentTypeJSON], ""
+	contentType = goautoneg.Negotiate(strings.ReplaceAll(accept, "@", "."), offers)
+	if contentType == "" {
+		return byMediaType[runtime.ContentTypeJSON], ""
 	}
-	return forms[contentType], contentType
+	return byMediaType[contentType], contentType
 }
 
-// kept does not keep a failure, which may pass.
-func kept(build Document) Document {
+// cached builds a document once and keeps it compressed. After a failure it tries again, since the cause may pass.
+func cached(build Document) Document {
 	var building sync.Mutex
-	var packed []byte
+	var compressed []byte
 	return func() (content []byte, err error) {
 		building.Lock()
 		defer building.Unlock()
-		if packed != nil {
-			return io.ReadAll(flate.NewReader(bytes.NewReader(packed)))
+		if compressed != nil {
+			return io.ReadAll(flate.NewReader(bytes.NewReader(compressed)))
 		}
 		if content, err = build(); err != nil {
 			return nil, err
 		}
 		var buffer bytes.Buffer
-		packer, _ := flate.NewWriter(&buffer, flate.DefaultCompression) // it fails only for an unknown level
-		_, err = packer.Write(content)
-		if err = errors.Join(err, packer.Close()); err == nil {
-			packed = bytes.Clone(buffer.Bytes())
+		compressor, _ := flate.NewWriter(&buffer, flate.DefaultCompression) // it fails only for an unknown level
+		_, err = compressor.Write(content)
+		if err := errors.Join(err, compressor.Close()); err != nil {
+			return nil, err
 		}
-		return content, err
+		compressed = bytes.Clone(buffer.Bytes())
+		return content, nil
 	}
 }
 

@@ -92,74 +92,112 @@ func operationsOf(r *resources.Resource) (all []operation) {
 
 func newOperation(r *resources.Resource, verb, path, subresource string) operation {
 	encodings := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
-	form := r.RepresentationOf(subresource)
+	representation := r.RepresentationOf(subresource)
 	streams := []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf + ";stream=watch"}
-	if form.NoProtobuf {
+	if representation.NoProtobuf {
 		encodings, streams = encodings[:2], streams[:1]
 	}
 	op := operation{
-		path: path, method: "get", reply: form.SchemaName(), consumes: encodings, produces: encodings, replyCodes: []int{http.StatusOK},
+		path: path, method: "get", reply: representation.SchemaName(),
+		consumes: encodings, produces: encodings, replyCodes: []int{http.StatusOK},
 	}
 	// The operation ids are those of Kubernetes, from which client generators take their method names.
-	idVerb, idSuffix, does := verb, capitalize(subresource), ""
+	idVerb := verb
+	idSuffix := capitalize(subresource)
+	var summary string
 	op.Action = verb
 	switch verb {
 	case "get":
-		idVerb, does = "read", "Reads one "+r.Kind
+		idVerb = "read"
+		summary = "Reads one " + r.Kind
 	case "list":
-		op.reply, op.parameters, does = r.ListSchemaName(), watchParameters(), "Lists or watches "+r.Plural
+		op.reply = r.ListSchemaName()
+		op.parameters = watchParameters()
+		summary = "Lists or watches " + r.Plural
 	case "watch", "watch-all":
-		op.reply, op.parameters = metav1.WatchEvent{}.OpenAPIModelName(), watchParameters()
-		op.produces, does = streams, "Watches one "+r.Kind
+		op.reply = metav1.WatchEvent{}.OpenAPIModelName()
+		op.parameters = watchParameters()
+		op.produces = streams
+		summary = "Watches one " + r.Kind
 		if verb == "watch-all" {
-			op.Action, idVerb, idSuffix, does = "watchlist", "watch", "List", "Watches "+r.Plural
+			op.Action = "watchlist"
+			idVerb = "watch"
+			idSuffix = "List"
+			summary = "Watches " + r.Plural
 		}
 	case "create":
-		op.method, op.Action, op.body, does = "post", "post", form.SchemaName(), "Creates one "+r.Kind
+		op.method = "post"
+		op.Action = "post"
+		op.body = representation.SchemaName()
+		summary = "Creates one " + r.Kind
 	case "update":
-		op.method, op.Action, op.body, idVerb, does = "put", "put", form.SchemaName(), "replace", "Replaces one "+r.Kind
+		op.method = "put"
+		op.Action = "put"
+		op.body = representation.SchemaName()
+		idVerb = "replace"
+		summary = "Replaces one " + r.Kind
 	case "patch":
-		op.method, op.body, does = "patch", metav1.Patch{}.OpenAPIModelName(), "Patches one "+r.Kind
+		op.method = "patch"
+		op.body = metav1.Patch{}.OpenAPIModelName()
+		summary = "Patches one " + r.Kind
 		op.parameters = []parameter{query("force", "boolean", "Makes an apply take over the fields that it conflicts on.")}
 		op.consumes = []string{
-			string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType),
+			string(types.JSONPatchType), string(types.MergePatchType),
+			string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType),
 		}
-		if form.IsCustom() {
+		if representation.IsCustom() {
 			op.consumes = slices.Delete(op.consumes, 2, 3)
 		}
 	case "delete":
-		op.method, op.parameters, does = "delete", deleteParameters(), "Deletes one "+r.Kind
+		op.method = "delete"
+		op.parameters = deleteParameters()
+		summary = "Deletes one " + r.Kind
 	case "deletecollection":
-		op.method, op.parameters, idVerb, does = "delete", append(deleteParameters(), listParameters()...), "delete", "Deletes "+r.Plural
+		op.method = "delete"
+		op.parameters = append(deleteParameters(), listParameters()...)
+		idVerb = "delete"
+		summary = "Deletes " + r.Plural
 	}
-	if op.bodyRequired = op.body != ""; op.bodyRequired {
-		op.parameters, op.replyCodes = append(writeParameters(), op.parameters...), []int{http.StatusOK, http.StatusCreated}
+	if op.body != "" {
+		op.bodyRequired = true
+		op.parameters = append(writeParameters(), op.parameters...)
+		op.replyCodes = []int{http.StatusOK, http.StatusCreated}
 	}
 	if op.method == "delete" {
-		op.body, op.reply = metav1.DeleteOptions{}.OpenAPIModelName(), metav1.Status{}.OpenAPIModelName()
+		op.body = metav1.DeleteOptions{}.OpenAPIModelName()
+		op.reply = metav1.Status{}.OpenAPIModelName()
 	}
 	if subresource != "" {
-		does += " through its " + subresource + " subresource"
+		summary += " through its " + subresource + " subresource"
 	}
 	switch {
 	case r.Acts(subresource):
-		op.reply, does = metav1.Status{}.OpenAPIModelName(), "Posts one "+form.Kind+" to a "+r.Kind
+		op.reply = metav1.Status{}.OpenAPIModelName()
+		summary = "Posts one " + representation.Kind + " to a " + r.Kind
 	case r.Answers(subresource):
-		does = "Answers one " + form.Kind + ", and stores nothing"
+		summary = "Answers one " + representation.Kind + ", and stores nothing"
 	case r.TakesPath(subresource):
-		op.Action, idVerb, does = "connect", "connect", "Passes a request on to a "+r.Kind
-		op.parameters, op.produces = nil, []string{"*/*"}
+		op.Action = "connect"
+		idVerb = "connect"
+		summary = "Passes a request on to a " + r.Kind
+		op.parameters = nil
+		op.produces = []string{"*/*"}
 	case r.Connects(subresource):
-		op.parameters, op.produces, does = logParameters(), []string{"text/plain"}, "Reads a container's output from its node"
+		op.parameters = logParameters()
+		op.produces = []string{"text/plain"}
+		summary = "Reads a container's output from its node"
 	}
 	if r.Connects(subresource) {
-		op.body, op.bodyRequired, op.reply, op.replyCodes = "", false, "", []int{http.StatusOK}
+		op.body = ""
+		op.bodyRequired = false
+		op.reply = ""
+		op.replyCodes = []int{http.StatusOK}
 	}
 	if strings.HasSuffix(path, "{path}") {
 		idSuffix += "WithPath"
 	}
-	op.Description = does + "."
-	op.Kind = metav1.GroupVersionKind{Group: form.GroupVersion.Group, Version: form.GroupVersion.Version, Kind: form.Kind}
+	op.Description = summary + "."
+	op.Kind = metav1.GroupVersionKind(representation.GroupVersion.WithKind(representation.Kind))
 	op.name(r, idVerb, idSuffix)
 	return op
 }
@@ -168,7 +206,8 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 func (op *operation) name(r *resources.Resource, idVerb, idSuffix string) {
 	group := "core"
 	if r.GroupVersion.Group != "" {
-		words := strings.FieldsFunc(strings.TrimSuffix(r.GroupVersion.Group, ".k8s.io"), func(r rune) bool { return r == '.' || r == '-' })
+		isSeparator := func(r rune) bool { return r == '.' || r == '-' }
+		words := strings.FieldsFunc(strings.TrimSuffix(r.GroupVersion.Group, ".k8s.io"), isSeparator)
 		group = words[0]
 		for _, word := range words[1:] {
 			group += capitalize(word)

@@ -15,7 +15,8 @@ func forYAML(text []byte) []byte {
 	})
 }
 
-// opaque returns a schema that allows any object. It stands in for a user's that the converter refuses, so that the rest are served.
+// opaque returns a schema that allows any object. It replaces a user's schema that the converter refuses,
+// so that the rest are served.
 func opaque(schema json.RawMessage) (json.RawMessage, error) {
 	var kept struct {
 		Type  string          `json:"type"`

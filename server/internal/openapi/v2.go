@@ -38,7 +38,8 @@ func renderV2(op *operation) v2Operation {
 	const refs = "#/definitions/"
 	rendered := v2Operation{op.operationHead, op.consumes, op.produces, op.parameters, map[int]v2Response{}}
 	if op.body != "" {
-		rendered.Parameters = append(rendered.Parameters, parameter{Name: "body", In: "body", Required: op.bodyRequired, Schema: &schemaRef{Ref: refs + op.body}})
+		body := parameter{Name: "body", In: "body", Required: op.bodyRequired, Schema: &schemaRef{Ref: refs + op.body}}
+		rendered.Parameters = append(rendered.Parameters, body)
 	}
 	for _, code := range op.replyCodes {
 		rendered.Responses[code] = v2Response{http.StatusText(code), refTo(refs, op.reply)}
@@ -79,15 +80,7 @@ func v2Protobuf(served []*resources.Resource) ([]byte, error) {
 	}
 	var whole []byte
 	for _, piece := range pieces {
-		message, err := piece.parse()
-		for name, schema := range piece.Definitions { // there is one at most
-			if err == nil {
-				break
-			}
-			if piece.Definitions[name], err = opaque(schema); err == nil {
-				message, err = piece.parse()
-			}
-		}
+		message, err := piece.parseOrOpaque()
 		if err != nil {
 			return nil, err
 		}
@@ -96,6 +89,20 @@ func v2Protobuf(served []*resources.Resource) ([]byte, error) {
 		}
 	}
 	return whole, nil
+}
+
+// parseOrOpaque parses a piece. If its one definition is refused, it parses an opaque schema in its place.
+func (d *v2Document) parseOrOpaque() (*gnostic.Document, error) {
+	message, err := d.parse()
+	if err == nil || len(d.Definitions) == 0 {
+		return message, err
+	}
+	for name, schema := range d.Definitions {
+		if d.Definitions[name], err = opaque(schema); err != nil {
+			return nil, err
+		}
+	}
+	return d.parse()
 }
 
 func (d *v2Document) parse() (*gnostic.Document, error) {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// clientWriter gives each write a deadline of its own, so that a stream may be idle for ever but its client not stall.
+// clientWriter gives each write a deadline of its own, so that a stream may be idle for ever, but a stalled client is dropped.
 type clientWriter struct {
 	http.ResponseWriter
 	control      *http.ResponseController
@@ -50,7 +50,7 @@ func (c upgradedConn) Write(part []byte) (int, error) {
 	return c.Conn.Write(part)
 }
 
-// clientReader does the same for an upload, which may take longer as a whole than a request to the API.
+// clientReader gives each read of an upload a deadline of its own, since that may take longer than a request to the API.
 type clientReader struct {
 	io.ReadCloser
 	client *clientWriter

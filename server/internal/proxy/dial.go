@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// Allowed opens the kinds of address that lead to the server's own host, or to a cloud's metadata service.
+// Allowed says which kinds of address may be dialled, of those that lead to the server's own host, or to a cloud's metadata service.
 type Allowed struct{ Loopback, LinkLocal bool }
 
-// refusedError is a target that the rule does not allow.
+// refusedError is a target whose kind of address is not allowed.
 type refusedError struct {
 	address netip.Addr
 	kind    string
@@ -22,7 +22,7 @@ func (e refusedError) Error() string {
 	return fmt.Sprintf("%s is a %s address, which this server does not connect to", e.address, e.kind)
 }
 
-// check is the rule. An address counts as what it reaches, however it is written.
+// check refuses an address by what it reaches, however it is written.
 func (a Allowed) check(address netip.Addr) error {
 	ip := address.WithZone("").Unmap()
 	if netip.MustParsePrefix("64:ff9b::/96").Contains(ip) { // NAT64
@@ -42,7 +42,7 @@ func (a Allowed) check(address netip.Addr) error {
 // Dial opens a connection, as net.Dialer.DialContext does.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-// guard dials the very address that it has checked, so that a name cannot change its meaning in between.
+// guard wraps dial with check. It dials the address that it has checked, so that a name cannot resolve to another in between.
 func (a Allowed) guard(dial Dial) Dial {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
@@ -53,14 +53,15 @@ func (a Allowed) guard(dial Dial) Dial {
 		}
 		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		for _, ip := range ips {
-			var conn net.Conn
-			failure := a.check(ip.Unmap())
-			if failure == nil {
-				if conn, failure = dial(ctx, network, net.JoinHostPort(ip.Unmap().String(), port)); failure == nil {
-					return conn, nil
-				}
+			if refusal := a.check(ip.Unmap()); refusal != nil {
+				err = cmp.Or(err, refusal)
+				continue
 			}
-			err = cmp.Or(err, failure)
+			conn, dialErr := dial(ctx, network, net.JoinHostPort(ip.Unmap().String(), port))
+			if dialErr == nil {
+				return conn, nil
+			}
+			err = cmp.Or(err, dialErr)
 		}
 		return nil, err
 	}

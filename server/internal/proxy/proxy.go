@@ -26,7 +26,7 @@ import (
 type Options struct {
 	Dial    Dial
 	Allowed Allowed
-	// KubeletCA verifies kubelets. The client certificate and its key are shown to them, and to nobody else.
+	// KubeletCA verifies kubelets. The client certificate and its key are used for kubelets only.
 	KubeletCA, KubeletClientCertificate, KubeletClientKey string
 	// StallTimeout is how long a client may take to accept the next part of a reply.
 	StallTimeout time.Duration
@@ -65,14 +65,16 @@ func (o *Options) kubeletTLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the kubelets' certificate authority: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("%s holds no PEM certificate", o.KubeletCA)
 		}
 	}
 	if o.KubeletClientCertificate != "" || o.KubeletClientKey != "" {
 		pair, err := tls.LoadX509KeyPair(o.KubeletClientCertificate, o.KubeletClientKey)
 		if err != nil {
-			return nil, fmt.Errorf("the client certificate %q and key %q for kubelets: %w", o.KubeletClientCertificate, o.KubeletClientKey, err)
+			return nil, fmt.Errorf("the client certificate %q and key %q for kubelets: %w",
+				o.KubeletClientCertificate, o.KubeletClientKey, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -86,9 +88,9 @@ func (p *Proxy) Close() error {
 	return nil
 }
 
-// Place is how the client sees a target.
-type Place struct {
-	// Prefix is the path at which it is.
+// Mount says where a target appears among this server's paths.
+type Mount struct {
+	// Prefix is the path that stands for the target's root.
 	Prefix string
 	// Sandboxed gives its pages an origin of their own, so that they cannot use the browser's certificate.
 	Sandboxed bool
@@ -96,19 +98,19 @@ type Place struct {
 
 // Forward relays a request and its reply, or after an upgrade both directions, until either side or the request's context ends.
 // If it returns an error, which is a Status, nothing has been sent.
-func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target *resources.Target, place Place) error {
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target *resources.Target, mount Mount) error {
 	return p.relay(w, r, target, func(pair *httputil.ProxyRequest) {
 		dropCredentials(pair.Out.Header)
 		pair.SetXForwarded()
 	}, func(reply *http.Response) error {
-		// The target does not speak for this server's origin.
+		// The target must not set the CORS policy of this server's origin.
 		maps.DeleteFunc(reply.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Access-Control-") })
-		if place.Sandboxed {
+		if mount.Sandboxed {
 			reply.Header.Add("Content-Security-Policy", "sandbox allow-scripts allow-forms allow-downloads")
 		}
 		if location, err := url.Parse(reply.Header.Get("Location")); err == nil && strings.HasPrefix(location.Path, "/") &&
 			(location.Host == "" || location.Host == target.URL.Host) {
-			reply.Header.Set("Location", place.Prefix+(&url.URL{
+			reply.Header.Set("Location", mount.Prefix+(&url.URL{
 				Path: location.Path, RawPath: location.RawPath, RawQuery: location.RawQuery, Fragment: location.Fragment,
 			}).String())
 		}
@@ -138,7 +140,7 @@ func (p *Proxy) Stream(w http.ResponseWriter, r *http.Request, target *resources
 }
 
 func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, target *resources.Target,
-	rewrite func(*httputil.ProxyRequest), receive func(*http.Response) error,
+	rewrite func(*httputil.ProxyRequest), modifyResponse func(*http.Response) error,
 ) (failure error) {
 	client := &clientWriter{ResponseWriter: w, control: http.NewResponseController(w), stallTimeout: p.stallTimeout}
 	relay := httputil.ReverseProxy{
@@ -147,8 +149,8 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, target *resources.
 			pair.Out.URL, pair.Out.Host = &target.URL, ""
 			rewrite(pair)
 		},
-		ModifyResponse: receive,
-		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { failure = explain(err) },
+		ModifyResponse: modifyResponse,
+		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { failure = toStatusError(err) },
 		FlushInterval:  -1,
 		ErrorLog:       slog.NewLogLogger(p.logger.Handler(), slog.LevelDebug),
 	}
@@ -163,7 +165,7 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, target *resources.
 	return failure
 }
 
-func explain(err error) error {
+func toStatusError(err error) error {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return status
 	}
@@ -186,7 +188,8 @@ func dropCredentials(header http.Header) {
 		}
 	}
 	for name := range header {
-		if name == "Authorization" || name == protocolHeader || strings.HasPrefix(name, "Impersonate-") || strings.HasPrefix(name, "X-Remote-") {
+		isIdentity := name == "Authorization" || strings.HasPrefix(name, "Impersonate-") || strings.HasPrefix(name, "X-Remote-")
+		if isIdentity || name == protocolHeader {
 			delete(header, name)
 		}
 	}

@@ -1,4 +1,5 @@
-// Package repeats keeps a fault that recurs from flooding the log, and with it the card.
+// Package repeats keeps a fault that recurs from flooding the log, and with it the SD card.
+// Wrap a logger with a Limiter, and Flush that before the program exits.
 package repeats
 
 import (
@@ -10,43 +11,43 @@ import (
 )
 
 const (
-	// In each period a message gets maxLines lines, of which maxAlike may have the same attributes.
+	// In each period a message gets maxLines lines, of which maxIdentical may have the same attributes.
 	// So a fault that every request hits is soon quiet, while fifty broken files are each named.
-	maxLines = 100
-	maxAlike = 3
-	// The period doubles for as long as lines are held back in it.
-	shortestPeriod = time.Minute
-	longestPeriod  = time.Hour
-	// maxMessages are told apart. Any more share one allowance.
+	maxLines     = 100
+	maxIdentical = 3
+	// The period doubles for as long as lines are suppressed in it.
+	minPeriod = time.Minute
+	maxPeriod = time.Hour
+	// maxMessages bounds the messages that are counted separately. Any more share one counter.
 	maxMessages = 256
 )
 
-// Limiter holds back the repeats of each message. When their period ends, it logs the last one with their number as "repeats".
-// It is safe for concurrent use, and runs no timer unless it holds something back.
+// Limiter suppresses the repeats of each message. When their period ends, it logs the last one with their number as "repeats".
+// It is safe for concurrent use, and runs no timer unless it has suppressed something.
 type Limiter struct {
 	exempt string
 	seed   maphash.Seed
 
-	mu      sync.Mutex
-	tallies map[string]*tally
+	mu       sync.Mutex
+	counters map[string]*counter
 }
 
-// tally is one message's present period.
-type tally struct {
-	began  time.Time
-	period time.Duration
-	lines  int
-	alike  map[uint64]int
+// counter counts the lines of one message in its present period.
+type counter struct {
+	began     time.Time
+	period    time.Duration
+	lines     int
+	identical map[uint64]int // lines by the hash of their attributes
 
-	held   int
-	last   slog.Record
-	output slog.Handler // last's
-	timer  *time.Timer
+	suppressed int
+	last       slog.Record
+	output     slog.Handler // where the last record was going
+	timer      *time.Timer
 }
 
 // NewLimiter returns a limiter that lets every line with the exempt message through.
 func NewLimiter(exempt string) *Limiter {
-	return &Limiter{exempt: exempt, seed: maphash.MakeSeed(), tallies: map[string]*tally{}}
+	return &Limiter{exempt: exempt, seed: maphash.MakeSeed(), counters: map[string]*counter{}}
 }
 
 // Wrap returns a logger that is limited.
@@ -54,62 +55,64 @@ func (l *Limiter) Wrap(logger *slog.Logger) *slog.Logger {
 	return slog.New(handler{Handler: logger.Handler(), limiter: l})
 }
 
-// Flush logs what is held back.
+// Flush logs what is suppressed.
 func (l *Limiter) Flush() {
 	l.mu.Lock()
-	tallies := l.tallies
-	l.tallies = map[string]*tally{}
+	counters := l.counters
+	l.counters = map[string]*counter{}
 	l.mu.Unlock()
-	for _, t := range tallies {
-		l.release(t)
+	for _, c := range counters {
+		l.endPeriod(c)
 	}
 }
 
-func (l *Limiter) admit(output slog.Handler, record slog.Record) bool {
+func (l *Limiter) allow(output slog.Handler, record slog.Record) bool {
 	var attributes maphash.Hash
 	attributes.SetSeed(l.seed)
 	record.Attrs(func(attribute slog.Attr) bool {
 		_, _ = attributes.WriteString(attribute.String()) // never fails
 		return true
 	})
-	likeness := attributes.Sum64()
+	hash := attributes.Sum64()
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := l.tallyOf(record.Message)
-	if t.lines < maxLines && t.alike[likeness] < maxAlike {
-		t.lines++
-		t.alike[likeness]++
+	c := l.counterOf(record.Message)
+	if c.lines < maxLines && c.identical[hash] < maxIdentical {
+		c.lines++
+		c.identical[hash]++
 		return true
 	}
-	t.last, t.output = record.Clone(), output
-	if t.held++; t.held == 1 {
-		t.timer = time.AfterFunc(t.period-time.Since(t.began), func() { l.release(t) })
+	c.last = record.Clone()
+	c.output = output
+	c.suppressed++
+	if c.suppressed == 1 {
+		c.timer = time.AfterFunc(c.period-time.Since(c.began), func() { l.endPeriod(c) })
 	}
 	return false
 }
 
-func (l *Limiter) tallyOf(message string) *tally {
-	if l.tallies[message] == nil && len(l.tallies) >= maxMessages {
+func (l *Limiter) counterOf(message string) *counter {
+	if l.counters[message] == nil && len(l.counters) >= maxMessages {
 		message = ""
 	}
-	t := l.tallies[message]
-	if t == nil || t.held == 0 && time.Since(t.began) >= t.period {
-		t = &tally{began: time.Now(), period: shortestPeriod, alike: map[uint64]int{}}
-		l.tallies[message] = t
+	c := l.counters[message]
+	if c == nil || c.suppressed == 0 && time.Since(c.began) >= c.period {
+		c = &counter{began: time.Now(), period: minPeriod, identical: map[uint64]int{}}
+		l.counters[message] = c
 	}
-	return t
+	return c
 }
 
-// release ends a period in which lines were held back, and begins a longer one.
-func (l *Limiter) release(t *tally) {
+// endPeriod ends a period in which lines were suppressed, and begins a longer one.
+func (l *Limiter) endPeriod(c *counter) {
 	l.mu.Lock()
-	ended := *t
-	*t = tally{began: time.Now(), period: min(2*t.period, longestPeriod), alike: map[uint64]int{}}
+	ended := *c
+	*c = counter{began: time.Now(), period: min(2*c.period, maxPeriod), identical: map[uint64]int{}}
 	l.mu.Unlock()
-	if ended.held > 0 {
+	if ended.suppressed > 0 {
 		ended.timer.Stop()
-		ended.last.AddAttrs(slog.Int("repeats", ended.held))
+		ended.last.AddAttrs(slog.Int("repeats", ended.suppressed))
 		_ = ended.output.Handle(context.Background(), ended.last) // there is nowhere to report a log that fails
 	}
 }
@@ -120,7 +123,7 @@ type handler struct {
 }
 
 func (h handler) Handle(ctx context.Context, record slog.Record) error {
-	if record.Message != h.limiter.exempt && !h.limiter.admit(h.Handler, record) {
+	if record.Message != h.limiter.exempt && !h.limiter.allow(h.Handler, record) {
 		return nil
 	}
 	return h.Handler.Handle(ctx, record)

@@ -61,7 +61,7 @@ func TestRepeatsAreLimitedAndAllCounted(t *testing.T) {
 		if written, _ := out.count("msg=few part=x file=49"); written == 0 {
 			t.Error("the fiftieth file was not named")
 		}
-		time.Sleep(shortestPeriod + time.Second)
+		time.Sleep(minPeriod + time.Second)
 		expect("varied", maxLines+1, 1000)
 
 		const day = 24 * 60 * 6
@@ -70,12 +70,12 @@ func TestRepeatsAreLimitedAndAllCounted(t *testing.T) {
 			time.Sleep(10 * time.Second)
 		}
 		limiter.Flush()
-		expect("steady", 30*(maxAlike+1), day)
+		expect("steady", 30*(maxIdentical+1), day)
 
 		for i := range 1000 {
 			logger.Error(fmt.Sprint("unique ", i))
 		}
 		limiter.Flush()
-		expect("unique", maxMessages+maxAlike+1, 1000)
+		expect("unique", maxMessages+maxIdentical+1, 1000)
 	})
 }

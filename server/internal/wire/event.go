@@ -19,7 +19,7 @@ type EventEncoder struct {
 
 // Event encodes a change or a bookmark.
 func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
-	if e.View == Itself && event.Type != watch.Bookmark {
+	if e.View == Object && event.Type != watch.Bookmark {
 		return e.frame(event.Type, len(event.Record.Body), func(dst []byte) ([]byte, error) { return e.AppendRecord(dst, &event.Record) })
 	}
 	obj, err := e.Representation.Decode(&event.Record)
@@ -42,8 +42,8 @@ func (e EventEncoder) Event(event *watchhub.Event) ([]byte, error) {
 	return e.frame(event.Type, 0, func(dst []byte) ([]byte, error) { return e.AppendValue(dst, value) })
 }
 
-// Failure encodes the event that ends a watch with an error.
-func (e EventEncoder) Failure(status *metav1.Status) ([]byte, error) {
+// Error encodes the event that ends a watch with an error.
+func (e EventEncoder) Error(status *metav1.Status) ([]byte, error) {
 	return e.frame(watch.Error, 0, func(dst []byte) ([]byte, error) { return e.AppendValue(dst, status) })
 }
 

@@ -1,4 +1,8 @@
 // Package wire writes objects, lists and watch events in the format that a client asks for.
+//
+// Negotiate picks a Format from an Accept header, and an Encoder appends stored records in it. In JSON, a record
+// is sent as it is stored, without being decoded. A Reply buffers a response, and streams it once it has grown large.
+// A Reply belongs to one goroutine; everything else is safe for concurrent use.
 package wire
 
 import (
@@ -8,13 +12,14 @@ import (
 	"strings"
 
 	"github.com/munnerz/goautoneg"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/coracle/coracle/server/internal/apistatus"
 )
 
 // Encoding is how a reply is serialized.
-type Encoding int
+type Encoding uint8
 
 // The encodings.
 const (
@@ -28,12 +33,12 @@ func (e Encoding) ContentType() string {
 	return [...]string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}[e]
 }
 
-// View is what a reply shows: the thing itself, or the kind that the client names with "as=".
+// View is what a reply shows: the object itself, or the kind that the client names with "as=".
 type View string
 
 // The views.
 const (
-	Itself       View = ""
+	Object       View = ""
 	Table        View = "Table"
 	Metadata     View = "PartialObjectMetadata"
 	MetadataList View = "PartialObjectMetadataList"
@@ -42,25 +47,25 @@ const (
 
 // Format is the outcome of content negotiation. The zero Format is plain JSON.
 type Format struct {
-	Encoding Encoding
-	View     View
+	View View
 	// ViewVersion is the apiVersion of the view.
 	ViewVersion string
 	// IncludeObject is what each row of a table carries.
 	IncludeObject metav1.IncludeObjectPolicy
+	Encoding      Encoding
 	Indent        bool
 }
 
-// Offer is what a route can answer with, beside the thing itself in JSON or protobuf.
+// Offer is what a route can answer with, beside the object itself in JSON or protobuf.
 type Offer struct {
 	Views  []View
 	NoYAML bool
-	// NoProtobuf is for a kind that has no such form. Its views still do.
+	// NoProtobuf is for a kind that has no protobuf encoding. Its views still do.
 	NoProtobuf bool
 }
 
 // Negotiate picks the first format in an Accept header that is on offer. Between protobuf
-// and an equally welcome JSON it picks JSON, which is sent as it is stored.
+// and JSON of the same quality it picks JSON, which is sent as it is stored.
 func Negotiate(accept string, offer Offer) (Format, error) {
 	if accept == "" || accept == runtime.ContentTypeJSON || accept == "*/*" {
 		return Format{}, nil
@@ -78,10 +83,8 @@ func Negotiate(accept string, offer Offer) (Format, error) {
 		}
 	}
 	if bestQuality == 0 {
-		return Format{}, &apierrors.StatusError{ErrStatus: metav1.Status{
-			Status: metav1.StatusFailure, Code: http.StatusNotAcceptable, Reason: metav1.StatusReasonNotAcceptable,
-			Message: fmt.Sprintf("nothing in Accept: %.200q is served here; ask for %s", accept, runtime.ContentTypeJSON),
-		}}
+		return Format{}, apistatus.New(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+			fmt.Sprintf("nothing in Accept: %.200q is served here; ask for %s", accept, runtime.ContentTypeJSON))
 	}
 	return best, nil
 }
@@ -99,7 +102,8 @@ func (o Offer) match(clause *goautoneg.Accept) (format Format, ok bool) {
 	if format.Encoding == YAML && o.NoYAML {
 		return format, false
 	}
-	if format.View = View(clause.Params["as"]); format.View == Itself {
+	format.View = View(clause.Params["as"])
+	if format.View == Object {
 		return format, format.Encoding != Protobuf || !o.NoProtobuf
 	}
 	format.ViewVersion = clause.Params["g"] + "/" + clause.Params["v"]

@@ -28,7 +28,7 @@ type listHead struct {
 func (e Encoder) listHead() (head listHead, itemsField string) {
 	head.Kind, head.APIVersion = string(e.View), e.ViewVersion
 	switch e.View {
-	case Itself:
+	case Object:
 		head.Kind, head.APIVersion = e.Representation.ListKind, e.Representation.GroupVersion.String()
 	case Table:
 		head.Columns = e.Representation.Columns()
@@ -43,7 +43,7 @@ func (e Encoder) WriteList(reply *Reply, list List) error {
 		return e.writeProtobufList(reply, list)
 	}
 	head, itemsField := e.listHead()
-	text := listText{Format: e.Format, reply: reply}
+	text := textListWriter{Format: e.Format, reply: reply}
 	meta, err := list.Pages(func(page *sqlstore.Page) error {
 		if !text.opened {
 			if !list.MayContinue {
@@ -70,7 +70,7 @@ func (e Encoder) WriteList(reply *Reply, list List) error {
 }
 
 func (e Encoder) appendItem(dst []byte, record *sqlstore.Record) ([]byte, error) {
-	if e.View == Itself {
+	if e.View == Object {
 		return e.Representation.AppendListItem(dst, record)
 	}
 	obj, err := e.Representation.Decode(record)

@@ -55,7 +55,7 @@ func (e Encoder) writeProtobufList(reply *Reply, list List) error {
 	reply.Body = slices.Concat(body, metadata)
 	_, err = eachItem(func(item []byte) error {
 		reply.Body = append(reply.Body, item...)
-		return reply.Spill()
+		return reply.FlushIfLarge()
 	})
 	return err
 }

@@ -7,8 +7,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// listText lays a list out as compact JSON, indented JSON or YAML.
-type listText struct {
+// textListWriter lays a list out as compact JSON, indented JSON or YAML.
+type textListWriter struct {
 	Format
 	reply  *Reply
 	opened bool
@@ -16,19 +16,20 @@ type listText struct {
 }
 
 // members returns the members of head without the braces around them.
-func (t *listText) members(head *listHead) ([]byte, error) {
+func (t *textListWriter) members(head *listHead) ([]byte, error) {
 	text, err := json.Marshal(head)
-	if err == nil {
-		text, err = t.restyle(text, 0)
+	if err != nil {
+		return nil, err
 	}
+	text, err = t.reformat(text, 0)
 	if err != nil || t.Encoding == YAML {
 		return text, err
 	}
 	return bytes.TrimSuffix(text[1:len(text)-1], []byte("\n")), nil
 }
 
-// pick chooses punctuation for the layout.
-func (t *listText) pick(compact, indented, inYAML string) string {
+// punctuation returns the one of three texts that suits the format.
+func (t *textListWriter) punctuation(compact, indented, inYAML string) string {
 	switch {
 	case t.Encoding == YAML:
 		return inYAML
@@ -38,53 +39,56 @@ func (t *listText) pick(compact, indented, inYAML string) string {
 	return compact
 }
 
-func (t *listText) open(head *listHead, itemsField string) error {
+func (t *textListWriter) open(head *listHead, itemsField string) error {
 	t.opened = true
 	members, err := t.members(head)
-	opening := t.pick("{", "{", "") + string(members) + t.pick(`,"`+itemsField+`":[`, ",\n  \""+itemsField+`": [`, itemsField+":")
+	opening := t.punctuation("{", "{", "") + string(members) +
+		t.punctuation(`,"`+itemsField+`":[`, ",\n  \""+itemsField+`": [`, itemsField+":")
 	t.reply.Body = append(t.reply.Body, opening...)
 	return err
 }
 
-func (t *listText) add(appendItem func([]byte) ([]byte, error)) error {
+func (t *textListWriter) add(appendItem func([]byte) ([]byte, error)) error {
 	body := t.reply.Body
-	if t.items++; t.items > 1 {
-		body = append(body, t.pick(",", ",", "")...)
+	t.items++
+	if t.items > 1 {
+		body = append(body, t.punctuation(",", ",", "")...)
 	}
-	body = append(body, t.pick("", "\n    ", "\n")...)
+	body = append(body, t.punctuation("", "\n    ", "\n")...)
 	start := len(body)
 	body, err := appendItem(body)
 	if err != nil {
 		return err
 	}
-	var styled []byte
+	var converted []byte
 	switch {
 	case t.Encoding == YAML:
-		styled, err = yaml.JSONToYAML(append(append([]byte("["), body[start:]...), ']'))
-		body = append(body[:start], bytes.TrimSuffix(styled, []byte("\n"))...)
+		converted, err = yaml.JSONToYAML(append(append([]byte("["), body[start:]...), ']'))
+		body = append(body[:start], bytes.TrimSuffix(converted, []byte("\n"))...)
 	case t.Indent:
 		var text bytes.Buffer
 		err = json.Indent(&text, body[start:], "    ", "  ")
 		body = append(body[:start], text.Bytes()...)
 	}
-	if t.reply.Body = body; err != nil {
+	t.reply.Body = body
+	if err != nil {
 		return err
 	}
-	return t.reply.Spill()
+	return t.reply.FlushIfLarge()
 }
 
-func (t *listText) close(trailer *listHead) error {
-	closing := t.pick("]", "\n  ]", "\n")
+func (t *textListWriter) close(trailer *listHead) error {
+	closing := t.punctuation("]", "\n  ]", "\n")
 	if t.items == 0 {
-		closing = t.pick("]", "]", " []\n")
+		closing = t.punctuation("]", "]", " []\n")
 	}
 	if trailer != nil {
 		members, err := t.members(trailer)
 		if err != nil {
 			return err
 		}
-		closing += t.pick(",", ",", "") + string(members)
+		closing += t.punctuation(",", ",", "") + string(members)
 	}
-	t.reply.Body = append(append(t.reply.Body, closing...), t.pick("}\n", "\n}\n", "")...)
+	t.reply.Body = append(append(t.reply.Body, closing...), t.punctuation("}\n", "\n}\n", "")...)
 	return nil
 }

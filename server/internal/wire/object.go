@@ -23,12 +23,12 @@ type Encoder struct {
 
 // AppendRecord appends a stored object.
 func (e Encoder) AppendRecord(dst []byte, record *sqlstore.Record) ([]byte, error) {
-	if e.View == Itself && e.Encoding != Protobuf {
+	if e.View == Object && e.Encoding != Protobuf {
 		text, err := e.Representation.AppendJSON(dst, record)
 		if err != nil {
 			return nil, err
 		}
-		return e.restyle(text, len(dst))
+		return e.reformat(text, len(dst))
 	}
 	obj, err := e.Representation.Decode(record)
 	if err != nil {
@@ -44,7 +44,7 @@ func (f Format) AppendValue(dst []byte, value runtime.Object) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return f.restyle(append(dst, text...), len(dst))
+		return f.reformat(append(dst, text...), len(dst))
 	}
 	raw, err := marshalProtobuf(value)
 	if err != nil {
@@ -64,8 +64,8 @@ func marshalProtobuf(value runtime.Object) ([]byte, error) {
 	return message.Marshal()
 }
 
-// restyle turns the compact JSON at dst[start:] into YAML or indented JSON, if the format asks for that.
-func (f Format) restyle(dst []byte, start int) ([]byte, error) {
+// reformat turns the compact JSON at dst[start:] into YAML or indented JSON, if the format asks for that.
+func (f Format) reformat(dst []byte, start int) ([]byte, error) {
 	switch {
 	case f.Encoding == YAML:
 		text, err := yaml.JSONToYAML(dst[start:])

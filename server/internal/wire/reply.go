@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/server/internal/limit"
+	"github.com/coracle/coracle/server/internal/listener"
 )
 
 const (
@@ -46,8 +47,8 @@ type Reply struct {
 	ContentType string
 	// Body is what has been appended and not yet sent.
 	Body []byte
-	// Place, if set, is given up to another request should the client stall.
-	Place *limit.Place
+	// Slot, if set, is lost to another request should the client stall.
+	Slot *limit.Slot
 
 	shared     *Replies
 	writer     http.ResponseWriter
@@ -79,8 +80,8 @@ func (r *Reply) Release() {
 // Started reports whether the status line has gone out.
 func (r *Reply) Started() bool { return r.started }
 
-// Spill sends the body so far if it has grown large.
-func (r *Reply) Spill() error {
+// FlushIfLarge sends the body so far if it has grown large.
+func (r *Reply) FlushIfLarge() error {
 	if len(r.Body) < largeReplyBytes {
 		return nil
 	}
@@ -93,7 +94,7 @@ func (r *Reply) Spill() error {
 
 // Finish sends the rest of the reply.
 func (r *Reply) Finish() error {
-	if err := r.Spill(); err != nil {
+	if err := r.FlushIfLarge(); err != nil {
 		return err
 	}
 	if !r.started {
@@ -157,7 +158,7 @@ func (c *clientWriter) Write(content []byte) (written int, err error) {
 			return written, err
 		}
 		interrupt := func() { _ = control.SetWriteDeadline(time.Unix(1, 0)) }
-		if err := c.Place.AwaitClient(func() error { return c.writePart(part) }, interrupt); err != nil {
+		if err := c.Slot.Transfer(func() error { return c.writePart(part) }, interrupt); err != nil {
 			return written, err
 		}
 		written += len(part)
@@ -166,14 +167,14 @@ func (c *clientWriter) Write(content []byte) (written int, err error) {
 }
 
 func (c *clientWriter) writePart(part []byte) error {
-	const oneRecord = 16 << 10
+	const tlsRecordBytes = 16 << 10
 	write := func() error {
 		_, err := c.writer.Write(part)
 		return err
 	}
 	// An HTTP/2 connection is shared, and is written by a goroutine of its own.
-	if len(part) <= oneRecord || c.request.ProtoMajor != 1 {
+	if len(part) <= tlsRecordBytes || c.request.ProtoMajor != 1 {
 		return write()
 	}
-	return c.request.Context().Value(corkKey{}).(*Cork).Gather(write)
+	return listener.FromContext(c.request.Context()).Batch(write)
 }

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package wire
+package listener
 
 // LimitUnsent does nothing here.
-func (c *Cork) LimitUnsent(int) {}
+func (c *Conn) LimitUnsent(int) {}

@@ -20,7 +20,8 @@ func ParseOrigin(text string) (string, error) {
 	}
 	if err != nil || origin.Scheme == "" || origin.Hostname() == "" || *origin != (url.URL{Scheme: origin.Scheme, Host: origin.Host}) ||
 		strings.ContainsFunc(origin.Host, func(r rune) bool { return !isPlain(r) }) {
-		return "", fmt.Errorf("%q is no origin such as https://ui.example or http://localhost:3000; name each in full, in ASCII and with no pattern", text)
+		return "", fmt.Errorf("%q is no origin such as https://ui.example or http://localhost:3000; "+
+			"name each in full, in ASCII and with no pattern", text)
 	}
 	usualPort := map[string]string{"http": ":80", "https": ":443"}[origin.Scheme]
 	return strings.TrimSuffix(origin.String(), usualPort), nil
@@ -33,9 +34,9 @@ func originOf(r *http.Request) string {
 	return ""
 }
 
-// isForeign reports whether a browser sent the request for a page that is neither this server's nor allowed.
-// Some requests, such as for an image, name no origin, and are known by where the browser says that they come from.
-func (h *Handler) isForeign(r *http.Request) bool {
+// isFromOtherOrigin reports whether a browser sent the request for a page that is neither this server's nor allowed.
+// Some requests, such as for an image, name no origin, and are known by their Sec-Fetch-Site header.
+func (h *Handler) isFromOtherOrigin(r *http.Request) bool {
 	if origin := originOf(r); origin != "" {
 		return !strings.EqualFold(origin, "https://"+r.Host) && !slices.Contains(h.AllowedOrigins, origin)
 	}
@@ -43,21 +44,23 @@ func (h *Handler) isForeign(r *http.Request) bool {
 	return site != "" && site != "same-origin" && site != "none"
 }
 
-func foreignOrigin() error {
-	return apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("a page of another origin may not call, unless cors-allowed-origins names it"))
+func originNotAllowed() error {
+	return apierrors.NewForbidden(schema.GroupResource{}, "",
+		errors.New("a page of another origin may not call, unless cors-allowed-origins names it"))
 }
 
-// serveCORS tells a browser that a page of an allowed origin may read the reply, and answers its preflight.
-func (h *Handler) serveCORS(x *exchange) (isPreflight bool, err error) {
-	origin := originOf(x.request)
+// applyCORS tells a browser that a page of an allowed origin may read the reply, and answers its preflight.
+func (h *Handler) applyCORS(r *request) (isPreflight bool, err error) {
+	origin := originOf(r.http)
 	if origin == "" {
 		return false, nil
 	}
-	asked, header := x.request.Header, x.writer.Header()
-	isPreflight = x.request.Method == http.MethodOptions && asked.Get("Access-Control-Request-Method") != ""
+	asked := r.http.Header
+	header := r.writer.Header()
+	isPreflight = r.http.Method == http.MethodOptions && asked.Get("Access-Control-Request-Method") != ""
 	header.Add("Vary", "Origin")
 	if !slices.Contains(h.AllowedOrigins, origin) {
-		return isPreflight, foreignOrigin()
+		return isPreflight, originNotAllowed()
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
 	header.Set("Access-Control-Allow-Credentials", "true")
@@ -66,7 +69,7 @@ func (h *Handler) serveCORS(x *exchange) (isPreflight bool, err error) {
 		header.Set("Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE")
 		header["Access-Control-Allow-Headers"] = asked["Access-Control-Request-Headers"]
 		header.Set("Access-Control-Max-Age", "600")
-		x.reply.Code = http.StatusNoContent
+		r.reply.Code = http.StatusNoContent
 	}
 	return isPreflight, nil
 }

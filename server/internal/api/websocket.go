@@ -10,6 +10,7 @@ import (
 	"github.com/gorilla/websocket"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/coracle/coracle/server/internal/api/watch"
 	"github.com/coracle/coracle/server/internal/proxy"
 )
 
@@ -26,34 +27,36 @@ func newUpgrader() websocket.Upgrader {
 		WriteBufferPool:   new(sync.Pool),
 		EnableCompression: true,
 		HandshakeTimeout:  10 * time.Second,
-		// The origin has been judged along with the credential.
+		// Authentication has checked the origin.
 		CheckOrigin: func(*http.Request) bool { return true },
 	}
 }
 
 // upgrade answers the handshake of every websocket that ends at this server.
-func (h *Handler) upgrade(x *exchange) (*websocket.Conn, error) {
-	_, protocols := subprotocols(x.request)
+func (h *Handler) upgrade(r *request) (watch.Conn, error) {
+	_, protocols := subprotocols(r.http)
 	if len(protocols) > 1 {
-		return nil, apierrors.NewBadRequest("a watch takes at most one subprotocol beside the token")
+		return watch.Conn{}, apierrors.NewBadRequest("a watch takes at most one subprotocol beside the token")
 	}
-	// The library reads only the first header of subprotocols, and accepts compression on any terms. So it is shown only what was chosen.
-	chosen := *x.request
-	chosen.Header = x.request.Header.Clone()
+	// The library reads only the first header of subprotocols, and accepts compression on any terms.
+	// So it is given only what has been chosen.
+	chosen := *r.http
+	chosen.Header = r.http.Header.Clone()
 	chosen.Header[protocolHeader] = protocols
 	chosen.Header.Del(extensionsHeader)
-	if acceptsCompression(x.request) {
+	compresses := acceptsCompression(r.http)
+	if compresses {
 		chosen.Header.Set(extensionsHeader, deflateExtension)
 	}
 	upgrader := h.upgrader
 	upgrader.Subprotocols = protocols
-	x.streamed = true
-	upgrader.Error = func(http.ResponseWriter, *http.Request, int, error) { x.streamed = false }
-	conn, err := upgrader.Upgrade(x.writer, &chosen, nil)
+	r.writesOwnReply = true
+	upgrader.Error = func(http.ResponseWriter, *http.Request, int, error) { r.writesOwnReply = false }
+	conn, err := upgrader.Upgrade(r.writer, &chosen, nil)
 	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
+		return watch.Conn{}, apierrors.NewBadRequest(err.Error())
 	}
-	return conn, nil
+	return watch.Conn{Conn: conn, Compresses: compresses}, nil
 }
 
 // headerList returns the entries of a comma-separated list, which may be spread over several headers.
@@ -81,12 +84,12 @@ func subprotocols(r *http.Request) (encodedTokens, others []string) {
 
 // acceptsCompression reports whether the client makes an offer of compression that the server can honour.
 func acceptsCompression(r *http.Request) bool {
-	return slices.ContainsFunc(headerList(r, extensionsHeader), canHonour)
+	return slices.ContainsFunc(headerList(r, extensionsHeader), isSupportedOffer)
 }
 
-// canHonour follows RFC 7692, section 7: an offer is declined for a parameter that is unknown, repeated, invalid or unsupported.
+// isSupportedOffer follows RFC 7692, section 7: an offer is declined for a parameter that is unknown, repeated, invalid or unsupported.
 // The unsupported one is server_max_window_bits. Go's compressor has one size of window, and the library's answer cannot name it.
-func canHonour(offer string) bool {
+func isSupportedOffer(offer string) bool {
 	parts := strings.Split(offer, ";")
 	if strings.TrimSpace(parts[0]) != deflateExtension {
 		return false

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"math"
 	"strconv"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coracle/coracle/server/internal/apistatus"
 	"github.com/coracle/coracle/server/internal/wire"
 	"github.com/coracle/coracle/sqlstore"
 )
@@ -23,20 +23,33 @@ const (
 	minPageBytes = 32 << 10
 )
 
-// position is where a list starts. Encoded, it is a continue token.
-type position struct {
+// list parses the options, works out where the list starts, and then reads it a page at a time as it is written out.
+func (h *Handler) list(r *request) error {
+	options, err := r.parseListOptions("list")
+	if err != nil {
+		return err
+	}
+	pager, err := h.newPager(r, options)
+	if err != nil {
+		return err
+	}
+	return r.encoder().WriteList(r.reply, pager.list(r.context()))
+}
+
+// continueToken says where a list starts.
+type continueToken struct {
 	Revision int64  `json:"rv,omitempty"`
 	From     string `json:"from"`
 	// Remaining is counted for the first page and carried along, so that later pages cost no more.
 	Remaining int64 `json:"left,omitempty"`
 }
 
-func (p position) token() string {
+func (p continueToken) encode() string {
 	text, _ := json.Marshal(p) // numbers and a string cannot fail
 	return base64.RawURLEncoding.EncodeToString(text)
 }
 
-func parseToken(token string) (p position, err error) {
+func decodeContinueToken(token string) (p continueToken, err error) {
 	text, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || json.Unmarshal(text, &p) != nil || p.From == "" || p.Revision < 0 {
 		return p, apierrors.NewBadRequest("the continue token is not one that this server gave out")
@@ -46,32 +59,27 @@ func parseToken(token string) (p position, err error) {
 
 // pager reads what one list request asks for, in as many pages of the store as that takes.
 type pager struct {
-	store     *sqlstore.Store
-	paging    *atomic.Int64
+	handler   *Handler
+	request   *request
 	selection sqlstore.Selection
-	start     position
+	start     continueToken
 	limit     int
 	// followHead reads each page at the newest revision instead of all at one.
 	followHead bool
-	warn       func(string)
 }
 
-func (h *Handler) newPager(c *call) (*pager, error) {
-	options, err := c.listOptions("list")
-	if err != nil {
-		return nil, err
-	}
-	p := &pager{store: h.Store, paging: &h.paging, selection: options.selection, limit: int(min(options.Limit, math.MaxInt32))}
-	p.warn = c.warn
+// newPager finds the start of a list, from its continue token or its resourceVersion.
+func (h *Handler) newPager(r *request, options *listOptions) (p *pager, err error) {
+	p = &pager{handler: h, request: r, selection: options.selection, limit: int(min(options.Limit, math.MaxInt32))}
 	switch match := options.ResourceVersionMatch; {
 	case options.Continue != "" && options.revision != 0:
 		err = apierrors.NewBadRequest("a continued list takes its resourceVersion from the token, and cannot name another")
 	case options.Continue != "":
-		p.start, err = parseToken(options.Continue)
+		p.start, err = decodeContinueToken(options.Continue)
 	case match == metav1.ResourceVersionMatchExact, match == "" && p.limit > 0:
 		p.start.Revision = options.revision
 	default:
-		err = h.checkReached(c, options.revision)
+		err = h.checkCommitted(r, options.revision)
 	}
 	return p, err
 }
@@ -85,11 +93,11 @@ func (p *pager) list(ctx context.Context) wire.List {
 
 func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (metav1.ListMeta, error) {
 	query := sqlstore.ListQuery{Selection: p.selection, Revision: p.start.Revision, From: p.start.From, MaxRecords: p.limit}
-	p.paging.Add(1)
-	defer p.paging.Add(-1)
+	p.handler.listsInFlight.Add(1)
+	defer p.handler.listsInFlight.Add(-1)
 	page, isLast, err := p.read(ctx, &query)
 	if err != nil {
-		return metav1.ListMeta{}, p.explain(err)
+		return metav1.ListMeta{}, p.explainExpiry(err)
 	}
 	p.start.Revision = query.Revision
 	p.warnOfDamage(page)
@@ -105,9 +113,10 @@ func (p *pager) pages(ctx context.Context, visit func(*sqlstore.Page) error) (me
 	return p.metadata(ctx, query)
 }
 
-// warnOfDamage names the objects that a list leaves out. The headers go with the first page, so for the rest it names those known of.
+// warnOfDamage names the objects that a list leaves out.
+// The headers are sent with the first page, so for later pages it can only name those that the store already knows of.
 func (p *pager) warnOfDamage(first sqlstore.Page) {
-	keys := p.store.KnownDamaged()
+	keys := p.handler.Store.Integrity().KnownDamaged()
 	if first.Next == "" {
 		keys = nil
 	}
@@ -118,16 +127,18 @@ func (p *pager) warnOfDamage(first sqlstore.Page) {
 	byName.Labels, byName.Fields = nil, nil
 	for _, key := range keys {
 		if byName.Matches(&sqlstore.Record{Key: key}) {
-			p.warn(key.Describe() + " is damaged, and left out of this list; delete it or replace it")
+			p.request.warn(key.Describe() + " is damaged, and left out of this list; delete it or replace it")
 		}
 	}
 }
 
 // read returns a page and moves the query past it.
 func (p *pager) read(ctx context.Context, query *sqlstore.ListQuery) (page sqlstore.Page, isLast bool, err error) {
-	query.MaxBytes = min(maxPageBytes, max(minPageBytes, pagingBytes/max(1, int(p.paging.Load()))))
-	page, err = p.store.List(ctx, *query)
-	if query.From = page.Next; !p.followHead {
+	share := pagingBytes / max(1, int(p.handler.listsInFlight.Load()))
+	query.MaxBytes = min(maxPageBytes, max(minPageBytes, share))
+	page, err = p.handler.Store.List(ctx, *query)
+	query.From = page.Next
+	if !p.followHead {
 		query.Revision = page.Revision
 	}
 	if p.limit > 0 {
@@ -144,16 +155,8 @@ func (p *pager) readAhead(ctx context.Context, query *sqlstore.ListQuery, first 
 	pages <- first
 	go func() {
 		defer close(pages)
-		for done := false; !done; {
-			page, isLast, err := p.read(ctx, query)
-			if done = isLast; err != nil {
-				stop(p.explain(err))
-				return
-			}
-			select {
-			case pages <- page:
-			case <-ctx.Done():
-			}
+		if err := p.readRest(ctx, query, pages); err != nil {
+			stop(p.explainExpiry(err))
 		}
 	}()
 	for page := range pages {
@@ -164,28 +167,47 @@ func (p *pager) readAhead(ctx context.Context, query *sqlstore.ListQuery, first 
 	return context.Cause(ctx)
 }
 
+func (p *pager) readRest(ctx context.Context, query *sqlstore.ListQuery, pages chan<- sqlstore.Page) (err error) {
+	defer apistatus.RecoverPanic(&err, p.handler.Logger, p.request.http.URL.Path) // it has a goroutine of its own
+	for {
+		page, isLast, err := p.read(ctx, query)
+		if err != nil {
+			return err
+		}
+		select {
+		case pages <- page:
+		case <-ctx.Done():
+		}
+		if isLast {
+			return nil
+		}
+	}
+}
+
 func (p *pager) metadata(ctx context.Context, rest sqlstore.ListQuery) (meta metav1.ListMeta, err error) {
-	if meta.ResourceVersion = strconv.FormatInt(rest.Revision, 10); rest.From == "" {
+	meta.ResourceVersion = strconv.FormatInt(rest.Revision, 10)
+	if rest.From == "" {
 		return meta, nil
 	}
-	next := position{Revision: rest.Revision, From: rest.From}
+	next := continueToken{Revision: rest.Revision, From: rest.From}
 	if p.selection.Labels == nil && p.selection.Fields == nil {
-		if next.Remaining = p.start.Remaining - int64(p.limit); next.Remaining <= 0 {
-			next.Remaining, err = p.store.Count(ctx, rest)
+		next.Remaining = p.start.Remaining - int64(p.limit)
+		if next.Remaining <= 0 {
+			next.Remaining, err = p.handler.Store.Count(ctx, rest)
 		}
 		meta.RemainingItemCount = &next.Remaining
 	}
-	meta.Continue = next.token()
+	meta.Continue = next.encode()
 	return meta, err
 }
 
-// explain offers a continued list whose snapshot is gone a token that goes on without it.
-func (p *pager) explain(err error) error {
+// explainExpiry words the error of a continued list whose revision is gone, and adds a token that goes on at the newest.
+func (p *pager) explainExpiry(err error) error {
 	if p.start.From == "" || !errors.Is(err, sqlstore.ErrCompacted) && !errors.Is(err, sqlstore.ErrFuture) {
 		return err
 	}
 	expired := apierrors.NewResourceExpired(
 		"the continue token has expired: list again, or go on from the token in this Status and accept a mix of versions")
-	expired.ErrStatus.Continue = position{From: p.start.From}.token()
+	expired.ErrStatus.Continue = continueToken{From: p.start.From}.encode()
 	return expired
 }
