@@ -141,7 +141,7 @@ func (s *socket) close(code int, reason string) {
 	_ = s.conn.WriteControl(websocket.CloseMessage, frame, time.Now().Add(closeGrace)) // it is cut off anyway
 }
 
-func (s *socket) abort() { limit.Sever(s.conn.NetConn()) }
+func (s *socket) abort() { limit.Abort(s.conn.NetConn()) }
 
 // ping stops at the first error. The board is then lost through its silence.
 func (s *socket) ping() {

@@ -35,7 +35,7 @@ func (c *IdleConnections) Track(conn net.Conn, state http.ConnState) {
 	if c.order.Len() > c.maxIdle {
 		oldest := c.order.Front().Value.(net.Conn)
 		c.forget(oldest)
-		Sever(oldest)
+		Abort(oldest)
 	}
 }
 
@@ -46,8 +46,8 @@ func (c *IdleConnections) forget(conn net.Conn) {
 	}
 }
 
-// Sever closes a connection at once. Closing TLS in good form can block for seconds on a stalled peer.
-func Sever(conn net.Conn) {
+// Abort closes a connection at once. Closing TLS in good form can block for seconds on a stalled peer.
+func Abort(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
