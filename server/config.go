@@ -1,17 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"net/netip"
 	"time"
-
-	"github.com/coracle/coracle/server/internal/controller"
 )
 
 // Config says how to run a server. Set DataDir, Datastore or InMemory; any other field left zero takes its default.
@@ -37,8 +31,8 @@ type Config struct {
 	// CORSAllowedOrigins, such as "https://ui.example", are those whose pages may call from a browser.
 	CORSAllowedOrigins []string
 
-	// EncryptionKeyFile, if set, has the key that Secrets are encrypted under, in place of a file in DataDir. Backups do not hold it.
-	// On a Datastore it wraps the stored keys.
+	// EncryptionKeyFile, if set, has the key that Secrets are encrypted under, in place of a file in DataDir.
+	// Backups do not hold it. On a Datastore it wraps the stored keys.
 	EncryptionKeyFile string
 
 	// MaxDatabaseBytes, if set, is the size from which only deletes are taken.
@@ -120,78 +114,4 @@ func DefaultConfig() Config {
 		Dial:                   new(net.Dialer).DialContext,
 		Logger:                 slog.Default(),
 	}
-}
-
-func (c *Config) complete() error {
-	if c.InMemory == (c.DataDir != "" || c.Datastore != "") {
-		return errors.New("set DataDir or Datastore, or else InMemory")
-	}
-	defaults := DefaultConfig()
-	if err := c.checkForDatastore(&defaults); err != nil {
-		return err
-	}
-	if c.InMemory {
-		defaults.Listen = "127.0.0.1:0"
-	}
-	c.Listen = cmp.Or(c.Listen, defaults.Listen)
-	c.Logger = cmp.Or(c.Logger, defaults.Logger)
-	if least := int64(128 << 10); c.MaxDatabaseBytes > 0 && c.MaxDatabaseBytes < least || c.InMemoryBytes > 0 && c.InMemoryBytes < least {
-		return errors.New("max-db-size and in-memory-size must be at least 128Ki; a size needs its unit, as in 500Mi")
-	}
-	if c.NodeGracePeriod > 0 && c.NodeGracePeriod < 100*time.Millisecond {
-		return errors.New("node-grace-period must be at least 100ms")
-	}
-	if c.Now == nil {
-		c.Now = defaults.Now
-	}
-	if c.Dial == nil {
-		c.Dial = defaults.Dial
-	}
-	if len(c.ServiceClusterIPRanges) == 0 {
-		c.ServiceClusterIPRanges = defaults.ServiceClusterIPRanges
-	}
-	c.FirstNodePort, c.LastNodePort = cmp.Or(c.FirstNodePort, defaults.FirstNodePort), cmp.Or(c.LastNodePort, defaults.LastNodePort)
-	return errors.Join(
-		c.checkServiceRanges(),
-		controller.CheckNames(c.DisabledControllers),
-		completeAmount("MaxDatabaseBytes", &c.MaxDatabaseBytes, 0),
-		completeAmount("InMemoryBytes", &c.InMemoryBytes, defaults.InMemoryBytes),
-		completeAmount("BackupInterval", &c.BackupInterval, defaults.BackupInterval),
-		completeAmount("BackupsKept", &c.BackupsKept, defaults.BackupsKept),
-		completeAmount("EventTTL", &c.EventTTL, defaults.EventTTL),
-		completeAmount("HistoryAge", &c.HistoryAge, defaults.HistoryAge),
-		completeAmount("HistoryBytes", &c.HistoryBytes, defaults.HistoryBytes),
-		completeAmount("MinRequestTimeout", &c.MinRequestTimeout, defaults.MinRequestTimeout),
-		completeAmount("PingInterval", &c.PingInterval, defaults.PingInterval),
-		completeAmount("StallTimeout", &c.StallTimeout, defaults.StallTimeout),
-		completeAmount("MaxRequestsInFlight", &c.MaxRequestsInFlight, defaults.MaxRequestsInFlight),
-		completeAmount("MaxWatches", &c.MaxWatches, defaults.MaxWatches),
-		completeAmount("NodeGracePeriod", &c.NodeGracePeriod, defaults.NodeGracePeriod),
-	)
-}
-
-func (c *Config) checkServiceRanges() error {
-	if c.FirstNodePort < 1 || c.LastNodePort > math.MaxUint16 || c.FirstNodePort > c.LastNodePort {
-		return fmt.Errorf("the node ports %d-%d are no range within 1-65535", c.FirstNodePort, c.LastNodePort)
-	}
-	ranges := c.ServiceClusterIPRanges
-	if len(ranges) > 2 || len(ranges) == 2 && ranges[0].Addr().Is4() == ranges[1].Addr().Is4() {
-		return fmt.Errorf("the ranges for Services, %v, must be at most one of each family", ranges)
-	}
-	for _, r := range ranges {
-		switch {
-		case !r.IsValid() || r.Addr().Is4In6() || r.Addr().BitLen()-r.Bits() < 2:
-			return fmt.Errorf("%s is no range of at least four addresses for Services", r)
-		case r != r.Masked():
-			return fmt.Errorf("the range %s for Services does not start at its first address, as %s does", r, r.Masked())
-		}
-	}
-	return nil
-}
-
-func completeAmount[T ~int | ~int64](name string, amount *T, fallback T) error {
-	if *amount = cmp.Or(*amount, fallback); *amount < 0 {
-		return fmt.Errorf("%s must not be negative", name)
-	}
-	return nil
 }

@@ -1,4 +1,5 @@
 // Package server runs a Coracle server, as `coracle serve` does, inside any Go program.
+// Fill in a Config, call Start, and connect with the Server's Kubeconfig. A program can run several servers at once.
 package server
 
 import (
@@ -6,19 +7,18 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 
-	"github.com/coracle/coracle/server/internal/credentials"
+	"github.com/coracle/coracle/server/internal/adminfiles"
 )
 
 // Server is a running server. Its methods are safe for concurrent use.
 type Server struct {
-	url      string
-	identity atomic.Pointer[credentials.Identity]
+	url   string
+	admin *adminfiles.Syncer
 
 	stop     context.CancelFunc
 	stopped  chan struct{}
-	cleanups []func() error // run last to first
+	cleanups []func() error
 
 	mu   sync.Mutex
 	errs []error
@@ -26,20 +26,22 @@ type Server struct {
 
 // Start starts a server and returns once it is ready. It runs until ctx ends or Close is called.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	given := config.ranges()
+	givenRanges := config.serviceRanges() // before the defaults, which on a datastore give way to the cluster's
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
 	if config.Datastore != "" {
-		return startOnDatastore(ctx, config, given)
+		return startOnDatastore(ctx, config, givenRanges)
 	}
-	return launch(ctx, &parts{config: &config})
+	return launch(ctx, &builder{config: config})
 }
 
-func launch(ctx context.Context, p *parts) (*Server, error) {
+// launch builds a server. If a step fails, it closes what the earlier ones have opened.
+func launch(ctx context.Context, b *builder) (*Server, error) {
 	ctx, stop := context.WithCancel(ctx)
 	s := &Server{stop: stop, stopped: make(chan struct{})}
-	err := s.start(ctx, p)
+	b.server = s
+	err := b.build(ctx)
 	go func() {
 		defer close(s.stopped)
 		<-ctx.Done()
@@ -57,7 +59,7 @@ func launch(ctx context.Context, p *parts) (*Server, error) {
 func (s *Server) URL() string { return s.url }
 
 // Kubeconfig returns the administrator's kubeconfig, credentials included.
-func (s *Server) Kubeconfig() []byte { return s.identity.Load().Kubeconfig(s.url) }
+func (s *Server) Kubeconfig() []byte { return s.admin.Identity().Kubeconfig(s.url) }
 
 // Wait returns once the server has stopped, with whatever went wrong.
 func (s *Server) Wait() error {
@@ -73,6 +75,7 @@ func (s *Server) Close() error {
 	return s.Wait()
 }
 
+// fail records an error and stops the server. It ignores nil.
 func (s *Server) fail(err error) {
 	if err != nil {
 		s.mu.Lock()
@@ -82,12 +85,15 @@ func (s *Server) fail(err error) {
 	}
 }
 
-// run starts a loop that stops only when its turn comes in the clean-up, after all that depends on it.
+// onClose adds a clean-up. They run in reverse order, so each part is closed after all that depend on it.
+func (s *Server) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
+
+// run starts a background loop, whose error stops the server. The loop is stopped as a clean-up, and not as soon as ctx ends.
 func (s *Server) run(ctx context.Context, loop func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() { s.fail(loop(ctx)) })
-	s.cleanups = append(s.cleanups, func() error {
+	s.onClose(func() error {
 		cancel()
 		running.Wait()
 		return nil

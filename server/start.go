@@ -5,10 +5,15 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
+	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/coracle/coracle/resources"
+	"github.com/coracle/coracle/server/internal/access"
+	"github.com/coracle/coracle/server/internal/access/authn"
+	"github.com/coracle/coracle/server/internal/access/authz"
+	"github.com/coracle/coracle/server/internal/adminfiles"
 	"github.com/coracle/coracle/server/internal/api"
 	"github.com/coracle/coracle/server/internal/controller"
 	"github.com/coracle/coracle/server/internal/controller/kubernetesservice"
@@ -16,59 +21,132 @@ import (
 	"github.com/coracle/coracle/server/internal/damage"
 	"github.com/coracle/coracle/server/internal/dashboard"
 	"github.com/coracle/coracle/server/internal/datadir"
+	"github.com/coracle/coracle/server/internal/datastore"
 	"github.com/coracle/coracle/server/internal/events"
 	"github.com/coracle/coracle/server/internal/fleet"
+	"github.com/coracle/coracle/server/internal/fleet/join"
+	"github.com/coracle/coracle/server/internal/listener"
+	"github.com/coracle/coracle/server/internal/manifest"
+	"github.com/coracle/coracle/server/internal/metrics"
 	"github.com/coracle/coracle/server/internal/proxy"
 	"github.com/coracle/coracle/server/internal/reconcile"
+	"github.com/coracle/coracle/server/internal/repeats"
+	"github.com/coracle/coracle/server/internal/serving"
+	"github.com/coracle/coracle/server/internal/storage"
 	"github.com/coracle/coracle/sqlstore"
 	"github.com/coracle/coracle/watchhub"
 )
 
-// parts are what a server is made of. Each step of the start adds some.
-type parts struct {
-	config   *Config
-	catalog  *resources.Catalog
-	dir      *datadir.Dir // nil in memory, and it may be on a datastore
-	shared   *sharedParts // nil unless on a datastore
-	identity *credentials.Identity
-	tls      tlsSettings
-	storage  sqlstore.Options
-	store    *sqlstore.Store
-	hub      *watchhub.Hub
-	registry *resources.Registry
-	runtime  *reconcile.Runtime
-	events   *events.Recorder
-	api      api.Options
-	fleet    *fleet.Fleet
+// builder holds the parts of a server while it starts. Each step of build adds some.
+type builder struct {
+	server *Server
+	config Config
+	// applicant is nil unless the server is on a datastore, and member is set once it has joined there.
+	applicant *datastore.Applicant
+	member    datastore.Member
 
-	clientAuthorities []*x509.Certificate
-	// rotated tells of a new token in the datastore.
-	rotated chan struct{}
-	// revisionFound is that of the data directory before the store was opened.
-	revisionFound int64
-	// backUpKeys tells the schedule of a new token, wherever that is kept. It is nil without a schedule.
-	backUpKeys chan struct{}
+	catalog        *resources.Catalog
+	tls            serving.TLSSettings
+	clientCAs      []*x509.Certificate
+	allowedOrigins []string
+	storeOptions   sqlstore.Options
+	proxy          *proxy.Proxy
+	metrics        *metrics.Metrics
+	routes         map[string]api.Route
+
+	dir      *datadir.Dir // nil in memory, and optional on a datastore
+	identity *credentials.Identity
+	// revisionBeforeOpen is the newest revision that the data directory held before the store was opened.
+	revisionBeforeOpen int64
+	store              *sqlstore.Store
+	hub                *watchhub.Hub
+	registry           *resources.Registry
+	runtime            *reconcile.Runtime
+	events             *events.Recorder
+	access             *access.Service
+	fleet              *fleet.Fleet
+	// tokenRotated tells the backup schedule of a new administrator's token. It is nil without a schedule.
+	tokenRotated chan struct{}
 }
 
-func (s *Server) start(ctx context.Context, p *parts) error {
-	config := p.config
-	config.Logger = damage.NewLogger(config.Logger, config.databaseDir())
-	s.limitLog(config)
-	// A mistake in the settings stops the start before anything is written.
-	for _, step := range []func(context.Context, *parts) error{
-		s.readSettings, s.readAccessSettings, s.startMetrics, s.openData, s.startBackups, s.startAccess, s.followDatastore,
-		s.mountFleet, s.listen, s.startFleet, s.startManifests,
+func (b *builder) build(ctx context.Context) error {
+	b.routes = map[string]api.Route{}
+	b.setUpLogger()
+	for _, step := range []func(context.Context) error{
+		b.readSettings, // first, so that a mistake in them stops the start before anything is written
+		b.setUpMetrics,
+		b.openStore,
+		b.startRegistry,
+		b.startBackups,
+		b.startAccess,
+		b.followClusterConfig,
+		b.setUpFleet,
+		b.serve,
+		b.startFleet, // after serve, because the agents' time to reconnect counts from here
+		b.startManifests,
 	} {
-		if err := step(ctx, p); err != nil {
-			return damage.Explain(err, config.databaseDir())
+		if err := step(ctx); err != nil {
+			return damage.Explain(err, b.config.databaseDir())
 		}
 	}
 	return nil
 }
 
-func (p *parts) buildCatalog() (err error) {
-	config := p.config
-	p.catalog, err = resources.BuiltIn(resources.ServiceRanges{
+// setUpLogger keeps a recurring fault from flooding the log. What pod security audits is a record, and all of it is kept.
+func (b *builder) setUpLogger() {
+	limiter := repeats.NewLimiter("audit")
+	b.config.Logger = limiter.Wrap(damage.NewLogger(b.config.Logger, b.config.databaseDir()))
+	b.server.onClose(func() error {
+		limiter.Flush()
+		return nil
+	})
+}
+
+func (b *builder) readSettings(context.Context) (err error) {
+	config := &b.config
+	if err := b.buildCatalog(); err != nil {
+		return err
+	}
+	tlsOptions := serving.TLSOptions{
+		Listen: config.Listen, Names: config.TLSNames, CertFile: config.TLSCertFile, KeyFile: config.TLSKeyFile,
+	}
+	if b.tls, err = serving.LoadTLS(tlsOptions, config.Logger); err != nil {
+		return err
+	}
+	b.storeOptions = sqlstore.Options{
+		URL: config.Datastore, HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger,
+		MaxBytes: config.MaxDatabaseBytes, InMemoryBytes: config.InMemoryBytes,
+	}
+	if b.storeOptions.InMemory, err = storage.InMemoryResources(b.catalog, config.InMemoryResources); err != nil {
+		return err
+	}
+	b.proxy, err = proxy.New(proxy.Options{
+		Dial: config.Dial, Allowed: proxy.Allowed{Loopback: config.ProxyAllowLoopback, LinkLocal: config.ProxyAllowLinkLocal},
+		KubeletCA: config.KubeletCA, KubeletClientCertificate: config.KubeletClientCertificate, KubeletClientKey: config.KubeletClientKey,
+		StallTimeout: config.StallTimeout, Logger: config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	b.server.onClose(b.proxy.Close)
+	for _, given := range config.CORSAllowedOrigins {
+		origin, err := api.ParseOrigin(given)
+		if err != nil {
+			return fmt.Errorf("cors-allowed-origins: %w", err)
+		}
+		b.allowedOrigins = append(b.allowedOrigins, origin)
+	}
+	if config.ClientCAFile != "" {
+		if b.clientCAs, err = credentials.LoadAuthorities(config.ClientCAFile); err != nil {
+			return fmt.Errorf("client-ca-file: %w", err)
+		}
+	}
+	return nil
+}
+
+func (b *builder) buildCatalog() (err error) {
+	config := &b.config
+	b.catalog, err = resources.BuiltIn(resources.ServiceRanges{
 		ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
 	}, config.RuntimeConfig)
 	if err != nil {
@@ -77,114 +155,137 @@ func (p *parts) buildCatalog() (err error) {
 	return nil
 }
 
-func (s *Server) readSettings(_ context.Context, p *parts) (err error) {
-	config := p.config
-	if err := p.buildCatalog(); err != nil {
+func (b *builder) setUpMetrics(context.Context) error {
+	// The store and the hub exist by the time that anybody can scrape.
+	b.metrics = metrics.New(func() metrics.State { return metrics.State{Store: b.store.Health(), Watches: b.hub.Stats()} })
+	b.storeOptions.OnCommit = b.metrics.ObserveCommit
+	b.routes["metrics"] = api.Route{Handler: b.metrics.Handler(b.config.StallTimeout, b.config.Logger)}
+	return nil
+}
+
+// startRegistry starts all that stands directly on the store: the hub, the registry with its cache, and the controller runtime.
+func (b *builder) startRegistry(ctx context.Context) error {
+	config := &b.config
+	b.hub = watchhub.New(b.store, config.Logger)
+	b.server.run(ctx, b.hub.Run)
+	b.registry = resources.NewRegistry(b.store, b.catalog, config.Logger, config.Now)
+	b.registry.DialWebhooksWith(config.Dial)
+	b.server.onClose(b.registry.Close)
+	context.AfterFunc(ctx, b.registry.StopConverting)
+	b.server.run(ctx, b.registry.Cache().Run)
+	b.runtime = &reconcile.Runtime{
+		Registry: b.registry, Store: b.store, Logger: config.Logger, Now: config.Now, Metrics: b.metrics.Registerer(),
+	}
+	b.events = events.NewRecorder(b.runtime)
+	b.server.run(ctx, b.events.Run)
+	_, err := b.registry.Definitions(ctx) // the controllers must find them in the catalog
+	return err
+}
+
+func (b *builder) startAccess(ctx context.Context) error {
+	b.clientCAs = append(b.clientCAs, b.identity.Authority())
+	b.access = access.New(authn.Options{
+		Runtime: b.runtime, AdminToken: b.identity.AdminToken(), ClientAuthorities: b.clientCAs,
+		SigningKey: sync.OnceValues(b.identity.SigningKey),
+	})
+	b.registry.ReviewAccessWith(b.access.ReviewAccess)
+	b.server.run(ctx, b.access.Run)
+	b.server.admin = adminfiles.New(b.runtime, adminfiles.Options{Identity: b.identity, Dir: b.dir, OnRotate: b.onTokenRotated})
+	return nil
+}
+
+// onTokenRotated makes the server refuse the administrator's old token, and has a backup record the new one.
+func (b *builder) onTokenRotated(token []byte) {
+	b.access.SetAdminToken(token)
+	select {
+	case b.tokenRotated <- struct{}{}:
+	default:
+	}
+}
+
+func (b *builder) setUpFleet(context.Context) error {
+	joins := join.New(b.runtime, b.access.Authenticator)
+	b.fleet = fleet.New(fleet.Options{Runtime: b.runtime, Access: b.access, Receipts: joins, GracePeriod: b.config.NodeGracePeriod})
+	b.routes[authz.JoinPath[1:]] = api.Route{Action: joins.Join}
+	b.routes[authz.AgentPath[1:]] = api.Route{Socket: b.fleet.Accept, Readmit: joins.Readmit}
+	b.metrics.CountAgents(b.fleet.Connected)
+	return nil
+}
+
+func (b *builder) startFleet(ctx context.Context) error {
+	b.server.run(ctx, b.fleet.Run)
+	return nil
+}
+
+// serve opens the port, starts what needs to know it, and then takes requests.
+func (b *builder) serve(ctx context.Context) error {
+	config := &b.config
+	tlsConfig, err := b.tls.Config(b.identity, b.clientCAs, config.Now)
+	if err != nil {
 		return err
 	}
-	if p.tls, err = readTLSSettings(config); err != nil {
+	port, err := listener.Listen(ctx, config.Listen, config.Logger)
+	if err != nil {
 		return err
 	}
-	p.storage = sqlstore.Options{
-		HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger,
-		MaxBytes: config.MaxDatabaseBytes, InMemoryBytes: config.InMemoryBytes,
+	b.server.url = port.LocalURL()
+	if b.dir != nil {
+		b.server.admin.Start(b.server.url)
+		b.server.run(ctx, b.server.admin.Run)
 	}
-	for _, name := range config.InMemoryResources {
-		switch resource := p.catalog.Find(name); {
-		case resource == nil:
-			return fmt.Errorf("in-memory: %q is an unknown resource; name some as in events,leases", name)
-		case resource.Kind == "Namespace", resource.Kind == "CustomResourceDefinition":
-			return fmt.Errorf("in-memory: %s must be on the disk, or their objects would outlive them", resource.Plural)
-		case resource.Kind == "CertificateRevocation":
-			return errors.New("in-memory: certificaterevocations must be on the disk, or a restart would lift them")
-		default:
-			p.storage.InMemory = append(p.storage.InMemory, resource.StoredAs())
-		}
+	if err := b.startControllers(ctx, port.Port()); err != nil {
+		return errors.Join(err, port.Close())
 	}
-	p.api = api.Options{
-		Logger: config.Logger, Routes: map[string]api.Route{}, Dashboard: dashboard.Handler(),
+	options := serving.Options{
+		Listener: port, TLS: tlsConfig, Handler: b.newHandler(),
+		StallTimeout: config.StallTimeout, PingInterval: config.PingInterval, Logger: config.Logger,
+	}
+	b.server.run(ctx, func(ctx context.Context) error { return serving.Serve(ctx, options) })
+	return nil
+}
+
+func (b *builder) startControllers(ctx context.Context, port int) error {
+	config := &b.config
+	controllers := controller.NewSet(b.runtime, b.events, controller.Config{
+		Disabled: config.DisabledControllers, EventTTL: config.EventTTL,
+		KubernetesService: kubernetesservice.Spec{ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(port)},
+	})
+	// A webhook may itself be waiting for the server. The controllers later create whatever is left out here.
+	if err := controllers.CreateStandardObjects(resources.WithoutWebhookWait(ctx)); err != nil {
+		return err
+	}
+	b.server.run(ctx, controllers.Run)
+	return nil
+}
+
+func (b *builder) newHandler() *api.Handler {
+	config := &b.config
+	return api.New(api.Options{
+		Registry: b.registry, Store: b.store, Hub: b.hub, Proxy: b.proxy, Access: b.access, Metrics: b.metrics, Logger: config.Logger,
+		Routes: b.routes, Dashboard: dashboard.Handler(), AllowedOrigins: b.allowedOrigins,
+
 		MinRequestTimeout:   config.MinRequestTimeout,
 		BookmarkInterval:    min(time.Minute, config.HistoryAge/2),
 		PingInterval:        config.PingInterval,
 		StallTimeout:        config.StallTimeout,
 		MaxRequestsInFlight: config.MaxRequestsInFlight,
 		MaxWatches:          config.MaxWatches,
-	}
-	p.api.Proxy, err = proxy.New(proxy.Options{
-		Dial: config.Dial, Allowed: proxy.Allowed{Loopback: config.ProxyAllowLoopback, LinkLocal: config.ProxyAllowLinkLocal},
-		KubeletCA: config.KubeletCA, KubeletClientCertificate: config.KubeletClientCertificate, KubeletClientKey: config.KubeletClientKey,
-		StallTimeout: config.StallTimeout, Logger: config.Logger,
 	})
-	if err == nil {
-		s.cleanups = append(s.cleanups, p.api.Proxy.Close)
-	}
-	return err
 }
 
-func (s *Server) openOwnStore(ctx context.Context, p *parts) (_ *sqlstore.Store, err error) {
-	if p.config.InMemory {
-		p.identity, err = credentials.New()
-	} else if p.dir, err = s.claimDataDir(ctx, p); err == nil {
-		p.storage.Path = p.dir.Path(datadir.Database)
-		p.identity, err = credentials.Load(p.dir)
+// startManifests does not touch the directory, whose disk may be slow or be mounted later.
+func (b *builder) startManifests(ctx context.Context) error {
+	if b.config.ManifestDir == "" {
+		return nil
 	}
+	dir, err := filepath.Abs(b.config.ManifestDir)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("manifests: %w", err)
 	}
-	return s.openStore(ctx, p)
-}
-
-func (s *Server) openData(ctx context.Context, p *parts) (err error) {
-	if p.shared != nil {
-		p.store, err = s.joinDatastore(ctx, p)
-	} else {
-		p.store, err = s.openOwnStore(ctx, p)
+	options := manifest.Options{Dir: dir, Tick: time.Second}
+	if b.store.IsShared() {
+		options.Server = manifest.ServerName()
 	}
-	if err != nil {
-		return err
-	}
-	s.identity.Store(p.identity)
-	s.cleanups = append(s.cleanups, p.store.Close)
-	s.run(ctx, p.store.Run)
-	p.hub = watchhub.New(p.store, p.config.Logger)
-	s.run(ctx, p.hub.Run)
-	p.registry = resources.NewRegistry(p.store, p.catalog, p.config.Logger, p.config.Now)
-	p.registry.DialWebhooksWith(p.config.Dial)
-	s.cleanups = append(s.cleanups, p.registry.Close)
-	context.AfterFunc(ctx, p.registry.StopConverting)
-	s.run(ctx, p.registry.Cache().Run)
-	p.runtime = &reconcile.Runtime{
-		Registry: p.registry, Store: p.store, Logger: p.config.Logger, Now: p.config.Now, Metrics: p.api.Metrics.Registerer(),
-	}
-	p.events = events.NewRecorder(p.runtime)
-	s.run(ctx, p.events.Run)
-	p.api.Store, p.api.Hub, p.api.Registry = p.store, p.hub, p.registry
-	_, err = p.registry.Definitions(ctx) // the controllers must find them in the catalog
-	return err
-}
-
-func (s *Server) listen(ctx context.Context, p *parts) error {
-	config := p.config
-	listener, err := bind(ctx, config)
-	if err != nil {
-		return err
-	}
-	s.url = localURL(listener)
-	controllers := controller.NewSet(p.runtime, p.events, controller.Config{
-		Disabled: config.DisabledControllers, EventTTL: config.EventTTL,
-		KubernetesService: kubernetesservice.Spec{
-			ClusterIP: config.ServiceClusterIPRanges[0].Addr().Next(), TargetPort: int32(listener.Addr().(*net.TCPAddr).Port),
-		},
-	})
-	security, err := s.startTLS(ctx, p)
-	if err == nil {
-		// A webhook may itself be waiting for the server. The controllers make up for what is left out.
-		err = controllers.CreateStandardObjects(resources.WithoutWebhookWait(ctx))
-	}
-	if err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	s.run(ctx, controllers.Run)
-	s.serve(ctx, config, listener, security, api.New(p.api))
+	b.server.run(ctx, manifest.NewController(b.runtime, options).Run)
 	return nil
 }

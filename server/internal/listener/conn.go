@@ -10,24 +10,6 @@ import (
 	"time"
 )
 
-// Wrap returns a listener whose connections are Conns.
-func Wrap(inner net.Listener) net.Listener {
-	return &batchingListener{Listener: inner, buffers: sync.Pool{New: func() any { return new([]byte) }}}
-}
-
-type batchingListener struct {
-	net.Listener
-	buffers sync.Pool
-}
-
-func (l *batchingListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return &Conn{TCPConn: conn.(*net.TCPConn), buffers: &l.buffers}, nil
-}
-
 // maxBatchBytes is the size from which a batch is sent without waiting for its end.
 const maxBatchBytes = 128 << 10
 
