@@ -32,7 +32,7 @@ linters:
       - linters: [staticcheck]
         text: 'SA1019: .*Endpoint(s|Subset|Address|Port) is deprecated'
       - linters: [errcheck]
-        path: _test\.go
+        path: _test\.go|server/e2e/
         text: '\.Close` is not checked'
 
 formatters:

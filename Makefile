@@ -49,12 +49,13 @@ lint:
 	'$(TOOLS)/golangci-lint' run
 
 # The first line installs Debian's packages, such as PostgreSQL and the emulators, if any are missing.
+# The last runs one package at a time, since the test of a thousand boards needs the whole machine.
 interop:
 	scripts/install-packages
 	scripts/install-tools kubectl helm kube-controller-manager kube-scheduler
 	$(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 ./sqlstore/... ./watchhub
 	$(WITH_POSTGRES) $(TEST) -count=1 -parallel 6 ./server/e2e/... -postgres
-	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -parallel 6 -timeout 20m -run Interop ./server/e2e/...
+	PATH='$(TOOLS)':"$$PATH" $(WITH_POSTGRES) $(TEST) -tags interop -count=1 -p 1 -parallel 6 -timeout 20m -run Interop ./server/e2e/...
 
 # These need root, for loop devices, network namespaces and cgroups.
 faults:
