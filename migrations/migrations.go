@@ -3,6 +3,9 @@
 // The number of files applied is the format version, kept in SQLite's user_version.
 // PostgreSQL has its own files and count, which it keeps in the table coracle_format.
 // A released file is never edited.
+//
+// On SQLite each migration runs in a transaction of its own, and the caller keeps other writers away.
+// On PostgreSQL they run in one transaction under the store's write lock, so servers may start together.
 package migrations
 
 import (
@@ -39,12 +42,12 @@ func Check(ctx context.Context, db *sqlx.Conn) error {
 		return err
 	}
 	if version > len(known) {
-		return newer(version, len(known))
+		return newerFormatError(version, len(known))
 	}
 	return nil
 }
 
-func newer(version, known int) error {
+func newerFormatError(version, known int) error {
 	return fmt.Errorf("%w (format %d; this release reads up to %d): run the newer release", ErrNewer, version, known)
 }
 

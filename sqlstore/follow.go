@@ -2,20 +2,22 @@ package sqlstore
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/coracle/coracle/sqlstore/internal/logstate"
+	"github.com/coracle/coracle/sqlstore/internal/tables"
 )
 
 // Follower tracks the changes to one resource that its owner has yet to read. The writer records each change in it
 // before the write is acknowledged, and Sync does the same for other servers' writes. So a copy whose follower
 // is not behind holds every acknowledged write, and finding that out costs one atomic load.
 type Follower struct {
-	store    *Store
-	resource string
-	changed  func()
-	isBehind atomic.Bool
+	store       *Store
+	resource    string
+	unsubscribe func()
+	isBehind    atomic.Bool
 
 	mu             sync.Mutex
 	after, through int64 // the span of the log that has yet to be read
@@ -23,60 +25,28 @@ type Follower struct {
 
 // Follow returns a follower of the changes from now on. The writer calls changed for each, so it must not block.
 func (s *Store) Follow(resource string, changed func()) *Follower {
-	f := &Follower{store: s.For(resource), resource: resource, changed: changed}
-	f.store.editFollowers(resource, func(followers []*Follower) []*Follower { return append(followers, f) })
+	f := &Follower{store: s.For(resource), resource: resource}
+	f.unsubscribe = f.store.state.Subscribe(resource, func(span logstate.Span) {
+		f.markUnread(span)
+		changed()
+	})
 	return f
 }
 
 // Close stops the following.
-func (f *Follower) Close() {
-	f.store.editFollowers(f.resource, func(followers []*Follower) []*Follower {
-		return slices.DeleteFunc(followers, func(other *Follower) bool { return other == f })
-	})
-}
+func (f *Follower) Close() { f.unsubscribe() }
 
-// editFollowers works on a copy, because the writer reads the followers without a lock.
-func (s *Store) editFollowers(resource string, edit func([]*Follower) []*Follower) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	followers := map[string][]*Follower{}
-	if old := s.followers.Load(); old != nil {
-		followers = maps.Clone(*old)
-	}
-	followers[resource] = edit(slices.Clone(followers[resource]))
-	if len(followers[resource]) == 0 {
-		delete(followers, resource)
-	}
-	s.followers.Store(&followers)
-}
-
-// tellFollowers also notes the batch's uptime as saved, if any of it was written.
-func (s *Store) tellFollowers(batch []*pendingWrite, uptime int64) {
-	followers := s.followers.Load()
-	for _, w := range batch {
-		if w.err != nil {
-			continue
-		}
-		if raise(&s.savedUptime, uptime); followers != nil {
-			for _, f := range (*followers)[w.Record.Resource] {
-				f.note(w.revision, w.revision)
-			}
-		}
-	}
-}
-
-// note takes a span of the log that has changes. Spans come in order, and may overlap.
-func (f *Follower) note(first, last int64) {
+func (f *Follower) markUnread(span logstate.Span) {
 	f.mu.Lock()
-	if last > f.through {
-		if f.after == f.through {
-			f.after = max(f.after, first-1)
-		}
-		f.through = last
-		f.isBehind.Store(true)
+	defer f.mu.Unlock()
+	if span.Last <= f.through {
+		return
 	}
-	f.mu.Unlock()
-	f.changed()
+	if f.after == f.through {
+		f.after = max(f.after, span.First-1)
+	}
+	f.through = span.Last
+	f.isBehind.Store(true)
 }
 
 // SkipTo marks the changes up to a revision as read. Call it once the copy holds a list of that revision.
@@ -94,7 +64,7 @@ func (f *Follower) IsBehind() bool { return f.isBehind.Load() }
 // After ErrCompacted the owner has to list the resource again and call SkipTo.
 func (f *Follower) Read(ctx context.Context, apply func([]Change)) error {
 	f.mu.Lock()
-	query := ChangeQuery{After: f.after, Through: f.through, Resources: []string{f.resource}, MaxBytes: exportPageBytes}
+	query := ChangeQuery{After: f.after, Through: f.through, Resources: []string{f.resource}, MaxBytes: tables.PageBytes}
 	f.mu.Unlock()
 	for query.After < query.Through {
 		changes, through, err := f.store.Changes(ctx, query)

@@ -2,13 +2,15 @@ package sqlstore
 
 import (
 	"cmp"
-	"os"
+	"context"
 	"time"
+
+	"github.com/coracle/coracle/sqlstore/internal/integrity"
 )
 
 // Health is how a store is doing.
 type Health struct {
-	// FileBytes and WALBytes are the sizes of its files, and MemoryBytes what its second destination holds.
+	// FileBytes and WALBytes are the sizes of its files, and MemoryBytes that of the resources in memory.
 	FileBytes, WALBytes, MemoryBytes int64
 	// Shortage is set while writes are being refused with ErrNoRoom.
 	Shortage error
@@ -25,25 +27,53 @@ type Health struct {
 	IsLeading bool
 }
 
-// Health never waits for the disk: the kernel knows the size of a file that is open.
+// Health never waits for the disk or the database.
 func (s *Store) Health() Health {
-	h := Health{Shortage: s.shortage(), QueuedWrites: len(s.queue), CommittingFor: s.writer.busyFor()}
-	h.Fault, h.DamagedObjects = cmp.Or(s.files.check(), s.integrity.err()), len(s.damaged.keys())
-	h.IsLeading = s.sharing == nil || s.sharing.lease.leads()
-	h.WaitsForStandby = s.sharing != nil && s.sharing.isStalled.Load()
-	if s.options.Path != "" {
-		h.FileBytes, h.WALBytes = fileSize(s.options.Path), fileSize(s.options.Path+"-wal")
+	status := s.coordinator.Status()
+	h := Health{
+		Shortage:        s.shortage(),
+		Fault:           cmp.Or(s.disk.Fault(), s.monitor.Fault()),
+		DamagedObjects:  len(s.monitor.DamagedKeys()),
+		CommittingFor:   s.writer.BusyFor(),
+		QueuedWrites:    len(s.queue),
+		WaitsForStandby: status.WaitsForStandby,
+		IsLeading:       status.IsLeading,
 	}
+	h.FileBytes, h.WALBytes = s.disk.Sizes()
 	if s.memory != nil {
-		h.MemoryBytes, h.Shortage = s.memory.lastUsedBytes.Load(), cmp.Or(h.Shortage, s.memory.shortage())
+		h.MemoryBytes = s.memory.sizeLimit.usedBytes.Load()
+		h.Shortage = cmp.Or(h.Shortage, s.memory.shortage())
 	}
 	return h
 }
 
-func fileSize(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
+// Check reads the whole database and returns the first damage in it. The WAL cannot start over while it runs.
+func (s *Store) Check(ctx context.Context) error {
+	if err := s.disk.Fault(); err != nil {
+		return err
 	}
-	return info.Size()
+	defer s.disk.BeginLongRead()()
+	err := integrity.Check(ctx, s.readers, s.options.Encryption.Ciphers)
+	s.monitor.ReportError(err)
+	return err
+}
+
+// Integrity is for callers that must not mistake a damaged object for one that is gone.
+type Integrity struct{ store *Store }
+
+// Integrity returns what the store knows of damage to single objects.
+func (s *Store) Integrity() Integrity { return Integrity{s} }
+
+// KnownDamaged returns the objects that have been found to be damaged, in order, and at most 1,000. It reads nothing.
+func (i Integrity) KnownDamaged() []Key { return i.store.monitor.DamagedKeys() }
+
+// ConfirmAbsent is for a caller that will destroy something because a key was not found. A changed byte in a file's index can hide
+// a key, which then has no row to verify. The error is ErrConflict if the key exists after all, and ErrUnsound until the index
+// is rebuilt. For a database that is no file it returns nil without a read.
+func (i Integrity) ConfirmAbsent(ctx context.Context, key Key) error {
+	s := i.store.For(key.Resource)
+	if !s.traits.IsFile {
+		return nil
+	}
+	return integrity.ConfirmAbsent(ctx, s.readers, key)
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-)
 
-// maxRowsPerRead keeps each read short, so that it neither hogs a connection nor pins the WAL.
-const maxRowsPerRead = 4096
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	"github.com/coracle/coracle/sqlstore/internal/record"
+	"github.com/coracle/coracle/sqlstore/internal/selectorindex"
+	"github.com/coracle/coracle/sqlstore/internal/tables"
+)
 
 // ListQuery asks for one page of a selection, in order of namespace/name.
 type ListQuery struct {
@@ -23,6 +25,8 @@ type ListQuery struct {
 	OmitBodies bool
 }
 
+func (q *ListQuery) hasSelector() bool { return q.Labels != nil || q.Fields != nil }
+
 // Page is part of a list. It can be short, or empty, without being the last.
 type Page struct {
 	// Records are sure to have their attributes only if the query has a selector.
@@ -35,141 +39,154 @@ type Page struct {
 	Next string
 }
 
-// listStatement spells out only the columns and tests that a list needs, since each costs on every row.
-// A row that changed after the listed revision passes the hints: its attributes back then are not known here.
-func listStatement(q *ListQuery, listedAt, head int64, among *candidates) (query string, args []any, err error) {
-	first, last := q.paths()
-	fieldHint := q.fieldHint()
-	args = []any{q.Resource, max(first, q.From), last, listedAt, nil, fieldHint}
-
-	columns, source, keys, test := `latest.key, latest.revision`, `latest`, `BETWEEN ?2 AND ?3`, `live`
-	if !q.OmitBodies || q.readsAttributes() {
-		columns += `, latest.checksum`
-	}
-	if !q.OmitBodies {
-		columns, source = columns+`, body`, source+` LEFT JOIN log ON log.revision = latest.revision`
-	}
-	if q.readsAttributes() {
-		columns += `, latest.labels, latest.fields`
-	}
-	if fieldHint != "" {
-		test = `instr(latest.fields, ?6) > 0 AND ` + test
-	}
-	for _, hint := range q.labelHints() {
-		args = append(args, hint)
-		test = `instr(latest.labels, ?` + strconv.Itoa(len(args)) + `) > 0 AND ` + test
-	}
-	if listedAt < head {
-		test += ` OR latest.revision > ?4`
-	}
-	if among != nil {
-		var list []byte
-		list, err = json.Marshal(among.paths)
-		keys, args[4] = `IN (SELECT value FROM json_each(?5))`, string(list)
-	}
-	return `SELECT ` + columns + ` FROM ` + source + ` WHERE latest.resource = ?1 AND latest.key ` + keys +
-		` AND (` + test + `) ORDER BY latest.key`, args, err
-}
-
-func (q *ListQuery) readsAttributes() bool { return q.Labels != nil || q.Fields != nil }
-
 // List reads one page and its revision in one snapshot. It fails with ErrCompacted or ErrFuture.
 func (s *Store) List(ctx context.Context, q ListQuery) (Page, error) {
 	return s.For(q.Resource).list(ctx, q)
 }
 
 func (s *Store) list(ctx context.Context, q ListQuery) (Page, error) {
-	if err := s.integrity.refusal(); err != nil {
+	if err := s.monitor.CheckSound(); err != nil {
 		return Page{}, err
 	}
 	page := Page{Revision: q.Revision}
-	err := s.readers.snapshot(ctx, func(db session) error {
-		kept, err := db.history()
+	err := s.readers.Snapshot(ctx, func(db backend.Conn) error {
+		// Fix the revision, which must still be in the history.
+		history, err := tables.ReadHistory(db)
 		if err != nil {
 			return err
 		}
-		if page.Revision == 0 {
-			page.Revision = kept.head
-		}
-		if err := cmp.Or(kept.check(page.Revision), db.queueCheckNotLost(q.Revision)); err != nil {
+		page.Revision = cmp.Or(q.Revision, history.Head)
+		if err := cmp.Or(history.Check(page.Revision), db.QueueCheckNotLost(q.Revision)); err != nil {
 			return err
 		}
-		var among *candidates
-		if s.sharing == nil { // PostgreSQL scans faster than it would send a digest
-			if among, err = s.digests.candidates(db, &q, page.Revision, kept); err != nil {
-				return err
-			}
-		}
-		query, args, err := listStatement(&q, page.Revision, kept.head, among)
+
+		// Narrow the keys to read, if the index in memory can.
+		candidates, err := s.selectors.Find(db,
+			selectorindex.Query{Selection: &q.Selection, From: q.From, Revision: page.Revision, History: history})
 		if err != nil {
 			return err
 		}
-		if among != nil {
-			page.Next = among.next // unless the page fills up sooner
+		if candidates != nil {
+			page.Next = candidates.Next // unless the page fills up sooner
 		}
-		return s.fill(db, &page, &q, query, args)
+
+		// Read each key at that revision, and test, verify and decrypt it.
+		query, args, err := listStatement(&q, page.Revision, history.Head, candidates)
+		if err != nil {
+			return err
+		}
+		return s.fillPage(db, &page, &q, query, args)
 	})
 	if err != nil {
 		return page, err
 	}
 	for _, r := range page.Damaged {
-		_ = s.noteDamaged(r) // the page reports it
+		_ = s.monitor.ReportDamaged(r) // the page tells the caller
 	}
-	return page, s.notice(ctx, page.Revision)
+	return page, s.coordinator.SyncTo(ctx, page.Revision) // no read may be ahead of the followers
 }
 
-func (s *Store) fill(db session, page *Page, q *ListQuery, query string, args []any) error {
+// listStatement spells out only the columns and conditions that a list needs, since each costs on every row.
+// A row that changed after the listed revision passes the hints: its attributes back then are not known here.
+func listStatement(q *ListQuery, listedAt, head int64, among *selectorindex.Candidates) (query string, args []any, err error) {
+	first, last := q.Paths()
+	fieldHint := q.FieldHint()
+	args = []any{q.Resource, max(first, q.From), last, listedAt, nil, fieldHint}
+
+	columns := `latest.key, latest.revision`
+	source := `latest`
+	if !q.OmitBodies || q.hasSelector() {
+		columns += `, latest.checksum`
+	}
+	if !q.OmitBodies {
+		columns += `, body`
+		source += ` LEFT JOIN log ON log.revision = latest.revision`
+	}
+	if q.hasSelector() {
+		columns += `, latest.labels, latest.fields`
+	}
+
+	condition := `live`
+	if fieldHint != "" {
+		condition = `instr(latest.fields, ?6) > 0 AND ` + condition
+	}
+	for _, hint := range q.LabelHints() {
+		args = append(args, hint)
+		condition = `instr(latest.labels, ?` + strconv.Itoa(len(args)) + `) > 0 AND ` + condition
+	}
+	if listedAt < head {
+		condition += ` OR latest.revision > ?4`
+	}
+
+	keys := `BETWEEN ?2 AND ?3`
+	if among != nil {
+		paths, err := json.Marshal(among.Paths)
+		if err != nil {
+			return "", nil, err
+		}
+		keys = `IN (SELECT value FROM json_each(?5))`
+		args[4] = string(paths)
+	}
+	return `SELECT ` + columns + ` FROM ` + source + ` WHERE latest.resource = ?1 AND latest.key ` + keys +
+		` AND (` + condition + `) ORDER BY latest.key`, args, nil
+}
+
+// fillPage runs the query from listStatement until the page is full, or the read has gone far enough.
+func (s *Store) fillPage(db backend.Conn, page *Page, q *ListQuery, query string, args []any) error {
 	var (
-		r                 Record
-		sum               checksum
-		path              string
-		rows, bytes, size int // the first two count what does not match too
+		r    Record
+		sum  record.Checksum
+		path string
 	)
-	columns, rowSize := []any{&path, &r.Revision}, `length(key)`
-	if !q.OmitBodies || q.readsAttributes() {
+	columns := []any{&path, &r.Revision}
+	rowSize := `length(key)`
+	if !q.OmitBodies || q.hasSelector() {
 		columns = append(columns, &sum)
 	}
 	if !q.OmitBodies {
-		columns, rowSize = append(columns, &r.Body), `ifnull(length(body), 0)`
+		columns = append(columns, &r.Body)
+		rowSize = `ifnull(length(body), 0)`
 	}
-	within := db.reachFor(cmp.Or(q.MaxBytes, maxBatchBytes))
-	if db.link != nil && q.MaxRecords > 0 && !q.readsAttributes() {
-		const spare = 16 // for rows that are newer than the listed revision
-		within.rows = min(within.rows, q.MaxRecords+spare)
-	}
-	query, args = db.limited(within, rowSize, query, args...)
-	if q.readsAttributes() {
+	wantedRows := q.MaxRecords
+	if q.hasSelector() {
 		columns = append(columns, (*string)(&r.Labels), (*string)(&r.Fields))
+		wantedRows = 0 // any number may fail to match
 	}
-	return db.each(func(row scanner) error {
-		r, sum = Record{}, noChecksum
+	limit := db.PageLimit(cmp.Or(q.MaxBytes, maxBatchBytes), wantedRows)
+	query, args = db.LimitQuery(limit, rowSize, query, args...)
+
+	var rowsRead, bytesRead, pageBytes int
+	return db.Each(func(row backend.Row) error {
+		r, sum = Record{}, record.NoChecksum
 		if err := row.Scan(columns...); err != nil {
 			return err
 		}
-		if within.isPassed(rows, bytes) {
+		if limit.IsReached(rowsRead, bytesRead) {
 			page.Next = path
-			return errEnough
+			return backend.StopRows
 		}
-		rows, bytes = rows+1, bytes+len(path)+len(r.Body)
-		r.Key = keyAt(q.Resource, path)
+		rowsRead++
+		bytesRead += len(path) + len(r.Body)
+		r.Key = record.KeyAt(q.Resource, path)
 		if r.Revision > page.Revision {
-			if existed, err := db.rewind(&r, &sum, page.Revision); err != nil || !existed {
+			if existed, err := readOlderVersion(db, &r, &sum, page.Revision); err != nil || !existed {
 				return err
 			}
 			if q.OmitBodies {
 				r.Body = nil
 			}
 		}
-		isSound := !q.readsAttributes() || sum.matchesAttributes(&r, true)
+		isSound := !q.hasSelector() || sum.MatchesAttributes(&r, Update)
 		if isSound && !q.Matches(&r) {
 			return nil
 		}
-		if q.MaxRecords > 0 && len(page.Records) == q.MaxRecords || q.MaxBytes > 0 && size >= q.MaxBytes {
+		if q.MaxRecords > 0 && len(page.Records) == q.MaxRecords || q.MaxBytes > 0 && pageBytes >= q.MaxBytes {
 			page.Next = path
-			return errEnough
+			return backend.StopRows
 		}
-		if isSound && (q.OmitBodies || s.openBody(&r, sum)) {
-			page.Records, size = append(page.Records, r), size+r.size()
+		if isSound && (q.OmitBodies || s.options.Encryption.OpenBody(&r, sum)) {
+			page.Records = append(page.Records, r)
+			pageBytes += r.Size()
 		} else {
 			page.Damaged = append(page.Damaged, Record{Key: r.Key, Revision: r.Revision})
 		}
@@ -177,8 +194,8 @@ func (s *Store) fill(db session, page *Page, q *ListQuery, query string, args []
 	}, query, args...)
 }
 
-// rewind follows a record's links back to its version at an older revision, and reports whether it had one.
-func (db session) rewind(r *Record, sum *checksum, revision int64) (existed bool, err error) {
+// readOlderVersion follows a record's links back to its version at a revision, and reports whether it had one.
+func readOlderVersion(db backend.Conn, r *Record, sum *record.Checksum, revision int64) (existed bool, err error) {
 	const query = `
 		WITH RECURSIVE chain (revision) AS (
 			SELECT ?1 UNION ALL
@@ -186,11 +203,26 @@ func (db session) rewind(r *Record, sum *checksum, revision int64) (existed bool
 			WHERE chain.revision > ?2 AND previous < log.revision)
 		SELECT log.revision, checksum, labels, fields, body FROM chain CROSS JOIN log ON log.revision = chain.revision
 		WHERE chain.revision <= ?2 AND operation <> ?3`
-	err = db.each(func(row scanner) error {
+	err = db.Each(func(row backend.Row) error {
 		existed = true
 		return row.Scan(&r.Revision, sum, (*string)(&r.Labels), (*string)(&r.Fields), &r.Body)
 	}, query, r.Revision, revision, int64(Delete))
 	return existed, err
+}
+
+// EachPage visits every page of a list, all at one revision, and returns that revision. No read is open during a visit.
+// It fails with ErrCompacted if compaction passes the revision meanwhile.
+func (s *Store) EachPage(ctx context.Context, query ListQuery, visit func(*Page) error) (int64, error) {
+	for {
+		page, err := s.List(ctx, query)
+		if err != nil {
+			return 0, err
+		}
+		if err := visit(&page); err != nil || page.Next == "" {
+			return page.Revision, err
+		}
+		query.Revision, query.From = page.Revision, page.Next
+	}
 }
 
 // Count returns how many objects the query's pages would hold if it had no label or field selector.
@@ -200,65 +232,9 @@ func (s *Store) Count(ctx context.Context, q ListQuery) (count int64, err error)
 		SELECT (SELECT count(*) FROM latest WHERE resource = ?1 AND key BETWEEN ?2 AND ?3 AND live) +
 			(SELECT count(*) FILTER (WHERE operation = ?5) - count(*) FILTER (WHERE operation = ?6) FROM log
 			 WHERE revision > ?4 AND resource = ?1 AND key BETWEEN ?2 AND ?3)`
-	first, last := q.paths()
-	err = s.For(q.Resource).readAt(ctx, q.Revision, func(db session) error {
-		return db.row(query, q.Resource, max(first, q.From), last, q.Revision, int64(Delete), int64(Create)).Scan(&count)
+	first, last := q.Paths()
+	err = s.For(q.Resource).readAt(ctx, q.Revision, func(db backend.Conn) error {
+		return db.Row(query, q.Resource, max(first, q.From), last, q.Revision, int64(Delete), int64(Create)).Scan(&count)
 	})
 	return count, err
-}
-
-// Versions returns the records at the given revisions, which a list at listedAt named, in that order.
-// It stops early once it has read maxBytes. A damaged record has its revision alone.
-func (s *Store) Versions(ctx context.Context, listedAt int64, revisions []int64, maxBytes int) (records []Record, err error) {
-	const query = `
-		SELECT wanted.value, checksum, ifnull(resource, ''), ifnull(log.key, ''), ifnull(labels, ''), ifnull(fields, ''), body
-		FROM ` + eachNumber + ` AS wanted LEFT JOIN log ON log.revision = wanted.value`
-	wanted, err := json.Marshal(revisions)
-	if err != nil {
-		return nil, err
-	}
-	size := 0
-	err = s.readAt(ctx, listedAt, func(db session) error {
-		query, args := db.limited(reach{len(revisions), max(maxBytes, 1)}, `length(body)`, query, string(wanted))
-		return db.eventually(func(row scanner) error {
-			var r Record
-			var sum checksum
-			var resource, path string
-			err := row.Scan(&r.Revision, &sum, &resource, &path, (*string)(&r.Labels), (*string)(&r.Fields), &r.Body)
-			if err != nil {
-				return err
-			}
-			r.Key = keyAt(resource, path)
-			size += r.size()
-			if !s.openRecord(&r, sum) {
-				r = Record{Revision: r.Revision}
-			}
-			records = append(records, r)
-			if size >= maxBytes {
-				return errEnough
-			}
-			return nil
-		}, query, args...)
-	})
-	return records, err
-}
-
-// readAt runs reads in a snapshot whose history includes revision.
-func (s *Store) readAt(ctx context.Context, revision int64, work func(session) error) error {
-	if err := s.integrity.refusal(); err != nil {
-		return err
-	}
-	return s.readers.snapshot(ctx, func(db session) error {
-		err := db.eventually(func(row scanner) error {
-			var kept history
-			if err := row.Scan(&kept.watermark, &kept.head); err != nil {
-				return err
-			}
-			return cmp.Or(kept.check(revision), errEnough)
-		}, historyQuery)
-		if err != nil {
-			return err
-		}
-		return work(db)
-	})
 }

@@ -2,16 +2,22 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
+
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	"github.com/coracle/coracle/sqlstore/internal/record"
+	"github.com/coracle/coracle/sqlstore/internal/tables"
 )
 
-// revisionBlock is how many revisions one write to the disk reserves for the resources in memory.
+// The resources in Options.InMemory live in a second Store, on a SQLite database in memory. At each start its revisions begin
+// above all that either store has given out. So it reserves them on the disk before it uses them.
+
+// revisionBlock is how many revisions one write to the disk reserves.
 const revisionBlock = 1 << 20
 
-// For returns the store that holds a resource: this one, or its second destination in memory.
-// The two count revisions apart. Whatever names a resource or a key finds the right one by itself.
+// For returns the store that holds a resource: this one, or the one in memory.
+// The two count revisions apart. A method that is given a resource or a key finds the right one by itself.
 func (s *Store) For(resource string) *Store {
 	if s.memory != nil && slices.Contains(s.options.InMemory, resource) {
 		return s.memory
@@ -27,58 +33,65 @@ func (s *Store) Destinations() []*Store {
 	return []*Store{s, s.memory}
 }
 
-// Get returns what the disk still has under the key of a resource that is now in memory, or ErrNotFound.
-func (v Hidden) Get(ctx context.Context, key Key) (Record, error) {
-	s := v.store
-	if s.For(key.Resource) == s {
+// Hidden is what the disk still has of the resources that are now kept in memory. No other read sees those objects,
+// but they come back in a run that keeps their resource on the disk again.
+type Hidden struct{ store *Store }
+
+// Hidden returns the store's hidden objects.
+func (s *Store) Hidden() Hidden { return Hidden{s} }
+
+// Get fails with ErrNotFound if there is no such object, or if its resource is not in memory.
+func (h Hidden) Get(ctx context.Context, key Key) (Record, error) {
+	if h.store.For(key.Resource) == h.store {
 		return Record{}, ErrNotFound
 	}
-	return s.get(ctx, key)
+	return h.store.get(ctx, key)
 }
 
-// DeleteNamespace deletes all such objects in a namespace, which could otherwise come back without it.
-func (v Hidden) DeleteNamespace(ctx context.Context, namespace string) error {
-	s := v.store
-	for _, resource := range s.options.InMemory {
-		for query := (ListQuery{Selection: Selection{Resource: resource, Namespace: namespace}, OmitBodies: true}); ; {
-			page, err := s.list(ctx, query)
-			for i := 0; i < len(page.Records) && err == nil; i++ {
-				_, err = s.commit(ctx, Write{Operation: Delete, Record: page.Records[i]})
-			}
-			if err != nil {
-				return err
-			}
-			if query.From = page.Next; page.Next == "" {
-				break
-			}
+// DeleteNamespace deletes the hidden objects in a namespace, which could otherwise come back without it.
+func (h Hidden) DeleteNamespace(ctx context.Context, namespace string) error {
+	for _, resource := range h.store.options.InMemory {
+		if err := h.deleteAll(ctx, Selection{Resource: resource, Namespace: namespace}); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// spaced lets SQL find a name in a list by a substring.
-func spaced(names []string) string {
-	if len(names) == 0 {
-		return ""
+func (h Hidden) deleteAll(ctx context.Context, selection Selection) error {
+	query := ListQuery{Selection: selection, OmitBodies: true}
+	for {
+		page, err := h.store.list(ctx, query)
+		if err != nil {
+			return err
+		}
+		for _, r := range page.Records {
+			if _, err := h.store.commit(ctx, Write{Operation: Delete, Record: r}); err != nil {
+				return err
+			}
+		}
+		if page.Next == "" {
+			return nil
+		}
+		query.From = page.Next
 	}
-	return " " + strings.Join(names, " ") + " "
 }
 
-// settleDestinations returns the revision that the resources in memory start from. Wherever a resource was
-// in the last run, its revisions go on from above all that it had there, and none of those can be watched from.
-func (s *Store) settleDestinations(db session) (start int64, err error) {
-	var before string
-	var reserved int64
-	if err := db.row(`SELECT in_memory, reserved FROM state`).Scan(&before, &reserved); err != nil {
+// reserveMemoryRevisions runs at each start, and returns the revision that the store in memory starts from. Wherever a resource
+// was in the last run, its revisions go on from above all that it had there, and none of those can be watched from.
+func (s *Store) reserveMemoryRevisions(db backend.Conn) (start int64, err error) {
+	reserved, wereInMemory, err := tables.ReadInMemory(db)
+	if err != nil || wereInMemory == "" && len(s.options.InMemory) == 0 {
 		return 0, err
 	}
-	kept, err := db.history()
-	if err != nil || before == "" && len(s.options.InMemory) == 0 {
+	history, err := tables.ReadHistory(db)
+	if err != nil {
 		return 0, err
 	}
-	start = max(kept.head, reserved) + 1
-	if slices.ContainsFunc(strings.Fields(before), func(resource string) bool { return !slices.Contains(s.options.InMemory, resource) }) {
-		if err := db.skipTo(start); err != nil {
+	start = max(history.Head, reserved) + 1
+	returnsToDisk := func(resource string) bool { return !slices.Contains(s.options.InMemory, resource) }
+	if slices.ContainsFunc(strings.Fields(wereInMemory), returnsToDisk) {
+		if err := tables.SkipTo(db, start); err != nil {
 			return 0, err
 		}
 		start++
@@ -86,42 +99,36 @@ func (s *Store) settleDestinations(db session) (start int64, err error) {
 	if len(s.options.InMemory) > 0 {
 		reserved = start + revisionBlock
 	}
-	err = db.exec(`UPDATE state SET in_memory = ?, reserved = ?`, spaced(s.options.InMemory), reserved)
-	return start, err
+	return start, db.Exec(`UPDATE state SET in_memory = ?, reserved = ?`, record.NameList(s.options.InMemory), reserved)
 }
 
-func (s *Store) openSecondDestination(ctx context.Context, start int64) error {
-	m := newStore(Options{HistoryAge: s.options.HistoryAge, HistoryBytes: s.options.HistoryBytes, MaxBytes: s.options.InMemoryBytes, Logger: s.options.Logger})
-	m.disk, m.reserved = s, start+revisionBlock
-	var err error
-	if m.writer, err = openMemory(ctx); err != nil {
+func (s *Store) openMemoryStore(ctx context.Context, start int64) (*Store, error) {
+	m := newStore(Options{
+		HistoryAge: s.options.HistoryAge, HistoryBytes: s.options.HistoryBytes, MaxBytes: s.options.InMemoryBytes, Logger: s.options.Logger,
+	})
+	m.parent = s
+	m.reservedThrough = start + revisionBlock
+	if err := m.openFileOrMemory(ctx, func(db backend.Conn) error { return tables.SkipTo(db, start) }); err != nil {
+		return nil, err
+	}
+	m.state.Clock.StartWith(&s.state.Clock)
+	return m, nil
+}
+
+// extendReservation makes sure that the store in memory may give out some more revisions. In any other store it does nothing.
+func (s *Store) extendReservation(ctx context.Context, count int) error {
+	if s.parent == nil {
+		return nil
+	}
+	head, _ := s.state.Newest()
+	needed := head + int64(count)
+	if needed <= s.reservedThrough {
+		return nil
+	}
+	err := s.parent.transact(ctx, func(db backend.Conn) error { return db.Exec(`UPDATE state SET reserved = ?`, needed+revisionBlock) })
+	if err != nil {
 		return err
 	}
-	m.readers = m.writer
-	if err := m.writer.transact(ctx, func(db session) error { return errors.Join(db.skipTo(start), m.loadState(db)) }); err != nil {
-		return errors.Join(err, m.Close())
-	}
-	m.openedAt, m.uptimeAtOpen = s.openedAt, s.uptimeAtOpen
-	s.memory = m
+	s.reservedThrough = needed + revisionBlock
 	return nil
-}
-
-// reserveRevisions has the disk vouch for some more revisions before the store in memory gives them out.
-func (s *Store) reserveRevisions(ctx context.Context, count int) error {
-	if s.disk == nil {
-		return nil
-	}
-	s.mu.Lock()
-	needed := s.head + int64(count)
-	s.mu.Unlock()
-	if needed <= s.reserved {
-		return nil
-	}
-	err := s.disk.transact(ctx, func(db session) error {
-		return db.exec(`UPDATE state SET reserved = ?`, needed+revisionBlock)
-	})
-	if err == nil {
-		s.reserved = needed + revisionBlock
-	}
-	return err
 }

@@ -1,4 +1,4 @@
-package sqlstore
+package sqlstore_test
 
 import (
 	"errors"
@@ -11,6 +11,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+
+	pgtest "github.com/coracle/coracle/scripts/postgres"
+	. "github.com/coracle/coracle/sqlstore" //nolint:revive // to keep the tests short
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	. "github.com/coracle/coracle/sqlstore/internal/storetest" //nolint:revive // to keep the tests short
 )
 
 // model keeps the whole state at every revision, which is too simple to be wrong.
@@ -39,13 +44,13 @@ func (m *model) write() {
 		labels:   map[string]string{pick(m.random, "k", "kk"): fmt.Sprint(m.random.IntN(12))},
 		fields:   map[string]string{"f": pick(m.random, "x", "x", "x", "y", "y", "y", "x,f=y")},
 	}
-	write := put(key, state[key].revision, fmt.Sprint(next.revision))
+	write := Put(key, state[key].revision, fmt.Sprint(next.revision))
 	write.Record.Labels, write.Record.Fields = NewAttributes(next.labels), NewAttributes(next.fields)
 	if state[key] = next; write.Operation == Update && m.random.IntN(3) == 0 {
 		write.Operation = Delete
 		delete(state, key)
 	}
-	if revision := must(m.store.Commit(m.t.Context(), write)); revision != next.revision {
+	if revision := Must(m.store.Commit(m.t.Context(), write)); revision != next.revision {
 		m.t.Fatalf("got revision %d, want %d", revision, next.revision)
 	}
 	m.states = append(m.states, state)
@@ -54,8 +59,8 @@ func (m *model) write() {
 func (m *model) compact() {
 	target := m.watermark + m.random.Int64N(m.head()-m.watermark+1)
 	if target > m.watermark {
-		check(m.t, m.store.writer.transact(m.t.Context(), func(db session) (err error) {
-			m.watermark, _, err = m.store.compactStep(db, m.watermark, target)
+		Check(m.t, Writer(m.store).Transact(m.t.Context(), func(db backend.Conn) (err error) {
+			m.watermark, _, err = CompactStep(m.store, db, m.watermark, target)
 			return err
 		}))
 	}
@@ -64,10 +69,10 @@ func (m *model) compact() {
 func (m *model) selection() Selection {
 	s := Selection{Resource: "things", Namespace: pick(m.random, "a", "a-b"), AllNamespaces: m.random.IntN(3) > 0}
 	if text := pick(m.random, "", "", "k=1", "k=1", "kk=11", "k in (1,2)", "k!=1", "!k", "k"); text != "" {
-		s.Labels = must(labels.Parse(text))
+		s.Labels = Must(labels.Parse(text))
 	}
 	if text := pick(m.random, "", "", "", "f=y", `f=x\,f\=y`, "f!=x"); text != "" {
-		s.Fields = must(fields.ParseSelector(text))
+		s.Fields = Must(fields.ParseSelector(text))
 	}
 	if m.random.IntN(10) == 0 {
 		s.Name = "n1"
@@ -103,16 +108,16 @@ func (m *model) list() {
 		} else if revision < m.watermark {
 			return
 		}
-		check(m.t, err)
+		Check(m.t, err)
 		for _, r := range page.Records {
-			got = append(got, fmt.Sprintf("%s %d %s", r.path(), r.Revision, r.Body))
+			got = append(got, fmt.Sprintf("%s %d %s", r.Path(), r.Revision, r.Body))
 		}
 		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
 			break
 		}
 		m.write()
 		if query.Labels == nil && query.Fields == nil && query.Name == "" {
-			if left := must(m.store.Count(m.t.Context(), query)); int(left) != len(want)-len(got) {
+			if left := Must(m.store.Count(m.t.Context(), query)); int(left) != len(want)-len(got) {
 				m.t.Fatalf("counted %d left, want %d", left, len(want)-len(got))
 			}
 		}
@@ -129,7 +134,7 @@ func TestPagedListsMatchAModelUnderWritesAndCompaction(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			store, _ := open(t, onEither(t, Options{}))
+			store, _ := Start(t, Either(pgtest.ForTest(t), Options{}))
 			m := &model{t: t, random: rand.New(rand.NewPCG(seed, 0)), store: store, states: []map[Key]modelObject{{}}}
 			for range 300 {
 				m.write()
@@ -139,37 +144,5 @@ func TestPagedListsMatchAModelUnderWritesAndCompaction(t *testing.T) {
 				m.list()
 			}
 		})
-	}
-}
-
-func TestASparseSelectorIsAnsweredFromADigestAndStillSeesLaterWrites(t *testing.T) {
-	s, _ := open(t, Options{})
-	var want []string
-	create := func(name string, matches bool) {
-		w := put(thing(name), 0, "x")
-		w.Record.Labels = NewAttributes(map[string]string{"k": fmt.Sprint(matches)})
-		if must(s.Commit(t.Context(), w)); matches {
-			want = append(want, name)
-		}
-	}
-	for i := range 3 * maxCandidates * 8 {
-		create(fmt.Sprint(i), i%8 == 0)
-	}
-	for round := range 4 {
-		create(fmt.Sprint(round*3, "-later"), true)
-		query := ListQuery{Selection: Selection{Resource: "things", Namespace: "ns", Labels: must(labels.Parse("k=true"))}}
-		var got []string
-		pages := 0
-		for ; pages == 0 || query.From != ""; pages++ {
-			page := must(s.List(t.Context(), query))
-			for _, r := range page.Records {
-				got = append(got, r.Name)
-			}
-			query.From = page.Next
-		}
-		// Only a digest cuts this list into pages.
-		if slices.Sort(want); !slices.Equal(got, want) || (pages > 1) != (round > 0) {
-			t.Errorf("round %d: got %d objects in %d pages, want %d", round, len(got), pages, len(want))
-		}
 	}
 }

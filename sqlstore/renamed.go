@@ -65,9 +65,6 @@ func (s *Store) OldestWrite(ctx context.Context, resource string) (time.Duration
 func (s *Store) FollowClusterConfig(ctx context.Context, take func(ClusterConfig) error) error {
 	return s.Cluster().FollowConfig(ctx, take)
 }
-func (s *Store) ClusterConfig(ctx context.Context) (ClusterConfig, error) {
-	return s.Cluster().Config(ctx)
-}
 func (s *Store) WhileInContact() context.Context { return s.Cluster().WhileConnected() }
 func (s *Store) GetHidden(ctx context.Context, key Key) (Record, error) {
 	return s.Hidden().Get(ctx, key)

@@ -3,20 +3,36 @@ package sqlstore
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
+
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	"github.com/coracle/coracle/sqlstore/internal/sqlite"
 )
 
-// While room is short, history is kept only for long enough that open watches lose nothing.
 const (
-	shortHistoryAge = 5 * time.Second
-	shortInterval   = time.Second
+	// shortageHistoryAge is how long history is kept while room is short: just so long that open watches lose nothing.
+	shortageHistoryAge = 5 * time.Second
+	// shortageInterval is how often compaction then runs, and looks for room.
+	shortageInterval = time.Second
+	// smallWriteBytes is the least room that is worth having.
+	smallWriteBytes = 16 * backend.PageSize
+	// watchersGrace is the time that open watches get to read the newest change, when a write needs all history to go.
+	watchersGrace = 200 * time.Millisecond
 )
 
-func diskIsFull() error { return fmt.Errorf("%w: the disk is full", ErrNoRoom) }
+// sizeLimit is how a store stands under Options.MaxBytes.
+type sizeLimit struct {
+	// usedBytes is as of the last commit.
+	usedBytes atomic.Int64
+	// refusedAtBytes is the size at which a write was last refused. It is zero again once there is room.
+	refusedAtBytes  atomic.Int64
+	refusedAtUptime atomic.Int64
+}
 
-func (s *Store) limitIsReached() error {
+func (s *Store) sizeLimitError() error {
 	what := "the database has"
-	if s.disk != nil {
+	if s.parent != nil {
 		what = "the resources in memory have"
 	}
 	return fmt.Errorf("%w: %s reached the size limit of %d bytes", ErrNoRoom, what, s.options.MaxBytes)
@@ -25,68 +41,69 @@ func (s *Store) limitIsReached() error {
 // shortage returns why ordinary writes are being refused, if they are.
 func (s *Store) shortage() error {
 	switch {
-	case s.diskFull.Load():
-		return diskIsFull()
-	case s.refusedAtBytes.Load() > 0:
-		return s.limitIsReached()
+	case s.disk.IsFull():
+		return backend.ErrDiskFull
+	case s.sizeLimit.refusedAtBytes.Load() > 0:
+		return s.sizeLimitError()
 	}
 	return nil
 }
 
-func (s *Store) noteDiskFull() {
-	if !s.diskFull.Swap(true) {
-		s.options.Logger.Error("the disk is full; only deletes are taken until there is room", "database", s.options.Path)
-		s.wakeCompaction()
-	}
-}
-
-// recheckDisk ends a shortage on the disk once the reserve is whole again.
-// It takes the writer's turn, or it could take back the room that a transaction has just been given.
-func (s *Store) recheckDisk(ctx context.Context) error {
-	if !s.diskFull.Load() {
-		return nil
-	}
-	return s.writer.use(ctx, func(session) error {
-		if s.reserve.refill() && s.diskFull.Swap(false) {
-			s.options.Logger.Info("the disk has room again", "database", s.options.Path)
-		}
-		return nil
-	})
-}
-
-// recheckLimit ends a shortage under the size limit once the database has shrunk,
-// or has had room for small writes while nothing was refused for a while.
-func (s *Store) recheckLimit(ctx context.Context) error {
-	return s.readers.use(ctx, func(db session) error {
-		used, err := db.usedBytes()
-		isCalm := s.Uptime()-time.Duration(s.refusedAtUptime.Load()) > shortHistoryAge && used+16*pageSize < s.options.MaxBytes
-		if at := s.refusedAtBytes.Load(); err == nil && (used < at || isCalm) {
-			s.refusedAtBytes.CompareAndSwap(at, 0)
-		}
-		return err
-	})
-}
-
-func (db session) usedBytes() (used int64, err error) {
-	err = db.row(`SELECT (page_count - freelist_count) * ? FROM pragma_page_count, pragma_freelist_count`, int64(pageSize)).Scan(&used)
-	return used, err
-}
-
-// admit refuses a write that there is no room for. One that is a step in deleting an object always passes.
-func (s *Store) admit(tx *transaction, w *Write) error {
-	switch size := int64(w.Record.size()); {
+// checkRoom refuses a write that there is no room for. One that is a step in deleting an object always passes.
+func (s *Store) checkRoom(tx *transaction, w *Write) error {
+	size := int64(w.Record.Size())
+	switch {
 	case w.Operation == Delete || w.AllowWhenFull:
-	case s.diskFull.Load():
-		return diskIsFull()
-	case s.options.MaxBytes > 0 && tx.usedBytes+size > s.options.MaxBytes:
-		s.refusedAtUptime.Store(int64(s.Uptime()))
-		if s.refusedAtBytes.Swap(tx.usedBytes) == 0 {
-			s.options.Logger.Error("only deletes are taken until there is room", "cause", s.limitIsReached())
-			s.wakeCompaction()
-		}
-		return s.limitIsReached()
-	default:
+		return nil
+	case s.disk.IsFull():
+		return backend.ErrDiskFull
+	case s.options.MaxBytes <= 0 || tx.usedBytes+size <= s.options.MaxBytes:
 		tx.usedBytes += size
+		return nil
 	}
-	return nil
+	s.sizeLimit.refusedAtUptime.Store(int64(s.Uptime()))
+	if before := s.sizeLimit.refusedAtBytes.Swap(tx.usedBytes); before == 0 {
+		s.options.Logger.Error("only deletes are taken until there is room", "cause", s.sizeLimitError())
+		s.state.Garbage.WakeCompaction()
+	}
+	return s.sizeLimitError()
+}
+
+// recheckSizeLimit ends a shortage under the size limit once the database has shrunk,
+// or has had room for small writes while nothing was refused for a while.
+func (s *Store) recheckSizeLimit(ctx context.Context) error {
+	return s.readers.Use(ctx, func(db backend.Conn) error {
+		used, err := sqlite.UsedBytes(db)
+		if err != nil {
+			return err
+		}
+		sinceRefusal := s.Uptime() - time.Duration(s.sizeLimit.refusedAtUptime.Load())
+		refusedAt := s.sizeLimit.refusedAtBytes.Load()
+		if used < refusedAt || sinceRefusal > shortageHistoryAge && used+smallWriteBytes < s.options.MaxBytes {
+			s.sizeLimit.refusedAtBytes.CompareAndSwap(refusedAt, 0)
+		}
+		return nil
+	})
+}
+
+// reserveShare returns how much of a full disk's reserve the write may use.
+func (w *Write) reserveShare() backend.ReserveShare {
+	switch {
+	case w.Operation != Update: // a delete, or a revocation
+		return backend.WholeReserve
+	case w.InBackground:
+		return backend.BackgroundShare
+	}
+	return backend.UpdateShare
+}
+
+// dropAllHistory is called by the writer, so no newer change can come meanwhile.
+func (s *Store) dropAllHistory(ctx context.Context) error {
+	if s.state.Garbage.HistoryBytes() == 0 {
+		return nil
+	}
+	_, newestMilliseconds := s.state.Newest()
+	sinceNewest := s.Uptime() - time.Duration(newestMilliseconds)*time.Millisecond
+	time.Sleep(min(watchersGrace-sinceNewest, watchersGrace))
+	return s.dropHistory(ctx, cutoff{uptime: s.Uptime().Milliseconds(), garbage: never})
 }

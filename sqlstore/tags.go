@@ -2,41 +2,18 @@ package sqlstore
 
 import (
 	"context"
-	"net/url"
-	"slices"
-	"strings"
+
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	"github.com/coracle/coracle/sqlstore/internal/record"
+	"github.com/coracle/coracle/sqlstore/internal/tables"
 )
 
-// Tag is a key in a record's Fields that the store keeps an index of.
-type Tag string
+// TagIndex finds objects by their tags. A field whose name is a Tag is one, and the commit keeps the index in step with those.
+// Shared tags name an object's owners and what it uses. An exclusive tag allocates something, such as an address.
+type TagIndex struct{ store *Store }
 
-// A tag starts with one of these, which sort before any other field.
-const (
-	exclusiveMark = "!"
-	sharedMark    = "#"
-)
-
-// SharedTag returns a tag that any number of records may have.
-func SharedTag(name string) Tag { return Tag(sharedMark + url.QueryEscape(name)) }
-
-// ExclusiveTag returns a tag that only one record may have. A write that would make a second fails with ErrTaken.
-func ExclusiveTag(name string) Tag { return Tag(exclusiveMark + url.QueryEscape(name)) }
-
-// Name returns what the tag was made from.
-func (t Tag) Name() string {
-	name, _ := url.QueryUnescape(string(t[1:])) // it was escaped here
-	return name
-}
-
-// Tags returns the tags among some fields, in order.
-func (a Attributes) Tags() (tags []Tag) {
-	for rest := strings.TrimPrefix(string(a), ","); strings.HasPrefix(rest, exclusiveMark) || strings.HasPrefix(rest, sharedMark); {
-		tag, _, _ := strings.Cut(rest, "=")
-		_, rest, _ = strings.Cut(rest, ",")
-		tags = append(tags, Tag(tag))
-	}
-	return tags
-}
+// Tags returns the store's index of tags.
+func (s *Store) Tags() TagIndex { return TagIndex{s} }
 
 // Tagged is one tag of one object.
 type Tagged struct {
@@ -51,14 +28,14 @@ type TagQuery struct {
 	AsPrefix bool
 }
 
-// First returns one of the objects that have a tag, if there are any.
-func (v TagIndex) First(ctx context.Context, tag Tag) (key Key, found bool, err error) {
-	s := v.store
-	for _, destination := range s.Destinations() {
-		page, err := destination.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
+// First returns one of the objects that have a tag, on the disk or in memory, if there are any.
+func (x TagIndex) First(ctx context.Context, tag Tag) (key Key, found bool, err error) {
+	for _, s := range x.store.Destinations() {
+		page, err := s.taggedAfter(ctx, TagQuery{Tag: tag}, Tagged{Tag: tag}, 1)
 		if err != nil {
 			return Key{}, false, err
-		} else if len(page) > 0 {
+		}
+		if len(page) > 0 {
 			return page[0].Key, true, nil
 		}
 	}
@@ -66,49 +43,52 @@ func (v TagIndex) First(ctx context.Context, tag Tag) (key Key, found bool, err 
 }
 
 // Has reports whether any object has a tag.
-func (v TagIndex) Has(ctx context.Context, tag Tag) (bool, error) {
-	s := v.store
-	_, found, err := s.Tags().First(ctx, tag)
+func (x TagIndex) Has(ctx context.Context, tag Tag) (bool, error) {
+	_, found, err := x.First(ctx, tag)
 	return found, err
 }
 
-const isTaggedQuery = `SELECT EXISTS (SELECT 1 FROM tags WHERE tag = ?)`
-
-func (t Tag) isExclusive() bool { return strings.HasPrefix(string(t), exclusiveMark) }
-
-func (tx *transaction) isTaken(tag Tag) (found bool, err error) {
-	if tx.ahead != nil {
-		return tx.ahead.taken[tag], nil
-	}
-	err = tx.db.row(isTaggedQuery, string(tag)).Scan(&found)
-	return found, err
-}
-
-// EachPage visits pages, each as it is at the time. No read is open during a visit.
-func (v TagIndex) EachPage(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
-	s := v.store
-	for _, destination := range s.Destinations() {
-		if err := destination.eachTaggedHere(ctx, q, visit); err != nil {
+// EachPage visits the matches on the disk, and then those in memory. Each page is as it is at the time,
+// so they are not of one revision. No read is open during a visit.
+func (x TagIndex) EachPage(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+	for _, s := range x.store.Destinations() {
+		if err := s.eachTaggedPage(ctx, q, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) eachTaggedHere(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
-	for after := (Tagged{Tag: q.Tag}); ; {
-		page, err := s.taggedAfter(ctx, q, after, maxBatchWrites)
+// Changes is as Store.Changes, for the deletes and the changes to shared tags of every resource. It reads this store's log alone.
+func (x TagIndex) Changes(ctx context.Context, after, through int64, maxBytes int) ([]Change, int64, error) {
+	if x.store.state.AreTagsUnchanged(after, through) {
+		return nil, through, nil
+	}
+	return x.store.readChanges(ctx, ChangeQuery{After: after, Through: through, MaxBytes: maxBytes}, tables.ChangesTags)
+}
+
+// AwaitChanges waits until Changes may find some after a revision, and is not woken by other commits.
+// It returns the revision after which to ask for them, which spares a read of the commits in between.
+func (x TagIndex) AwaitChanges(ctx context.Context, after int64) (int64, error) {
+	return x.store.state.AwaitTagChanges(ctx, after)
+}
+
+func (s *Store) eachTaggedPage(ctx context.Context, q TagQuery, visit func([]Tagged) error) error {
+	after := Tagged{Tag: q.Tag}
+	for {
+		page, err := s.taggedAfter(ctx, q, after, tables.PageRows)
 		if err != nil || len(page) == 0 {
 			return err
 		}
-		if err := visit(page); err != nil || len(page) < maxBatchWrites {
+		if err := visit(page); err != nil || len(page) < tables.PageRows {
 			return err
 		}
 		after = page[len(page)-1]
 	}
 }
 
-func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most int64) (page []Tagged, err error) {
+// taggedAfter leaves out hidden objects.
+func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, maxRows int64) (page []Tagged, err error) {
 	const query = `
 		SELECT tag, resource, key FROM tags WHERE (tag, resource, key) > (?, ?, ?) AND tag <= ? AND instr(?, ' ' || resource || ' ') = 0
 		ORDER BY tag, resource, key LIMIT ?`
@@ -116,53 +96,13 @@ func (s *Store) taggedAfter(ctx context.Context, q TagQuery, after Tagged, most 
 	if q.AsPrefix {
 		last += "\x7f" // after anything that escaping leaves
 	}
-	err = s.readers.use(ctx, func(db session) error {
-		return db.each(func(row scanner) error {
+	err = s.readers.Use(ctx, func(db backend.Conn) error {
+		return db.Each(func(row backend.Row) error {
 			var tag, resource, path string
 			err := row.Scan(&tag, &resource, &path)
-			page = append(page, Tagged{Tag(tag), keyAt(resource, path)})
+			page = append(page, Tagged{Tag(tag), record.KeyAt(resource, path)})
 			return err
-		}, query, string(after.Tag), after.Resource, after.path(), string(last), spaced(s.options.InMemory), most)
+		}, query, string(after.Tag), after.Resource, after.Path(), string(last), record.NameList(s.options.InMemory), maxRows)
 	})
 	return page, err
-}
-
-// missingFrom returns the tags that are not among others, which are in order.
-func missingFrom(others, tags []Tag) []Tag {
-	return slices.DeleteFunc(slices.Clone(tags), func(tag Tag) bool {
-		_, found := slices.BinarySearch(others, tag)
-		return found
-	})
-}
-
-const addTag = `INSERT INTO tags (tag, resource, key) VALUES (?, ?, ?)`
-
-// retag brings the index in line with a key's new fields. With ErrTaken it has changed nothing.
-func (tx *transaction) retag(key Key, old, fields Attributes) (changed bool, err error) {
-	had, has := old.Tags(), fields.Tags()
-	added, removed := missingFrom(had, has), missingFrom(has, had)
-	for _, tag := range added {
-		if !tag.isExclusive() {
-			break
-		}
-		if isTaken, err := tx.isTaken(tag); err != nil {
-			return false, err
-		} else if isTaken {
-			return false, ErrTaken
-		}
-	}
-	for _, tag := range added {
-		if err := tx.db.send(addTag, string(tag), key.Resource, key.path()); err != nil {
-			return false, err
-		}
-	}
-	for _, tag := range removed {
-		if err := tx.db.send(`DELETE FROM tags WHERE tag = ? AND resource = ? AND key = ?`, string(tag), key.Resource, key.path()); err != nil {
-			return false, err
-		}
-	}
-	if tx.ahead != nil {
-		tx.ahead.retag(added, removed)
-	}
-	return len(added)+len(removed) > 0, nil
 }

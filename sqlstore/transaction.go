@@ -1,131 +1,158 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
-	"errors"
+	"time"
+
+	"github.com/coracle/coracle/sqlstore/internal/backend"
+	"github.com/coracle/coracle/sqlstore/internal/integrity"
+	"github.com/coracle/coracle/sqlstore/internal/logstate"
+	"github.com/coracle/coracle/sqlstore/internal/record"
+	"github.com/coracle/coracle/sqlstore/internal/sqlite"
+	"github.com/coracle/coracle/sqlstore/internal/tables"
 )
 
 // transaction is one batch in the making.
 type transaction struct {
-	db              session
-	head            int64 // a checksum covers the revision, so that is chosen before the insert
-	hasWritten      bool
-	uptime, garbage int64
-	usedBytes       int64      // known only under MaxBytes
-	held            Guard      // the last guard found to hold; neighbours in a batch mostly share one
-	ahead           *readAhead // nil on SQLite
+	db    backend.Conn
+	reads batchReads
+	// head is the last revision given out. A checksum covers the revision, so that is chosen before the insert.
+	head   int64
+	uptime time.Duration
+	// garbage is the running total of superseded bytes.
+	garbage   int64
+	usedBytes int64 // known only under MaxBytes
+	// metGuard is the last guard that was found to hold. Neighbours in a batch mostly share one.
+	metGuard Guard
+	written  []logstate.Write
 }
 
-// latestRow is what the latest table says of a key. It is zero for an unknown key.
-type latestRow struct {
-	revision, size int64
-	live           bool
-	labels, fields Attributes
-	checksum       checksum
-}
-
-func (r latestRow) isSound(key Key) bool {
-	return r.checksum.matchesAttributes(&Record{Key: key, Revision: r.revision, Labels: r.labels, Fields: r.fields}, r.live)
-}
-
-func (r latestRow) liveRevision() int64 {
-	if r.live {
-		return r.revision
-	}
-	return 0
-}
-
-const latestRowQuery = `
-	SELECT revision, live, labels, fields, checksum, (SELECT ifnull(length(body), 0) FROM log WHERE log.revision = latest.revision)
-	FROM latest WHERE resource = ? AND key = ?`
-
-func (r *latestRow) scan(from scanner) error {
-	return from.Scan(&r.revision, &r.live, (*string)(&r.labels), (*string)(&r.fields), &r.checksum, &r.size)
-}
-
-func (tx *transaction) lookUp(key Key) (latestRow, error) {
-	if tx.ahead != nil {
-		return *tx.ahead.rows[key], nil
-	}
-	return tx.db.lookUp(key)
-}
-
-func (db session) lookUp(key Key) (row latestRow, err error) {
-	if err = row.scan(db.row(latestRowQuery, key.Resource, key.path())); errors.Is(err, sql.ErrNoRows) {
-		return latestRow{}, nil
-	}
-	return row, err
-}
-
-// checkGuard may have to ask the disk from a transaction in memory. The guard can then change before that commits,
-// but whoever learns of the change reads the memory only after the commit, since it has just one connection.
-func (s *Store) checkGuard(ctx context.Context, tx *transaction, guard Guard, unmet error) (err error) {
-	if guard.Revision == 0 || guard == tx.held {
-		return nil
-	}
-	var row latestRow
-	if s.disk == nil {
-		row, err = tx.lookUp(guard.Key)
+// begin reads what a batch needs to know before its first write.
+func (s *Store) begin(db backend.Conn, b *batch) (tx *transaction, err error) {
+	tx = &transaction{db: db, reads: directReads{db}}
+	if s.traits.IsRemote {
+		tx.reads, tx.head, err = s.prefetch(db, b)
 	} else {
-		err = s.disk.readers.use(ctx, func(db session) (err error) {
-			row, err = db.lookUp(guard.Key)
+		tx.head, err = s.coordinator.BeginBatch(db)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tx.uptime = s.Uptime()
+	tx.garbage = s.state.Garbage.Total()
+	tx.written = make([]logstate.Write, 0, len(b.writes))
+	if s.options.MaxBytes > 0 {
+		tx.usedBytes, err = sqlite.UsedBytes(db)
+	}
+	return tx, err
+}
+
+// checkConditions checks all that a write depends on beside its own key: its guards, its fences, and room.
+func (s *Store) checkConditions(ctx context.Context, tx *transaction, w *pendingWrite) error {
+	if isMet, err := s.isGuardMet(ctx, tx, w.Guard); !isMet {
+		return cmp.Or(err, ErrGuard)
+	}
+	if isMet, err := s.isGuardMet(ctx, tx, w.Definition); !isMet {
+		return cmp.Or(err, ErrRedefined)
+	}
+	for _, fence := range w.fences {
+		if err := tx.reads.checkFence(fence); err != nil {
+			return err
+		}
+	}
+	return s.checkRoom(tx, &w.Write)
+}
+
+// isGuardMet reads the parent's database in the store for resources in memory. The guard can then change before this
+// transaction commits. But whoever learns of that change reads the memory only after the commit, since it has just one connection.
+func (s *Store) isGuardMet(ctx context.Context, tx *transaction, guard Guard) (isMet bool, err error) {
+	if guard.Revision == 0 || guard == tx.metGuard {
+		return true, nil
+	}
+	var entry tables.IndexEntry
+	if s.parent == nil {
+		entry, err = tx.reads.lookUp(guard.Key)
+	} else {
+		err = s.parent.readers.Use(ctx, func(db backend.Conn) (err error) {
+			entry, err = tables.LookUp(db, guard.Key)
 			return err
 		})
 	}
+	if err != nil || entry.LiveRevision() != guard.Revision {
+		return false, err
+	}
+	tx.metGuard = guard
+	return true, nil
+}
+
+// apply compares a write with the key's present version, and then writes the tags, the log and the index.
+func (tx *transaction) apply(w *pendingWrite) error {
+	key := w.Record.Key
+	previous, err := tx.reads.lookUp(key)
 	if err != nil {
 		return err
 	}
-	if row.liveRevision() != guard.Revision {
-		return unmet
+	if !previous.IsSound(key) {
+		if previous.Fields, err = tx.fieldsOfDamaged(w, previous.Revision); err != nil {
+			return err
+		}
 	}
-	tx.held = guard
+	if previous.LiveRevision() != w.Record.Revision {
+		return ErrConflict
+	}
+	tags := record.DiffTags(previous.Fields, w.Record.Fields)
+	if err := tables.CheckTagsFree(tags, tx.reads.isTagged); err != nil {
+		return err
+	}
+
+	// The write is accepted. An error from here on fails the whole transaction.
+	tx.head++
+	if previous.IsLive {
+		tx.garbage += max(previous.BodySize, 1)
+	}
+	row := tables.LogRow{
+		Stored:    Stored{Record: w.Record, WrittenAt: tx.uptime, Encoding: w.encoding},
+		Operation: w.Operation,
+		Checksum:  w.checksum.WithRevision(tx.head),
+	}
+	row.Revision = tx.head
+	entry := tables.IndexEntry{
+		Revision: row.Revision, IsLive: w.Operation != Delete, Labels: row.Labels, Fields: row.Fields,
+		Checksum: row.Checksum, BodySize: int64(len(row.Body)),
+	}
+	if err := tables.UpdateTags(tx.db, key, tags); err != nil {
+		return err
+	}
+	if w.replacesDamaged {
+		if err := integrity.MarkReplaced(tx.db, key, previous.Revision); err != nil {
+			return err
+		}
+	}
+	if err := tables.Append(tx.db, &row, previous.Revision, tx.garbage); err != nil {
+		return err
+	}
+	if err := tables.SetEntry(tx.db, key, &entry, tx.uptime); err != nil {
+		return err
+	}
+
+	w.revision = row.Revision
+	if key == tx.metGuard.Key {
+		tx.metGuard = Guard{}
+	}
+	tx.reads.update(key, entry, tags)
+	changesTags := w.Operation == Delete || !tags.IsEmpty()
+	tx.written = append(tx.written, logstate.Write{Resource: key.Resource, Revision: row.Revision, ChangesTags: changesTags})
 	return nil
 }
 
-func (tx *transaction) apply(w *pendingWrite) (int64, error) {
-	r := w.Record
-	previous, err := tx.lookUp(r.Key)
-	if err != nil {
-		return 0, err
-	}
-	if !previous.isSound(r.Key) {
-		if previous.fields, err = tx.tagsOfDamaged(w, previous); err != nil {
-			return 0, err
-		}
-	}
-	if previous.liveRevision() != r.Revision {
-		return 0, ErrConflict
-	}
-	if w.retagged, err = tx.retag(r.Key, previous.fields, r.Fields); err != nil {
-		return 0, err
-	}
-	if r.Key == tx.held.Key {
-		tx.held = Guard{}
-	}
-	if previous.live {
-		tx.garbage += max(previous.size, 1)
-	}
+// fieldsOfDamaged returns fields with the tags of a key whose entry in the index is damaged.
+// It fails with a *DamagedError unless the write is meant to replace a damaged version, and safely can.
+func (tx *transaction) fieldsOfDamaged(w *pendingWrite, revision int64) (Attributes, error) {
 	if w.replacesDamaged {
-		if err := tx.markReplaced(r.Key, previous.revision); err != nil {
-			return 0, err
+		if fields, mayReplace, err := integrity.StoredTags(tx.db, w.Record.Key, revision); err != nil || mayReplace {
+			return fields, err
 		}
 	}
-	path, labels, fields := r.path(), string(r.Labels), string(r.Fields)
-	revision, isLive := tx.head+1, w.Operation != Delete
-	sum := w.checksum.at(revision)
-	err = tx.db.send(appendLog,
-		revision, r.Resource, path, int64(w.Operation), previous.revision, tx.uptime, tx.garbage, labels, fields, w.encoding, r.Body, int64(sum))
-	if err != nil {
-		return 0, err
-	}
-	tx.head, tx.hasWritten = revision, true
-	if tx.ahead != nil {
-		*tx.ahead.rows[r.Key] = latestRow{revision, int64(len(r.Body)), isLive, r.Labels, r.Fields, sum}
-	}
-	return revision, tx.db.send(setLatest, r.Resource, path, revision, isLive, tx.uptime, labels, fields, int64(sum))
+	return "", &DamagedError{Record: Record{Key: w.Record.Key, Revision: revision}}
 }
-
-const appendLog = `
-	INSERT INTO log (revision, resource, key, operation, previous, uptime, garbage, labels, fields, encoding, body, checksum)
-	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`

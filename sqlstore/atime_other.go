@@ -1,5 +1,0 @@
-//go:build !linux
-
-package sqlstore
-
-func stopAccessTimes(string) {}

@@ -1,9 +1,0 @@
-//go:build !linux
-
-package sqlstore
-
-func fileID(path string) string { return inodeID(path) }
-
-func statWithoutTimes(path string) (_ inode, size int64, err error) { return stat(path) }
-
-func changeTime(string) string { return "" }
