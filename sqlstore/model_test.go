@@ -46,7 +46,8 @@ func (m *model) write() {
 	}
 	write := Put(key, state[key].revision, fmt.Sprint(next.revision))
 	write.Record.Labels, write.Record.Fields = NewAttributes(next.labels), NewAttributes(next.fields)
-	if state[key] = next; write.Operation == Update && m.random.IntN(3) == 0 {
+	state[key] = next
+	if write.Operation == Update && m.random.IntN(3) == 0 {
 		write.Operation = Delete
 		delete(state, key)
 	}
@@ -112,7 +113,8 @@ func (m *model) list() {
 		for _, r := range page.Records {
 			got = append(got, fmt.Sprintf("%s %d %s", r.Path(), r.Revision, r.Body))
 		}
-		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
+		query.Revision, query.From = page.Revision, page.Next
+		if page.Next == "" {
 			break
 		}
 		m.write()

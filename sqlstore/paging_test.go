@@ -21,7 +21,8 @@ func TestKeysAndAttributesMayHoldAnyBytes(t *testing.T) {
 	}
 	for i, r := range Must(s.List(t.Context(), ListQuery{Selection: Selection{Resource: "things", Namespace: "ns"}})).Records {
 		key, _, err := s.Tags().First(t.Context(), SharedTag(names[i]))
-		if Check(t, err); r.Name != names[i] || key != r.Key || string(Must(s.Get(t.Context(), key)).Body) != r.Name {
+		Check(t, err)
+		if r.Name != names[i] || key != r.Key || string(Must(s.Get(t.Context(), key)).Body) != r.Name {
 			t.Errorf("got %q and %q, want %q", r.Name, key.Name, names[i])
 		}
 	}
@@ -39,7 +40,9 @@ func TestEveryPagedReadGetsAllOfAMixOfSizes(t *testing.T) {
 	}
 	readers := map[string]func(got []int64) []Record{
 		"list": func(got []int64) []Record {
-			query := ListQuery{Selection: Selection{Resource: "things", AllNamespaces: true}, From: Thing(fmt.Sprintf("%03d", len(got))).Path(), MaxBytes: pageBytes}
+			query := AllThings()
+			query.From = Thing(fmt.Sprintf("%03d", len(got))).Path()
+			query.MaxBytes = pageBytes
 			page := Must(s.List(t.Context(), query))
 			if next := len(got) + len(page.Records); next < count && page.Next != Thing(fmt.Sprintf("%03d", next)).Path() {
 				t.Fatalf("after %d records the next is %q", next, page.Next)
@@ -48,8 +51,10 @@ func TestEveryPagedReadGetsAllOfAMixOfSizes(t *testing.T) {
 		},
 		"versions": func(got []int64) []Record { return Must(s.Versions(t.Context(), count, want[len(got):], pageBytes)) },
 		"changes": func(got []int64) (records []Record) {
-			changes, through, err := s.Changes(t.Context(), ChangeQuery{After: int64(len(got)), Through: count, Resources: []string{"things"}, MaxBytes: pageBytes})
-			if Check(t, err); through != int64(len(got)+len(changes)) {
+			query := ChangeQuery{After: int64(len(got)), Through: count, Resources: []string{"things"}, MaxBytes: pageBytes}
+			changes, through, err := s.Changes(t.Context(), query)
+			Check(t, err)
+			if through != int64(len(got)+len(changes)) {
 				t.Fatalf("%d changes after %d are said to reach %d", len(changes), len(got), through)
 			}
 			for _, c := range changes {

@@ -101,7 +101,8 @@ func (s *Store) openPostgres(ctx context.Context) error {
 	if s.options.Path != "" || s.options.MaxBytes > 0 || len(s.options.InMemory) > 0 {
 		return errors.New("a store on PostgreSQL has no file, no size limit and no resources in memory")
 	}
-	db, err := postgres.Open(ctx, s.options.URL, postgres.Options{Encryption: s.options.Encryption, State: s.state, Logger: s.options.Logger})
+	options := postgres.Options{Encryption: s.options.Encryption, State: s.state, Logger: s.options.Logger}
+	db, err := postgres.Open(ctx, s.options.URL, options)
 	if err != nil {
 		return err
 	}

@@ -7,43 +7,44 @@ import (
 )
 
 const (
-	// A batch is what a stalled watcher can keep alive.
+	// maxBatchBytes bounds the memory that a stalled watcher holds on to.
 	maxBatchBytes = 128 << 10
 	minBatchBytes = 2 << 10
-	// offRingBytes is shared out among the watchers that read pages of their own.
-	offRingBytes = 2 << 20
+	// directReadBytes is divided among the watchers that read from the store themselves, instead of from a ring.
+	directReadBytes = 2 << 20
 )
 
 func (w *Watcher) releaseBatch() {
 	clear(w.batch)
 	w.batch = w.batch[:0]
-	if w.isOffRing {
-		w.isOffRing = false
-		w.hub.offRing.Add(-1)
+	if w.isReadingDirectly {
+		w.isReadingDirectly = false
+		w.hub.directReaders.Add(-1)
 	}
 }
 
-// leaveRing returns how many bytes the watcher may read for itself.
-func (w *Watcher) leaveRing() int {
-	w.isOffRing = true
-	return min(w.batchBytes, max(minBatchBytes, offRingBytes/int(w.hub.offRing.Add(1))))
+// beginDirectRead returns how many bytes the watcher may read from the store. releaseBatch ends the read.
+func (w *Watcher) beginDirectRead() int {
+	w.isReadingDirectly = true
+	return min(w.batchBytes, max(minBatchBytes, directReadBytes/int(w.hub.directReaders.Add(1))))
 }
 
+// fillBatch takes the next events from the initial list, from the log, or from the ring, whichever has them.
 func (w *Watcher) fillBatch(ctx context.Context) (caughtUp bool, err error) {
 	if w.initial != nil {
 		return false, w.fillFromInitial(ctx)
 	}
 	w.hub.mu.Lock()
-	cursor, floor := w.cursor, w.feed.floor
-	if w.behind && cursor < floor {
+	cursor, ringStart := w.cursor, w.feed.startsAfter
+	if w.isBehind && cursor < ringStart {
 		w.hub.mu.Unlock()
-		return false, w.fillFromLog(ctx, cursor, floor)
+		return false, w.fillFromLog(ctx, cursor, ringStart)
 	}
 	defer w.hub.mu.Unlock()
-	if w.behind {
+	if w.isBehind {
 		w.fillFromRing()
 	}
-	return !w.behind, nil
+	return !w.isBehind, nil
 }
 
 func (w *Watcher) fillFromRing() {
@@ -54,15 +55,16 @@ func (w *Watcher) fillFromRing() {
 		}
 		w.cursor = e.revision()
 		if event := e.eventFor(&w.selection); event != nil {
-			w.batch, size = append(w.batch, event), size+e.cost
+			w.batch = append(w.batch, event)
+			size += e.cost
 		}
 	}
-	w.behind = false
+	w.isBehind = false
 }
 
 func (w *Watcher) fillFromLog(ctx context.Context, after, through int64) error {
 	changes, through, err := w.hub.store.Changes(ctx, sqlstore.ChangeQuery{
-		After: after, Through: through, Resources: []string{w.selection.Resource}, Within: &w.selection, MaxBytes: w.leaveRing(),
+		After: after, Through: through, Resources: []string{w.selection.Resource}, Within: &w.selection, MaxBytes: w.beginDirectRead(),
 	})
 	if err != nil {
 		return err

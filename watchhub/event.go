@@ -54,12 +54,14 @@ func encodingOf[F comparable, T any](e *Event, format F) *encoding[F, T] {
 	return added
 }
 
-// entry is one change, as each kind of watcher sees it.
+// entry is one change in a ring, with the event for each way in which it can concern a selection.
 type entry struct {
+	// plain is for a selection that the object stays in, or is created in or deleted from.
 	plain Event
-	// entered and left are set for an update that changes attributes.
+	// entered and left are set for an update that changes attributes, and so can move the object into or out of a selection.
 	entered, left *Event
-	cost          int
+	// cost is the memory that the entry counts for.
+	cost int
 }
 
 func newEntry(c *sqlstore.Change) *entry {
@@ -84,17 +86,17 @@ func (e *entry) revision() int64 { return e.plain.Record.Revision }
 
 // eventFor returns nil if the change does not concern the selection.
 func (e *entry) eventFor(s *sqlstore.Selection) *Event {
-	is := s.Matches(&e.plain.Record)
-	was := is
+	matches := s.Matches(&e.plain.Record)
+	matched := matches
 	if e.left != nil {
-		was = s.Matches(&e.left.Record)
+		matched = s.Matches(&e.left.Record)
 	}
 	switch {
-	case is && was:
+	case matches && matched:
 		return &e.plain
-	case is:
+	case matches:
 		return e.entered
-	case was:
+	case matched:
 		return e.left
 	}
 	return nil

@@ -9,10 +9,10 @@ import (
 
 // feed is the ring and the watchers of one resource. Hub.mu guards it.
 type feed struct {
-	ring     []*entry // every change after floor that has been polled, in order
-	floor    int64
-	bytes    int
-	watchers map[scope]map[*Watcher]struct{}
+	ring        []*entry // every change after startsAfter that has been polled, in order
+	startsAfter int64
+	bytes       int
+	watchers    map[scope]map[*Watcher]struct{}
 }
 
 // scope indexes watchers. An empty part stands for any.
@@ -27,7 +27,8 @@ func scopeOf(s *sqlstore.Selection) scope {
 
 // append adds a change to the ring and wakes the waiting watchers that want it.
 func (f *feed) append(e *entry) {
-	f.ring, f.bytes = append(f.ring, e), f.bytes+e.cost
+	f.ring = append(f.ring, e)
+	f.bytes += e.cost
 
 	key := e.plain.Record.Key
 	scopes := []scope{{}, {name: key.Name}, {namespace: key.Namespace}, {namespace: key.Namespace, name: key.Name}}
@@ -36,8 +37,8 @@ func (f *feed) append(e *entry) {
 	}
 	for _, s := range scopes {
 		for w := range f.watchers[s] {
-			if !w.behind && e.revision() > w.cursor && e.eventFor(&w.selection) != nil {
-				w.fallBehind(e.revision() - 1)
+			if !w.isBehind && e.revision() > w.cursor && e.eventFor(&w.selection) != nil {
+				w.markBehind(e.revision() - 1)
 			}
 		}
 	}
@@ -46,7 +47,9 @@ func (f *feed) append(e *entry) {
 func (f *feed) dropOldest() {
 	oldest := f.ring[0]
 	f.ring[0] = nil
-	f.ring, f.floor, f.bytes = f.ring[1:], oldest.revision(), f.bytes-oldest.cost
+	f.ring = f.ring[1:]
+	f.startsAfter = oldest.revision()
+	f.bytes -= oldest.cost
 }
 
 func (f *feed) after(revision int64) []*entry {
@@ -62,7 +65,7 @@ func (h *Hub) add(w *Watcher) {
 	w.feed = h.feeds[w.selection.Resource]
 	if w.feed == nil {
 		head, _ := h.store.Head()
-		w.feed = &feed{floor: head, watchers: map[scope]map[*Watcher]struct{}{}}
+		w.feed = &feed{startsAfter: head, watchers: map[scope]map[*Watcher]struct{}{}}
 		h.feeds[w.selection.Resource] = w.feed
 	}
 	s := scopeOf(&w.selection)

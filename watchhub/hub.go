@@ -1,8 +1,15 @@
 // Package watchhub polls the revision log and fans its changes out to watchers.
 //
-// One poller reads each change once into rings that all watchers share. A watcher is a cursor: it reads
-// its resource's ring, or the log itself once it has fallen behind that. The poller never waits for a
-// watcher, so a slow one costs the others nothing, and it gets every event or an error, never a gap.
+// One poller reads the log past the last revision that it saw. A commit wakes it, and a five-inMemory timer is the fallback.
+// It keeps the changes to each watched resource in a ring. The rings share one memory limit, and a change wakes only the watchers
+// that it concerns, which are indexed by resource, namespace and name. An event is encoded once for each format (Encoded).
+//
+// A watcher is a cursor. It reads its resource's ring, or the log itself once it has fallen behind the ring, and fails with
+// sqlstore.ErrCompacted once it is behind the watermark. The poller never waits for a watcher, so a slow one costs
+// the others nothing, and it gets every event or an error, never a gap.
+//
+// Open a watch with Hub.Watch. Then either call Next in a goroutine, or call Step whenever OnReady says so,
+// which lets a few goroutines serve many watchers.
 //
 // A Hub is safe for concurrent use. A Watcher is used by one goroutine at a time.
 package watchhub
@@ -25,21 +32,22 @@ const (
 	pollPageBytes    = 256 << 10
 	// fallbackInterval bounds the delay if a wake-up is missed or a poll fails.
 	fallbackInterval = 5 * time.Second
-	// outageInterval is the time between tries to read while the database is down.
-	outageInterval = 500 * time.Millisecond
+	// outageRetryInterval is the time between tries to read while the database is down.
+	outageRetryInterval = 500 * time.Millisecond
 )
 
 // Hub serves watches on one store.
 type Hub struct {
 	store     *sqlstore.Store
-	memory    *Hub // for the store's second destination, if it has one
+	memory    *Hub // for the resources that the store keeps in memory, if there are any
 	logger    *slog.Logger
 	ringBytes int
-	// offRing counts the watchers that hold a page of their own.
-	offRing atomic.Int64
-	// initialBytes is what is left of the budget for plans of initial events.
+	// directReaders counts the watchers that hold a page which they have read from the store themselves.
+	directReaders atomic.Int64
+	// initialBytes is what is left of the budget for initialEvents.
 	initialBytes atomic.Int64
-	longListings chan struct{}
+	// pagedListSlots is a semaphore for the initial lists that take more than one page.
+	pagedListSlots chan struct{}
 
 	mu     sync.Mutex
 	feeds  map[string]*feed // only the resources that are being watched
@@ -50,7 +58,7 @@ type Hub struct {
 func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
 	head, _ := store.Head()
 	h := &Hub{
-		store: store, logger: logger, ringBytes: defaultRingBytes, longListings: make(chan struct{}, maxLongListings),
+		store: store, logger: logger, ringBytes: defaultRingBytes, pagedListSlots: make(chan struct{}, maxPagedLists),
 		feeds: map[string]*feed{}, polled: head,
 	}
 	h.initialBytes.Store(defaultInitialBytes)
@@ -60,8 +68,8 @@ func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
 	return h
 }
 
-// holding returns the hub that follows a resource's log.
-func (h *Hub) holding(resource string) *Hub {
+// hubFor returns the hub that follows a resource's log.
+func (h *Hub) hubFor(resource string) *Hub {
 	if h.store.For(resource) != h.store {
 		return h.memory
 	}
@@ -70,16 +78,16 @@ func (h *Hub) holding(resource string) *Hub {
 
 // Run polls the log until ctx ends. A commit wakes it at once.
 func (h *Hub) Run(ctx context.Context) error {
-	var second sync.WaitGroup
-	defer second.Wait()
+	var inMemory sync.WaitGroup
+	defer inMemory.Wait()
 	if h.memory != nil {
-		second.Go(func() { h.memory.follow(ctx) })
+		inMemory.Go(func() { h.memory.runPoller(ctx) })
 	}
-	h.follow(ctx)
+	h.runPoller(ctx)
 	return nil
 }
 
-func (h *Hub) follow(ctx context.Context) {
+func (h *Hub) runPoller(ctx context.Context) {
 	fallback := time.NewTicker(fallbackInterval)
 	defer fallback.Stop()
 	for ctx.Err() == nil {
@@ -87,10 +95,10 @@ func (h *Hub) follow(ctx context.Context) {
 		if err == nil && wake == nil {
 			continue
 		}
-		h.report(ctx, err)
+		h.logError(ctx, err)
 		var retry <-chan time.Time
 		if errors.Is(err, sqlstore.ErrUnavailable) {
-			retry = time.After(outageInterval)
+			retry = time.After(outageRetryInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -98,12 +106,12 @@ func (h *Hub) follow(ctx context.Context) {
 		case <-retry:
 		case <-fallback.C:
 			_, _, err = h.store.Bounds(ctx)
-			h.report(ctx, err)
+			h.logError(ctx, err)
 		}
 	}
 }
 
-func (h *Hub) report(ctx context.Context, err error) {
+func (h *Hub) logError(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil && !sqlstore.IsTransient(err) {
 		h.logger.Error("polling the log failed; it will be tried again", "error", err)
 	}
@@ -139,7 +147,7 @@ func (h *Hub) publish(changes []sqlstore.Change, through int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := range changes {
-		if f := h.feeds[changes[i].New.Resource]; f != nil && changes[i].New.Revision > f.floor {
+		if f := h.feeds[changes[i].New.Resource]; f != nil && changes[i].New.Revision > f.startsAfter {
 			f.append(newEntry(&changes[i]))
 		}
 	}
@@ -153,7 +161,8 @@ func (h *Hub) evict() {
 		var largest *feed
 		total := 0
 		for _, f := range h.feeds {
-			if total += f.bytes; largest == nil || f.bytes > largest.bytes {
+			total += f.bytes
+			if largest == nil || f.bytes > largest.bytes {
 				largest = f
 			}
 		}
@@ -172,10 +181,11 @@ func (h *Hub) skipTo(head int64) {
 	for _, f := range h.feeds {
 		for _, watchers := range f.watchers {
 			for w := range watchers {
-				w.fallBehind(max(h.polled, f.floor))
+				w.markBehind(max(h.polled, f.startsAfter))
 			}
 		}
-		f.ring, f.bytes, f.floor = nil, 0, max(head, f.floor)
+		f.ring, f.bytes = nil, 0
+		f.startsAfter = max(head, f.startsAfter)
 	}
 	h.polled = head
 }

@@ -81,7 +81,8 @@ func (r *rig) run(loop func(context.Context) error) {
 func (r *rig) set(key sqlstore.Key, color string) int64 {
 	old := r.live[key]
 	write := sqlstore.Write{Operation: sqlstore.Update, Record: sqlstore.Record{
-		Key: key, Revision: old.revision, Labels: sqlstore.NewAttributes(map[string]string{"color": color}), Body: fmt.Append(nil, len(r.history)+1),
+		Key: key, Revision: old.revision, Labels: sqlstore.NewAttributes(map[string]string{"color": color}),
+		Body: fmt.Append(nil, len(r.history)+1),
 	}}
 	if old.color == "" {
 		write.Operation = sqlstore.Create
@@ -179,7 +180,8 @@ func TestWatchersGetExactlyTheirEventsAcrossReconnects(t *testing.T) {
 			}
 			random := rand.New(rand.NewPCG(uint64(seed), 99))
 			for len(r.history) < writes {
-				key := sqlstore.Key{Resource: []string{"a", "a", "ab"}[random.IntN(3)], Namespace: fmt.Sprint(random.IntN(2)), Name: fmt.Sprint(random.IntN(3))}
+				resource := []string{"a", "a", "ab"}[random.IntN(3)]
+				key := sqlstore.Key{Resource: resource, Namespace: fmt.Sprint(random.IntN(2)), Name: fmt.Sprint(random.IntN(3))}
 				if color := []string{"red", "blue", ""}[random.IntN(3)]; color != "" || r.live[key].color != "" {
 					r.set(key, color)
 				}

@@ -15,63 +15,71 @@ import (
 var ErrBusy = errors.New("too many watches are being sent their initial events")
 
 const (
-	// defaultInitialBytes bounds the plans of all watchers, which take a byte or two for each object.
+	// defaultInitialBytes bounds the initialEvents of all watchers, which take a byte or two for each object.
 	defaultInitialBytes = 16 << 20
-	// maxLongListings bounds the plans being made, which take eight.
-	maxLongListings = 2
+	// maxPagedLists bounds the large initial lists that are being read, which take eight bytes for each object.
+	maxPagedLists = 2
 )
 
-// initialEvents is the plan of a watcher's initial events. They go in order of
+// initialEvents has the revisions of the objects that a watcher has yet to be sent. They go in order of
 // revision, so that a client which resumes from one of them misses no object.
 type initialEvents struct {
 	listedAt int64
 	sent     int64  // the revision of the last one sent
-	steps    []byte // the distance to each of the rest from the one before, as varints
+	deltas   []byte // the distance to each of the rest from the one before, as varints
 	cost     int64
 }
 
+// listInitial fails with ErrBusy if the result is large, and does not fit into the budget.
 func (h *Hub) listInitial(ctx context.Context, selection sqlstore.Selection) (*initialEvents, error) {
-	query := sqlstore.ListQuery{Selection: selection, MaxBytes: maxBatchBytes, OmitBodies: true}
 	var revisions []int64
-	for isLong := false; ; {
-		if !isLong && query.From != "" {
-			isLong = true
-			select {
-			case h.longListings <- struct{}{}:
-				defer func() { <-h.longListings }()
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
+	hasSlot := false
+	defer func() {
+		if hasSlot {
+			<-h.pagedListSlots
 		}
-		page, err := h.store.List(ctx, query)
-		if err != nil {
-			return nil, err
-		}
+	}()
+	query := sqlstore.ListQuery{Selection: selection, MaxBytes: maxBatchBytes, OmitBodies: true}
+	listedAt, err := h.store.EachPage(ctx, query, func(page *sqlstore.Page) error {
 		for i := range page.Records {
 			revisions = append(revisions, page.Records[i].Revision)
 		}
-		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
-			break
+		if hasSlot || page.Next == "" {
+			return nil
 		}
+		select {
+		case h.pagedListSlots <- struct{}{}:
+			hasSlot = true
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
+
 	slices.Sort(revisions)
-	plan, previous := &initialEvents{listedAt: query.Revision}, int64(0)
+	initial := &initialEvents{listedAt: listedAt}
+	var previous int64
 	for _, revision := range revisions {
-		plan.steps, previous = binary.AppendUvarint(plan.steps, uint64(revision-previous)), revision
+		initial.deltas = binary.AppendUvarint(initial.deltas, uint64(revision-previous))
+		previous = revision
 	}
-	plan.cost = int64(cap(plan.steps))
-	if h.initialBytes.Add(-plan.cost) < 0 && plan.cost > minBatchBytes {
-		h.initialBytes.Add(plan.cost)
+	initial.cost = int64(cap(initial.deltas))
+	if left := h.initialBytes.Add(-initial.cost); left < 0 && initial.cost > minBatchBytes {
+		h.initialBytes.Add(initial.cost)
 		return nil, ErrBusy
 	}
-	return plan, nil
+	return initial, nil
 }
 
-// next returns the plan after its next event, whose revision is then sent.
-func (p initialEvents) next() initialEvents {
-	distance, length := binary.Uvarint(p.steps)
-	p.sent, p.steps = p.sent+int64(distance), p.steps[length:]
-	return p
+// advanced returns a copy that has moved on by one event.
+func (e initialEvents) advanced() initialEvents {
+	delta, length := binary.Uvarint(e.deltas)
+	e.sent += int64(delta)
+	e.deltas = e.deltas[length:]
+	return e
 }
 
 func (w *Watcher) dropInitial() {
@@ -82,9 +90,10 @@ func (w *Watcher) dropInitial() {
 }
 
 func (w *Watcher) fillFromInitial(ctx context.Context) error {
-	const mostPerBatch = 128
-	if len(w.initial.steps) == 0 {
-		if w.dropInitial(); w.bookmarkInterval > 0 {
+	const maxPerBatch = 128
+	if len(w.initial.deltas) == 0 {
+		w.dropInitial()
+		if w.bookmarkInterval > 0 {
 			end := w.Bookmark()
 			end.EndsInitialEvents = true
 			w.batch = append(w.batch, end)
@@ -92,10 +101,11 @@ func (w *Watcher) fillFromInitial(ctx context.Context) error {
 		return nil
 	}
 	var wanted []int64
-	for ahead := *w.initial; len(ahead.steps) > 0 && len(wanted) < mostPerBatch; wanted = append(wanted, ahead.sent) {
-		ahead = ahead.next()
+	for ahead := *w.initial; len(ahead.deltas) > 0 && len(wanted) < maxPerBatch; {
+		ahead = ahead.advanced()
+		wanted = append(wanted, ahead.sent)
 	}
-	records, err := w.hub.store.Versions(ctx, w.initial.listedAt, wanted, w.leaveRing())
+	records, err := w.hub.store.Versions(ctx, w.initial.listedAt, wanted, w.beginDirectRead())
 	if err != nil {
 		return err
 	}
@@ -103,7 +113,7 @@ func (w *Watcher) fillFromInitial(ctx context.Context) error {
 		if record.Revision != wanted[i] {
 			break
 		}
-		*w.initial = w.initial.next()
+		*w.initial = w.initial.advanced()
 		if record.Body != nil { // a damaged object is left out, as it is from a list
 			w.batch = append(w.batch, &Event{Type: watch.Added, Record: record})
 		}

@@ -24,11 +24,8 @@ func (h *Hub) addStats(stats *Stats) {
 	for _, f := range h.feeds {
 		for _, watchers := range f.watchers {
 			for w := range watchers {
-				if w.takesNoEvents {
-					continue
-				}
 				reached := max(w.cursor, h.polled)
-				if w.behind {
+				if w.isBehind {
 					stats.Behind++
 					reached = w.cursor
 				}

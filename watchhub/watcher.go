@@ -35,17 +35,15 @@ type Watcher struct {
 	wake      chan struct{} // for Next
 
 	// Hub.mu guards these three. Every event up to cursor has been handed out.
-	// Unless behind is set, neither is there one between cursor and the poller.
-	cursor int64
-	behind bool
-	ready  func()
+	// Unless isBehind is set, there is no event for this watcher between cursor and Hub.polled.
+	cursor   int64
+	isBehind bool
+	ready    func()
 
-	takesNoEvents bool // it is Notify's, and so is never behind
-
-	initial    *initialEvents // nil once they are sent
-	batch      []*Event
-	batchBytes int
-	isOffRing  bool
+	initial           *initialEvents // nil once they are sent
+	batch             []*Event
+	batchBytes        int
+	isReadingDirectly bool
 
 	bookmarkInterval time.Duration
 	bookmarkTimer    *time.Timer
@@ -54,14 +52,14 @@ type Watcher struct {
 
 // Watch opens a watch, or fails with sqlstore.ErrCompacted, sqlstore.ErrFuture or ErrBusy. The caller closes it.
 func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
-	h = h.holding(request.Selection.Resource)
+	h = h.hubFor(request.Selection.Resource)
 	oldest, newest, err := h.store.Bounds(ctx)
 	if err != nil {
 		return nil, err
 	}
 	w := &Watcher{
-		hub: h, selection: request.Selection, ready: func() {},
-		cursor: request.After, behind: true, bookmarkInterval: request.BookmarkInterval, batchBytes: cmp.Or(request.BatchBytes, maxBatchBytes),
+		hub: h, selection: request.Selection, ready: func() {}, cursor: request.After, isBehind: true,
+		bookmarkInterval: request.BookmarkInterval, batchBytes: cmp.Or(request.BatchBytes, maxBatchBytes),
 	}
 	switch {
 	case request.After > newest:
@@ -84,13 +82,13 @@ func (h *Hub) Watch(ctx context.Context, request Request) (*Watcher, error) {
 	if w.bookmarkInterval > 0 {
 		w.bookmarkTimer = time.AfterFunc(w.bookmarkInterval, func() {
 			w.bookmarkDue.Store(true)
-			w.wakeUp()
+			w.notifyReady()
 		})
 	}
 	return w, nil
 }
 
-func (w *Watcher) wakeUp() {
+func (w *Watcher) notifyReady() {
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
 	w.ready()
@@ -130,8 +128,8 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, err error) {
 	return events, err
 }
 
-// OnReady is for a caller that uses Step instead of Next. It has ready called now, and whenever
-// another Step is due. That happens on any goroutine and under a lock, so ready must only take note.
+// OnReady is for a caller that uses Step instead of Next. ready is called now, and whenever
+// another Step is due. That happens on any goroutine and under a lock, so ready must neither block nor call the hub.
 func (w *Watcher) OnReady(ready func()) {
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
@@ -145,7 +143,7 @@ func (w *Watcher) Step(ctx context.Context, deliver func([]*Event) error) error 
 	defer w.releaseBatch()
 	caughtUp, err := w.fillBatch(ctx)
 	if errors.Is(err, sqlstore.ErrUnavailable) { // the cursor stays where it is
-		time.AfterFunc(outageInterval, w.wakeUp)
+		time.AfterFunc(outageRetryInterval, w.notifyReady)
 		return nil
 	}
 	if !caughtUp {
@@ -172,16 +170,17 @@ func (w *Watcher) Bookmark() *Event {
 	}
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
-	if !w.behind {
+	if !w.isBehind {
 		w.cursor = max(w.cursor, w.hub.polled)
 	}
 	return &Event{Type: watch.Bookmark, Record: sqlstore.Record{Revision: w.cursor}}
 }
 
-// fallBehind tells a waiting watcher that it has something to read after a revision. The caller holds Hub.mu.
-func (w *Watcher) fallBehind(after int64) {
-	if !w.behind {
-		w.cursor, w.behind = max(w.cursor, after), !w.takesNoEvents
+// markBehind tells a waiting watcher that it has something to read after a revision. The caller holds Hub.mu.
+func (w *Watcher) markBehind(after int64) {
+	if !w.isBehind {
+		w.cursor = max(w.cursor, after)
+		w.isBehind = true
 		w.ready()
 	}
 }

@@ -30,49 +30,54 @@ type Member struct {
 	IsRewrapped bool
 }
 
-var errLookAgain = errors.New("the servers that differ may have just stopped")
+var errMayHaveStopped = errors.New("the servers that differ may have just stopped")
 
-// Join takes the cluster's keys and ranges, or founds it. Servers take turns at this, and one that is refused changes nothing.
+// Join reads the cluster's keys and ranges, or creates them. Servers take turns at this, and one that is refused changes nothing.
+// If the settings differ from those of running servers, it tries once more,
+// since PostgreSQL may have yet to notice that those have stopped.
 func (a Applicant) Join(ctx context.Context, db *sqlstore.Connection) (m Member, err error) {
-	const timeToNotice = 500 * time.Millisecond
-	for isFirstLook := true; ; isFirstLook = false {
-		err = db.Amend(ctx, func(common *sqlstore.ClusterConfig, servers int) error {
+	const lockReleaseDelay = 500 * time.Millisecond
+	for isFirstTry := true; ; isFirstTry = false {
+		err = db.Amend(ctx, func(config *sqlstore.ClusterConfig, servers int) error {
 			m = Member{}
-			if err := a.takeKeys(common, &m); err != nil {
+			if err := a.joinKeys(config, &m); err != nil {
 				return err
 			}
-			err := a.takeSettings(common, servers, &m)
-			if isFirstLook && (err != nil || len(m.Differences) > 0) {
-				return errLookAgain
+			err := a.joinSettings(config, servers, &m)
+			if isFirstTry && (err != nil || len(m.Differences) > 0) {
+				return errMayHaveStopped
 			}
 			return err
 		})
-		if !errors.Is(err, errLookAgain) {
+		if !errors.Is(err, errMayHaveStopped) {
 			return m, err
 		}
-		time.Sleep(timeToNotice)
+		time.Sleep(lockReleaseDelay)
 	}
 }
 
-func (a Applicant) takeKeys(common *sqlstore.ClusterConfig, m *Member) (err error) {
-	if common.IsEmpty() {
+// joinKeys also wraps the data key under this server's key file, if that has changed.
+func (a Applicant) joinKeys(config *sqlstore.ClusterConfig, m *Member) (err error) {
+	if config.IsEmpty() {
 		files, err := credentials.NewFiles()
-		if err == nil {
-			m.Keys, err = NewKeys(files, a.FileKeys, common)
+		if err != nil {
+			return err
 		}
+		m.Keys, err = NewKeys(files, a.FileKeys, config)
 		return err
 	}
-	if m.Keys, err = OpenKeys(*common, a.FileKeys); err != nil {
+	if m.Keys, err = OpenKeys(*config, a.FileKeys); err != nil {
 		return err
 	}
-	if wanted := a.FileKeys.Wrap(m.Data); wanted.WrappedBy != common.DataKey.WrappedBy || wanted.Origin != common.DataKey.Origin {
-		m.IsRewrapped, common.DataKey = wanted.WrappedBy != common.DataKey.WrappedBy, wanted
+	if wanted := a.FileKeys.Wrap(m.Data); wanted.WrappedBy != config.DataKey.WrappedBy || wanted.Origin != config.DataKey.Origin {
+		m.IsRewrapped = wanted.WrappedBy != config.DataKey.WrappedBy
+		config.DataKey = wanted
 	}
 	return nil
 }
 
-func (a Applicant) takeSettings(common *sqlstore.ClusterConfig, servers int, m *Member) error {
-	stored, err := settingsIn(*common)
+func (a Applicant) joinSettings(config *sqlstore.ClusterConfig, servers int, m *Member) error {
+	stored, err := settingsIn(*config)
 	if err != nil {
 		return err
 	}
@@ -83,18 +88,18 @@ func (a Applicant) takeSettings(common *sqlstore.ClusterConfig, servers int, m *
 		}
 		m.Differences = differences(a.Alike, stored.Alike)
 	}
-	common.Settings, err = json.Marshal(settings{Ranges: m.Ranges, Alike: a.Alike})
+	config.Settings, err = json.Marshal(settings{Ranges: m.Ranges, Alike: a.Alike})
 	return err
 }
 
 // Follow returns the identity that the cluster has now. It fails if the member cannot go on without joining again,
-// which happens only to one that was out of touch while the others took it for stopped.
-func (m Member) Follow(common sqlstore.ClusterConfig) (*credentials.Identity, error) {
-	keys, err := KeysUnder(m.Data, common)
+// which happens only to one that had lost its lease, and so was not counted as running when the config changed.
+func (m Member) Follow(config sqlstore.ClusterConfig) (*credentials.Identity, error) {
+	keys, err := KeysUnder(m.Data, config)
 	if err != nil {
 		return nil, errors.New("the datastore has other keys than when this server started, as after a restore; start it again")
 	}
-	stored, err := settingsIn(common)
+	stored, err := settingsIn(config)
 	if err != nil {
 		return nil, err
 	}

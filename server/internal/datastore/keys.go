@@ -1,7 +1,10 @@
-// Package datastore gives meaning to what the servers on one PostgreSQL database hold in common beside objects.
+// Package datastore interprets the sqlstore.ClusterConfig of a PostgreSQL database: the keys and the settings that its servers share.
 //
 // One data key encrypts the Secrets and the credentials, and only a restore replaces it. A key file wraps that key and
 // nothing else. So a change of key file is one small write, and means nothing to a server that is already running.
+//
+// A server joins with Applicant.Join, and a command works through Use. Each change is one transaction under the
+// database's write lock, so any number of servers and commands may do so at once.
 package datastore
 
 import (
@@ -27,48 +30,49 @@ type Keys struct {
 func Encrypted() []string { return []string{"secrets"} }
 
 // OpenKeys decrypts the stored keys with those of a key file, if they need one.
-func OpenKeys(common sqlstore.ClusterConfig, fileKeys keyfile.Keys) (Keys, error) {
-	data, err := fileKeys.Unwrap(common.DataKey)
+func OpenKeys(config sqlstore.ClusterConfig, fileKeys keyfile.Keys) (Keys, error) {
+	data, err := fileKeys.Unwrap(config.DataKey)
 	if err != nil {
 		return Keys{}, err
 	}
-	return KeysUnder(data, common)
+	return KeysUnder(data, config)
 }
 
 // KeysUnder is OpenKeys for whoever has the data key.
-func KeysUnder(data *sqlstore.Cipher, common sqlstore.ClusterConfig) (Keys, error) {
+func KeysUnder(data *sqlstore.Cipher, config sqlstore.ClusterConfig) (Keys, error) {
 	keys := Keys{Data: data}
-	content, err := data.Unwrap(credentialsPurpose, common.Credentials)
-	if err == nil {
-		err = json.Unmarshal(content, &keys.Files)
+	content, err := data.Unwrap(credentialsPurpose, config.Credentials)
+	if err != nil {
+		return keys, err
 	}
+	err = json.Unmarshal(content, &keys.Files)
 	return keys, err
 }
 
-// NewKeys puts credentials under a new data key, and both into common.
-func NewKeys(files credentials.Files, fileKeys keyfile.Keys, common *sqlstore.ClusterConfig) (Keys, error) {
+// NewKeys puts credentials under a new data key, and both into config.
+func NewKeys(files credentials.Files, fileKeys keyfile.Keys, config *sqlstore.ClusterConfig) (Keys, error) {
 	data, err := sqlstore.RandomCipher()
 	if err != nil {
 		return Keys{}, err
 	}
 	keys := Keys{Data: data, Files: files}
-	common.DataKey = fileKeys.Wrap(data)
-	return keys, keys.storeFiles(common)
+	config.DataKey = fileKeys.Wrap(data)
+	return keys, keys.storeFiles(config)
 }
 
-func (k Keys) storeFiles(common *sqlstore.ClusterConfig) error {
+func (k Keys) storeFiles(config *sqlstore.ClusterConfig) error {
 	content, err := json.Marshal(k.Files)
-	common.Credentials = k.Data.Wrap(credentialsPurpose, content)
+	config.Credentials = k.Data.Wrap(credentialsPurpose, content)
 	return err
 }
 
-// Cluster is a datastore that has been served from, as a command sees it.
+// Cluster is a command's connection to a datastore that holds a cluster.
 type Cluster struct {
 	*sqlstore.Connection
 	FileKeys keyfile.Keys
 }
 
-// Use connects for the length of work. Unless a key file is named, it is looked for where a server last had it.
+// Use connects, and runs work. Unless a key file is named, it is looked for where a server last had it.
 func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) error {
 	fileKeys, err := keyfile.Read(keyFile)
 	if err != nil {
@@ -79,9 +83,9 @@ func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) err
 		return err
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
-	common, err := db.ClusterConfig(ctx)
+	config, err := db.ClusterConfig(ctx)
 	if err == nil {
-		err = work(Cluster{db, fileKeys.OrFromOrigin(common.DataKey.Origin, common.DataKey.WrappedBy)})
+		err = work(Cluster{db, fileKeys.OrFromOrigin(config.DataKey.Origin, config.DataKey.WrappedBy)})
 	}
 	if err != nil {
 		return fmt.Errorf("datastore %s: %w", db, err)
@@ -91,17 +95,17 @@ func Use(ctx context.Context, url, keyFile string, work func(Cluster) error) err
 
 // Keys reads the keys.
 func (c Cluster) Keys(ctx context.Context) (Keys, error) {
-	common, err := c.ClusterConfig(ctx)
+	config, err := c.ClusterConfig(ctx)
 	if err != nil {
 		return Keys{}, err
 	}
-	return OpenKeys(common, c.FileKeys)
+	return OpenKeys(config, c.FileKeys)
 }
 
 // RotateToken replaces the administrator's token. No server takes the old one in a request that starts after it returns.
 func (c Cluster) RotateToken(ctx context.Context) (id *credentials.Identity, err error) {
-	err = c.Amend(ctx, func(common *sqlstore.ClusterConfig, _ int) error {
-		keys, err := OpenKeys(*common, c.FileKeys)
+	err = c.Amend(ctx, func(config *sqlstore.ClusterConfig, _ int) error {
+		keys, err := OpenKeys(*config, c.FileKeys)
 		if err != nil {
 			return err
 		}
@@ -109,7 +113,7 @@ func (c Cluster) RotateToken(ctx context.Context) (id *credentials.Identity, err
 		if id, err = keys.Files.Identity(); err != nil {
 			return err
 		}
-		return keys.storeFiles(common)
+		return keys.storeFiles(config)
 	})
 	return id, err
 }

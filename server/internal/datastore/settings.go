@@ -23,7 +23,8 @@ func (r Ranges) or(fallback Ranges) Ranges {
 	if len(r.ClusterIPs) == 0 {
 		r.ClusterIPs = fallback.ClusterIPs
 	}
-	r.FirstNodePort, r.LastNodePort = cmp.Or(r.FirstNodePort, fallback.FirstNodePort), cmp.Or(r.LastNodePort, fallback.LastNodePort)
+	r.FirstNodePort = cmp.Or(r.FirstNodePort, fallback.FirstNodePort)
+	r.LastNodePort = cmp.Or(r.LastNodePort, fallback.LastNodePort)
 	return r
 }
 
@@ -33,7 +34,8 @@ func (r Ranges) differenceFrom(stored Ranges) error {
 	case !slices.Equal(r.ClusterIPs, stored.ClusterIPs):
 		return fmt.Errorf("service-cluster-ip-range is %v here, but the cluster has %v", r.ClusterIPs, stored.ClusterIPs)
 	case r.FirstNodePort != stored.FirstNodePort || r.LastNodePort != stored.LastNodePort:
-		return fmt.Errorf("service-node-port-range is %d-%d here, but the cluster has %d-%d", r.FirstNodePort, r.LastNodePort, stored.FirstNodePort, stored.LastNodePort)
+		return fmt.Errorf("service-node-port-range is %d-%d here, but the cluster has %d-%d",
+			r.FirstNodePort, r.LastNodePort, stored.FirstNodePort, stored.LastNodePort)
 	}
 	return nil
 }
@@ -45,13 +47,14 @@ type settings struct {
 	Alike map[string]string `json:"alike"`
 }
 
-func settingsIn(common sqlstore.ClusterConfig) (stored settings, err error) {
-	if len(common.Settings) > 0 {
-		if err = json.Unmarshal(common.Settings, &stored); err != nil {
-			err = fmt.Errorf("the stored settings are damaged: %w", err)
-		}
+func settingsIn(config sqlstore.ClusterConfig) (stored settings, err error) {
+	if len(config.Settings) == 0 {
+		return stored, nil
 	}
-	return stored, err
+	if err := json.Unmarshal(config.Settings, &stored); err != nil {
+		return stored, fmt.Errorf("the stored settings are damaged: %w", err)
+	}
+	return stored, nil
 }
 
 // Difference is a setting in which a server is unlike another that is running.

@@ -1,5 +1,6 @@
 // Package ledger has the records that let a database tell what it has revoked from what it has never heard of.
 // They are in the store and in backups like objects, but the API does not serve them.
+// The package holds no state, and its writes are conditional, so its functions are safe for concurrent use.
 package ledger
 
 import (
@@ -30,32 +31,33 @@ func (b Board) Record(hash string) sqlstore.Record {
 // FindBoard fails with sqlstore.ErrNotFound for a token that has never been valid here.
 func FindBoard(ctx context.Context, store *sqlstore.Store, hash string) (board Board, err error) {
 	record, err := store.Get(ctx, sqlstore.Key{Resource: Boards, Name: hash})
-	if errors.As(err, new(*sqlstore.DamagedError)) {
-		return Board{}, nil // that it is there is what counts
-	} else if err == nil {
-		err = json.Unmarshal(record.Body, &board)
+	switch {
+	case errors.As(err, new(*sqlstore.DamagedError)):
+		return Board{}, nil // what counts is that it exists
+	case err != nil:
+		return Board{}, err
 	}
+	err = json.Unmarshal(record.Body, &board)
 	return board, err
 }
 
-// Mend replaces the damaged records, which no user can, and which would fail every backup.
+// Mend replaces the damaged records. They would fail every backup, and no user can replace them.
 func Mend(ctx context.Context, store *sqlstore.Store) error {
 	const pageBytes = 256 << 10
 	query := sqlstore.ListQuery{Selection: sqlstore.Selection{Resource: Boards, AllNamespaces: true}, MaxBytes: pageBytes}
-	for {
-		page, err := store.List(ctx, query)
-		for i := 0; i < len(page.Damaged) && err == nil; i++ {
-			damaged := page.Damaged[i]
-			_, err = write(ctx, store, Board{}.Record(damaged.Name), damaged.Revision)
+	_, err := store.EachPage(ctx, query, func(page *sqlstore.Page) error {
+		for _, damaged := range page.Damaged {
+			if _, err := write(ctx, store, Board{}.Record(damaged.Name), damaged.Revision); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
-		}
-		if query.Revision, query.From = page.Revision, page.Next; page.Next == "" {
-			_, err := ReadRestores(ctx, store)
-			return err
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
+	_, err = ReadRestores(ctx, store) // it replaces a damaged record
+	return err
 }
 
 // AddBoard writes a board unless there is one under the hash already, and returns the one that is stored.

@@ -23,7 +23,7 @@ type Restores struct {
 	// UptimeSeconds is the uptime that the last restore started the database at.
 	UptimeSeconds int64 `json:"uptimeSeconds"`
 	// Deleted has the objects that were deleted and then restored, by UID or SecretReference, each with an uptime in seconds.
-	// A ServiceAccount token that rests on one of them, and was issued before that uptime, is revoked.
+	// A ServiceAccount token that is bound to one of them, and was issued before that uptime, is revoked.
 	Deleted map[string]int64 `json:"deleted,omitempty"`
 	// RevivedAt is the revision of the last restore that was told to make revoked credentials valid again.
 	RevivedAt int64 `json:"revivedAt,omitempty"`
@@ -85,18 +85,22 @@ func readRestores(ctx context.Context, store *sqlstore.Store) (restores Restores
 		restores.Deleted = map[string]int64{EveryObject: int64(store.Uptime()/time.Second) + 1}
 		revision, err = write(ctx, store, restores.Record(), damaged.Record.Revision)
 		return restores, revision, err
-	} else if errors.Is(err, sqlstore.ErrNotFound) {
-		return restores, 0, nil
-	} else if err == nil {
-		err = json.Unmarshal(record.Body, &restores)
 	}
+	if errors.Is(err, sqlstore.ErrNotFound) {
+		return restores, 0, nil
+	}
+	if err != nil {
+		return restores, 0, err
+	}
+	err = json.Unmarshal(record.Body, &restores)
 	return restores, record.Revision, err
 }
 
 // write replaces the record that is at a revision, or with zero creates one.
 func write(ctx context.Context, store *sqlstore.Store, record sqlstore.Record, revision int64) (int64, error) {
+	record.Revision = revision
 	operation := sqlstore.Update
-	if record.Revision = revision; revision == 0 {
+	if revision == 0 {
 		operation = sqlstore.Create
 	}
 	return store.Commit(ctx, sqlstore.Write{Operation: operation, Record: record})
@@ -105,9 +109,8 @@ func write(ctx context.Context, store *sqlstore.Store, record sqlstore.Record, r
 // NoteSkip records a gap if a store has just moved its revisions ahead of those it was found at, as it does for a copy or
 // after lost writes. It has then gone back in time as by a restore. Call it before anything reads the Restores.
 func NoteSkip(ctx context.Context, store *sqlstore.Store, found int64) error {
-	const leastSkip = 1 << 32
 	oldest, _, err := store.Bounds(ctx)
-	if err != nil || oldest-found < leastSkip {
+	if err != nil || oldest-found < sqlstore.MinRevisionSkip {
 		return err
 	}
 	restores, revision, err := readRestores(ctx, store)

@@ -34,7 +34,8 @@ func TestSalvageNeverTakesADamagedObjectForAMissingOne(t *testing.T) {
 			}
 			listed, readable := map[string]int{}, 0
 			found, err := SalvageFile(t.Context(), path, resources, func(r *Stored) error {
-				if listed[r.Resource]++; r.Body != nil {
+				listed[r.Resource]++
+				if r.Body != nil {
 					readable++
 				}
 				return nil

@@ -35,7 +35,8 @@ func TestADamagedVersionHarmsOnlyItsObject(t *testing.T) {
 			}))
 
 			_, err := s.Get(ctx, Thing("a"))
-			if damaged, ok := errors.AsType[*DamagedError](err); !ok || damaged.Record.Revision != 1 || len(damaged.Record.Fields.Tags()) != 1 {
+			damaged, ok := errors.AsType[*DamagedError](err)
+			if !ok || damaged.Record.Revision != 1 || len(damaged.Record.Fields.Tags()) != 1 {
 				t.Fatalf("got %v", err)
 			}
 			page := Must(s.List(ctx, AllThings()))
@@ -48,8 +49,8 @@ func TestADamagedVersionHarmsOnlyItsObject(t *testing.T) {
 			Eventually(t, "the head has moved", func() bool { head, _ := s.Head(); return head == 3 })
 			_, _, err = s.Changes(ctx, ChangeQuery{After: 1, Through: 3, Resources: []string{"things"}, MaxBytes: 1 << 20})
 			WantError(t, err, ErrCompacted)
-			if !IsDamage(s.Check(ctx)) || !slices.Equal(s.Integrity().KnownDamaged(), []Key{Thing("a"), Thing("b")}) || s.Health().Fault != nil ||
-				strings.Count(log.String(), "things ns/a") != 1 {
+			if !IsDamage(s.Check(ctx)) || !slices.Equal(s.Integrity().KnownDamaged(), []Key{Thing("a"), Thing("b")}) ||
+				s.Health().Fault != nil || strings.Count(log.String(), "things ns/a") != 1 {
 				t.Errorf("known are %v, and the log is %q", s.Integrity().KnownDamaged(), log)
 			}
 
@@ -101,7 +102,8 @@ func TestNoChangedByteIsServedAsTrue(t *testing.T) {
 			log := new(Log)
 			s, err := Open(ctx, Options{Path: path, Logger: slog.New(slog.NewTextHandler(log, nil))})
 			if err != nil {
-				if outcomes["refused"]++; !IsDamage(err) {
+				outcomes["refused"]++
+				if !IsDamage(err) {
 					t.Errorf("page %d, byte %d: %v", root, offset, err)
 				}
 				continue
@@ -125,7 +127,8 @@ func TestNoChangedByteIsServedAsTrue(t *testing.T) {
 			Check(t, s.Close())
 		}
 	}
-	if t.Log(outcomes); outcomes["confined"] == 0 || outcomes["rebuilt"] == 0 {
+	t.Log(outcomes)
+	if outcomes["confined"] == 0 || outcomes["rebuilt"] == 0 {
 		t.Errorf("got %v", outcomes)
 	}
 }

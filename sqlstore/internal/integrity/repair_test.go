@@ -74,7 +74,8 @@ func TestAnObjectThatIsDamagedInTheLogAndTheIndexStaysUntilItIsDeleted(t *testin
 			t.Fatalf("%s: got %s, %v", column, got.Body, err)
 		}
 		Must(s.Commit(ctx, Drop(Thing("a"), revision)))
-		if Check(t, s.Check(ctx)); Must(s.Tags().Has(ctx, ExclusiveTag("a"))) {
+		Check(t, s.Check(ctx))
+		if Must(s.Tags().Has(ctx, ExclusiveTag("a"))) {
 			t.Errorf("%s: its tag is left", column)
 		}
 	}

@@ -75,15 +75,16 @@ func TestInteropURLsThatPsqlTakes(t *testing.T) {
 			t.Errorf("%s: got %q, %v", address, isStandby, err)
 		}
 	}
-	for address, mayPass := range map[string]bool{
+	for address, isTransient := range map[string]bool{
 		"USER@127.0.0.1:STANDBY/postgres":                  true,
 		"USER@DIR:STANDBY/postgres":                        true,
 		"USER@DIR:PORT/postgres?requirepeer=daemon":        false,
 		"USERx@127.0.0.1:STANDBY,127.0.0.1:PORT/postgres":  false,
 		"USER@127.0.0.1:PORT/postgres?shared_buffers=1000": false,
 	} {
-		if _, err := ask(t, must(NewConnector("postgres://"+fill(address), noSetUp)), `SELECT 1`); err == nil || IsTransient(err) != mayPass {
-			t.Errorf("%s: got %v; want an error, and that it may pass: %v", address, err, mayPass)
+		_, err := ask(t, must(NewConnector("postgres://"+fill(address), noSetUp)), `SELECT 1`)
+		if err == nil || IsTransient(err) != isTransient {
+			t.Errorf("%s: got %v; want an error, and that it may pass: %v", address, err, isTransient)
 		}
 	}
 }
@@ -95,7 +96,8 @@ func TestInteropTCPOptionsReachTheSocket(t *testing.T) {
 	conn := must(must(u.dialer()).DialContext(t.Context(), "tcp", listener.Addr().String()))
 	defer conn.Close()
 	check(t, must(conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) {
-		for option, want := range map[int]int{unix.TCP_KEEPIDLE: 31, unix.TCP_KEEPINTVL: 7, unix.TCP_KEEPCNT: 4, unix.TCP_USER_TIMEOUT: 9000} {
+		wanted := map[int]int{unix.TCP_KEEPIDLE: 31, unix.TCP_KEEPINTVL: 7, unix.TCP_KEEPCNT: 4, unix.TCP_USER_TIMEOUT: 9000}
+		for option, want := range wanted {
 			if got := must(unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, option)); got != want {
 				t.Errorf("option %d is %d, want %d", option, got, want)
 			}
@@ -114,7 +116,8 @@ func secure(t *testing.T, database *testdb.Instance, serial int64) (ca, revocati
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	list := must(x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
-		Number: big.NewInt(1), RevokedCertificateEntries: []x509.RevocationListEntry{{SerialNumber: big.NewInt(serial), RevocationTime: now}},
+		Number:                    big.NewInt(1),
+		RevokedCertificateEntries: []x509.RevocationListEntry{{SerialNumber: big.NewInt(serial), RevocationTime: now}},
 	}, must(x509.ParseCertificate(der)), key))
 	check(t, errors.Join(
 		database.WriteFile("server.crt", inPEM("CERTIFICATE", der)),

@@ -15,7 +15,8 @@ import (
 func wantOwned(t *testing.T, s *Store, want string) {
 	t.Helper()
 	own, others, err := NewAgentOwner(s).Agents(t.Context())
-	if Check(t, err); fmt.Sprint(own, others) != want {
+	Check(t, err)
+	if fmt.Sprint(own, others) != want {
 		t.Fatalf("its own boards and the others are %v %v, want %s", own, others, want)
 	}
 }
@@ -53,7 +54,8 @@ func TestInteropAgentsAreAdoptedOnlyFromAStoreWithoutItsLease(t *testing.T) {
 	leaving, stop := Start(t, shared)
 	staying, _ := Start(t, shared)
 	Must(NewAgentOwner(leaving).Acquire(ctx, []Agent{{UID: "u", Name: "a"}, {UID: "v", Name: "b"}}))
-	other, us := AgentServer{ID: databaseOf(leaving).ServerID(), Agents: 2, HasLease: true}, AgentServer{ID: databaseOf(staying).ServerID(), HasLease: true, IsSelf: true}
+	other := AgentServer{ID: databaseOf(leaving).ServerID(), Agents: 2, HasLease: true}
+	us := AgentServer{ID: databaseOf(staying).ServerID(), HasLease: true, IsSelf: true}
 	areServers := func() bool {
 		servers := Must(NewAgentOwner(staying).Servers(ctx))
 		return len(servers) == 2 && slices.Contains(servers, other) && slices.Contains(servers, us)

@@ -136,7 +136,8 @@ func TestInteropRevisionsThatTheDatabaseHasLostAreNotGivenOutAgain(t *testing.T)
 			Must(writer.Commit(ctx, Put(Thing(fmt.Sprint(i)), 0, "0")))
 		}
 		oldest, _, err := witness.Bounds(ctx)
-		if Check(t, err); oldest <= lost+int64(reused) || Must(writer.Commit(ctx, Put(Thing("later"), 0, "0"))) != oldest+1 {
+		Check(t, err)
+		if oldest <= lost+int64(reused) || Must(writer.Commit(ctx, Put(Thing("later"), 0, "0"))) != oldest+1 {
 			t.Errorf("history starts at %d", oldest)
 		}
 		WantError(t, things.Read(ctx, nil), ErrCompacted)
@@ -194,7 +195,8 @@ func TestInteropAnOrdinaryUserWithFewConnectionsOnAnOldCluster(t *testing.T) {
 			}
 		})
 	}
-	if reading.Wait(); databaseOf(s).Generation().Load() != 0 {
+	reading.Wait()
+	if databaseOf(s).Generation().Load() != 0 {
 		t.Error("connections were given up")
 	}
 }

@@ -27,7 +27,8 @@ func namesAfter(t *testing.T, s *Store, after int64) (names []string) {
 			t.Fatalf("the reads have come only to %d of %d", after, head)
 		}
 		var changes []Change
-		changes, after, err = s.Changes(t.Context(), ChangeQuery{After: after, Through: head, Resources: []string{"things"}, MaxBytes: 8 << 20})
+		query := ChangeQuery{After: after, Through: head, Resources: []string{"things"}, MaxBytes: 8 << 20}
+		changes, after, err = s.Changes(t.Context(), query)
 		for _, change := range changes {
 			names = append(names, change.New.Name)
 		}

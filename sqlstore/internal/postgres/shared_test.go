@@ -89,8 +89,10 @@ func TestInteropRevisionsShowInOrderAndNoUpdateIsLost(t *testing.T) {
 	for seen, last := int64(0), int64(1+11*increments); seen < last; {
 		_, head, err := stores[0].Bounds(ctx)
 		Check(t, err)
-		changes, through, err := stores[0].Changes(ctx, ChangeQuery{After: seen, Through: head, Resources: []string{"things"}, MaxBytes: 1 << 20})
-		if Check(t, err); int64(len(changes)) != through-seen {
+		query := ChangeQuery{After: seen, Through: head, Resources: []string{"things"}, MaxBytes: 1 << 20}
+		changes, through, err := stores[0].Changes(ctx, query)
+		Check(t, err)
+		if int64(len(changes)) != through-seen {
 			t.Fatalf("there are %d changes from %d to %d", len(changes), seen, through)
 		}
 		seen = through
@@ -119,7 +121,8 @@ func TestInteropAnExclusiveTagGoesToOneWriteOfAllStores(t *testing.T) {
 				}
 			})
 		}
-		if running.Wait(); winners.Load() != 1 {
+		running.Wait()
+		if winners.Load() != 1 {
 			t.Fatalf("%d writes got the tag", winners.Load())
 		}
 	}
@@ -177,7 +180,8 @@ func TestInteropSyncBringsFollowersAndUptimeUpToDate(t *testing.T) {
 
 	// A read must not show what the followers have not been told of.
 	revision = Must(writer.Commit(ctx, Put(Thing("a"), revision, "1")))
-	if Must(reader.Get(ctx, Thing("a"))); !things.IsBehind() {
+	Must(reader.Get(ctx, Thing("a")))
+	if !things.IsBehind() {
 		t.Error("a get was ahead of the follower")
 	}
 
@@ -202,7 +206,8 @@ func TestInteropAStoreThatHasBeenAwayForLongMissesNothing(t *testing.T) {
 	running.Wait()
 	Check(t, reader.Sync(ctx))
 	seen := 0
-	if Check(t, early.Read(ctx, func(changes []Change) { seen += len(changes) })); seen != 1 {
+	Check(t, early.Read(ctx, func(changes []Change) { seen += len(changes) }))
+	if seen != 1 {
 		t.Errorf("the follower saw %d changes", seen)
 	}
 }
@@ -254,7 +259,8 @@ func TestInteropADatabaseThatIsNotForThisReleaseIsLeftAlone(t *testing.T) {
 	} {
 		url := pgtest.Needed(t)
 		Check(t, pgtest.Exec(url, prepare))
-		if _, err := Open(t.Context(), onPostgres(url)); err == nil || !strings.Contains(err.Error(), says) || errors.Is(err, ErrUnavailable) {
+		_, err := Open(t.Context(), onPostgres(url))
+		if err == nil || !strings.Contains(err.Error(), says) || errors.Is(err, ErrUnavailable) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 		Check(t, pgtest.Exec(url, `CREATE TABLE latest ()`)) // so the start has left none
@@ -265,7 +271,8 @@ func TestInteropADatabaseThatIsNotForThisReleaseIsLeftAlone(t *testing.T) {
 		strings.Replace(url, "/postgres?", "/none?", 1): `"none" does not exist`,
 		url + "_none": "search_path",
 	} {
-		if _, err := Open(t.Context(), onPostgres(address)); err == nil || !strings.Contains(err.Error(), says) || errors.Is(err, ErrUnavailable) {
+		_, err := Open(t.Context(), onPostgres(address))
+		if err == nil || !strings.Contains(err.Error(), says) || errors.Is(err, ErrUnavailable) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}

@@ -75,7 +75,8 @@ func TestInteropACommitWaitsForTheStandbyPastItsDeadlineWhileReadsGoOn(t *testin
 		record, err := other.Get(ctx, Thing("a"))
 		return err == nil && record.Revision > old
 	})
-	if Check(t, s.Clock().Save(ctx)); s.Health().WaitsForStandby {
+	Check(t, s.Clock().Save(ctx))
+	if s.Health().WaitsForStandby {
 		t.Error("the store says that it waits for a standby that is back")
 	}
 	Check(t, errors.Join(r.primary.Crash(), r.standby.Reconfigure("synchronous_standby_names", ""), r.standby.Promote()))
@@ -169,7 +170,8 @@ func TestInteropKeysThatTheStandbyLacksAreNotTaken(t *testing.T) {
 		t.Fatalf("got %v and the credentials %q", err, taken)
 	}
 	Check(t, r.standby.Resume())
-	if awaitDatabase(t, s); taken != "new" {
+	awaitDatabase(t, s)
+	if taken != "new" {
 		t.Errorf("got the credentials %q", taken)
 	}
 }

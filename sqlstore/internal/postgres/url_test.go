@@ -45,7 +45,8 @@ func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"postgres://u:hunter2@127.0.0.1:1,127.0.0.1:2/db":                    "refused",
 		"postgres://u:hunter2@127.0.0.1:1/db?sslrootcert=/no/ca":             "/no/ca",
 	} {
-		if _, err := Open(t.Context(), Options{URL: address}); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
+		_, err := Open(t.Context(), Options{URL: address})
+		if err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", address, err, says)
 		}
 	}

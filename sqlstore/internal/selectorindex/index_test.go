@@ -23,7 +23,8 @@ func TestASparseSelectorIsAnsweredFromTheIndexAndStillSeesLaterWrites(t *testing
 	create := func(name string, matches bool) {
 		w := Put(Thing(name), 0, "x")
 		w.Record.Labels = NewAttributes(map[string]string{"k": fmt.Sprint(matches)})
-		if Must(s.Commit(t.Context(), w)); matches {
+		Must(s.Commit(t.Context(), w))
+		if matches {
 			want = append(want, name)
 		}
 	}
@@ -43,7 +44,8 @@ func TestASparseSelectorIsAnsweredFromTheIndexAndStillSeesLaterWrites(t *testing
 			query.From = page.Next
 		}
 		// Only the index cuts this list into pages.
-		if slices.Sort(want); !slices.Equal(got, want) || (pages > 1) != (round > 0) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) || (pages > 1) != (round > 0) {
 			t.Errorf("round %d: got %d objects in %d pages, want %d", round, len(got), pages, len(want))
 		}
 	}

@@ -18,7 +18,8 @@ import (
 
 func TestTheWriterSyncsEveryCommitToAWAL(t *testing.T) {
 	s, _ := Start(t, Options{Path: TempPath(t)})
-	for pragma, want := range map[string]string{"synchronous": "2", "journal_mode": "wal", "auto_vacuum": "2", "page_size": fmt.Sprint(backend.PageSize)} {
+	wanted := map[string]string{"synchronous": "2", "journal_mode": "wal", "auto_vacuum": "2", "page_size": fmt.Sprint(backend.PageSize)}
+	for pragma, want := range wanted {
 		if got := Scalar(t, Writer(s), "PRAGMA "+pragma); got != want {
 			t.Errorf("%s is %s, want %s", pragma, got, want)
 		}
@@ -45,7 +46,8 @@ func TestAFileThatCannotBeOpenedIsLeftUntouched(t *testing.T) {
 		for suffix, content := range c.files {
 			Check(t, os.WriteFile(path+suffix, content, 0o600))
 		}
-		if _, err := Open(t.Context(), Options{Path: path}); err == nil || !strings.Contains(err.Error(), c.says) || !strings.Contains(err.Error(), path) {
+		_, err := Open(t.Context(), Options{Path: path})
+		if err == nil || !strings.Contains(err.Error(), c.says) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want the path and %q", name, err, c.says)
 		}
 		for suffix, content := range c.files {
@@ -93,7 +95,8 @@ func TestReadingADatabaseChangesNoFile(t *testing.T) {
 			after[entry.Name()] = string(Must(os.ReadFile(filepath.Join(dir, entry.Name()))))
 		}
 		if len(sink.Records) != 2 || sink.At.Revision != 7 || !maps.Equal(after, files) {
-			t.Errorf("%s: got %d records at revision %d; files unchanged: %v", name, len(sink.Records), sink.At.Revision, maps.Equal(after, files))
+			t.Errorf("%s: got %d records at revision %d; files unchanged: %v",
+				name, len(sink.Records), sink.At.Revision, maps.Equal(after, files))
 		}
 	}
 }

@@ -16,6 +16,7 @@ func TestNoWriteIsAcknowledgedIntoAFileThatTheNextStartWillNotOpen(t *testing.T)
 		Check(t, os.WriteFile(path+".copy", content, 0o600))
 		Check(t, os.Rename(path+".copy", path))
 	}
+	moveDirectory := func(path string, _ []byte) { Check(t, os.Rename(filepath.Dir(path), t.TempDir()+"/d")) }
 	for name, c := range map[string]struct {
 		suffix string
 		mishap func(path string, earlier []byte)
@@ -25,7 +26,7 @@ func TestNoWriteIsAcknowledgedIntoAFileThatTheNextStartWillNotOpen(t *testing.T)
 		"database deleted":             {"", func(path string, _ []byte) { Check(t, os.Remove(path)) }, false},
 		"database replaced by a copy":  {"", func(path string, _ []byte) { replace(path, Must(os.ReadFile(path))) }, true},
 		"database overwritten":         {"", func(path string, earlier []byte) { Check(t, os.WriteFile(path, earlier, 0o600)) }, false},
-		"directory moved":              {"", func(path string, _ []byte) { Check(t, os.Rename(filepath.Dir(path), t.TempDir()+"/d")) }, false},
+		"directory moved":              {"", moveDirectory, false},
 		"WAL deleted":                  {"-wal", func(path string, _ []byte) { Check(t, os.Remove(path)) }, true},
 		"WAL replaced by an older one": {"-wal", replace, true},
 		"WAL overwritten":              {"-wal", func(path string, earlier []byte) { Check(t, os.WriteFile(path, earlier, 0o600)) }, false},
@@ -48,13 +49,16 @@ func TestNoWriteIsAcknowledgedIntoAFileThatTheNextStartWillNotOpen(t *testing.T)
 			}
 			if !strings.Contains(err.Error(), "overwritten") {
 				var held Collector
-				if Check(t, s.Export(ctx, &held)); len(held.Records) != 2 {
+				Check(t, s.Export(ctx, &held))
+				if len(held.Records) != 2 {
 					t.Errorf("an export has %d records", len(held.Records))
 				}
 			}
-			if stop(); c.isKept {
+			stop()
+			if c.isKept {
 				s, log, _ = StartLogged(t, Options{Path: path})
-				if Must(s.Get(ctx, Thing("b"))); log.String() != "" {
+				Must(s.Get(ctx, Thing("b")))
+				if log.String() != "" {
 					t.Errorf("the next start logs %q", log)
 				}
 			}
