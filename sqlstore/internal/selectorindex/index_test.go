@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -162,6 +164,15 @@ func TestAKeyThatTheIndexCannotHoldIsStillListed(t *testing.T) {
 	}
 }
 
+// cpuTime is that of the process. Unlike the elapsed time, it hardly depends on what else the machine is doing.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // BenchmarkListByLabel lists one of 10,000 objects by its label. With writes, 14 updates and 5 creates come before each list,
 // as in the mixed load of scripts/bench. Only the lists are timed.
 func BenchmarkListByLabel(b *testing.B) {
@@ -170,6 +181,7 @@ func BenchmarkListByLabel(b *testing.B) {
 		b.Run(load, func(b *testing.B) {
 			s, _ := Start(b, Options{Path: TempPath(b)})
 			revisions := populate(b, s, count)
+			var used time.Duration
 			for turn := 0; b.Loop(); turn++ {
 				if load == "with writes" {
 					b.StopTimer()
@@ -187,9 +199,12 @@ func BenchmarkListByLabel(b *testing.B) {
 					writing.Wait()
 					b.StartTimer()
 				}
+				before := cpuTime(b)
 				page := Must(s.List(b.Context(), byApp(fmt.Sprint("app-", turn*stride%count))))
+				used += cpuTime(b) - before
 				Equal(b, "matches", len(page.Records), 1)
 			}
+			b.ReportMetric(float64(used.Microseconds())/float64(b.N), "cpu-µs/list")
 		})
 	}
 }
