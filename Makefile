@@ -39,7 +39,7 @@ race: race-core
 # The parts that need few of Kubernetes' libraries, which take minutes to compile once more.
 race-core:
 	$(RACE_TEST) ./watchhub/... ./server/internal/dispatch ./server/internal/limit
-	$(RACE_TEST) -run '$(CONCURRENT)' ./sqlstore
+	$(RACE_TEST) -run '$(CONCURRENT)' ./sqlstore/...
 
 vet:
 	go vet -tags interop,faults ./...

@@ -39,6 +39,11 @@ func (s *Store) Cluster() Cluster { return Cluster{s} }
 // A restart of the database is usually over sooner. On SQLite the context never ends.
 func (c Cluster) WhileConnected() context.Context { return c.store.coordinator.WhileConnected() }
 
+// Config reads the ClusterConfig. The store must be shared.
+func (c Cluster) Config(ctx context.Context) (ClusterConfig, error) {
+	return postgres.ReadConfig(ctx, c.store.readers)
+}
+
 // FollowConfig passes the ClusterConfig to apply now, and again after each change, before a Sync returns or a write is made.
 // For as long as apply fails, so do those. The store must be shared.
 func (c Cluster) FollowConfig(ctx context.Context, apply func(ClusterConfig) error) error {

@@ -39,7 +39,7 @@ func NewService(dir *datadir.Dir, store *sqlstore.Store, logger *slog.Logger) *S
 
 // NewSharedService returns the service of a store on a datastore, whose data key is given.
 func NewSharedService(data *sqlstore.Cipher, store *sqlstore.Store, logger *slog.Logger) *Service {
-	return newService(source{db: store, keys: datastoreKeys{read: store.ClusterConfig, data: data}}, store, logger)
+	return newService(source{db: store, keys: datastoreKeys{read: store.Cluster().Config, data: data}}, store, logger)
 }
 
 func newService(from source, store *sqlstore.Store, logger *slog.Logger) *Service {

@@ -54,10 +54,7 @@ func (a *Admin) ClusterConfig(ctx context.Context) (config ClusterConfig, err er
 	if err := a.client.withSQLConn(ctx, func(conn *sqlx.Conn) error { return migrations.CheckPostgres(ctx, conn) }); err != nil {
 		return config, err
 	}
-	err = a.pool.Use(ctx, func(db backend.Conn) (err error) {
-		config, err = readSoundConfig(db)
-		return err
-	})
+	config, err = ReadConfig(ctx, a.pool)
 	if err == nil && config.IsEmpty() {
 		return config, migrations.ErrNoCluster
 	}

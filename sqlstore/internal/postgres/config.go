@@ -40,6 +40,15 @@ func readSoundConfig(db backend.Conn) (ClusterConfig, error) {
 	return c, err
 }
 
+// ReadConfig returns an empty config for a database in which no cluster has been created, and damage if the keys have gone.
+func ReadConfig(ctx context.Context, pool *backend.Pool) (config ClusterConfig, err error) {
+	err = pool.Use(ctx, func(db backend.Conn) (err error) {
+		config, err = readSoundConfig(db)
+		return err
+	})
+	return config, err
+}
+
 // writeConfig stamps at random, since a counter could repeat itself in a database that has lost commits.
 func writeConfig(db backend.Conn, c ClusterConfig) error {
 	const insert = `INSERT INTO common (data_key, wrapped_by, origin, credentials, settings) VALUES (?, ?, ?, ?, ?)`
