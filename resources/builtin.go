@@ -2,6 +2,7 @@ package resources
 
 import (
 	"slices"
+	"time"
 
 	"github.com/coracle/coracle/resources/internal/admissionregistration"
 	"github.com/coracle/coracle/resources/internal/apiextensions"
@@ -9,73 +10,67 @@ import (
 	"github.com/coracle/coracle/resources/internal/autoscaling"
 	"github.com/coracle/coracle/resources/internal/batch"
 	"github.com/coracle/coracle/resources/internal/coordination"
+	"github.com/coracle/coracle/resources/internal/coraclev1"
 	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/core/connect"
+	"github.com/coracle/coracle/resources/internal/core/nodes"
+	"github.com/coracle/coracle/resources/internal/core/pods"
+	"github.com/coracle/coracle/resources/internal/core/services"
+	"github.com/coracle/coracle/resources/internal/core/volumes"
 	"github.com/coracle/coracle/resources/internal/define"
 	"github.com/coracle/coracle/resources/internal/discovery"
 	"github.com/coracle/coracle/resources/internal/events"
 	"github.com/coracle/coracle/resources/internal/extensions"
 	"github.com/coracle/coracle/resources/internal/networking"
-	"github.com/coracle/coracle/resources/internal/own"
-	"github.com/coracle/coracle/resources/internal/podsecurity"
 	"github.com/coracle/coracle/resources/internal/policy"
 	"github.com/coracle/coracle/resources/internal/rbac"
+	"github.com/coracle/coracle/resources/internal/representation"
 	"github.com/coracle/coracle/resources/internal/review"
 	"github.com/coracle/coracle/resources/internal/storage"
 )
 
-// ServiceRanges are what the addresses and node ports of Services are allocated from.
-type ServiceRanges = core.ServiceRanges
+// builtIn is one kind of built-in object, with all its names and subresources.
+type builtIn struct {
+	rules       *define.Erased
+	equivalents []*define.ErasedEquivalent
+	actions     []*define.Action
+	connections []*define.Connection
+	// reviews are subresources that are answered and never stored.
+	reviews []*define.Erased
+	// isReview is set if the kind itself is one of those, and so has no objects.
+	isReview bool
+}
 
-// Token is a named bearer token.
-type Token = own.Token
-
-// TokenSpec says who the bearer of a Token is.
-type TokenSpec = own.TokenSpec
-
-// TokenStatus says when a Token expires.
-type TokenStatus = own.TokenStatus
-
-// TokenJoin makes a Token one that boards join with.
-type TokenJoin = own.TokenJoin
-
-// TokenAgent binds a Token to a Node.
-type TokenAgent = own.TokenAgent
-
-// CertificateRevocation has some client certificates refused.
-type CertificateRevocation = own.CertificateRevocation
-
-// BuiltIn returns the built-in resources. Each switch turns a version such as "batch/v1",
-// or a resource such as "batch/v1/jobs", on or off. One that names nothing known is an error.
-func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
-	var classes []class
-	isBuiltIn := func(group string) bool {
-		return slices.ContainsFunc(classes, func(c class) bool { return c.hasGroup(group) })
+// builtIns returns the built-in kinds, in the order of discovery.
+func builtIns(ranges ServiceRanges) []builtIn {
+	var all []builtIn
+	isBuiltInGroup := func(group string) bool {
+		return slices.ContainsFunc(all, func(b builtIn) bool { return b.hasGroup(group) })
 	}
-	classes = []class{
+	all = []builtIn{
 		stored(core.ConfigMaps()),
-		stored(core.Endpoints()),
-		stored(core.Events()).alsoAs(events.Events()),
+		stored(services.Endpoints()),
+		stored(core.Events()).withEquivalents(events.Events()),
 		stored(core.Namespaces()),
-		stored(core.Nodes()).alsoAs(core.Minions()).connecting(core.NodeProxy()),
-		stored(core.PersistentVolumeClaims()),
-		stored(core.PersistentVolumes()),
-		stored(core.Pods()).acting(core.PodBinding(), policy.Eviction()).connecting(core.PodLog()),
+		stored(nodes.Nodes()).withEquivalents(nodes.Minions()).withConnections(connect.NodeProxy()),
+		stored(volumes.PersistentVolumeClaims()),
+		stored(volumes.PersistentVolumes()),
+		stored(pods.Pods()).withActions(pods.Binding(), policy.Eviction()).withConnections(connect.PodLog()),
 		stored(apps.ReplicationControllers()),
 		stored(core.Secrets()),
-		stored(core.ServiceAccounts()).answering(review.TokenRequests()),
-		stored(core.Services(ranges)).connecting(core.ServiceProxy()),
-
+		stored(core.ServiceAccounts()).withReviews(review.TokenRequests()),
+		stored(services.Services(ranges)).withConnections(connect.ServiceProxy()),
 		stored(apps.ControllerRevisions()),
-		stored(apps.DaemonSets()).alsoAs(extensions.DaemonSets()),
-		stored(apps.Deployments()).alsoAs(extensions.Deployments()).acting(apps.Rollback()),
-		stored(apps.ReplicaSets()).alsoAs(extensions.ReplicaSets()),
+		stored(apps.DaemonSets()).withEquivalents(extensions.DaemonSets()),
+		stored(apps.Deployments()).withEquivalents(extensions.Deployments()).withActions(apps.Rollback()),
+		stored(apps.ReplicaSets()).withEquivalents(extensions.ReplicaSets()),
 		stored(apps.StatefulSets()),
-		stored(autoscaling.HorizontalPodAutoscalers()).alsoAs(autoscaling.V1()),
+		stored(autoscaling.HorizontalPodAutoscalers()).withEquivalents(autoscaling.V1()),
 		stored(batch.CronJobs()),
 		stored(batch.Jobs()),
 		stored(networking.IngressClasses()),
-		stored(networking.Ingresses()).alsoAs(extensions.Ingresses()),
-		stored(networking.NetworkPolicies()).alsoAs(extensions.NetworkPolicies()),
+		stored(networking.Ingresses()).withEquivalents(extensions.Ingresses()),
+		stored(networking.NetworkPolicies()).withEquivalents(extensions.NetworkPolicies()),
 		stored(policy.PodDisruptionBudgets()),
 		stored(rbac.ClusterRoleBindings()),
 		stored(rbac.ClusterRoles()),
@@ -90,49 +85,61 @@ func BuiltIn(ranges ServiceRanges, switches map[string]bool) (*Catalog, error) {
 		stored(discovery.EndpointSlices()),
 		stored(admissionregistration.MutatingConfigurations()),
 		stored(admissionregistration.ValidatingConfigurations()),
-		stored(apiextensions.CustomResourceDefinitions(isBuiltIn)),
-
-		asked(review.SelfSubjectReviews()),
-		asked(review.TokenReviews()),
-		asked(review.LocalSubjectAccessReviews()),
-		asked(review.SelfSubjectAccessReviews()),
-		asked(review.SelfSubjectRulesReviews()),
-		asked(review.SubjectAccessReviews()),
-		stored(own.CertificateRevocations()),
-		stored(own.Tokens()),
+		stored(apiextensions.CustomResourceDefinitions(isBuiltInGroup)),
+		reviewKind(review.SelfSubjectReviews()),
+		reviewKind(review.TokenReviews()),
+		reviewKind(review.LocalSubjectAccessReviews()),
+		reviewKind(review.SelfSubjectAccessReviews()),
+		reviewKind(review.SelfSubjectRulesReviews()),
+		reviewKind(review.SubjectAccessReviews()),
+		stored(coraclev1.CertificateRevocations()),
+		stored(coraclev1.Tokens()),
 	}
-	security := podsecurity.New()
-	for _, class := range classes {
-		security.Guard(class.definition)
+	return all
+}
+
+func stored(rules *define.Erased) builtIn { return builtIn{rules: rules} }
+
+func reviewKind(rules *define.Erased) builtIn { return builtIn{rules: rules, isReview: true} }
+
+func (b builtIn) withEquivalents(equivalents ...*define.ErasedEquivalent) builtIn {
+	b.equivalents = equivalents
+	return b
+}
+
+func (b builtIn) withActions(actions ...*define.Action) builtIn {
+	b.actions = actions
+	return b
+}
+
+func (b builtIn) withConnections(connections ...*define.Connection) builtIn {
+	b.connections = connections
+	return b
+}
+
+func (b builtIn) withReviews(reviews ...*define.Erased) builtIn {
+	b.reviews = reviews
+	return b
+}
+
+func (b builtIn) hasGroup(group string) bool {
+	return b.rules.GroupVersion.Group == group ||
+		slices.ContainsFunc(b.equivalents, func(e *define.ErasedEquivalent) bool { return e.GroupVersion.Group == group })
+}
+
+// resources returns a resource for each name, the stored one first.
+func (b builtIn) resources(now func() time.Time) []*Resource {
+	all := []*Resource{newResource(b.rules, representation.New(b.rules, now))}
+	if b.isReview {
+		all[0].endpoints = map[string]*endpoint{"": reviewEndpoint(b.rules, now)}
+		return all
 	}
-	return newCatalog(classes, switches)
-}
-
-func stored(definition *define.Erased) class { return class{definition: definition} }
-
-func asked(question *define.Erased) class { return class{definition: question, isQuestion: true} }
-
-func (c class) answering(questions ...*define.Erased) class {
-	c.questions = questions
-	return c
-}
-
-func (c class) alsoAs(equivalents ...*define.ErasedEquivalent) class {
-	c.equivalents = equivalents
-	return c
-}
-
-func (c class) acting(actions ...*define.Action) class {
-	c.actions = actions
-	return c
-}
-
-func (c class) connecting(connections ...*define.Connection) class {
-	c.connections = connections
-	return c
-}
-
-func (c class) hasGroup(group string) bool {
-	return c.definition.GroupVersion.Group == group ||
-		slices.ContainsFunc(c.equivalents, func(e *define.ErasedEquivalent) bool { return e.GroupVersion.Group == group })
+	for _, equivalent := range b.equivalents {
+		all = append(all, all[0].asEquivalent(equivalent))
+	}
+	addEndpoints(all, now)
+	for _, r := range all {
+		r.addBuiltInSubresources(b, now)
+	}
+	return all
 }

@@ -1,7 +1,3 @@
-// Package resources says what the server's resources are, and holds the one pipeline through which they are written.
-//
-// A Resource never changes. It, a Catalog and a Registry are safe for concurrent use.
-// An error that is the client's fault is a Status error of k8s.io/apimachinery.
 package resources
 
 import (
@@ -10,97 +6,129 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubeversion "k8s.io/apimachinery/pkg/version"
+
+	"github.com/coracle/coracle/resources/internal/definitions"
 )
 
-// Catalog is a set of resources, of which some are served. It drives routing, discovery and OpenAPI.
-// It is also the registry of equivalent names: those that are stored as the same.
+// Catalog is a set of resources, of which some are served. It also knows which names serve the same objects.
 // A Registry adds the custom resources to it, and takes them away again.
 type Catalog struct {
-	builtIn *edition
-	latest  atomic.Pointer[edition]
+	now     func() time.Time
+	builtIn *catalogState
+	latest  atomic.Pointer[catalogState]
 }
 
-// edition is a catalog at one time.
-type edition struct {
-	known    []*Resource // in the order of discovery
-	served   map[schema.GroupVersionResource]*Resource
-	stored   map[string]*Resource
+// catalogState is the content of a catalog at one time.
+type catalogState struct {
+	known  []*Resource // in the order of discovery
+	served map[schema.GroupVersionResource]*Resource
+	stored map[string]*Resource
+	// custom has the versions of each definition.
+	custom   map[*definitions.Served][]*Resource
 	snapshot Catalog
 }
 
-func newCatalog(classes []class, switches map[string]bool) (*Catalog, error) {
-	e := &edition{served: map[schema.GroupVersionResource]*Resource{}, stored: map[string]*Resource{}}
+// CatalogOptions configure the built-in resources.
+type CatalogOptions struct {
+	ServiceRanges ServiceRanges
+	// Switches turn a version such as "batch/v1", or a resource such as "batch/v1/jobs", on or off.
+	// One that names nothing known is an error.
+	Switches map[string]bool
+	// Now is the clock for the ages in tables. The default is time.Now.
+	Now func() time.Time
+}
+
+// NewCatalog returns a catalog of the built-in resources.
+func NewCatalog(options CatalogOptions) (*Catalog, error) {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	state := &catalogState{served: map[schema.GroupVersionResource]*Resource{}, stored: map[string]*Resource{}}
 	var equivalents []*Resource
-	for _, class := range classes {
-		names := class.resources()
-		e.known, equivalents = append(e.known, names[0]), append(equivalents, names[1:]...)
-		if !class.isQuestion {
-			e.stored[names[0].storedAs] = names[0]
+	for _, kind := range builtIns(options.ServiceRanges) {
+		names := kind.resources(options.Now)
+		state.known = append(state.known, names[0])
+		equivalents = append(equivalents, names[1:]...)
+		if !kind.isReview {
+			state.stored[names[0].storedAs] = names[0]
 		}
 	}
 	// A client takes the first match for a bare name, so the equivalents come last.
-	e.known = append(e.known, equivalents...)
-	isOn, err := readSwitches(switches, e.known)
+	state.known = append(state.known, equivalents...)
+
+	switches, err := parseSwitches(options.Switches, state.known)
 	if err != nil {
 		return nil, err
 	}
-	for _, resource := range e.known {
-		if isOn(resource) {
-			e.served[resource.name()] = resource
+	for _, resource := range state.known {
+		if switches.isOn(resource) {
+			state.served[resource.name()] = resource
 		}
 	}
-	c := &Catalog{builtIn: e}
-	c.publish(e)
+	c := &Catalog{now: options.Now, builtIn: state}
+	c.publish(state)
 	return c, nil
 }
 
-func (c *Catalog) publish(e *edition) {
-	e.snapshot.latest.Store(e)
-	c.latest.Store(e)
+func (c *Catalog) publish(state *catalogState) {
+	state.snapshot.latest.Store(state)
+	c.latest.Store(state)
 }
 
-// mayDefine is false for a name that a later release has built in, and for all while definitions are switched off.
-func (c *Catalog) mayDefine(name string) bool {
-	return c.builtIn.stored[name] == nil && c.Serves(c.builtIn.stored[storedDefinitions])
+// mayServeCustom is false for a name that a later release has built in, and for all names while definitions are switched off.
+func (c *Catalog) mayServeCustom(name string) bool {
+	return c.builtIn.stored[name] == nil && c.Serves(c.builtIn.stored[definitions.Resource])
 }
 
-// define replaces all the custom resources.
-func (c *Catalog) define(definitions []*mounted) {
-	e := &edition{served: maps.Clone(c.builtIn.served), stored: maps.Clone(c.builtIn.stored)}
+// setCustom replaces all the custom resources. A definition that stays keeps its resources.
+func (c *Catalog) setCustom(all []*definitions.Served) {
+	state := &catalogState{
+		served: maps.Clone(c.builtIn.served),
+		stored: maps.Clone(c.builtIn.stored),
+		custom: map[*definitions.Served][]*Resource{},
+	}
 	var added []*Resource
-	for _, m := range definitions {
-		for _, r := range m.versions {
-			if added = append(added, r); r.custom.Served && e.served[r.name()] == nil {
-				e.served[r.name()] = r
-			}
-			if r.custom.Storage {
-				e.stored[r.storedAs] = r
-			}
+	for _, definition := range all {
+		versions := c.latest.Load().custom[definition]
+		if versions == nil {
+			versions = customResources(definition, c.now)
+		}
+		state.custom[definition] = versions
+		added = append(added, versions...)
+	}
+	for _, r := range added {
+		if r.CustomVersion().Served && state.served[r.name()] == nil {
+			state.served[r.name()] = r
+		}
+		if r.CustomVersion().Storage {
+			state.stored[r.storedAs] = r
 		}
 	}
 	slices.SortFunc(added, func(a, b *Resource) int {
-		return cmp.Or(cmp.Compare(a.GroupVersion.Group, b.GroupVersion.Group),
-			kubeversion.CompareKubeAwareVersionStrings(b.GroupVersion.Version, a.GroupVersion.Version), cmp.Compare(a.Plural, b.Plural))
+		return cmp.Or(
+			cmp.Compare(a.GroupVersion.Group, b.GroupVersion.Group),
+			kubeversion.CompareKubeAwareVersionStrings(b.GroupVersion.Version, a.GroupVersion.Version),
+			cmp.Compare(a.Plural, b.Plural),
+		)
 	})
-	e.known = slices.Concat(c.builtIn.known, added)
-	c.publish(e)
+	state.known = slices.Concat(c.builtIn.known, added)
+	c.publish(state)
 }
 
 // Snapshot returns a catalog that stays as this one is now. It is the same one until this one changes.
 func (c *Catalog) Snapshot() *Catalog { return &c.latest.Load().snapshot }
-
-func (r *Resource) name() schema.GroupVersionResource { return r.GroupVersion.WithResource(r.Plural) }
 
 // Lookup returns a resource that is served, or nil.
 func (c *Catalog) Lookup(name schema.GroupVersionResource) *Resource {
 	return c.latest.Load().served[name]
 }
 
-func (e *edition) where(wanted func(*Resource) bool) (found []*Resource) {
-	for _, r := range e.known {
+func (s *catalogState) where(wanted func(*Resource) bool) (found []*Resource) {
+	for _, r := range s.known {
 		if wanted(r) {
 			found = append(found, r)
 		}
@@ -108,12 +136,12 @@ func (e *edition) where(wanted func(*Resource) bool) (found []*Resource) {
 	return found
 }
 
-func (e *edition) lists(r *Resource) bool { return !r.unlisted && e.served[r.name()] == r }
+func (s *catalogState) isListed(r *Resource) bool { return !r.isUnlisted() && s.served[r.name()] == r }
 
 // Listed returns the served resources that discovery shows.
 func (c *Catalog) Listed() []*Resource {
-	e := c.latest.Load()
-	return e.where(e.lists)
+	state := c.latest.Load()
+	return state.where(state.isListed)
 }
 
 // GroupVersions returns the group versions that have listed resources, each group's preferred version first.
@@ -128,25 +156,25 @@ func (c *Catalog) GroupVersions() (versions []schema.GroupVersion) {
 
 // In returns the listed resources of one group version, by name.
 func (c *Catalog) In(version schema.GroupVersion) []*Resource {
-	e := c.latest.Load()
-	in := e.where(func(r *Resource) bool { return r.GroupVersion == version && e.lists(r) })
+	state := c.latest.Load()
+	in := state.where(func(r *Resource) bool { return r.GroupVersion == version && state.isListed(r) })
 	slices.SortFunc(in, func(a, b *Resource) int { return cmp.Compare(a.Plural, b.Plural) })
 	return in
 }
 
 // Canonical returns one resource for each kind of stored object, served or not.
 func (c *Catalog) Canonical() []*Resource {
-	e := c.latest.Load()
-	return e.where(func(r *Resource) bool { return e.stored[r.storedAs] == r })
+	state := c.latest.Load()
+	return state.where(func(r *Resource) bool { return state.stored[r.storedAs] == r })
 }
 
 // Stored returns the canonical resource that the store knows by a name such as "deployments.apps", served or not, or nil.
 func (c *Catalog) Stored(name string) *Resource { return c.latest.Load().stored[name] }
 
 func (c *Catalog) firstStored(wanted func(*Resource) bool) *Resource {
-	e := c.latest.Load()
-	if i := slices.IndexFunc(e.known, wanted); i >= 0 {
-		return e.stored[e.known[i].storedAs]
+	state := c.latest.Load()
+	if i := slices.IndexFunc(state.known, wanted); i >= 0 {
+		return state.stored[state.known[i].storedAs]
 	}
 	return nil
 }
@@ -160,33 +188,43 @@ func (c *Catalog) Find(name string) *Resource {
 	})
 }
 
+// OfKind returns the canonical resource for a kind in any of its groups, served or not, or nil.
+func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
+	return c.firstStored(func(r *Resource) bool { return r.GroupVersionKind().GroupKind() == kind })
+}
+
 // OldNames maps the served names that Kubernetes has dropped, such as minions, to the present ones.
 func (c *Catalog) OldNames() map[schema.GroupResource]schema.GroupResource {
 	names := map[schema.GroupResource]schema.GroupResource{}
 	for _, r := range c.latest.Load().served {
-		if r.stored != r && (r.unlisted || r.Deprecation != "") {
+		if r.stored != r && (r.isUnlisted() || r.Deprecation != "") {
 			names[r.groupResource()] = r.stored.groupResource()
 		}
 	}
 	return names
 }
 
-// OfKind returns the canonical resource for a kind in any of its groups, served or not, or nil.
-func (c *Catalog) OfKind(kind schema.GroupKind) *Resource {
-	return c.firstStored(func(r *Resource) bool { return r.groupVersionKind().GroupKind() == kind })
-}
-
-// equivalents returns the listed resources that serve the same objects as a resource, which may be among them.
-func (c *Catalog) equivalents(resource *Resource) []*Resource {
-	if resource.mounted != nil { // a rule for a version that is no longer served still holds
-		return slices.Clone(resource.mounted.versions)
-	}
-	e := c.latest.Load()
-	return e.where(func(r *Resource) bool { return r.storedAs == resource.storedAs && e.lists(r) })
-}
-
 // Serves reports whether a resource's objects are served under any name.
 func (c *Catalog) Serves(resource *Resource) bool {
-	e := c.latest.Load()
-	return slices.ContainsFunc(e.known, func(r *Resource) bool { return r.storedAs == resource.storedAs && e.served[r.name()] != nil })
+	state := c.latest.Load()
+	return slices.ContainsFunc(state.known, func(r *Resource) bool {
+		return r.storedAs == resource.storedAs && state.served[r.name()] != nil
+	})
+}
+
+// webhookNames returns the names that the rules of webhooks are matched against: the resource's own, and then the equivalent ones
+// that have the subresource. A name that discovery hides counts as the one that it stands for.
+func (c *Catalog) webhookNames(resource *Resource, subresource string) []*Resource {
+	if resource.isUnlisted() {
+		resource = resource.stored
+	}
+	state := c.latest.Load()
+	names := []*Resource{resource}
+	for _, other := range resource.versions {
+		// A rule for a version of a custom resource still holds when that version is no longer served.
+		if other != resource && other.endpoints[subresource] != nil && (other.IsCustom() || state.isListed(other)) {
+			names = append(names, other)
+		}
+	}
+	return names
 }

@@ -1,137 +1,147 @@
 package resources
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/resources/internal/admission/plugin"
+	"github.com/coracle/coracle/resources/internal/objectmeta"
 	"github.com/coracle/coracle/sqlstore"
 )
 
 // Create stores a new object, which it may change.
 func (r *Registry) Create(ctx context.Context, req *Request, obj Object) (Result, error) {
-	if err := req.adopt(obj); err != nil {
+	w := r.newWrite(ctx, req)
+	if err := w.applyDefaults(obj); err != nil {
 		return Result{}, err
 	}
 	if version := obj.GetResourceVersion(); version != "" && version != "0" {
 		return Result{}, apierrors.NewBadRequest("an object to be created must not have a resourceVersion")
 	}
-	clearServerMetadata(obj)
-	if err := req.track(req.Resource.empty(), obj); err != nil {
+	objectmeta.ClearServerFields(obj)
+	if err := w.trackFields(w.Resource.Empty(), obj); err != nil {
 		return Result{}, err
 	}
-	return r.create(ctx, req, obj)
-}
-
-// create takes an object with its defaults set and its fields tracked.
-func (r *Registry) create(ctx context.Context, req *Request, obj Object) (Result, error) {
-	req, err := r.withWebhooks(ctx, req)
-	if err == nil {
-		obj, err = req.admission.mutate(ctx, obj, nil)
-	}
-	if err == nil {
-		obj, err = req.facet().merge(obj, nil)
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	if obj.GetName() == "" && obj.GetGenerateName() != "" {
-		return r.insertWithGeneratedName(ctx, req, obj)
-	}
-	result, err := r.insert(ctx, req, obj)
+	result, err := w.create(ctx, obj)
 	if errors.Is(err, sqlstore.ErrConflict) {
-		err = apierrors.NewAlreadyExists(req.Resource.groupResource(), obj.GetName())
+		// The name is taken from the result, because a webhook may have chosen it.
+		return Result{}, apierrors.NewAlreadyExists(w.Resource.groupResource(), result.Record.Name)
 	}
 	return result, err
 }
 
-func (r *Registry) insertWithGeneratedName(ctx context.Context, req *Request, template Object) (Result, error) {
-	const attempts, suffixLength, longestPrefix = 8, 5, 58
-	prefix := template.GetGenerateName()
-	prefix = strings.ToValidUTF8(prefix[:min(len(prefix), longestPrefix)], "")
-	for range attempts {
-		obj := template.DeepCopyObject().(Object)
-		obj.SetName(prefix + rand.String(suffixLength))
-		if result, err := r.insert(ctx, req, obj); !errors.Is(err, sqlstore.ErrConflict) {
-			return result, err
-		}
-	}
-	return Result{}, apierrors.NewGenerateNameConflict(req.Resource.groupResource(), prefix, 1)
-}
-
-// insert takes an object in its stored form, with its fields tracked, through the rest of the pipeline.
-// It fails with sqlstore.ErrConflict if the name is taken.
-func (r *Registry) insert(ctx context.Context, req *Request, obj Object) (Result, error) {
-	if req.Resource.definition.Claims == nil {
-		return r.insertOnce(ctx, req, obj)
-	}
-	for { // admission picks again, or refuses, what another object has just claimed
-		if result, err := r.insertOnce(ctx, req, obj.DeepCopyObject().(Object)); !errors.Is(err, sqlstore.ErrTaken) {
-			return result, err
-		}
-	}
-}
-
-func (r *Registry) insertOnce(ctx context.Context, req *Request, obj Object) (Result, error) {
-	d := req.Resource.definition
-	guard, err := r.admitToNamespace(ctx, req, obj.GetName())
+// create takes a defaulted and tracked object through the rest of the pipeline. An update or an apply that finds no object ends here too.
+// If the name is taken, it fails with sqlstore.ErrConflict, and the result has the key.
+func (w *write) create(ctx context.Context, obj Object) (Result, error) {
+	rules := w.Resource.rules
+	obj, err := w.runMutatingAdmission(ctx, plugin.Create, w.Resource.toStoredWithDefaults(obj), nil)
 	if err != nil {
 		return Result{}, err
 	}
-	clearServerMetadata(obj)
-	req.Resource.stored.newer.Drop(obj, nil)
-	write := sqlstore.Write{Operation: sqlstore.Create, AllowWhenFull: d.Revokes}
-	old := ptr.Deref(req.overwrites, overwritten{})
-	obj.SetUID(cmp.Or(old.uid, uuid.NewUUID()))
-	obj.SetCreationTimestamp(metav1.NewTime(r.now()))
-	if err := r.admit(ctx, req, d.Admit, obj, nil); err != nil {
-		return Result{}, err
+	return w.retryWhileTaken(obj, func(obj Object) (Result, error) {
+		w.setNewMetadata(obj)
+		w.Resource.stored.DropNewerFields(obj, nil)
+		if err := w.beginWrite(obj, nil); err != nil {
+			return Result{}, err
+		}
+		rules.PrepareCreate(obj)
+
+		errs := w.replaces.keepEstablished(obj)
+		if err := w.validate(ctx, obj, nil, append(errs, rules.ValidateCreate(obj)...)); err != nil {
+			return Result{}, err
+		}
+		if err := w.authorizeWrite(ctx, obj, nil); err != nil {
+			return Result{}, err
+		}
+		w.sendWarnings(obj, nil)
+		if err := w.runValidatingAdmission(ctx, obj, nil); err != nil {
+			return Result{}, err
+		}
+
+		record, err := w.Resource.encoder.EncodeWithinLimits(obj, 0)
+		if err != nil {
+			return Result{}, err
+		}
+		record, err = w.commitNew(ctx, record)
+		return Result{Record: record, Created: true}, err
+	})
+}
+
+// retryWhileTaken generates the object's name if it asks for that, and calls attempt.
+// It starts again from the same object if the commit finds a generated name or a unique key taken.
+func (w *write) retryWhileTaken(obj Object, attempt func(Object) (Result, error)) (Result, error) {
+	const maxNames, maxPrefixLength, suffixLength = 8, 58, 5
+	prefix := obj.GetGenerateName()
+	generatesName := obj.GetName() == "" && prefix != ""
+	if !generatesName && w.Resource.rules.UniqueKeys == nil {
+		return attempt(obj)
 	}
-	if d.CountsGenerations {
+	prefix = strings.ToValidUTF8(prefix[:min(len(prefix), maxPrefixLength)], "")
+	for takenNames := 0; takenNames < maxNames; {
+		next := obj.DeepCopyObject().(Object)
+		if generatesName {
+			next.SetName(prefix + utilrand.String(suffixLength))
+		}
+		switch result, err := attempt(next); {
+		case errors.Is(err, sqlstore.ErrTaken): // the kind's BeginWrite picks another key, or refuses
+		case errors.Is(err, sqlstore.ErrConflict) && generatesName:
+			takenNames++
+		default:
+			return result, err
+		}
+	}
+	return Result{}, apierrors.NewGenerateNameConflict(w.Resource.groupResource(), prefix, 1)
+}
+
+func (w *write) setNewMetadata(obj Object) {
+	objectmeta.ClearServerFields(obj)
+	obj.SetUID(uuid.NewUUID())
+	if w.replaces != nil && w.replaces.uid != "" {
+		obj.SetUID(w.replaces.uid)
+	}
+	obj.SetCreationTimestamp(metav1.NewTime(w.registry.now()))
+	if w.Resource.rules.CountsGenerations {
 		obj.SetGeneration(1)
 	}
-	d.PrepareCreate(obj)
-	if err := r.validate(ctx, req, obj, nil, append(old.keepEstablished(obj), d.ValidateCreate(obj)...)); err != nil {
-		return Result{}, err
-	}
-	record, err := req.encodeWithinLimits(obj, 0)
-	if err != nil {
-		return Result{}, err
-	}
-	if record.Revision = old.revision; req.overwrites != nil {
-		write.Operation = sqlstore.Update
-	} else if req.DryRun {
-		if _, err := r.store.Get(ctx, record.Key); err == nil || errors.As(err, new(*sqlstore.DamagedError)) {
-			return Result{}, sqlstore.ErrConflict
-		} else if !errors.Is(err, sqlstore.ErrNotFound) {
-			return Result{}, err
+}
+
+// commitNew stores a new object under the precondition that admission has set, such as that its namespace is still active.
+func (w *write) commitNew(ctx context.Context, record sqlstore.Record) (sqlstore.Record, error) {
+	change := sqlstore.Write{Operation: sqlstore.Create, Record: record, AllowWhenFull: w.Resource.rules.RevokesAccess}
+	if w.replaces != nil {
+		change.Operation = sqlstore.Update
+		change.Record.Revision = w.replaces.revision
+	} else if w.DryRun {
+		if err := w.checkNameIsFree(ctx, record.Key); err != nil {
+			return record, err
 		}
 	}
 	for {
-		write.Record, write.Guard = record, guard
-		stored, err := r.commit(ctx, req, write)
+		change.Guard = w.attributes.Precondition.Guard
+		committed, err := w.commit(ctx, change)
 		if !errors.Is(err, sqlstore.ErrGuard) {
-			return Result{Record: stored, Created: true}, err
+			return committed, err
 		}
-		r.namespaces.forget(req.Namespace)
-		if guard, err = r.admitToNamespace(ctx, req, obj.GetName()); err != nil {
-			return Result{}, err
+		if err := w.attributes.Precondition.Renew(ctx, &w.attributes); err != nil {
+			return record, err
 		}
 	}
 }
 
-// clearServerMetadata drops what only the server may set, as in a manifest exported from another cluster.
-func clearServerMetadata(obj Object) {
-	obj.SetUID("")
-	obj.SetSelfLink("")
-	obj.SetCreationTimestamp(metav1.Time{})
-	obj.SetDeletionTimestamp(nil)
-	obj.SetDeletionGracePeriodSeconds(nil)
+// checkNameIsFree is for a dry run, which has no commit to find that out.
+func (w *write) checkNameIsFree(ctx context.Context, key sqlstore.Key) error {
+	switch _, err := w.registry.store.Get(ctx, key); {
+	case errors.Is(err, sqlstore.ErrNotFound):
+		return nil
+	case err == nil, errors.As(err, new(*sqlstore.DamagedError)):
+		return sqlstore.ErrConflict
+	default:
+		return err
+	}
 }

@@ -5,10 +5,8 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/coracle/coracle/resources/internal/custom"
@@ -18,51 +16,39 @@ import (
 // IndexObjects rewrites the objects of a definition that were stored before it had its present selectable fields.
 // It does nothing if that has been done already, and gives up without an error if the definition changes meanwhile.
 func (r *Registry) IndexObjects(ctx context.Context, definition string) error {
-	if err := r.definitions.table.Refresh(ctx); err != nil {
+	if err := r.definitions.Refresh(ctx); err != nil {
 		return err
 	}
 	resource := r.catalog.Stored(definition)
-	if resource == nil || resource.mounted == nil || resource.mounted.Index() == "" {
+	if resource == nil || resource.definition == nil || resource.definition.Index() == "" || resource.definition.IsIndexed() {
 		return nil
-	}
-	select {
-	case <-resource.mounted.indexed:
-		return nil
-	default:
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(resource.Lifetime(), stop)()
-	if err := r.index(ctx, resource); err != nil && resource.Lifetime().Err() == nil {
-		return err
+	err := r.rewriteOutdated(ctx, resource)
+	if hasChanged := resource.Lifetime().Err() != nil; hasChanged {
+		return nil
 	}
-	if resource.Lifetime().Err() == nil {
-		resource.mounted.markIndexed()
+	if err == nil {
+		resource.definition.MarkIndexed()
 	}
-	return nil
+	return err
 }
 
 // AwaitIndex keeps a selection by a custom resource's own fields from missing the objects that do not have them stored yet.
 func (r *Resource) AwaitIndex(ctx context.Context, selection sqlstore.Selection) error {
-	isOwn := func(term fields.Requirement) bool { return !strings.HasPrefix(term.Field, "metadata.") }
-	if r.mounted == nil || selection.Fields == nil || !slices.ContainsFunc(selection.Fields.Requirements(), isOwn) {
+	isCustomField := func(term fields.Requirement) bool { return !strings.HasPrefix(term.Field, "metadata.") }
+	if r.definition == nil || selection.Fields == nil || !slices.ContainsFunc(selection.Fields.Requirements(), isCustomField) {
 		return nil
 	}
-	select {
-	case <-r.mounted.indexed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.mounted.lifetime.Done():
-	case <-time.After(5 * time.Second):
-	}
-	return apierrors.NewTooManyRequests("the definition has changed, and its objects cannot be selected by their fields yet", 1)
+	return r.definition.AwaitIndexed(ctx)
 }
 
-func (r *Registry) index(ctx context.Context, resource *Resource) error {
+func (r *Registry) rewriteOutdated(ctx context.Context, resource *Resource) error {
 	const workers = 16
 	query := sqlstore.ListQuery{Selection: resource.All(""), MaxRecords: 256, OmitBodies: true}
-	query.Fields = fields.OneTermNotEqualSelector(custom.IndexField, resource.mounted.Index())
+	query.Fields = fields.OneTermNotEqualSelector(custom.IndexField, resource.definition.Index())
 	for {
 		page, err := r.store.List(ctx, query)
 		if err != nil {
@@ -72,7 +58,7 @@ func (r *Registry) index(ctx context.Context, resource *Resource) error {
 		rewrites.SetLimit(workers)
 		for _, record := range page.Records {
 			rewrites.Go(func() error {
-				return r.rewrite(ctx, &Request{Resource: resource, Namespace: record.Namespace, Name: record.Name})
+				return r.newWrite(ctx, &Request{Resource: resource, Namespace: record.Namespace, Name: record.Name}).rewriteFields(ctx)
 			})
 		}
 		if err := rewrites.Wait(); err != nil || page.Next == "" {
@@ -82,19 +68,21 @@ func (r *Registry) index(ctx context.Context, resource *Resource) error {
 	}
 }
 
-// rewrite changes only the fields beside the key. What a schema prunes must come back if the schema does.
-func (r *Registry) rewrite(ctx context.Context, req *Request) error {
-	_, err := r.retry(ctx, req, func(current *version) (Result, error) {
+// rewriteFields changes an object's selectable fields and not its content. What a schema prunes must come back if the schema does.
+func (w *write) rewriteFields(ctx context.Context) error {
+	_, err := w.retryOnConflict(ctx, func(current *currentVersion) (Result, error) {
 		if !current.exists() || current.damage != nil {
 			return Result{}, nil //nolint:nilerr // whatever replaces a damaged object gets the new fields
 		}
-		record, err := req.Resource.encode(current.stored)
-		if err == nil && record.Fields != current.record.Fields {
-			if record.Revision = current.record.Revision; !bytes.Equal(record.Body, current.record.Body) {
-				record.Body = custom.Unfinished(current.record.Body)
-			}
-			_, err = r.commit(ctx, req, sqlstore.Write{Operation: sqlstore.Update, Record: record})
+		record, err := w.Resource.encoder.Encode(current.object)
+		if err != nil || record.Fields == current.record.Fields {
+			return Result{}, err
 		}
+		record.Revision = current.record.Revision
+		if !bytes.Equal(record.Body, current.record.Body) {
+			record.Body = custom.ForceDecoding(current.record.Body)
+		}
+		_, err = w.commit(ctx, sqlstore.Write{Operation: sqlstore.Update, Record: record})
 		return Result{}, err
 	})
 	return err

@@ -4,125 +4,108 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Changing an object takes about ten times its size in memory, however small the request.
-// So objects past smallObjectBytes share a budget.
-const (
-	smallObjectBytes  = 16 << 10
-	largeObjectBudget = 4 << 20
-)
-
-// version is an object as it is stored, and decoded. For one that does not exist, it is empty.
-type version struct {
+// currentVersion is an object as it is stored. For one that does not exist, the record and the object are empty.
+type currentVersion struct {
 	record sqlstore.Record
-	stored Object
-	// damage is set if the record cannot be trusted. The object is then a stand-in.
+	object Object
+	// damage is set if the record cannot be trusted. The object is then a placeholder.
 	damage error
 }
 
-func (v *version) exists() bool { return v.record.Revision != 0 }
+func (v *currentVersion) exists() bool { return v.record.Revision != 0 }
 
-// retry runs an attempt on the current version until no other write gets between its read and its commit.
-// Those that have lost once take turns, or n writers of one object would make n² attempts.
-func (r *Registry) retry(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (Result, error) {
-	result, err := r.withCurrent(ctx, req, attempt)
-	if !lostRace(err) {
+// attemptFunc is one attempt at a write, from its read to its commit.
+type attemptFunc func(*currentVersion) (Result, error)
+
+// retryOnConflict calls attempt on the current version until no other write gets between its read and its commit.
+// If that removes the object, its companions are deleted too.
+func (w *write) retryOnConflict(ctx context.Context, attempt attemptFunc) (Result, error) {
+	result, err := w.attemptOnce(ctx, attempt)
+	if isConflict(err) {
+		result, err = w.retryUnderKeyLock(ctx, attempt)
+	}
+	if err != nil || !result.Deleted {
 		return result, err
 	}
-	unlock, err := r.contended.lock(ctx, req.key())
-	if err != nil {
+	return result, w.deleteCompanions(ctx)
+}
+
+// retryUnderKeyLock has the writes that have conflicted once go one at a time. Otherwise n writers of one object would make n² attempts.
+func (w *write) retryUnderKeyLock(ctx context.Context, attempt attemptFunc) (Result, error) {
+	if err := w.held.LockKey(ctx, &w.registry.contendedKeys, w.key()); err != nil {
 		return Result{}, err
 	}
-	defer req.admission.holdTurn(unlock)()
+	defer w.held.UnlockKey()
 	for {
-		if result, err := r.withCurrent(ctx, req, attempt); !lostRace(err) {
+		if result, err := w.attemptOnce(ctx, attempt); !isConflict(err) {
 			return result, err
 		}
 	}
 }
 
-func lostRace(err error) bool {
+func isConflict(err error) bool {
 	return errors.Is(err, sqlstore.ErrConflict) || errors.Is(err, sqlstore.ErrTaken)
 }
 
-func (r *Registry) withCurrent(ctx context.Context, req *Request, attempt func(*version) (Result, error)) (_ Result, err error) {
-	if m := req.Resource.mounted; m != nil {
-		if m.ConvertsByWebhook() && ctx.Value(noWebhookWaitKey{}) != nil {
-			return Result{}, errCannotWait()
-		}
-		// Any step may call the conversion webhook, so a controller gives up its worker for the whole attempt.
-		if yielder, ok := ctx.Value(placeKey{}).(Yielder); ok && m.ConvertsByWebhook() {
-			yielder.Yield()
-			defer func() { err = cmp.Or(err, yielder.Resume(ctx)) }()
-		}
-		defer r.survive(&err)
-	}
-	budget := r.budgetFor(req.Resource)
-	record, err := r.store.Get(ctx, req.key())
-	if size := min(int64(len(record.Body)), largeObjectBudget); size > smallObjectBytes {
-		if !budget.TryAcquire(size) {
-			record.Body = nil // not kept while waiting
-			if err := budget.Acquire(ctx, size); err != nil {
+func (w *write) attemptOnce(ctx context.Context, attempt attemptFunc) (_ Result, err error) {
+	if definition := w.Resource.definition; definition != nil {
+		if definition.ConvertsByWebhook() {
+			if err := checkMayWait(ctx); err != nil {
 				return Result{}, err
 			}
-			record, err = r.store.Get(ctx, req.key())
+			// Any step may call the conversion webhook, so a controller gives up its worker for the whole attempt.
+			if yielder := contextYielder(ctx); yielder != nil {
+				yielder.Yield()
+				defer func() { err = cmp.Or(err, yielder.Resume(ctx)) }()
+			}
 		}
-		req.admission.holdLarge(size)
-		defer releaseLarge(budget, req.admission, size)
+		defer w.recoverPanic(&err)
 	}
-	if damaged := req.damageOf(err); damaged != nil {
-		return attempt(&version{record: *damaged, stored: req.Resource.stored.standIn(damaged), damage: err})
-	}
-	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
-		return Result{}, err
-	}
-	obj, err := req.Resource.stored.Decode(&record)
+	defer w.held.Unreserve()
+	current, err := w.readCurrent(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	return attempt(&version{record: record, stored: obj})
+	return attempt(current)
 }
 
-// keyLocks is a lock for each key, which exists only while somebody wants it.
-type keyLocks struct {
-	mu    sync.Mutex
-	locks map[sqlstore.Key]*keyLock
-}
-
-type keyLock struct {
-	held   chan struct{}
-	wanted int
-}
-
-func (k *keyLocks) lock(ctx context.Context, key sqlstore.Key) (unlock func(), err error) {
-	k.mu.Lock()
-	if k.locks == nil {
-		k.locks = map[sqlstore.Key]*keyLock{}
+// recoverPanic is deferred around the libraries that run users' schemas, since a write may have no HTTP handler to catch their panic.
+func (w *write) recoverPanic(err *error) {
+	if cause := recover(); cause != nil {
+		w.registry.logger.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("panic: %v", cause)
 	}
-	l := k.locks[key]
-	if l == nil {
-		l = &keyLock{held: make(chan struct{}, 1)}
-		k.locks[key] = l
-	}
-	l.wanted++
-	k.mu.Unlock()
+}
 
-	leave := func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if l.wanted--; l.wanted == 0 {
-			delete(k.locks, key)
+// readCurrent reads and decodes the request's object. For a large one, it first reserves memory in w.held.
+func (w *write) readCurrent(ctx context.Context) (*currentVersion, error) {
+	budget := w.registry.largeObjects
+	if definition := w.Resource.definition; definition != nil && definition.Budget != nil {
+		budget = definition.Budget
+	}
+	record, err := w.registry.store.Get(ctx, w.key())
+	if size := len(record.Body); !w.held.TryReserve(budget, size) {
+		record.Body = nil // so that the wait holds no memory
+		if err := w.held.Reserve(ctx, budget, size); err != nil {
+			return nil, err
 		}
+		record, err = w.registry.store.Get(ctx, w.key())
 	}
-	select {
-	case l.held <- struct{}{}:
-		return func() { <-l.held; leave() }, nil
-	case <-ctx.Done():
-		leave()
-		return nil, ctx.Err()
+	if damaged := w.ownDamage(err); damaged != nil {
+		return &currentVersion{record: *damaged, object: w.Resource.encoder.Placeholder(damaged), damage: err}, nil
 	}
+	if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
+		return nil, err
+	}
+	obj, err := w.Resource.stored.Decode(&record)
+	if err != nil {
+		return nil, err
+	}
+	return &currentVersion{record: record, object: obj}, nil
 }

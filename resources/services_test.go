@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -55,10 +54,10 @@ func (s *services) setRanges(lastNodePort int32, cidrs ...string) {
 		ranges.ClusterIPs = append(ranges.ClusterIPs, netip.MustParsePrefix(cidr))
 	}
 	var err error
-	if s.catalog, err = resources.BuiltIn(ranges, nil); err != nil {
+	if s.catalog, err = resources.NewCatalog(resources.CatalogOptions{ServiceRanges: ranges}); err != nil {
 		s.t.Fatal(err)
 	}
-	s.registry = resources.NewRegistry(s.store, s.catalog, slog.Default(), time.Now)
+	s.registry = resources.NewRegistryFrom(resources.Options{Store: s.store, Catalog: s.catalog})
 }
 
 // put creates or replaces a Service. The spec is YAML without its braces, and has one port unless it says otherwise.

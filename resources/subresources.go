@@ -5,36 +5,47 @@ import (
 	"net/url"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/admission/plugin"
 )
 
-// Target is the server that a request to a connecting subresource goes to.
-type Target = define.Target
-
-// Locate returns the target of a subresource that Connects, or nil if there is nothing to connect to yet.
-func (r *Registry) Locate(ctx context.Context, req *Request, query url.Values) (*Target, error) {
-	return req.facet().connect.Locate(cluster{ctx, r, req}, req.Namespace, req.Name, query)
-}
-
-// Act carries out a request to a subresource that Acts. An empty body is an empty request.
-func (r *Registry) Act(ctx context.Context, req *Request, body Body) (*metav1.Status, error) {
-	f := req.facet()
-	request := f.action.New(f.form.GroupVersion)
+// RunAction carries out a request to a subresource that IsAction. An empty body is an empty request.
+func (r *Registry) RunAction(ctx context.Context, req *Request, body Body) (*metav1.Status, error) {
+	w := r.newWrite(ctx, req)
+	action := w.endpoint().action
+	posted := action.New(w.Representation().GroupVersion)
 	if len(body.Data) > 0 {
-		if err := req.decodeInto(request, body, noOld, append(slices.Clone(f.action.Versions), req.Resource.GroupVersion)...); err != nil {
+		decoder := w.decoder()
+		decoder.OtherVersions = append(slices.Clone(action.Versions), w.Resource.GroupVersion)
+		if err := decoder.DecodeInto(posted, body.MediaType, body.Data); err != nil {
 			return nil, err
 		}
 	}
-	if named, ok := request.(Object); ok {
-		if err := req.checkNames(named); err != nil {
+	if named, ok := posted.(Object); ok {
+		if err := w.checkNames(named); err != nil {
 			return nil, err
 		}
 	}
-	request, err := r.admitPosted(ctx, req, request)
+	posted, err := w.admitPosted(ctx, plugin.Create, posted)
 	if err != nil {
 		return nil, err
 	}
-	return f.action.Run(cluster{ctx, r, req}, req.Namespace, req.Name, request)
+	return action.Run(&w.others, w.Namespace, w.Name, posted)
+}
+
+// AdmitConnect takes a request to a subresource that TakesPath through admission, and returns the path as that leaves it.
+func (r *Registry) AdmitConnect(ctx context.Context, req *Request, path string) (string, error) {
+	options := &corev1.ServiceProxyOptions{Path: path} // a node's options have the same one field
+	admitted, err := r.newWrite(ctx, req).admitPosted(ctx, plugin.Connect, options)
+	if err != nil {
+		return "", err
+	}
+	return admitted.(*corev1.ServiceProxyOptions).Path, nil
+}
+
+// Locate returns the target of a subresource that IsConnect, or nil if there is nothing to connect to yet.
+func (r *Registry) Locate(ctx context.Context, req *Request, query url.Values) (*Target, error) {
+	return req.endpoint().connection.Locate(r.clientFor(ctx, req), req.Namespace, req.Name, query)
 }

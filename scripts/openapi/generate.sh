@@ -30,7 +30,7 @@ go tool openapi-gen --output-dir "$work" --output-pkg generated/main --output-fi
   k8s.io/api/rbac/v1 \
   k8s.io/api/scheduling/v1alpha3 \
   k8s.io/api/storage/v1 \
-  github.com/coracle/coracle/resources/internal/own
+  github.com/coracle/coracle/resources/internal/coraclev1
 
 # That package cannot be imported from here, and only its names are wanted.
 sed -i -E -e '/"github.com.*\/internal\/own"/d' -e 's/own\.([A-Za-z]+)\{\}\.OpenAPIModelName\(\)/"internal.coracle.v1.\1"/g' "$work/definitions.go"

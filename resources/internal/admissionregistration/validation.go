@@ -62,7 +62,7 @@ func checkRule(errs *check.Errors, path *field.Path, rule *v1.RuleWithOperations
 	checkChoices(errs, path.Child("apiGroups"), rule.APIGroups)
 	checkChoices(errs, path.Child("apiVersions"), rule.APIVersions)
 	for i, version := range rule.APIVersions {
-		errs.Given(path.Child("apiVersions").Index(i), version)
+		errs.NotEmpty(path.Child("apiVersions").Index(i), version)
 	}
 	checkResources(errs, path.Child("resources"), rule.Resources)
 	check.OneOf(errs, path.Child("scope"), *rule.Scope, v1.AllScopes, v1.ClusterScope, v1.NamespacedScope)
@@ -83,7 +83,7 @@ func checkResources(errs *check.Errors, path *field.Path, resources []string) {
 	}
 	earlier, lastPlain := sets.New[string](), "*"
 	for i, entry := range resources {
-		errs.Given(path.Index(i), entry)
+		errs.NotEmpty(path.Index(i), entry)
 		if resource, subresource, isSubresource := strings.Cut(entry, "/"); isSubresource {
 			for _, wildcard := range []string{resource + "/*", "*/" + subresource} {
 				if earlier.Has(wildcard) {
@@ -134,8 +134,8 @@ func checkURL(errs *check.Errors, path *field.Path, text string) {
 }
 
 func checkService(errs *check.Errors, path *field.Path, service *v1.ServiceReference) {
-	errs.Given(path.Child("name"), service.Name)
-	errs.Given(path.Child("namespace"), service.Namespace)
+	errs.NotEmpty(path.Child("name"), service.Name)
+	errs.NotEmpty(path.Child("namespace"), service.Namespace)
 	check.Between(errs, path.Child("port"), service.Port, 1, 65535)
 	text, path := ptr.Deref(service.Path, ""), path.Child("path")
 	if text == "" || text == "/" {
@@ -153,9 +153,9 @@ func checkService(errs *check.Errors, path *field.Path, service *v1.ServiceRefer
 }
 
 func checkConditions(errs *check.Errors, path *field.Path, conditions []v1.MatchCondition) {
-	const most = 64
-	if len(conditions) > most {
-		errs.Add(field.TooMany(path, len(conditions), most))
+	const limit = 64
+	if len(conditions) > limit {
+		errs.Add(field.TooMany(path, len(conditions), limit))
 		return
 	}
 	names := sets.New[string]()

@@ -1,4 +1,4 @@
-// Package apiextensions defines the CustomResourceDefinition itself. Its objects are another package's.
+// Package apiextensions defines the CustomResourceDefinition itself. Package custom has the rules for the objects that it defines.
 package apiextensions
 
 import (
@@ -21,8 +21,8 @@ func CustomResourceDefinitions(isBuiltIn func(group string) bool) *define.Erased
 		Traits: define.Traits{
 			GroupVersion: apiextensionsv1.SchemeGroupVersion, Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
 			ShortNames: []string{"crd", "crds"}, Categories: []string{"api-extensions"},
-			ValidName:       func(string, bool) []string { return nil }, // validateNew checks it against the spec
-			PlainFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true, OwnsNothing: true,
+			ValidName:                   func(string, bool) []string { return nil }, // validateNew checks it against the spec
+			AllowsUnqualifiedFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true, IgnoresPropagation: true,
 		},
 		Default: apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
 		PrepareCreate: func(d T) {
@@ -30,10 +30,10 @@ func CustomResourceDefinitions(isBuiltIn func(group string) bool) *define.Erased
 			prepare(d)
 		},
 		ValidateCreate: validateNew(isBuiltIn),
-		Warn:           warnOfFormats,
-		Update:         define.Update[T]{Keeps: []string{"status"}, Prepare: func(d, _ T) { prepare(d) }, Validate: validateChange},
+		Warn:           formatsWarnings,
+		Update:         define.Update[T]{ResetFields: []string{"status"}, Prepare: func(d, _ T) { prepare(d) }, Validate: validateChange},
 		Subresources: []define.Subresource[T]{
-			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Prepare: stayEstablished, Validate: validateStatus}},
+			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Prepare: stayEstablished, Validate: validateStatus}},
 		},
 		BeginDelete: terminate,
 		Columns: []define.Column[T]{
@@ -46,7 +46,7 @@ func CustomResourceDefinitions(isBuiltIn func(group string) bool) *define.Erased
 }
 
 func prepare(d *definition) {
-	// Defaults, enums and examples are raw JSON. The way there and back gives them one spelling,
+	// Defaults, enums and examples are raw JSON. Converting them to the internal version and back gives them one spelling,
 	// so that a change of spaces or key order starts no generation.
 	if internal, err := toInternal(d); err == nil { // validation reports the error
 		var spec apiextensionsv1.CustomResourceDefinitionSpec
@@ -75,15 +75,17 @@ func stayEstablished(d, old *definition) {
 }
 
 // terminate holds the definition until its controller has deleted the objects.
-func terminate(d *definition) error {
+func terminate(d *definition) {
 	// Unlike other kinds, a definition gets no grace period and no new generation for being deleted.
-	d.DeletionGracePeriodSeconds, d.Generation = nil, d.Generation-1
+	d.DeletionGracePeriodSeconds = nil
+	d.Generation--
 	if !slices.Contains(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer) {
 		d.Finalizers = append(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
 	}
-	apihelpers.SetCRDCondition(d, apiextensionsv1.CustomResourceDefinitionCondition{
-		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue,
+	// The library's SetCRDCondition would take the time from the system's clock.
+	apihelpers.RemoveCRDCondition(d, apiextensionsv1.Terminating)
+	d.Status.Conditions = append(d.Status.Conditions, apiextensionsv1.CustomResourceDefinitionCondition{
+		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, LastTransitionTime: *d.DeletionTimestamp,
 		Reason: "InstanceDeletionPending", Message: "the objects are about to be deleted",
 	})
-	return nil
 }

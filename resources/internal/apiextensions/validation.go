@@ -19,7 +19,7 @@ import (
 
 const approval = apiextensionsv1.KubeAPIApprovedAnnotation
 
-// toInternal returns the form that the library validates. It leaves out the metadata that the pipeline checks itself.
+// toInternal returns the version that the library validates. It leaves out the metadata that the pipeline checks itself.
 func toInternal(d *definition) (*apiextensions.CustomResourceDefinition, error) {
 	internal := new(apiextensions.CustomResourceDefinition)
 	err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(d, internal, nil)
@@ -90,7 +90,7 @@ func validateStatus(d, old *definition) field.ErrorList {
 	return errs
 }
 
-func warnOfFormats(d, old *definition) (warnings []string) {
+func formatsWarnings(d, old *definition) (warnings []string) {
 	if old != nil && d.Generation == old.Generation {
 		return nil
 	}

@@ -18,9 +18,9 @@ func numberIn(obj metav1.Object, key string) (int64, error) {
 	return strconv.ParseInt(text, 10, 64)
 }
 
-// admitNumberIn treats such an annotation as its field would be treated: with anything but a number, the request is malformed.
-func admitNumberIn[T define.Object](key string) func(define.Cluster, T, T) error {
-	return func(_ define.Cluster, obj, _ T) error {
+// requireNumberIn treats such an annotation as its field would be treated: with anything but a number, the request is malformed.
+func requireNumberIn[T define.Object](key string) func(define.WriteContext, T, T) error {
+	return func(_ define.WriteContext, obj, _ T) error {
 		if _, err := numberIn(obj, key); err != nil {
 			return apierrors.NewBadRequest("the annotation " + key + " must be a whole number")
 		}

@@ -33,7 +33,7 @@ func ControllerRevisions() *define.Erased {
 		Validate: func(r T) field.ErrorList {
 			return apivalidation.ValidateNonnegativeField(r.Revision, field.NewPath("revision"))
 		},
-		Update: define.Update[T]{Prepare: keepSpelling, Validate: func(r, old T) field.ErrorList {
+		Update: define.Update[T]{Prepare: keepStoredBytes, Validate: func(r, old T) field.ErrorList {
 			var errs check.Errors
 			errs.Immutable(field.NewPath("data"), string(r.Data.Raw), string(old.Data.Raw))
 			return errs.List()
@@ -55,9 +55,9 @@ func revisionData(r *appsv1.ControllerRevision) (data map[string]any) {
 	return data
 }
 
-// keepSpelling puts back the stored bytes of data that is the same but for spaces and the order of keys.
+// keepStoredBytes puts back the stored bytes of data that is the same but for spaces and the order of keys.
 // A patch may change those, and controllers compare the bytes.
-func keepSpelling(r, old *appsv1.ControllerRevision) {
+func keepStoredBytes(r, old *appsv1.ControllerRevision) {
 	if !bytes.Equal(r.Data.Raw, old.Data.Raw) && reflect.DeepEqual(revisionData(r), revisionData(old)) {
 		r.Data = old.Data
 	}

@@ -24,11 +24,11 @@ func DaemonSets() *define.Erased {
 	return workload.Erase(define.Resource[T]{
 		Traits:        define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "DaemonSet", Plural: "daemonsets", ShortNames: []string{"ds"}},
 		Default:       defaultDaemonSet,
-		Admit:         admitNumberIn[T](appsv1.DeprecatedTemplateGeneration),
+		BeginWrite:    requireNumberIn[T](appsv1.DeprecatedTemplateGeneration),
 		PrepareCreate: func(d T) { setTemplateGeneration(d, max(templateGeneration(d), 1)) },
 		Validate:      validateDaemonSet,
 		Update: define.Update[T]{
-			Prepare:  countTemplates,
+			Prepare:  updateTemplateGeneration,
 			Validate: func(d, old T) field.ErrorList { return validateSameSelector(d.Spec.Selector, old.Spec.Selector) },
 		},
 		Subresources: workload.Status(define.Update[T]{
@@ -67,7 +67,7 @@ func defaultDaemonSet(d *appsv1.DaemonSet) {
 
 // templateGeneration counts the templates that a DaemonSet has had. The controller labels pods with it.
 func templateGeneration(d *appsv1.DaemonSet) int64 {
-	generation, _ := numberIn(d, appsv1.DeprecatedTemplateGeneration) // only a number is admitted
+	generation, _ := numberIn(d, appsv1.DeprecatedTemplateGeneration) // BeginWrite has refused anything else
 	return generation
 }
 
@@ -75,7 +75,7 @@ func setTemplateGeneration(d *appsv1.DaemonSet, generation int64) {
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, appsv1.DeprecatedTemplateGeneration, strconv.FormatInt(generation, 10))
 }
 
-func countTemplates(d, old *appsv1.DaemonSet) {
+func updateTemplateGeneration(d, old *appsv1.DaemonSet) {
 	generation := templateGeneration(old)
 	if generation < math.MaxInt64 && !equality.Semantic.DeepEqual(&d.Spec.Template, &old.Spec.Template) {
 		generation++
@@ -88,7 +88,7 @@ func validateDaemonSet(d *appsv1.DaemonSet) field.ErrorList {
 	spec, path := &d.Spec, field.NewPath("spec")
 	workload.Counts{"minReadySeconds": spec.MinReadySeconds, "revisionHistoryLimit": *spec.RevisionHistoryLimit}.Check(&errs, path)
 	_ = checkSelector(&errs, spec.Selector, &spec.Template) // the faults of its parts are in errs
-	checkLastingTemplate(&errs, &spec.Template)
+	checkLongRunningTemplate(&errs, &spec.Template)
 
 	strategy, path := spec.UpdateStrategy, path.Child("updateStrategy")
 	check.OneOf(&errs, path, strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
@@ -99,10 +99,10 @@ func validateDaemonSet(d *appsv1.DaemonSet) field.ErrorList {
 }
 
 func checkDaemonRollout(errs *check.Errors, path *field.Path, rolling *appsv1.RollingUpdateDaemonSet) {
-	unavailable := workload.CheckShare(errs, path.Child("maxUnavailable"), rolling.MaxUnavailable)
-	switch surge := workload.CheckShare(errs, path.Child("maxSurge"), rolling.MaxSurge); {
+	unavailable := workload.CheckIntOrPercentUpTo100(errs, path.Child("maxUnavailable"), rolling.MaxUnavailable)
+	switch surge := workload.CheckIntOrPercentUpTo100(errs, path.Child("maxSurge"), rolling.MaxSurge); {
 	case surge == 0 && unavailable == 0:
-		errs.Required(path.Child("maxUnavailable"), noRoomToRoll)
+		errs.Required(path.Child("maxUnavailable"), bothZeroDetail)
 	case surge != 0 && unavailable != 0:
 		errs.Invalid(path.Child("maxSurge"), rolling.MaxSurge, "needs maxUnavailable to be 0")
 	}

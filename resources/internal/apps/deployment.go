@@ -19,11 +19,11 @@ func Deployments() *define.Erased {
 	type T = *appsv1.Deployment
 	template := func(d T) *corev1.PodTemplateSpec { return &d.Spec.Template }
 	return workload.Erase(define.Resource[T]{
-		Traits:   define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "Deployment", Plural: "deployments", ShortNames: []string{"deploy"}},
-		Default:  defaultDeployment,
-		Admit:    admitNumberIn[T](appsv1.DeprecatedRollbackTo),
-		Validate: validateDeployment,
-		Warn:     workload.WarnOfName[T],
+		Traits:     define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "Deployment", Plural: "deployments", ShortNames: []string{"deploy"}},
+		Default:    defaultDeployment,
+		BeginWrite: requireNumberIn[T](appsv1.DeprecatedRollbackTo),
+		Validate:   validateDeployment,
+		Warn:       workload.NameWarnings[T],
 		Update: define.Update[T]{
 			Prepare: func(d, old T) {
 				// The controller copies annotations to the ReplicaSets, so it has to see a change to them.
@@ -34,12 +34,12 @@ func Deployments() *define.Erased {
 			Validate: func(d, old T) field.ErrorList { return validateSameSelector(d.Spec.Selector, old.Spec.Selector) },
 		},
 		Subresources: workload.Status(define.Update[T]{
-			Keeps:    []string{"metadata.labels"},
-			Prepare:  func(d, _ T) { d.Status.TerminatingReplicas = nil }, // its feature is off
-			Validate: validateDeploymentStatus,
+			ResetFields: []string{"metadata.labels"},
+			Prepare:     func(d, _ T) { d.Status.TerminatingReplicas = nil }, // its feature is off
+			Validate:    validateDeploymentStatus,
 		}),
 		Scale: func(d T) define.Scale {
-			return define.Scale{Wanted: d.Spec.Replicas, Actual: d.Status.Replicas, Selector: d.Spec.Selector}
+			return define.Scale{Desired: d.Spec.Replicas, Actual: d.Status.Replicas, Selector: d.Spec.Selector}
 		},
 		PodTemplate: template,
 		Columns: []define.Column[T]{
@@ -91,14 +91,14 @@ func checkDeploymentStrategy(errs *check.Errors, path *field.Path, strategy apps
 	case strategy.Type == appsv1.RecreateDeploymentStrategyType && rolling != nil:
 		errs.Forbidden(path, "does not go with the type Recreate")
 	case strategy.Type == appsv1.RollingUpdateDeploymentStrategyType:
-		unavailable := workload.CheckShare(errs, path.Child("maxUnavailable"), rolling.MaxUnavailable)
-		if surge := workload.CheckAmount(errs, path.Child("maxSurge"), rolling.MaxSurge); surge == 0 && unavailable == 0 {
-			errs.Invalid(path.Child("maxUnavailable"), rolling.MaxUnavailable, noRoomToRoll)
+		unavailable := workload.CheckIntOrPercentUpTo100(errs, path.Child("maxUnavailable"), rolling.MaxUnavailable)
+		if surge := workload.CheckIntOrPercent(errs, path.Child("maxSurge"), rolling.MaxSurge); surge == 0 && unavailable == 0 {
+			errs.Invalid(path.Child("maxUnavailable"), rolling.MaxUnavailable, bothZeroDetail)
 		}
 	}
 }
 
-const noRoomToRoll = "with both this and maxSurge at 0, no pod could ever be replaced"
+const bothZeroDetail = "with both this and maxSurge at 0, no pod could ever be replaced"
 
 func validateDeploymentStatus(d, old *appsv1.Deployment) field.ErrorList {
 	s := &d.Status

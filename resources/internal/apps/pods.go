@@ -24,7 +24,7 @@ func checkPods(errs *check.Errors, selector *metav1.LabelSelector, template *cor
 		errs.Invalid(path, selector, "is not a valid selector")
 		return
 	}
-	checkLastingTemplate(errs, template)
+	checkLongRunningTemplate(errs, template)
 }
 
 // checkSelector also returns the reason why a selector cannot be used at all.
@@ -42,8 +42,8 @@ func checkSelector(errs *check.Errors, selector *metav1.LabelSelector, template 
 	return nil
 }
 
-// checkLastingTemplate validates a template for pods that are never meant to end.
-func checkLastingTemplate(errs *check.Errors, template *corev1.PodTemplateSpec) {
+// checkLongRunningTemplate validates a template for pods that are never meant to end.
+func checkLongRunningTemplate(errs *check.Errors, template *corev1.PodTemplateSpec) {
 	pod.CheckTemplate(errs, workload.TemplatePath(), template)
 	path := workload.TemplatePath().Child("spec")
 	check.OneOf(errs, path.Child("restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
@@ -75,7 +75,7 @@ func checkReplicaStatus(observedGeneration int64, counts workload.Counts, others
 
 // checkCollisions guards the count that goes into the hash of a template: taken back, it would repeat a collision.
 func checkCollisions(errs *check.Errors, count, old *int32) {
-	workload.CheckRising(errs, "collisionCount", ptr.Deref(count, 0), ptr.Deref(old, 0))
+	workload.CheckNotDecreasing(errs, "collisionCount", ptr.Deref(count, 0), ptr.Deref(old, 0))
 }
 
 func readyColumn[T define.Object](counts func(T) (ready, wanted int32)) define.Column[T] {

@@ -16,7 +16,7 @@ func ReplicaSets() *define.Erased {
 	type T = *appsv1.ReplicaSet
 	template := func(s T) *corev1.PodTemplateSpec { return &s.Spec.Template }
 	scale := func(s T) define.Scale {
-		return define.Scale{Wanted: s.Spec.Replicas, Actual: s.Status.Replicas, Selector: s.Spec.Selector}
+		return define.Scale{Desired: s.Spec.Replicas, Actual: s.Status.Replicas, Selector: s.Spec.Selector}
 	}
 	return workload.Erase(define.Resource[T]{
 		Traits:  define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "ReplicaSet", Plural: "replicasets", ShortNames: []string{"rs"}},
@@ -26,7 +26,7 @@ func ReplicaSets() *define.Erased {
 			checkPods(&errs, s.Spec.Selector, &s.Spec.Template)
 			return errs.List()
 		},
-		Warn: workload.WarnOfName[T],
+		Warn: workload.NameWarnings[T],
 		Update: define.Update[T]{
 			Validate: func(s, old T) field.ErrorList { return validateSameSelector(s.Spec.Selector, old.Spec.Selector) },
 		},
@@ -55,7 +55,7 @@ func validateReplicationStatus(s *appsv1.ReplicaSetStatus) field.ErrorList {
 func replicationColumns[T define.Object](scale func(T) define.Scale, template func(T) *corev1.PodTemplateSpec, ready func(T) int32) []define.Column[T] {
 	return []define.Column[T]{
 		define.NameColumn[T](),
-		workload.CountColumn("Desired", "The pods that are wanted.", func(obj T) int32 { return *scale(obj).Wanted }),
+		workload.CountColumn("Desired", "The pods that are wanted.", func(obj T) int32 { return *scale(obj).Desired }),
 		workload.CountColumn("Current", "The pods that exist.", func(obj T) int32 { return scale(obj).Actual }),
 		workload.CountColumn("Ready", "The pods that are ready.", ready),
 		define.AgeColumn[T](),

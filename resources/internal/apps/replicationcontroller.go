@@ -19,7 +19,7 @@ func ReplicationControllers() *define.Erased {
 	type T = *corev1.ReplicationController
 	template := func(c T) *corev1.PodTemplateSpec { return c.Spec.Template }
 	scale := func(c T) define.Scale {
-		return define.Scale{Wanted: c.Spec.Replicas, Actual: c.Status.Replicas, Selector: &metav1.LabelSelector{MatchLabels: c.Spec.Selector}}
+		return define.Scale{Desired: c.Spec.Replicas, Actual: c.Status.Replicas, Selector: &metav1.LabelSelector{MatchLabels: c.Spec.Selector}}
 	}
 	return workload.Erase(define.Resource[T]{
 		Traits: define.Traits{
@@ -28,8 +28,8 @@ func ReplicationControllers() *define.Erased {
 		},
 		Default:      defaultController,
 		Validate:     validateController,
-		Warn:         workload.WarnOfName[T],
-		Subresources: workload.Status(define.Update[T]{Prepare: func(c, _ T) { borrowLabels(c) }, Validate: validateControllerStatus}),
+		Warn:         workload.NameWarnings[T],
+		Subresources: workload.Status(define.Update[T]{Prepare: func(c, _ T) { defaultLabelsFromTemplate(c) }, Validate: validateControllerStatus}),
 		Scale:        scale,
 		PodTemplate:  template,
 		Fields: func(c T) map[string]string {
@@ -47,10 +47,10 @@ func defaultController(c *corev1.ReplicationController) {
 	if len(c.Spec.Selector) == 0 {
 		c.Spec.Selector = maps.Clone(c.Spec.Template.Labels)
 	}
-	borrowLabels(c)
+	defaultLabelsFromTemplate(c)
 }
 
-func borrowLabels(c *corev1.ReplicationController) {
+func defaultLabelsFromTemplate(c *corev1.ReplicationController) {
 	if len(c.Labels) == 0 {
 		c.Labels = maps.Clone(c.Spec.Template.Labels)
 	}
@@ -65,7 +65,7 @@ func validateController(c *corev1.ReplicationController) field.ErrorList {
 		errs.Required(workload.TemplatePath(), "")
 	} else {
 		workload.CheckSelected(&errs, labels.ValidatedSetSelector(c.Spec.Selector), c.Spec.Template)
-		checkLastingTemplate(&errs, c.Spec.Template)
+		checkLongRunningTemplate(&errs, c.Spec.Template)
 	}
 	return errs.List()
 }

@@ -40,7 +40,7 @@ func Rollback() *define.Action {
 	}
 }
 
-func rollBack(c define.Cluster, namespace, name string, body runtime.Object) (*metav1.Status, error) {
+func rollBack(c define.Client, namespace, name string, body runtime.Object) (*metav1.Status, error) {
 	request, isNewer := body.(*appsv1beta1.DeploymentRollback)
 	if !isNewer {
 		old := body.(*extensionsv1beta1.DeploymentRollback)
@@ -82,7 +82,7 @@ func rollBack(c define.Cluster, namespace, name string, body runtime.Object) (*m
 
 // findRevision returns a ReplicaSet with its template as the deployment had it. Revision 0 is the newest
 // whose template is not the present one, which is right even if the controller has yet to see that.
-func findRevision(c define.Cluster, d *appsv1.Deployment, wanted int64) (found *appsv1.ReplicaSet, err error) {
+func findRevision(c define.Reader, d *appsv1.Deployment, wanted int64) (found *appsv1.ReplicaSet, err error) {
 	var newest int64
 	err = define.Each(c, appsv1.Resource("replicasets"), d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector), func(set *appsv1.ReplicaSet) error {
 		revision, _ := strconv.ParseInt(set.Annotations[revisionAnnotation], 10, 64) // without one it is no revision

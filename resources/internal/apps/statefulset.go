@@ -24,11 +24,11 @@ func StatefulSets() *define.Erased {
 		PrepareCreate:  dropMaxUnavailable,
 		ValidateCreate: validateNewStatefulSet,
 		Validate:       validateStatefulSet,
-		Warn:           warnOfStatefulSet,
+		Warn:           statefulSetWarnings,
 		Update:         define.Update[T]{Prepare: func(s, _ T) { dropMaxUnavailable(s) }, Validate: validateStatefulSetUpdate},
 		Subresources:   workload.Status(define.Update[T]{Validate: validateStatefulSetStatus}),
 		Scale: func(s T) define.Scale {
-			return define.Scale{Wanted: s.Spec.Replicas, Actual: s.Status.Replicas, Selector: s.Spec.Selector}
+			return define.Scale{Desired: s.Spec.Replicas, Actual: s.Status.Replicas, Selector: s.Spec.Selector}
 		},
 		PodTemplate: template,
 		Columns: []define.Column[T]{
@@ -73,9 +73,9 @@ func dropMaxUnavailable(s *appsv1.StatefulSet) {
 	}
 }
 
-func warnOfStatefulSet(s, _ *appsv1.StatefulSet) (warnings []string) {
+func statefulSetWarnings(s, _ *appsv1.StatefulSet) (warnings []string) {
 	for i := range s.Spec.VolumeClaimTemplates {
-		warnings = append(warnings, volume.WarnOfClaimSpec(claimSpecPath(i), &s.Spec.VolumeClaimTemplates[i].Spec)...)
+		warnings = append(warnings, volume.ClaimSpecWarnings(claimSpecPath(i), &s.Spec.VolumeClaimTemplates[i].Spec)...)
 	}
 	if *s.Spec.RevisionHistoryLimit < 0 {
 		warnings = append(warnings, "spec.revisionHistoryLimit: below 0, old revisions are never removed")

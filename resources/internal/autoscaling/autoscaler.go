@@ -24,8 +24,8 @@ func HorizontalPodAutoscalers() *define.Erased {
 			dropTolerance(h)
 		},
 		Validate:     validateAutoscaler,
-		Update:       define.Update[T]{Keeps: []string{"status"}, Prepare: func(h, _ T) { dropTolerance(h) }},
-		Subresources: []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}}}},
+		Update:       define.Update[T]{ResetFields: []string{"status"}, Prepare: func(h, _ T) { dropTolerance(h) }},
+		Subresources: []define.Subresource[T]{{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}}}},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Reference", "The object that it scales.", func(h T) string {

@@ -40,7 +40,7 @@ func ScaleOf(obj define.Object, counts define.Scale) *autoscalingv1.Scale {
 			Name: obj.GetName(), Namespace: obj.GetNamespace(), UID: obj.GetUID(),
 			ResourceVersion: obj.GetResourceVersion(), CreationTimestamp: obj.GetCreationTimestamp(),
 		},
-		Spec:   autoscalingv1.ScaleSpec{Replicas: ptr.Deref(counts.Wanted, 0)},
+		Spec:   autoscalingv1.ScaleSpec{Replicas: ptr.Deref(counts.Desired, 0)},
 		Status: autoscalingv1.ScaleStatus{Replicas: counts.Actual},
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(counts.Selector); err == nil { // a stored one is valid
@@ -49,5 +49,5 @@ func ScaleOf(obj define.Object, counts define.Scale) *autoscalingv1.Scale {
 	return scale
 }
 
-// Wanted returns the replicas that a Scale asks for.
-func Wanted(scale define.Object) int32 { return scale.(*autoscalingv1.Scale).Spec.Replicas }
+// Desired returns the replicas that a Scale asks for.
+func Desired(scale define.Object) int32 { return scale.(*autoscalingv1.Scale).Spec.Replicas }

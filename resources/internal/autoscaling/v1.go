@@ -11,7 +11,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-// V1 serves autoscalers as autoscaling/v1. What that version has no field for travels in annotations.
+// V1 serves autoscalers as autoscaling/v1. What that version has no field for is kept in annotations.
 func V1() *define.ErasedEquivalent {
 	type T = *autoscalingv1.HorizontalPodAutoscaler
 	return define.Equivalent[T, *autoscalingv2.HorizontalPodAutoscaler]{

@@ -44,7 +44,7 @@ func specToV2(m autoscalingv1.MetricSpec) autoscalingv2.MetricSpec {
 		out.Object = &autoscalingv2.ObjectMetricSource{
 			DescribedObject: autoscalingv2.CrossVersionObjectReference(s.Target),
 			Metric:          autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector},
-			Target:          typed(autoscalingv2.MetricTarget{Value: unlessFiller(s.TargetValue, s.AverageValue), AverageValue: s.AverageValue}),
+			Target:          typed(autoscalingv2.MetricTarget{Value: nilIfPlaceholder(s.TargetValue, s.AverageValue), AverageValue: s.AverageValue}),
 		}
 	}
 	if s := m.Pods; s != nil {
@@ -86,8 +86,8 @@ func typed(target autoscalingv2.MetricTarget) autoscalingv2.MetricTarget {
 	return target
 }
 
-// unlessFiller takes a zero that stands beside another amount for an absent one.
-func unlessFiller(amount resource.Quantity, other *resource.Quantity) *resource.Quantity {
+// nilIfPlaceholder takes a zero that stands beside another amount for an absent one.
+func nilIfPlaceholder(amount resource.Quantity, other *resource.Quantity) *resource.Quantity {
 	if amount.IsZero() && other != nil {
 		return nil
 	}
@@ -129,7 +129,7 @@ func statusToV2(m autoscalingv1.MetricStatus) autoscalingv2.MetricStatus {
 		out.Object = &autoscalingv2.ObjectMetricStatus{
 			DescribedObject: autoscalingv2.CrossVersionObjectReference(s.Target),
 			Metric:          autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector},
-			Current:         autoscalingv2.MetricValueStatus{Value: unlessFiller(s.CurrentValue, s.AverageValue), AverageValue: s.AverageValue},
+			Current:         autoscalingv2.MetricValueStatus{Value: nilIfPlaceholder(s.CurrentValue, s.AverageValue), AverageValue: s.AverageValue},
 		}
 	}
 	if s := m.Pods; s != nil {
@@ -149,7 +149,7 @@ func statusToV2(m autoscalingv1.MetricStatus) autoscalingv2.MetricStatus {
 	if s := m.External; s != nil {
 		out.External = &autoscalingv2.ExternalMetricStatus{
 			Metric:  autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.MetricSelector},
-			Current: autoscalingv2.MetricValueStatus{Value: unlessFiller(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue},
+			Current: autoscalingv2.MetricValueStatus{Value: nilIfPlaceholder(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue},
 		}
 	}
 	return out

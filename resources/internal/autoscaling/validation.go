@@ -70,11 +70,11 @@ func checkReference(errs *check.Errors, path *field.Path, ref autoscalingv2.Cros
 }
 
 func checkRules(errs *check.Errors, path *field.Path, rules *autoscalingv2.HPAScalingRules) {
-	const longestWindow, longestPeriod = 3600, 1800
+	const maxWindow, maxPeriod = 3600, 1800
 	if rules == nil {
 		return
 	}
-	check.Between(errs, path.Child("stabilizationWindowSeconds"), rules.StabilizationWindowSeconds, 0, longestWindow)
+	check.Between(errs, path.Child("stabilizationWindowSeconds"), rules.StabilizationWindowSeconds, 0, maxWindow)
 	if rules.SelectPolicy != nil {
 		check.OneOf(errs, path.Child("selectPolicy"), *rules.SelectPolicy,
 			autoscalingv2.DisabledPolicySelect, autoscalingv2.MaxChangePolicySelect, autoscalingv2.MinChangePolicySelect)
@@ -86,7 +86,7 @@ func checkRules(errs *check.Errors, path *field.Path, rules *autoscalingv2.HPASc
 		path := path.Child("policies").Index(i)
 		check.OneOf(errs, path.Child("type"), policy.Type, autoscalingv2.PercentScalingPolicy, autoscalingv2.PodsScalingPolicy)
 		checkPositive(errs, path.Child("value"), &policy.Value)
-		check.Between(errs, path.Child("periodSeconds"), &policy.PeriodSeconds, 1, longestPeriod)
+		check.Between(errs, path.Child("periodSeconds"), &policy.PeriodSeconds, 1, maxPeriod)
 	}
 }
 
@@ -128,7 +128,7 @@ func checkMetric(errs *check.Errors, path *field.Path, m *autoscalingv2.MetricSp
 			strays = append(strays, path.Child(source.name))
 		}
 	}
-	errs.Given(path.Child("type"), string(m.Type))
+	errs.NotEmpty(path.Child("type"), string(m.Type))
 	check.OneOf(errs, path.Child("type"), m.Type, kinds...)
 	if given > 1 {
 		for _, stray := range strays {
@@ -163,7 +163,7 @@ func checkContainerMetric(errs *check.Errors, path *field.Path, source *autoscal
 	if source.Name != "" {
 		checkContainerResourceName(errs, path.Child("name"), source.Name)
 	}
-	if errs.Given(path.Child("container"), source.Container) {
+	if errs.NotEmpty(path.Child("container"), source.Container) {
 		errs.DNSLabel(path.Child("container"), source.Container)
 	}
 }
@@ -179,7 +179,7 @@ func checkContainerResourceName(errs *check.Errors, path *field.Path, name corev
 }
 
 func checkUsage(errs *check.Errors, path *field.Path, name corev1.ResourceName, target autoscalingv2.MetricTarget) {
-	errs.Given(path.Child("name"), string(name))
+	errs.NotEmpty(path.Child("name"), string(name))
 	path = path.Child("target")
 	checkTarget(errs, path, target)
 	switch {
@@ -191,7 +191,7 @@ func checkUsage(errs *check.Errors, path *field.Path, name corev1.ResourceName, 
 }
 
 func checkTarget(errs *check.Errors, path *field.Path, target autoscalingv2.MetricTarget) {
-	errs.Given(path.Child("type"), string(target.Type))
+	errs.NotEmpty(path.Child("type"), string(target.Type))
 	switch target.Type {
 	case autoscalingv2.UtilizationMetricType, autoscalingv2.ValueMetricType, autoscalingv2.AverageValueMetricType:
 	default:

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"fmt"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ func CronJobs() *define.Erased {
 			if !workload.IsNewGeneration(c, old) {
 				return nil
 			}
-			return append(workload.WarnOfName(c, old), warnOfSize(jobSpecPath(), &c.Spec.JobTemplate.Spec)...)
+			return append(workload.NameWarnings(c, old), sizeWarnings(jobSpecPath(), &c.Spec.JobTemplate.Spec)...)
 		},
 		Update: define.Update[T]{Validate: func(c, old T) field.ErrorList {
 			if ptr.Equal(c.Spec.TimeZone, old.Spec.TimeZone) {
@@ -43,7 +44,7 @@ func CronJobs() *define.Erased {
 			define.NewColumn("Timezone", "The time zone of the schedule.", func(c T) string { return ptr.Deref(c.Spec.TimeZone, "<none>") }),
 			define.NewColumn("Suspend", "Whether it is kept from starting jobs.", suspendCell).Typed("boolean"),
 			workload.CountColumn("Active", "The jobs that are running.", func(c T) int32 { return int32(len(c.Status.Active)) }),
-			define.NewColumn("Last Schedule", "The time since it last started a job.", lastScheduleCell),
+			define.NewTimeColumn("Last Schedule", "The time since it last started a job.", lastScheduleCell),
 			define.AgeColumn[T](),
 			workload.ContainersColumn(template),
 			workload.ImagesColumn(template),
@@ -65,9 +66,9 @@ func defaultCronJob(c *batchv1.CronJob) {
 func validateNewCronJob(c *batchv1.CronJob) field.ErrorList {
 	errs := check.Errors(validateTimeZone(c.Spec.TimeZone))
 	// The name of a job must fit in a label, and the controller adds 11 characters to make it.
-	const longest = 63 - 11
-	if len(c.Name) > longest {
-		errs.Invalid(field.NewPath("metadata", "name"), c.Name, fmt.Sprintf("must have at most %d characters", longest))
+	const maxLength = 63 - 11
+	if len(c.Name) > maxLength {
+		errs.Invalid(field.NewPath("metadata", "name"), c.Name, fmt.Sprintf("must have at most %d characters", maxLength))
 	}
 	return errs.List()
 }
@@ -99,9 +100,9 @@ func suspendCell(c *batchv1.CronJob) string {
 	return "False"
 }
 
-func lastScheduleCell(c *batchv1.CronJob) string {
+func lastScheduleCell(c *batchv1.CronJob, now time.Time) string {
 	if c.Status.LastScheduleTime == nil {
 		return "<none>"
 	}
-	return define.Since(c.Status.LastScheduleTime.Time)
+	return define.Age(c.Status.LastScheduleTime.Time, now)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,7 @@ func Jobs() *define.Erased {
 			if !workload.IsNewGeneration(j, old) {
 				return nil
 			}
-			return append(workload.WarnOfName(j, old), warnOfSize(field.NewPath("spec"), &j.Spec)...)
+			return append(workload.NameWarnings(j, old), sizeWarnings(field.NewPath("spec"), &j.Spec)...)
 		},
 		Update:       define.Update[T]{Validate: validateJobUpdate},
 		Subresources: workload.Status(define.Update[T]{Prepare: func(j, _ T) { shareLabels(j) }, Validate: validateJobStatus}),
@@ -45,7 +46,7 @@ func Jobs() *define.Erased {
 			define.NameColumn[T](),
 			define.NewColumn("Status", "How far the job has come.", jobPhase),
 			define.NewColumn("Completions", "The pods that have succeeded, out of those needed.", jobCompletions),
-			define.NewColumn("Duration", "The time from its start until it completed, or until now.", jobDuration),
+			define.NewTimeColumn("Duration", "The time from its start until it completed, or until now.", jobDuration),
 			define.AgeColumn[T](),
 			workload.ContainersColumn(template),
 			workload.ImagesColumn(template),
@@ -100,9 +101,9 @@ func jobCompletions(j *batchv1.Job) string {
 	return fmt.Sprintf("%d/%d", j.Status.Succeeded, ptr.Deref(j.Spec.Completions, 1))
 }
 
-func jobDuration(j *batchv1.Job) string {
+func jobDuration(j *batchv1.Job, now time.Time) string {
 	if j.Status.StartTime == nil {
 		return ""
 	}
-	return duration.HumanDuration(ptr.Deref(j.Status.CompletionTime, metav1.Now()).Sub(j.Status.StartTime.Time))
+	return duration.HumanDuration(ptr.Deref(j.Status.CompletionTime, metav1.NewTime(now)).Sub(j.Status.StartTime.Time))
 }

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	mostRules        = 20
-	mostPatterns     = 20
-	mostExitCodes    = 255
-	longestIndexList = 64 << 10
+	maxRules     = 20
+	maxPatterns  = 20
+	maxExitCodes = 255
+	maxIndexList = 64 << 10
 )
 
-func checkLength(errs *check.Errors, path *field.Path, length, most int) {
-	if length > most {
-		errs.Add(field.TooMany(path, length, most))
+func checkLength(errs *check.Errors, path *field.Path, length, limit int) {
+	if length > limit {
+		errs.Add(field.TooMany(path, length, limit))
 	}
 }
 
@@ -46,12 +46,12 @@ func checkFailurePolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 	for _, container := range slices.Concat(spec.Template.Spec.Containers, spec.Template.Spec.InitContainers) {
 		containers.Insert(container.Name)
 	}
-	checkLength(errs, path.Child("rules"), len(spec.PodFailurePolicy.Rules), mostRules)
+	checkLength(errs, path.Child("rules"), len(spec.PodFailurePolicy.Rules), maxRules)
 	for i, rule := range spec.PodFailurePolicy.Rules {
 		path := path.Child("rules").Index(i)
 		if rule.Action == batchv1.PodFailurePolicyActionFailIndex && spec.BackoffLimitPerIndex == nil {
 			errs.Invalid(path.Child("action"), rule.Action, "needs backoffLimitPerIndex")
-		} else if errs.Given(path.Child("action"), string(rule.Action)) {
+		} else if errs.NotEmpty(path.Child("action"), string(rule.Action)) {
 			check.OneOf(errs, path.Child("action"), rule.Action, batchv1.PodFailurePolicyActionCount,
 				batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
 		}
@@ -66,7 +66,7 @@ func checkFailurePolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 }
 
 func checkExitCodes(errs *check.Errors, path *field.Path, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, containers sets.Set[string]) {
-	if errs.Given(path.Child("operator"), string(codes.Operator)) {
+	if errs.NotEmpty(path.Child("operator"), string(codes.Operator)) {
 		check.OneOf(errs, path.Child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
 	}
 	if name := codes.ContainerName; name != nil && !containers.Has(*name) {
@@ -76,7 +76,7 @@ func checkExitCodes(errs *check.Errors, path *field.Path, codes *batchv1.PodFail
 	if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
 		errs.Invalid(path, codes.Values, "must be one or more exit codes in rising order")
 	}
-	checkLength(errs, path, len(codes.Values), mostExitCodes)
+	checkLength(errs, path, len(codes.Values), maxExitCodes)
 	seen := sets.New[int32]()
 	for i, code := range codes.Values {
 		if code == 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn {
@@ -87,7 +87,7 @@ func checkExitCodes(errs *check.Errors, path *field.Path, codes *batchv1.PodFail
 }
 
 func checkPatterns(errs *check.Errors, path *field.Path, patterns []batchv1.PodFailurePolicyOnPodConditionsPattern) {
-	checkLength(errs, path, len(patterns), mostPatterns)
+	checkLength(errs, path, len(patterns), maxPatterns)
 	for i, pattern := range patterns {
 		errs.LabelKey(path.Index(i).Child("type"), string(pattern.Type))
 		check.OneOf(errs, path.Index(i).Child("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
@@ -102,7 +102,7 @@ func checkSuccessPolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 	case len(policy.Rules) == 0:
 		errs.Required(path.Child("rules"), "needs at least one rule")
 	default:
-		checkLength(errs, path.Child("rules"), len(policy.Rules), mostRules)
+		checkLength(errs, path.Child("rules"), len(policy.Rules), maxRules)
 		for i, rule := range policy.Rules {
 			checkSuccessRule(errs, path.Child("rules").Index(i), rule, ptr.Deref(spec.Completions, math.MaxInt32))
 		}
@@ -112,8 +112,8 @@ func checkSuccessPolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 func checkSuccessRule(errs *check.Errors, path *field.Path, rule batchv1.SuccessPolicyRule, completions int32) {
 	candidates := completions
 	if list := rule.SucceededIndexes; list != nil {
-		if len(*list) > longestIndexList {
-			errs.Add(field.TooLong(path.Child("succeededIndexes"), "", longestIndexList))
+		if len(*list) > maxIndexList {
+			errs.Add(field.TooLong(path.Child("succeededIndexes"), "", maxIndexList))
 		}
 		candidates = checkIndexes(errs, path.Child("succeededIndexes"), *list, completions).count()
 	} else if rule.SucceededCount == nil {

@@ -35,17 +35,17 @@ func isFinished(conditions conditionSet) bool {
 // so a rule that depends on the spec looks only at what this write changes.
 type statusChange struct {
 	check.Errors
-	path          *field.Path
-	spec          *batchv1.JobSpec
-	status, old   *batchv1.JobStatus
-	holding, held conditionSet
+	path                      *field.Path
+	spec                      *batchv1.JobSpec
+	status, old               *batchv1.JobStatus
+	conditions, oldConditions conditionSet
 }
 
 // validateJobStatus holds any controller that manages a job to the life cycle that clients rely on.
 func validateJobStatus(j, old *batchv1.Job) field.ErrorList {
 	c := statusChange{
 		path: field.NewPath("status"), spec: &j.Spec, status: &j.Status, old: &old.Status,
-		holding: trueConditions(j), held: trueConditions(old),
+		conditions: trueConditions(j), oldConditions: trueConditions(old),
 	}
 	c.checkCounts()
 	c.checkUncounted()
@@ -56,7 +56,7 @@ func validateJobStatus(j, old *batchv1.Job) field.ErrorList {
 	return c.List()
 }
 
-const noPodsLeft = "a finished job has no such pods"
+const finishedDetail = "a finished job has no such pods"
 
 func (c *statusChange) checkCounts() {
 	counts := workload.Counts{
@@ -67,13 +67,13 @@ func (c *statusChange) checkCounts() {
 	if c.status.Ready != nil {
 		counts.CheckWithin(&c.Errors, c.path, "active", "ready")
 	}
-	workload.CheckRising(&c.Errors, "failed", c.status.Failed, c.old.Failed)
+	workload.CheckNotDecreasing(&c.Errors, "failed", c.status.Failed, c.old.Failed)
 	if !isElastic(c.spec) {
-		workload.CheckRising(&c.Errors, "succeeded", c.status.Succeeded, c.old.Succeeded)
+		workload.CheckNotDecreasing(&c.Errors, "succeeded", c.status.Succeeded, c.old.Succeeded)
 	}
 	for _, name := range []string{"active", "terminating"} {
-		if counts[name] > 0 && isFinished(c.holding) {
-			c.Invalid(c.path.Child(name), counts[name], noPodsLeft)
+		if counts[name] > 0 && isFinished(c.conditions) {
+			c.Invalid(c.path.Child(name), counts[name], finishedDetail)
 		}
 	}
 }
@@ -92,25 +92,25 @@ func (c *statusChange) checkUncounted() {
 	}
 	checkUIDs(path.Child("succeeded"), pods.Succeeded)
 	checkUIDs(path.Child("failed"), pods.Failed)
-	if len(pods.Succeeded)+len(pods.Failed) > 0 && isFinished(c.holding) {
-		c.Invalid(path, field.OmitValueType{}, noPodsLeft)
+	if len(pods.Succeeded)+len(pods.Failed) > 0 && isFinished(c.conditions) {
+		c.Invalid(path, field.OmitValueType{}, finishedDetail)
 	}
 }
 
-// checkConditions lets a job take one of two ways, a step at a time or both at once, and never go back.
+// checkConditions lets a job move towards either success or failure, one condition at a time or both at once, and never back.
 func (c *statusChange) checkConditions() {
 	refuse := func(problem string) { c.Invalid(c.path.Child("conditions"), field.OmitValueType{}, problem) }
 	success := []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
 	failure := []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
-	if c.holding.HasAny(success...) && c.holding.HasAny(failure...) {
+	if c.conditions.HasAny(success...) && c.conditions.HasAny(failure...) {
 		refuse("a job cannot both succeed and fail")
 	}
 	for _, way := range [][]batchv1.JobConditionType{success, failure} {
-		if c.holding.Has(way[1]) && !c.holding.Has(way[0]) {
+		if c.conditions.Has(way[1]) && !c.conditions.Has(way[0]) {
 			refuse(fmt.Sprintf("%s needs %s to be true", way[1], way[0]))
 		}
 		for _, step := range way {
-			if c.held.Has(step) && !c.holding.Has(step) {
+			if c.oldConditions.Has(step) && !c.conditions.Has(step) {
 				refuse(fmt.Sprintf("%s must stay true", step))
 			}
 		}
@@ -119,16 +119,16 @@ func (c *statusChange) checkConditions() {
 
 func (c *statusChange) checkStartTime() {
 	path, start := c.path.Child("startTime"), c.status.StartTime
-	resumes := c.held.Has(batchv1.JobSuspended) && slices.ContainsFunc(c.status.Conditions, func(condition batchv1.JobCondition) bool {
+	resumes := c.oldConditions.Has(batchv1.JobSuspended) && slices.ContainsFunc(c.status.Conditions, func(condition batchv1.JobCondition) bool {
 		return condition.Type == batchv1.JobSuspended && condition.Status == corev1.ConditionFalse
 	})
 	moves := c.old.StartTime != nil && !start.Equal(c.old.StartTime)
-	finishes := isFinished(c.holding) && !isFinished(c.held)
+	finishes := isFinished(c.conditions) && !isFinished(c.oldConditions)
 	neverRuns := *c.spec.Suspend && ptr.Equal(c.spec.Completions, new(int32(0)))
 	switch {
 	case moves && !*c.spec.Suspend && !resumes:
 		c.Required(path, "can change only while the job is suspended, or as it resumes")
-	case start == nil && (finishes || moves && isFinished(c.holding)) && !neverRuns:
+	case start == nil && (finishes || moves && isFinished(c.conditions)) && !neverRuns:
 		c.Required(path, "a finished job needs it")
 	}
 }
@@ -136,13 +136,13 @@ func (c *statusChange) checkStartTime() {
 func (c *statusChange) checkCompletionTime() {
 	path, end := c.path.Child("completionTime"), c.status.CompletionTime
 	if end == nil {
-		if c.holding.Has(batchv1.JobComplete) {
+		if c.conditions.Has(batchv1.JobComplete) {
 			c.Required(path, "a complete job needs it")
 		}
 		return
 	}
 	switch {
-	case !c.holding.Has(batchv1.JobComplete):
+	case !c.conditions.Has(batchv1.JobComplete):
 		c.Invalid(path, end, "needs the condition Complete")
 	case end.Before(c.status.StartTime):
 		c.Invalid(path, end, "must not be before status.startTime")

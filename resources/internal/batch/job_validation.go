@@ -15,9 +15,9 @@ import (
 
 // These limits keep the lists of indexes in a job's status small enough to store.
 const (
-	manyIndexes = 100_000
-	// mostOfMany bounds the running and the failed indexes of a job that has more than manyIndexes.
-	mostOfMany = 10_000
+	highCompletions = 100_000
+	// maxWithHighCompletions bounds the running and the failed indexes of a job that has more than highCompletions.
+	maxWithHighCompletions = 10_000
 )
 
 const onlyIndexed = "needs the completionMode Indexed"
@@ -91,22 +91,22 @@ func checkCompletionMode(errs *check.Errors, path *field.Path, spec *batchv1.Job
 }
 
 func checkIndexedSize(errs *check.Errors, path *field.Path, spec *batchv1.JobSpec) {
-	most := int32(manyIndexes)
-	if ptr.Deref(spec.Completions, 0) > manyIndexes && spec.BackoffLimitPerIndex != nil {
-		if most = mostOfMany; spec.MaxFailedIndexes == nil {
-			errs.Required(path.Child("maxFailedIndexes"), fmt.Sprintf("is needed with backoffLimitPerIndex and over %d completions", manyIndexes))
+	limit := int32(highCompletions)
+	if ptr.Deref(spec.Completions, 0) > highCompletions && spec.BackoffLimitPerIndex != nil {
+		if limit = maxWithHighCompletions; spec.MaxFailedIndexes == nil {
+			errs.Required(path.Child("maxFailedIndexes"), fmt.Sprintf("is needed with backoffLimitPerIndex and over %d completions", highCompletions))
 		}
 	}
 	if spec.Completions == nil {
 		errs.Required(path.Child("completions"), "an indexed job needs it")
 	}
-	checkAtMost(errs, path.Child("parallelism"), spec.Parallelism, most)
-	checkAtMost(errs, path.Child("maxFailedIndexes"), spec.MaxFailedIndexes, min(most, ptr.Deref(spec.Completions, most)))
+	checkAtMost(errs, path.Child("parallelism"), spec.Parallelism, limit)
+	checkAtMost(errs, path.Child("maxFailedIndexes"), spec.MaxFailedIndexes, min(limit, ptr.Deref(spec.Completions, limit)))
 }
 
-func checkAtMost(errs *check.Errors, path *field.Path, number *int32, most int32) {
-	if number != nil && *number > most {
-		errs.Invalid(path, *number, fmt.Sprintf("must be at most %d in this job", most))
+func checkAtMost(errs *check.Errors, path *field.Path, number *int32, limit int32) {
+	if number != nil && *number > limit {
+		errs.Invalid(path, *number, fmt.Sprintf("must be at most %d in this job", limit))
 	}
 }
 
@@ -121,8 +121,8 @@ func checkRestartPolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 	}
 }
 
-func warnOfSize(path *field.Path, spec *batchv1.JobSpec) []string {
-	if isIndexed(spec) && ptr.Deref(spec.Completions, 0) > manyIndexes && ptr.Deref(spec.Parallelism, 0) > mostOfMany {
+func sizeWarnings(path *field.Path, spec *batchv1.JobSpec) []string {
+	if isIndexed(spec) && ptr.Deref(spec.Completions, 0) > highCompletions && ptr.Deref(spec.Parallelism, 0) > maxWithHighCompletions {
 		return []string{path.String() + ": with so many completions and so much parallelism, the status may grow too large to store"}
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 )
 
 func checkSchedule(errs *check.Errors, path *field.Path, schedule string) {
-	if !errs.Given(path, schedule) {
+	if !errs.NotEmpty(path, schedule) {
 		return
 	}
 	// This comes first, since the parser panics on a zone with no schedule after it.

@@ -1,14 +1,18 @@
-// Package check collects validation errors with little ceremony.
+// Package check collects validation errors. Each method of Errors checks one value and records what is wrong with it.
 package check
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Errors is a list of validation errors in the making.
+// Errors is a list of validation errors. The zero value is ready for use.
 type Errors field.ErrorList
 
 // List returns the errors found.
@@ -43,4 +47,17 @@ func OneOf[T ~string](e *Errors, path *field.Path, value T, allowed ...T) {
 	if !slices.Contains(allowed, value) {
 		e.Add(field.NotSupported(path, value, allowed))
 	}
+}
+
+// InvalidError returns the Status for an object that has validation errors.
+// It keeps the first errors only, because a large object can have thousands, and joining them takes quadratic time.
+func InvalidError(kind schema.GroupKind, name string, errs field.ErrorList) error {
+	const maxErrors, maxValueLength = 100, 1024
+	errs = errs[:min(len(errs), maxErrors)]
+	for _, err := range errs {
+		if text, ok := err.BadValue.(string); ok && len(text) > maxValueLength {
+			err.BadValue = strings.ToValidUTF8(text[:maxValueLength], "") + "..."
+		}
+	}
+	return apierrors.NewInvalid(kind, fmt.Sprintf("%.*s", maxValueLength, name), errs)
 }

@@ -15,7 +15,7 @@ func (e *Errors) Conditions(path *field.Path, conditions []metav1.Condition) {
 		Unique(e, path.Child("type"), seen, condition.Type)
 		e.LabelKey(path.Child("type"), condition.Type)
 		OneOf(e, path.Child("status"), condition.Status, metav1.ConditionFalse, metav1.ConditionTrue, metav1.ConditionUnknown)
-		// The library is newer than the kube-apiserver that Coracle answers like, and classes the faults of these two otherwise.
+		// The library is newer than the kube-apiserver that Coracle answers like, and gives errors in these two fields other types.
 		condition.Type, condition.Status = "Valid", metav1.ConditionTrue
 		e.Add(metavalidation.ValidateCondition(condition, path)...)
 	}

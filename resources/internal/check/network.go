@@ -40,7 +40,7 @@ func (e *Errors) EndpointIP(path *field.Path, text string) netip.Addr {
 	return ip
 }
 
-// IPWarnings remarks on an address that is not in its usual spelling. It ignores text that is no address.
+// IPWarnings warns about an address that is not in its usual spelling. It ignores text that is no address.
 func IPWarnings(path *field.Path, text string) []string {
 	// An IPv4 address that parses strictly has only one spelling.
 	if ip, _ := netip.ParseAddr(text); ip.Is4() || !ParseIP(text).IsValid() {

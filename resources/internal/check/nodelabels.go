@@ -24,8 +24,8 @@ func NodeLabelSuccessor(key string) string {
 	return ""
 }
 
-// WarnOfNodeLabel returns a remark if a label of nodes is deprecated.
-func WarnOfNodeLabel(path *field.Path, key string) []string {
+// NodeLabelWarnings returns a warning if a label of nodes is deprecated.
+func NodeLabelWarnings(path *field.Path, key string) []string {
 	if successor := NodeLabelSuccessor(key); successor != "" {
 		return []string{fmt.Sprintf("%s: %s is deprecated; use %s", path, key, successor)}
 	}

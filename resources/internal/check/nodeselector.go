@@ -17,7 +17,7 @@ func (e *Errors) NodeSelector(path *field.Path, selector *corev1.NodeSelector) {
 		e.Required(path, "needs at least one term")
 	}
 	for i, term := range selector.NodeSelectorTerms {
-		e.NodePreference(path.Index(i), term)
+		e.NodeSelectorTerm(path.Index(i), term)
 		for j, rule := range term.MatchExpressions {
 			for k, value := range rule.Values {
 				e.Invalid(path.Index(i).Child("matchExpressions").Index(j).Child("values").Index(k), value, content.IsLabelValue(value)...)
@@ -26,8 +26,8 @@ func (e *Errors) NodeSelector(path *field.Path, selector *corev1.NodeSelector) {
 	}
 }
 
-// NodePreference checks one term of a selector, but allows values that no label can have.
-func (e *Errors) NodePreference(path *field.Path, term corev1.NodeSelectorTerm) {
+// NodeSelectorTerm checks one term of a selector, but allows values that no label can have.
+func (e *Errors) NodeSelectorTerm(path *field.Path, term corev1.NodeSelectorTerm) {
 	for i, rule := range term.MatchExpressions {
 		e.nodeLabelRule(path.Child("matchExpressions").Index(i), rule)
 	}

@@ -7,7 +7,7 @@ import (
 
 // PathSegment requires text that can stand between two slashes of a URL, as the kind and name in a reference must.
 func (e *Errors) PathSegment(path *field.Path, text string) {
-	if e.Given(path, text) {
+	if e.NotEmpty(path, text) {
 		e.Invalid(path, text, content.IsPathSegmentName(text)...)
 	}
 }

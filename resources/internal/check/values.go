@@ -3,7 +3,9 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -14,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Given requires some text, and reports whether there is any.
-func (e *Errors) Given(path *field.Path, text string) bool {
+// NotEmpty requires some text, and reports whether there is any.
+func (e *Errors) NotEmpty(path *field.Path, text string) bool {
 	if text == "" {
 		e.Required(path, "")
 	}
@@ -72,9 +74,9 @@ func NotNegative[T ~int32 | ~int64](e *Errors, path *field.Path, number *T) {
 }
 
 // Between checks a number, if there is one, against inclusive bounds.
-func Between[T cmp.Ordered](e *Errors, path *field.Path, number *T, least, most T) {
-	if number != nil && (*number < least || *number > most) {
-		e.Invalid(path, *number, fmt.Sprintf("must be from %v to %v", least, most))
+func Between[T cmp.Ordered](e *Errors, path *field.Path, number *T, low, high T) {
+	if number != nil && (*number < low || *number > high) {
+		e.Invalid(path, *number, fmt.Sprintf("must be from %v to %v", low, high))
 	}
 }
 
@@ -86,4 +88,15 @@ func Unique[T comparable](e *Errors, path *field.Path, seen sets.Set[T], value T
 	}
 	seen.Insert(value)
 	return true
+}
+
+// FinalizerDomain requires a finalizer to be one of the standard ones, or to have a domain.
+func (e *Errors) FinalizerDomain(path *field.Path, name string) {
+	switch name {
+	case string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents:
+	default:
+		if !strings.Contains(name, "/") {
+			e.Invalid(path, name, "needs a domain, as in example.com/"+name)
+		}
+	}
 }

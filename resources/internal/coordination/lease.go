@@ -16,7 +16,7 @@ func Leases() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: coordinationv1.SchemeGroupVersion, Kind: "Lease", Plural: "leases", Namespaced: true,
-			CreateOnUpdate: true, UpdateNeedsVersion: true, PlainFinalizers: true,
+			CreateOnUpdate: true, UpdateNeedsVersion: true, AllowsUnqualifiedFinalizers: true,
 		},
 		PrepareCreate: dropCoordinatedElection,
 		Update:        define.Update[T]{Prepare: func(lease, _ T) { dropCoordinatedElection(lease) }},

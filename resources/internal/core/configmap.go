@@ -10,7 +10,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-const frozen = "cannot change once immutable is true"
+const immutableDetail = "cannot change once immutable is true"
 
 // ConfigMaps defines ConfigMap.
 func ConfigMaps() *define.Erased {
@@ -55,9 +55,9 @@ func checkDataKeys[V string | []byte](errs *check.Errors, name string, data map[
 func validateConfigMapUpdate(c, old *corev1.ConfigMap) field.ErrorList {
 	var errs check.Errors
 	if ptr.Deref(old.Immutable, false) {
-		errs.Unchanged(field.NewPath("immutable"), c.Immutable, old.Immutable, frozen)
-		errs.Unchanged(field.NewPath("data"), c.Data, old.Data, frozen)
-		errs.Unchanged(field.NewPath("binaryData"), c.BinaryData, old.BinaryData, frozen)
+		errs.Unchanged(field.NewPath("immutable"), c.Immutable, old.Immutable, immutableDetail)
+		errs.Unchanged(field.NewPath("data"), c.Data, old.Data, immutableDetail)
+		errs.Unchanged(field.NewPath("binaryData"), c.BinaryData, old.BinaryData, immutableDetail)
 	}
 	return errs.List()
 }

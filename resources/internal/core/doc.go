@@ -1,2 +1,2 @@
-// Package core defines the resources of the core API group, a file for each.
+// Package core defines the small resources of the core API group, a file for each. The larger ones have packages below this one.
 package core

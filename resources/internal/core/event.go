@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -20,19 +21,19 @@ func Events() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "Event", Plural: "events", ShortNames: []string{"ev"}, Namespaced: true,
-			ValidName: define.AnyPathSegment, CreateOnUpdate: true, OwnsNothing: true, PlainFinalizers: true,
+			ValidName: define.AnyPathSegment, CreateOnUpdate: true, IgnoresPropagation: true, AllowsUnqualifiedFinalizers: true,
 		},
 		Validate: validateEvent,
 		Fields:   eventFields,
 		Columns: []define.Column[T]{
-			define.NewColumn("Last Seen", "The time since it last happened.", lastSeen),
+			define.NewTimeColumn("Last Seen", "The time since it last happened.", lastSeen),
 			define.NewColumn("Type", "Normal or Warning.", func(e T) string { return e.Type }),
 			define.NewColumn("Reason", "A short cause, for programs.", func(e T) string { return e.Reason }),
 			define.NewColumn("Object", "The object that it happened to.", involvedObject),
 			define.NewColumn("Subobject", "The part of that object.", func(e T) string { return e.InvolvedObject.FieldPath }).Wide(),
 			define.NewColumn("Source", "The component that reported it.", eventSource).Wide(),
 			define.NewColumn("Message", "What happened, for people.", func(e T) string { return strings.TrimSpace(e.Message) }),
-			define.NewColumn("First Seen", "The time since it first happened.", firstSeen).Wide(),
+			define.NewTimeColumn("First Seen", "The time since it first happened.", firstSeen).Wide(),
 			define.NewColumn("Count", "How often it happened.", eventCount).Wide(),
 			define.NameColumn[T]().Wide(),
 		},
@@ -42,18 +43,18 @@ func Events() *define.Erased {
 // validateEvent has two sets of rules: an event with an eventTime is in the newer, stricter form.
 func validateEvent(e *corev1.Event) field.ErrorList {
 	var errs check.Errors
-	about := e.InvolvedObject.Namespace
-	isNewForm := !e.EventTime.IsZero()
+	involved := e.InvolvedObject.Namespace
+	isNewStyle := !e.EventTime.IsZero()
 	var misplaced bool
-	if about == "" {
-		misplaced = e.Namespace != metav1.NamespaceDefault && (!isNewForm || e.Namespace != metav1.NamespaceSystem)
+	if involved == "" {
+		misplaced = e.Namespace != metav1.NamespaceDefault && (!isNewStyle || e.Namespace != metav1.NamespaceSystem)
 	} else {
-		misplaced = !isNewForm && about != e.Namespace
+		misplaced = !isNewStyle && involved != e.Namespace
 	}
 	if misplaced {
-		errs.Invalid(field.NewPath("involvedObject", "namespace"), about, "must be the event's namespace")
+		errs.Invalid(field.NewPath("involvedObject", "namespace"), involved, "must be the event's namespace")
 	}
-	if !isNewForm {
+	if !isNewStyle {
 		return errs.List()
 	}
 
@@ -62,9 +63,9 @@ func validateEvent(e *corev1.Event) field.ErrorList {
 		errs.Required(component, "")
 	}
 	errs.Invalid(component, e.ReportingController, content.IsLabelKey(e.ReportingController)...)
-	checkLength := func(name, value string, most int) {
-		if len(value) > most {
-			errs.Invalid(field.NewPath(name), field.OmitValueType{}, fmt.Sprintf("must not be longer than %d bytes", most))
+	checkLength := func(name, value string, limit int) {
+		if len(value) > limit {
+			errs.Invalid(field.NewPath(name), field.OmitValueType{}, fmt.Sprintf("must not be longer than %d bytes", limit))
 		}
 	}
 	for _, short := range []struct{ name, value string }{
@@ -80,15 +81,15 @@ func validateEvent(e *corev1.Event) field.ErrorList {
 }
 
 func eventFields(e *corev1.Event) map[string]string {
-	about := &e.InvolvedObject
+	involved := &e.InvolvedObject
 	return map[string]string{
-		"involvedObject.apiVersion":      about.APIVersion,
-		"involvedObject.fieldPath":       about.FieldPath,
-		"involvedObject.kind":            about.Kind,
-		"involvedObject.name":            about.Name,
-		"involvedObject.namespace":       about.Namespace,
-		"involvedObject.resourceVersion": about.ResourceVersion,
-		"involvedObject.uid":             string(about.UID),
+		"involvedObject.apiVersion":      involved.APIVersion,
+		"involvedObject.fieldPath":       involved.FieldPath,
+		"involvedObject.kind":            involved.Kind,
+		"involvedObject.name":            involved.Name,
+		"involvedObject.namespace":       involved.Namespace,
+		"involvedObject.resourceVersion": involved.ResourceVersion,
+		"involvedObject.uid":             string(involved.UID),
 		"reason":                         e.Reason,
 		"reportingComponent":             e.ReportingController,
 		"source":                         cmp.Or(e.Source.Component, e.ReportingController),
@@ -96,21 +97,21 @@ func eventFields(e *corev1.Event) map[string]string {
 	}
 }
 
-func firstSeen(e *corev1.Event) string {
+func firstSeen(e *corev1.Event, now time.Time) string {
 	if e.FirstTimestamp.IsZero() {
-		return define.Since(e.EventTime.Time)
+		return define.Age(e.EventTime.Time, now)
 	}
-	return define.Since(e.FirstTimestamp.Time)
+	return define.Age(e.FirstTimestamp.Time, now)
 }
 
-func lastSeen(e *corev1.Event) string {
+func lastSeen(e *corev1.Event, now time.Time) string {
 	switch {
 	case e.Series != nil:
-		return define.Since(e.Series.LastObservedTime.Time)
+		return define.Age(e.Series.LastObservedTime.Time, now)
 	case e.LastTimestamp.IsZero():
-		return firstSeen(e)
+		return firstSeen(e, now)
 	}
-	return define.Since(e.LastTimestamp.Time)
+	return define.Age(e.LastTimestamp.Time, now)
 }
 
 func eventCount(e *corev1.Event) int64 {

@@ -2,9 +2,7 @@ package core
 
 import (
 	"cmp"
-	"errors"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -26,19 +24,19 @@ func Namespaces() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: corev1.SchemeGroupVersion, Kind: "Namespace", Plural: "namespaces", ShortNames: []string{"ns"},
-			ValidName: apivalidation.ValidateNamespaceName, DeleteReturnsObject: true, DeleteOneByOne: true,
+			ValidName: apivalidation.ValidateNamespaceName, DeleteReturnsObject: true, NoDeleteCollection: true,
 		},
 		Default:        defaultNamespace,
 		PrepareCreate:  prepareNamespace,
 		ValidateCreate: validateNewNamespace,
-		Update:         define.Update[T]{Keeps: []string{"status"}, Prepare: func(n, old T) { n.Spec = old.Spec }},
+		Update:         define.Update[T]{ResetFields: []string{"status"}, Prepare: func(n, old T) { n.Spec = old.Spec }},
 		Subresources: []define.Subresource[T]{
-			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{Keeps: []string{"status"}, Validate: validateFinalize}},
-			{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Validate: validateNamespacePhase}},
+			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{ResetFields: []string{"status"}, Validate: validateFinalize}},
+			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Validate: validateNamespacePhase}},
 		},
-		BeginDelete: terminateNamespace,
-		Lingers:     func(n T) bool { return len(n.Spec.Finalizers) > 0 },
-		Fields:      func(n T) map[string]string { return map[string]string{"status.phase": string(n.Status.Phase)} },
+		BeginDelete:   terminateNamespace,
+		DelaysRemoval: func(n T) bool { return len(n.Spec.Finalizers) > 0 },
+		Fields:        func(n T) map[string]string { return map[string]string{"status.phase": string(n.Status.Phase)} },
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Status", "Active, or Terminating while it is being emptied.", func(n T) string { return string(n.Status.Phase) }),
@@ -74,26 +72,7 @@ func validateSpecFinalizers(n *corev1.Namespace, pathOf func(index int) *field.P
 	var errs check.Errors
 	for i, finalizer := range n.Spec.Finalizers {
 		errs.Add(apivalidation.ValidateFinalizerName(string(finalizer), pathOf(i))...)
-		checkFinalizerDomain(&errs, pathOf(i), string(finalizer))
-	}
-	return errs.List()
-}
-
-func checkFinalizerDomain(errs *check.Errors, path *field.Path, name string) {
-	switch name {
-	case string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents:
-	default:
-		if !strings.Contains(name, "/") {
-			errs.Invalid(path, name, "needs a domain, as in example.com/"+name)
-		}
-	}
-}
-
-// CheckFinalizerDomains is the core group's extra rule for metadata.finalizers.
-func CheckFinalizerDomains(finalizers []string) field.ErrorList {
-	var errs check.Errors
-	for i, name := range finalizers {
-		checkFinalizerDomain(&errs, field.NewPath("metadata", "finalizers").Index(i), name)
+		errs.FinalizerDomain(pathOf(i), string(finalizer))
 	}
 	return errs.List()
 }
@@ -109,10 +88,7 @@ func validateNamespacePhase(n, _ *corev1.Namespace) field.ErrorList {
 	return field.ErrorList{field.Invalid(field.NewPath("status", "Phase"), n.Status.Phase, "must be "+string(want)+when)}
 }
 
-func terminateNamespace(n *corev1.Namespace) error {
-	if slices.Contains(StandardNamespaces(), n.Name) {
-		return errors.New("the standard namespaces cannot be deleted")
-	}
-	n.Status.Phase, n.DeletionGracePeriodSeconds = corev1.NamespaceTerminating, nil
-	return nil
+func terminateNamespace(n *corev1.Namespace) {
+	n.Status.Phase = corev1.NamespaceTerminating
+	n.DeletionGracePeriodSeconds = nil
 }

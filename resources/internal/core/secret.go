@@ -21,7 +21,7 @@ func Secrets() *define.Erased {
 		Traits:   define.Traits{GroupVersion: corev1.SchemeGroupVersion, Kind: "Secret", Plural: "secrets", Namespaced: true, Confidential: true},
 		Default:  defaultSecret,
 		Validate: validateSecret,
-		Warn:     warnOfSecret,
+		Warn:     secretWarnings,
 		Update:   define.Update[T]{Validate: validateSecretUpdate},
 		Fields:   func(s T) map[string]string { return map[string]string{"type": string(s.Type)} },
 		Columns: []define.Column[T]{
@@ -93,13 +93,13 @@ func validateSecret(s *corev1.Secret) field.ErrorList {
 func validateSecretUpdate(s, old *corev1.Secret) field.ErrorList {
 	errs := check.Errors(apivalidation.ValidateImmutableField(s.Type, old.Type, field.NewPath("type")))
 	if ptr.Deref(old.Immutable, false) {
-		errs.Unchanged(field.NewPath("immutable"), s.Immutable, old.Immutable, frozen)
-		errs.Unchanged(field.NewPath("data"), s.Data, old.Data, frozen)
+		errs.Unchanged(field.NewPath("immutable"), s.Immutable, old.Immutable, immutableDetail)
+		errs.Unchanged(field.NewPath("data"), s.Data, old.Data, immutableDetail)
 	}
 	return errs.List()
 }
 
-func warnOfSecret(s, _ *corev1.Secret) []string {
+func secretWarnings(s, _ *corev1.Secret) []string {
 	if s.Type != corev1.SecretTypeTLS {
 		return nil
 	}

@@ -16,7 +16,7 @@ func ServiceAccounts() *define.Erased {
 			Namespaced: true, DeleteReturnsObject: true,
 		},
 		PrepareCreate: keepOnlySecretNames,
-		Warn:          warnOfServiceAccount,
+		Warn:          serviceAccountWarnings,
 		Update:        define.Update[T]{Prepare: func(account, _ T) { keepOnlySecretNames(account) }},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -32,7 +32,7 @@ func keepOnlySecretNames(account *corev1.ServiceAccount) {
 	}
 }
 
-func warnOfServiceAccount(account, old *corev1.ServiceAccount) []string {
+func serviceAccountWarnings(account, old *corev1.ServiceAccount) []string {
 	const key = "kubernetes.io/enforce-mountable-secrets"
 	if !metav1.HasAnnotation(account.ObjectMeta, key) || old != nil && metav1.HasAnnotation(old.ObjectMeta, key) {
 		return nil

@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// cacheNodes bounds the schemas that are kept compiled. With its validator and field tracker, a node takes about four kilobytes.
-const cacheNodes = 8000
+// maxCachedNodes bounds the schemas that are kept compiled. With its validator and field tracker, a node takes about four kilobytes.
+const maxCachedNodes = 8000
 
 // Cache keeps what has been built for the definitions that were used last. The zero Cache is ready.
 type Cache struct {
@@ -34,15 +34,15 @@ func (c *Cache) use(d *Definition) *entry {
 	return found
 }
 
-// weigh always keeps the last two, however large.
-func (c *Cache) weigh(d *Definition, nodes int) {
+// setSize records the size of a definition's schemas, and evicts the oldest entries. It always keeps the last two, however large.
+func (c *Cache) setSize(d *Definition, nodes int) {
 	used := c.use(d)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	used.nodes = nodes
 	total := 0
 	for i, e := range slices.Backward(c.entries) {
-		if total += e.nodes; total > cacheNodes && i < len(c.entries)-2 {
+		if total += e.nodes; total > maxCachedNodes && i < len(c.entries)-2 {
 			c.entries = slices.Delete(c.entries, 0, i+1)
 			return
 		}
@@ -56,8 +56,8 @@ func (c *Cache) Forget(d *Definition) {
 	c.entries = slices.DeleteFunc(c.entries, func(e *entry) bool { return e.definition == d })
 }
 
-// Keep returns what build makes of a definition, which it keeps under a name for as long as the schemas. A failure is not kept.
-func Keep[T any](d *Definition, name string, build func() (T, error)) (T, error) {
+// Cached returns what build makes of a definition, which it keeps under a name for as long as the schemas. A failure is not kept.
+func Cached[T any](d *Definition, name string, build func() (T, error)) (T, error) {
 	parts := &d.Cache.use(d).parts
 	known, isKnown := parts.Load(name)
 	if !isKnown {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"strings"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,7 @@ func (v *Version) columns() []define.Column[*Object] {
 			Header: metav1.TableColumnDefinition{
 				Name: given.Name, Type: given.Type, Format: given.Format, Priority: given.Priority, Description: cmp.Or(given.Description, "The value at "+given.JSONPath+"."),
 			},
-			Cell: func(obj *Object) any { return cellOf(obj, &given) },
+			Cell: func(obj *Object, now time.Time) any { return cellOf(obj, &given, now) },
 		})
 	}
 	return columns
@@ -30,12 +31,13 @@ func (v *Version) columns() []define.Column[*Object] {
 
 // find returns the first value at a JSON path, or nil. The path is parsed each time, since a parsed one keeps state.
 func (o *Object) find(path string) (value any, found *jsonpath.JSONPath) {
-	fields := o.asSchemaSees()
+	fields := o.validatedFields()
 	if strings.Contains(path, "metadata") {
 		whole, err := o.Untyped()
-		if fields = whole.Object; err != nil {
+		if err != nil {
 			return nil, nil
 		}
+		fields = whole.Object
 	}
 	found = jsonpath.New("").AllowMissingKeys(true)
 	if found.Parse("{"+path+"}") != nil {
@@ -49,7 +51,7 @@ func (o *Object) find(path string) (value any, found *jsonpath.JSONPath) {
 }
 
 // cellOf returns nil for a value that is missing, or not of the column's type.
-func cellOf(obj *Object, column *apiextensionsv1.CustomResourceColumnDefinition) any {
+func cellOf(obj *Object, column *apiextensionsv1.CustomResourceColumnDefinition, now time.Time) any {
 	value, path := obj.find(column.JSONPath)
 	if value != nil && column.Type == "string" {
 		var text strings.Builder
@@ -67,16 +69,16 @@ func cellOf(obj *Object, column *apiextensionsv1.CustomResourceColumnDefinition)
 		return map[string]any{"integer": int64(typed), "number": typed}[column.Type]
 	case string:
 		if column.Type == "date" {
-			return ageAt(typed)
+			return ageAt(typed, now)
 		}
 	}
 	return nil
 }
 
-func ageAt(text string) string {
+func ageAt(text string, now time.Time) string {
 	var when metav1.Time
 	if when.UnmarshalQueryParameter(text) != nil {
 		return "<invalid>"
 	}
-	return define.Since(when.Time)
+	return define.Age(when.Time, now)
 }

@@ -24,9 +24,10 @@ import (
 
 const (
 	conversionTimeout = 30 * time.Second
-	// A request holds its place in the server while it waits, so few may wait for one webhook, and others not long for a turn.
-	maxConversions = 32
-	turnPatience   = 500 * time.Millisecond
+	// A request counts against the server's limits while it waits. So only a few may call one webhook at a time,
+	// and the others are soon refused.
+	maxConversions    = 32
+	maxConversionWait = 500 * time.Millisecond
 )
 
 // ConvertsByWebhook reports whether a read or a write may have to wait for one.
@@ -44,10 +45,10 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 		select {
 		case v.Definition.converting <- struct{}{}:
 			defer func() { <-v.Definition.converting }()
-		case <-time.After(turnPatience):
+		case <-time.After(maxConversionWait):
 			return nil, apierrors.NewTooManyRequests("too many requests are waiting for the conversion webhook of "+v.Definition.Summary.Name, 1)
 		}
-		if converted, err = v.askWebhook(obj, to); errors.Is(err, sqlstore.ErrUnavailable) {
+		if converted, err = v.callWebhook(obj, to); errors.Is(err, sqlstore.ErrUnavailable) {
 			return nil, err
 		} else if err != nil {
 			return nil, apierrors.NewInternalError(fmt.Errorf("the conversion webhook of %s failed: %w", v.Definition.Summary.Name, err))
@@ -64,7 +65,7 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 	return converted, nil
 }
 
-func (v *Version) askWebhook(obj *Object, to *Version) (*Object, error) {
+func (v *Version) callWebhook(obj *Object, to *Version) (*Object, error) {
 	settings := v.Definition.Summary.Spec.Conversion.Webhook
 	// The two versions of a review differ only in name.
 	known := settings.ConversionReviewVersions[max(slices.IndexFunc(settings.ConversionReviewVersions, func(name string) bool { return name == "v1" || name == "v1beta1" }), 0)]
@@ -72,24 +73,24 @@ func (v *Version) askWebhook(obj *Object, to *Version) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked := apiextensionsv1.ConversionReview{
+	request := apiextensionsv1.ConversionReview{
 		TypeMeta: metav1.TypeMeta{Kind: "ConversionReview", APIVersion: apiextensionsv1.GroupName + "/" + known},
 		Request:  &apiextensionsv1.ConversionRequest{UID: uuid.NewUUID(), DesiredAPIVersion: to.Kind.GroupVersion().String(), Objects: []runtime.RawExtension{{Raw: text}}},
 	}
-	var answered apiextensionsv1.ConversionReview
+	var reply apiextensionsv1.ConversionReview
 	// The result may be shared among watchers, so it is no one request's to cancel.
-	if err := v.Definition.Call(endpointOf(settings.ClientConfig), conversionTimeout, &asked, &answered); err != nil {
+	if err := v.Definition.Call(endpointOf(settings.ClientConfig), conversionTimeout, &request, &reply); err != nil {
 		return nil, err
 	}
-	switch answer := answered.Response; {
-	case answer == nil || known == "v1" && (answer.UID != asked.Request.UID || answered.TypeMeta != asked.TypeMeta):
+	switch response := reply.Response; {
+	case response == nil || known == "v1" && (response.UID != request.Request.UID || reply.TypeMeta != request.TypeMeta):
 		return nil, errors.New("its reply is no response to the ConversionReview that was sent")
-	case answer.Result.Status != metav1.StatusSuccess:
-		return nil, fmt.Errorf("it says %.1000q", answer.Result.Message)
-	case len(answer.ConvertedObjects) != 1:
-		return nil, fmt.Errorf("it returned %d objects for one", len(answer.ConvertedObjects))
+	case response.Result.Status != metav1.StatusSuccess:
+		return nil, fmt.Errorf("it says %.1000q", response.Result.Message)
+	case len(response.ConvertedObjects) != 1:
+		return nil, fmt.Errorf("it returned %d objects for one", len(response.ConvertedObjects))
 	}
-	return readConverted(answered.Response.ConvertedObjects[0].Raw, obj, to)
+	return readConverted(reply.Response.ConvertedObjects[0].Raw, obj, to)
 }
 
 // readConverted takes of the webhook's metadata only the labels and annotations.
@@ -105,7 +106,8 @@ func readConverted(text []byte, original *Object, to *Version) (*Object, error) 
 		return nil, errors.New("it changed the name, the namespace or the uid")
 	}
 	labels, annotations, path := converted.Labels, converted.Annotations, field.NewPath("metadata")
-	converted.ObjectMeta, converted.sloppy = *original.DeepCopy(), nil
+	converted.ObjectMeta = *original.DeepCopy()
+	converted.strictErrs = nil
 	converted.Labels, converted.Annotations = labels, annotations
 	errs := append(metavalidation.ValidateLabels(labels, path.Child("labels")), apivalidation.ValidateAnnotations(annotations, path.Child("annotations"))...)
 	if len(errs) > 0 {

@@ -9,8 +9,8 @@ import (
 
 // setDefaults sets none if they would not fit in an object, as a large default in each entry of a long list does not.
 func (o *Object) setDefaults(s *structuralschema.Structural) error {
-	room := allowance(document.MaxBytes)
-	if room.spendOnDefaults(o.Content, s); room < 0 {
+	budget := byteBudget(document.MaxBytes)
+	if budget.subtractDefaults(o.Content, s); budget < 0 {
 		return document.TooLarge("the schema's defaults would take the object past the limit of %d bytes", document.MaxBytes)
 	}
 	defaulting.Default(o.Content, s)
@@ -20,47 +20,47 @@ func (o *Object) setDefaults(s *structuralschema.Structural) error {
 	return nil
 }
 
-// allowance is some bytes of JSON. Once it is below zero, nothing more is counted.
-type allowance int
+// byteBudget is some bytes of JSON. Once it is below zero, nothing more is counted.
+type byteBudget int
 
-func (a *allowance) spendOnDefaults(value any, s *structuralschema.Structural) {
+func (a *byteBudget) subtractDefaults(value any, s *structuralschema.Structural) {
 	if s == nil || *a < 0 {
 		return
 	}
 	if value == nil && s.Default.Object != nil {
 		value = s.Default.Object
-		a.spendOn(value)
+		a.subtract(value)
 	}
 	switch value := value.(type) {
 	case map[string]any:
 		for name, inner := range s.Properties {
-			a.spendOnDefaults(value[name], &inner)
+			a.subtractDefaults(value[name], &inner)
 		}
 		if s.AdditionalProperties != nil {
 			for _, inner := range value {
-				a.spendOnDefaults(inner, s.AdditionalProperties.Structural)
+				a.subtractDefaults(inner, s.AdditionalProperties.Structural)
 			}
 		}
 	case []any:
 		for _, inner := range value {
-			a.spendOnDefaults(inner, s.Items)
+			a.subtractDefaults(inner, s.Items)
 		}
 	}
 }
 
-func (a *allowance) spendOn(value any) {
-	const least = document.MaxBytes / 200_000 // which is the limit on the values in an object
-	switch *a -= least; value := value.(type) {
+func (a *byteBudget) subtract(value any) {
+	const minBytesPerValue = document.MaxBytes / 200_000 // which is the limit on the values in an object
+	switch *a -= minBytesPerValue; value := value.(type) {
 	case map[string]any:
 		for name, inner := range value {
-			*a -= allowance(len(name))
-			a.spendOn(inner)
+			*a -= byteBudget(len(name))
+			a.subtract(inner)
 		}
 	case []any:
 		for _, inner := range value {
-			a.spendOn(inner)
+			a.subtract(inner)
 		}
 	case string:
-		*a -= allowance(len(value))
+		*a -= byteBudget(len(value))
 	}
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/coracle/coracle/resources/internal/webhook"
 )
 
+// SummaryField is the stored field that has the summary of a definition. So a start reads no definition's body.
+const SummaryField = "summary"
+
 // Summarize returns the JSON of a definition without the bulk of it. Each schema is replaced by one whose id is its hash.
 func Summarize(whole *apiextensionsv1.CustomResourceDefinition) ([]byte, error) {
 	summary := apiextensionsv1.CustomResourceDefinition{Spec: whole.Spec, Status: whole.Status, ObjectMeta: metav1.ObjectMeta{
@@ -36,8 +39,8 @@ func Summarize(whole *apiextensionsv1.CustomResourceDefinition) ([]byte, error) 
 	return json.Marshal(summary)
 }
 
-// Surroundings are what a Definition needs of the server.
-type Surroundings struct {
+// Dependencies are what a Definition needs of the server.
+type Dependencies struct {
 	Cache *Cache
 	// Read returns the whole definition as it is now, or nil if it has gone.
 	Read func(ctx context.Context, name string) (*apiextensionsv1.CustomResourceDefinition, error)
@@ -46,7 +49,7 @@ type Surroundings struct {
 
 // Definition is one generation of a CustomResourceDefinition.
 type Definition struct {
-	Surroundings
+	Dependencies
 	Summary  *apiextensionsv1.CustomResourceDefinition
 	Versions []*Version
 	Storage  *Version
@@ -63,17 +66,17 @@ type Version struct {
 	*apiextensionsv1.CustomResourceDefinitionVersion
 	Definition *Definition
 	Kind       schema.GroupVersionKind
-	// mark ends the body of an object that is stored in this version.
-	mark string
+	// bodySuffix ends the body of an object that is stored in this version.
+	bodySuffix string
 }
 
 // NewDefinition takes the summary of an established definition, and the revision at which it was read.
-func NewDefinition(summary *apiextensionsv1.CustomResourceDefinition, revision int64, around Surroundings) *Definition {
-	d := &Definition{Surroundings: around, Summary: summary, since: revision, converting: make(chan struct{}, maxConversions)}
+func NewDefinition(summary *apiextensionsv1.CustomResourceDefinition, revision int64, dependencies Dependencies) *Definition {
+	d := &Definition{Dependencies: dependencies, Summary: summary, since: revision, converting: make(chan struct{}, maxConversions)}
 	for i := range summary.Spec.Versions {
 		v := &Version{CustomResourceDefinitionVersion: &summary.Spec.Versions[i], Definition: d}
 		v.Kind = schema.GroupVersionKind{Group: summary.Spec.Group, Version: v.Name, Kind: summary.Status.AcceptedNames.Kind}
-		v.mark = fmt.Sprintf(`,"apiVersion":%q}`, v.Kind.GroupVersion())
+		v.bodySuffix = fmt.Sprintf(`,"apiVersion":%q}`, v.Kind.GroupVersion())
 		if d.Versions = append(d.Versions, v); v.Storage {
 			d.Storage = v
 		}

@@ -1,7 +1,13 @@
 // Package custom gives the objects of a CustomResourceDefinition their rules, through the upstream schema packages.
 //
 // A Definition holds only a summary. Its schemas are read from the store and compiled when a request needs them,
-// and dropped again when others need the memory. Everything here is safe for concurrent use, except an Object.
+// without their descriptions. Those used last are kept, up to 8,000 schema nodes in all.
+//
+// Each version has rules of its own. So a write stays in its version through the pipeline, and is converted only to be stored.
+// A stored body is sent without decoding if it is in the version that was asked for and is newer than the definition.
+// Any other is pruned and defaulted on the way out.
+//
+// Everything here is safe for concurrent use, except an Object.
 package custom
 
 import (
@@ -17,6 +23,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/coracle/coracle/resources/internal/document"
 )
 
 // Object is a custom object. Its metadata is typed, as that of any other is, so the one pipeline serves both.
@@ -26,8 +34,8 @@ type Object struct {
 	// Content is every other top-level field. Whole numbers are int64.
 	Content map[string]any
 
-	// sloppy are the repeated fields of its JSON and the unknown ones in its metadata, until Coerce reports them.
-	sloppy []error
+	// strictErrs are the repeated fields of its JSON and the unknown ones in its metadata, until Coerce reports them.
+	strictErrs []error
 }
 
 // DeepCopyObject returns a copy that shares nothing.
@@ -38,7 +46,7 @@ func (o *Object) DeepCopyObject() runtime.Object {
 // UnmarshalJSON needs no schema.
 func (o *Object) UnmarshalJSON(text []byte) error {
 	var fields map[string]any
-	sloppy, err := kjson.UnmarshalStrict(text, &fields, kjson.DisallowDuplicateFields)
+	strictErrs, err := kjson.UnmarshalStrict(text, &fields, kjson.DisallowDuplicateFields)
 	if err != nil {
 		return err
 	}
@@ -46,7 +54,7 @@ func (o *Object) UnmarshalJSON(text []byte) error {
 	if err != nil {
 		return fmt.Errorf("metadata: %w", err)
 	}
-	*o = Object{Content: fields, sloppy: append(sloppy, unknownFields(unknown)...)}
+	*o = Object{Content: fields, strictErrs: append(strictErrs, document.UnknownFields(unknown)...)}
 	if metadata != nil {
 		o.ObjectMeta = *metadata
 	}
@@ -57,13 +65,6 @@ func (o *Object) UnmarshalJSON(text []byte) error {
 		delete(fields, name)
 	}
 	return errors.Join(kindErr, versionErr)
-}
-
-func unknownFields(paths []string) (errs []error) {
-	for _, path := range paths {
-		errs = append(errs, fmt.Errorf("unknown field %q", path))
-	}
-	return errs
 }
 
 // MarshalJSON gives the whole object.
@@ -99,8 +100,8 @@ func (o *Object) members() ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// asSchemaSees returns the object with as much of its metadata as a schema can speak of. It shares the content.
-func (o *Object) asSchemaSees() map[string]any {
+// validatedFields returns the object with as much of its metadata as a schema can speak of. It shares the content.
+func (o *Object) validatedFields() map[string]any {
 	metadata := map[string]any{}
 	for name, value := range map[string]string{"name": o.Name, "generateName": o.GenerateName} {
 		if value != "" {

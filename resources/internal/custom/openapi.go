@@ -18,8 +18,8 @@ func (v *Version) SchemaName(kind string) string {
 	return strings.Join(append(words, v.Name, kind), ".")
 }
 
-// Referred names the built-in schemas that those of a custom kind refer to.
-func Referred() []string {
+// ReferencedSchemas names the built-in schemas that those of a custom kind refer to.
+func ReferencedSchemas() []string {
 	return []string{metav1.ObjectMeta{}.OpenAPIModelName(), metav1.ListMeta{}.OpenAPIModelName()}
 }
 

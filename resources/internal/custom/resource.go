@@ -21,27 +21,27 @@ func (v *Version) Resource() *define.Erased {
 	r := define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: v.Kind.GroupVersion(), Kind: names.Kind, Plural: summary.Spec.Names.Plural, ShortNames: names.ShortNames, Categories: names.Categories,
-			Namespaced: summary.Spec.Scope == apiextensionsv1.NamespaceScoped, PlainFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
+			Namespaced: summary.Spec.Scope == apiextensionsv1.NamespaceScoped, AllowsUnqualifiedFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
 		},
 		PrepareCreate: func(obj T) {
 			if v.hasStatus() {
 				delete(obj.Content, "status")
 			}
 		},
-		Warn:    warnOfFinalizers,
+		Warn:    finalizersWarnings,
 		Update:  define.Update[T]{Prepare: v.prepareUpdate},
 		Columns: v.columns(),
 	}
 	if v.Subresources != nil && v.Subresources.Scale != nil {
-		r.Scale, r.ReplicasAt = v.scaleOf, splitPath(v.Subresources.Scale.SpecReplicasPath)
+		r.Scale, r.ReplicasPath = v.scaleOf, splitPath(v.Subresources.Scale.SpecReplicasPath)
 	}
 	if !v.hasStatus() {
 		return r.Erase()
 	}
 	r.Subresources = []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Prepare: keepAllButStatus}}}
 	erased := r.Erase()
-	// These are for the tracking of fields alone. The functions above do the keeping, since the fields are in a map.
-	erased.Update.Keeps, erased.Subresources[0].Update.Keeps = []string{"status"}, []string{"spec"}
+	// These are for the tracking of fields alone. The Prepare functions above reset the values, since the fields are in a map.
+	erased.Update.ResetFields, erased.Subresources[0].Update.ResetFields = []string{"status"}, []string{"spec"}
 	return erased
 }
 
@@ -61,7 +61,7 @@ func keepAllButStatus(obj, old *Object) {
 	obj.copyField("status", given)
 }
 
-func warnOfFinalizers(obj, old *Object) (warnings []string) {
+func finalizersWarnings(obj, old *Object) (warnings []string) {
 	for _, name := range obj.Finalizers {
 		isStandard := name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents || name == "kubernetes"
 		if !isStandard && !strings.Contains(name, "/") && (old == nil || !slices.Contains(old.Finalizers, name)) {
@@ -86,7 +86,7 @@ func (v *Version) scaleOf(obj *Object) define.Scale {
 		whole, _ := value.(int64)
 		return int32(whole)
 	}
-	scale := define.Scale{Wanted: new(count(paths.SpecReplicasPath)), Actual: count(paths.StatusReplicasPath), Set: func(wanted int32) error {
+	scale := define.Scale{Desired: new(count(paths.SpecReplicasPath)), Actual: count(paths.StatusReplicasPath), Set: func(wanted int32) error {
 		return unstructured.SetNestedField(obj.Content, int64(wanted), splitPath(paths.SpecReplicasPath)...)
 	}}
 	if paths.LabelSelectorPath != nil {

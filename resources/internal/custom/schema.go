@@ -13,6 +13,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coracle/coracle/resources/internal/document"
 )
 
 var errChanged = errors.New("the definition has changed meanwhile; try again")
@@ -53,24 +55,25 @@ func (d *Definition) readSchemas() (map[string]*structuralschema.Structural, err
 // structure returns the version's schema without its descriptions, which are most of its size.
 func (v *Version) structure() (*structuralschema.Structural, error) {
 	d := v.Definition
-	schemas, err := Keep(d, "schemas", func() (map[string]*structuralschema.Structural, error) {
+	schemas, err := Cached(d, "schemas", func() (map[string]*structuralschema.Structural, error) {
 		schemas, err := d.readSchemas()
 		nodes := 0
 		for _, s := range schemas {
 			(&structuralschema.Visitor{Structural: func(node *structuralschema.Structural) bool {
-				node.Description, node.Title, nodes = "", "", nodes+1
+				node.Description, node.Title = "", ""
+				nodes++
 				return true
 			}}).Visit(s)
 			err = errors.Join(err, defaulting.PruneDefaults(s))
 		}
-		d.Cache.weigh(d, nodes)
+		d.Cache.setSize(d, nodes)
 		return schemas, err
 	})
 	return schemas[v.schemaHash()], err
 }
 
 // Coerce drops from a client's object what its schema does not have, and sets the defaults. It returns the unknown and repeated fields.
-func (v *Version) Coerce(obj *Object) (sloppy []error, err error) {
+func (v *Version) Coerce(obj *Object) (strictErrs []error, err error) {
 	s, err := v.structure()
 	if err != nil {
 		return nil, err
@@ -87,11 +90,12 @@ func (v *Version) Coerce(obj *Object) (sloppy []error, err error) {
 	if err := obj.setDefaults(s); err != nil {
 		return nil, err
 	}
-	sloppy, obj.sloppy = slices.Concat(obj.sloppy, unknownFields(unknown), unknownFields(inMetadata)), nil
-	return sloppy, nil
+	strictErrs = slices.Concat(obj.strictErrs, document.UnknownFields(unknown), document.UnknownFields(inMetadata))
+	obj.strictErrs = nil
+	return strictErrs, nil
 }
 
-// prune is for an object that is not a client's, and so has nobody to tell.
+// prune is for an object from the store or from a conversion. It reports nothing, since no client sent the fields.
 func (o *Object) prune(s *structuralschema.Structural) {
 	pruning.Prune(o.Content, s, true)
 	defaulting.PruneNonNullableNullsWithoutDefaults(o.Content, s)

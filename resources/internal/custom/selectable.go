@@ -63,15 +63,15 @@ func (d *Definition) Index() string {
 // fields returns the stored fields of an object that is in this version.
 func (v *Version) fields(obj *Object) (map[string]string, error) {
 	fields := map[string]string{IndexField: v.Definition.Index()}
-	forms := map[*Version]*Object{nil: obj}
+	byVersion := map[*Version]*Object{nil: obj}
 	for _, f := range v.Definition.selectable {
-		if forms[f.in] == nil {
+		if byVersion[f.in] == nil {
 			var err error
-			if forms[f.in], err = v.Convert(obj, f.in); err != nil {
+			if byVersion[f.in], err = v.Convert(obj, f.in); err != nil {
 				return nil, err
 			}
 		}
-		if value, _ := forms[f.in].find(f.path); value != nil {
+		if value, _ := byVersion[f.in].find(f.path); value != nil {
 			fields[f.storedAs] = fmt.Sprint(value)
 		}
 	}

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A stored body is as any other, and ends with the apiVersion that it was written in: objects keep that when the storage version moves on.
+// A custom object's stored body is like any other, but ends with the apiVersion that it was written in.
+// The object stays in that version when the storage version changes.
 
 // Encode returns the stored body and fields of an object, which is in this version.
 func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, err error) {
@@ -33,18 +34,18 @@ func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, er
 	bare := *converted
 	bare.TypeMeta, bare.ResourceVersion = metav1.TypeMeta{}, ""
 	text, err := bare.members()
-	return append(text, storage.mark...), fields, err
+	return append(text, storage.bodySuffix...), fields, err
 }
 
-// Unfinished returns a body that says the same, but is pruned and defaulted whenever it is read.
-func Unfinished(body []byte) []byte { return slices.Concat(bytes.TrimSpace(body), []byte(" ")) }
+// ForceDecoding returns a body that says the same, but is pruned and defaulted whenever it is read.
+func ForceDecoding(body []byte) []byte { return slices.Concat(bytes.TrimSpace(body), []byte(" ")) }
 
-// verbatim returns a body without its mark, if nothing else keeps it from being this version's JSON.
+// verbatim returns a body without its suffix, if nothing else keeps it from being this version's JSON.
 func (v *Version) verbatim(body []byte, revision int64) (members []byte, isVerbatim bool) {
 	d := v.Definition
 	isAlike := v == d.Storage || !d.ConvertsByWebhook() && v.schemaHash() == d.Storage.schemaHash()
-	members, isMarked := bytes.CutSuffix(body, []byte(d.Storage.mark))
-	return members, isAlike && isMarked && revision > d.since
+	members, hasSuffix := bytes.CutSuffix(body, []byte(d.Storage.bodySuffix))
+	return members, isAlike && hasSuffix && revision > d.since
 }
 
 // Members returns a stored object's JSON in this version, without its kind, its resourceVersion and its last brace.

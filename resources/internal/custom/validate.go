@@ -19,22 +19,22 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// checker is a schema made ready to validate.
-type checker struct {
+// validator is a schema made ready to validate.
+type validator struct {
 	structure     *structuralschema.Structural
 	whole, status validation.SchemaValidator // the second is nil if the schema has no status
 	rules         *cel.Validator             // nil if it has none
 }
 
-func (v *Version) checker() (*checker, error) {
-	return Keep(v.Definition, "checker/"+v.schemaHash(), func() (*checker, error) {
+func (v *Version) validator() (*validator, error) {
+	return Cached(v.Definition, "checker/"+v.schemaHash(), func() (*validator, error) {
 		s, err := v.structure()
 		if err != nil {
 			return nil, err
 		}
 		rules := s.ToKubeOpenAPI()
 		eachSchema(rules, prepareForValidator)
-		c := &checker{structure: s, whole: validation.NewSchemaValidatorFromOpenAPI(rules), rules: cel.NewValidator(s, true, celconfig.PerCallLimit)}
+		c := &validator{structure: s, whole: validation.NewSchemaValidatorFromOpenAPI(rules), rules: cel.NewValidator(s, true, celconfig.PerCallLimit)}
 		if status, has := rules.Properties["status"]; has {
 			c.status = validation.NewSchemaValidatorFromOpenAPI(&status)
 		}
@@ -88,20 +88,22 @@ func (w *Write) AddWarning(_, text string) { w.Warn(text) }
 
 // Validate holds an object to its schema. On an update, what has not changed may stay as it was.
 func (v *Version) Validate(ctx context.Context, w *Write) (errs field.ErrorList, err error) {
-	c, err := v.checker()
+	c, err := v.validator()
 	if err != nil {
 		return nil, err
 	}
-	fields := w.Object.asSchemaSees()
+	fields := w.Object.validatedFields()
 	var old any
 	var ratchet []cel.Option
 	repeats := listtype.ValidateListSetsAndMaps(nil, c.structure, fields)
 	if w.Old == nil {
 		errs = validation.ValidateCustomResource(nil, fields, c.whole)
 	} else {
-		before := w.Old.asSchemaSees()
+		before := w.Old.validatedFields()
 		pairs := common.NewCorrelatedObject(fields, before, &model.Structural{Structural: c.structure})
-		old, ratchet, errs = before, []cel.Option{cel.WithRatcheting(pairs)}, c.validateUpdate(w, fields, before, pairs)
+		old = before
+		ratchet = []cel.Option{cel.WithRatcheting(pairs)}
+		errs = c.validateUpdate(w, fields, before, pairs)
 		if len(repeats) > 0 && len(listtype.ValidateListSetsAndMaps(nil, c.structure, before)) > 0 {
 			repeats = nil
 		}
@@ -113,14 +115,14 @@ func (v *Version) Validate(ctx context.Context, w *Write) (errs field.ErrorList,
 	switch errs = append(errs, repeats...); {
 	case c.rules == nil:
 		return errs, nil
-	case slices.ContainsFunc(errs, misleadsRules) || slices.ContainsFunc(w.Found, misleadsRules):
+	case slices.ContainsFunc(errs, blocksRules) || slices.ContainsFunc(w.Found, blocksRules):
 		return append(errs, field.Invalid(nil, nil, "the schema's rules will be checked once the other faults are mended")), nil
 	}
 	broken, _ := c.rules.Validate(warning.WithWarningRecorder(ctx, w), nil, c.structure, fields, old, celconfig.RuntimeCELCostBudget, ratchet...)
 	return append(errs, broken...), ctx.Err()
 }
 
-func (c *checker) validateUpdate(w *Write, fields, before map[string]any, pairs *common.CorrelatedObject) field.ErrorList {
+func (c *validator) validateUpdate(w *Write, fields, before map[string]any, pairs *common.CorrelatedObject) field.ErrorList {
 	if !w.OnlyStatus {
 		return validation.ValidateCustomResourceUpdate(nil, fields, before, c.whole, validation.WithRatcheting(pairs))
 	}
@@ -136,8 +138,8 @@ func isAboutFormatRange(err *field.Error) bool {
 	return strings.HasPrefix(err.Detail, "Checked value must be of type ")
 }
 
-// misleadsRules is true of a fault in the types and sizes that the rules were compiled and costed for.
-func misleadsRules(err *field.Error) bool {
+// blocksRules is true of a fault in the types and sizes that the rules were compiled and costed for.
+func blocksRules(err *field.Error) bool {
 	return slices.Contains([]field.ErrorType{
 		field.ErrorTypeRequired, field.ErrorTypeTypeInvalid, field.ErrorTypeNotSupported, field.ErrorTypeTooLong, field.ErrorTypeTooMany,
 	}, err.Type)

@@ -11,14 +11,15 @@ import (
 type Column[T Object] struct {
 	// Header is not embedded, or its methods would be linked once for each T.
 	Header metav1.TableColumnDefinition
-	Cell   func(obj T) any
+	// Cell is given the time by the server's clock, for ages.
+	Cell func(obj T, now time.Time) any
 }
 
 // NewColumn returns a column of type "string", which Kubernetes declares for most counts too.
 func NewColumn[T Object, V string | int64 | bool](name, description string, cell func(T) V) Column[T] {
 	return Column[T]{
 		Header: metav1.TableColumnDefinition{Name: name, Type: "string", Description: description},
-		Cell:   func(obj T) any { return cell(obj) },
+		Cell:   func(obj T, _ time.Time) any { return cell(obj) },
 	}
 }
 
@@ -41,17 +42,25 @@ func NameColumn[T Object]() Column[T] {
 	return column
 }
 
+// NewTimeColumn returns a column whose text depends on the present time.
+func NewTimeColumn[T Object](name, description string, cell func(obj T, now time.Time) string) Column[T] {
+	return Column[T]{
+		Header: metav1.TableColumnDefinition{Name: name, Type: "string", Description: description},
+		Cell:   func(obj T, now time.Time) any { return cell(obj, now) },
+	}
+}
+
 // AgeColumn shows the time since the object was created.
 func AgeColumn[T Object]() Column[T] {
-	return NewColumn("Age", "The time since the object was created.", func(obj T) string {
-		return Since(obj.GetCreationTimestamp().Time)
+	return NewTimeColumn("Age", "The time since the object was created.", func(obj T, now time.Time) string {
+		return Age(obj.GetCreationTimestamp().Time, now)
 	})
 }
 
-// Since formats an age for a cell.
-func Since(t time.Time) string {
-	if t.IsZero() {
+// Age formats the time from then until now for a cell.
+func Age(then, now time.Time) string {
+	if then.IsZero() {
 		return "<unknown>"
 	}
-	return duration.HumanDuration(time.Since(t))
+	return duration.HumanDuration(now.Sub(then))
 }

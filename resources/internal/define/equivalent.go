@@ -28,8 +28,8 @@ type Equivalent[T, S Object] struct {
 	Validate func(obj, old S) field.ErrorList
 	// Fields, if set, maps every field that a selector may name here to the stored resource's name for it.
 	Fields map[string]string
-	// Causes renames fields in the stored resource's validation errors.
-	Causes map[string]string
+	// ErrorFieldNames renames fields in the stored resource's validation errors.
+	ErrorFieldNames map[string]string
 
 	// New returns an empty object. Erase sets it.
 	New func() T
@@ -46,7 +46,7 @@ func (e Equivalent[T, S]) Erase() *ErasedEquivalent {
 				e.PrepareUpdate(obj.(S), old.(S))
 			}
 		},
-		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields, Causes: e.Causes,
+		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields, ErrorFieldNames: e.ErrorFieldNames,
 		ToStored:   func(obj Object) Object { return e.ToStored(obj.(T)) },
 		FromStored: func(obj Object) Object { return e.FromStored(obj.(S)) },
 		Default:    eraseAction(e.Default),

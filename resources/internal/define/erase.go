@@ -2,11 +2,13 @@ package define
 
 import (
 	"reflect"
+	"time"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Erased is a resource as the pipeline sees it. Of its functions only Scale, PodTemplate, Claims and GracePeriod can be nil.
+// Erased is a resource as the pipeline sees it. Of its functions only Scale, PodTemplate, UniqueKeys and GracePeriod can be nil.
 type Erased = Resource[Object]
 
 // Erase hides the resource's Go type.
@@ -15,16 +17,16 @@ func (r Resource[T]) Erase() *Erased {
 		Traits:         r.Traits,
 		New:            newObject[T],
 		Default:        eraseAction(r.Default),
-		Admit:          eraseAdmission(r.Admit),
+		BeginWrite:     eraseBeginWrite(r.BeginWrite),
 		PrepareCreate:  eraseAction(r.PrepareCreate),
 		ValidateCreate: eraseQuery(r.ValidateCreate),
 		Validate:       eraseQuery(r.Validate),
 		Warn:           eraseComparison(r.Warn),
-		Vet:            eraseAdmission(r.Vet),
+		ValidateReview: eraseQuery(r.ValidateReview),
 		Update:         r.Update.erase(),
 		Uses:           eraseQuery(r.Uses),
-		BeginDelete:    eraseQuery(r.BeginDelete),
-		Lingers:        eraseQuery(r.Lingers),
+		BeginDelete:    eraseAction(r.BeginDelete),
+		DelaysRemoval:  eraseQuery(r.DelaysRemoval),
 		Fields:         eraseQuery(r.Fields),
 		FieldAliases:   r.FieldAliases,
 		RowConditions:  eraseQuery(r.RowConditions),
@@ -33,16 +35,16 @@ func (r Resource[T]) Erase() *Erased {
 		erased.ValidName = apivalidation.NameIsDNSSubdomain
 	}
 	if r.Scale != nil {
-		erased.Scale, erased.ReplicasAt = eraseQuery(r.Scale), r.ReplicasAt
-		if r.ReplicasAt == nil {
-			erased.ReplicasAt = []string{"spec", "replicas"}
+		erased.Scale, erased.ReplicasPath = eraseQuery(r.Scale), r.ReplicasPath
+		if r.ReplicasPath == nil {
+			erased.ReplicasPath = []string{"spec", "replicas"}
 		}
 	}
 	if r.PodTemplate != nil {
 		erased.PodTemplate = eraseQuery(r.PodTemplate)
 	}
-	if r.Claims != nil {
-		erased.Claims = eraseQuery(r.Claims)
+	if r.UniqueKeys != nil {
+		erased.UniqueKeys = eraseQuery(r.UniqueKeys)
 	}
 	if r.GracePeriod != nil {
 		erased.GracePeriod = func(obj Object, asked *int64) int64 { return r.GracePeriod(obj.(T), asked) }
@@ -54,7 +56,8 @@ func (r Resource[T]) Erase() *Erased {
 		erased.Subresources = append(erased.Subresources, Subresource[Object]{sub.Name, sub.Verbs, sub.Update.erase()})
 	}
 	for _, column := range r.Columns {
-		erased.Columns = append(erased.Columns, Column[Object]{column.Header, eraseQuery(column.Cell)})
+		cell := func(obj Object, now time.Time) any { return column.Cell(obj.(T), now) }
+		erased.Columns = append(erased.Columns, Column[Object]{Header: column.Header, Cell: cell})
 	}
 	return erased
 }
@@ -63,16 +66,16 @@ func newObject[T Object]() Object {
 	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(Object)
 }
 
-// AnyChange returns the rule that keeps no field and allows any change.
+// AnyChange returns the rule that resets no field and allows any change.
 func AnyChange() Update[Object] { return Update[Object]{}.erase() }
 
 func (u Update[T]) erase() Update[Object] {
 	var kept []Field
-	for _, path := range u.Keeps {
+	for _, path := range u.ResetFields {
 		kept = append(kept, FieldAt(newObject[T](), path))
 	}
 	return Update[Object]{
-		Keeps: u.Keeps,
+		ResetFields: u.ResetFields,
 		Prepare: func(obj, old Object) {
 			for _, f := range kept {
 				f.Copy(obj, old)
@@ -81,9 +84,14 @@ func (u Update[T]) erase() Update[Object] {
 				u.Prepare(obj.(T), old.(T))
 			}
 		},
-		Validate:  eraseComparison(u.Validate),
-		Warn:      eraseComparison(u.Warn),
-		Withdraws: eraseComparison(u.Withdraws),
+		SetTimes: func(obj, old Object, now metav1.Time) {
+			if u.SetTimes != nil {
+				u.SetTimes(obj.(T), old.(T), now)
+			}
+		},
+		Validate:      eraseComparison(u.Validate),
+		Warn:          eraseComparison(u.Warn),
+		ReducesAccess: eraseComparison(u.ReducesAccess),
 	}
 }
 
@@ -111,12 +119,12 @@ func eraseComparison[T Object, R any](compare func(obj, old T) R) func(obj, old 
 	}
 }
 
-func eraseAdmission[T Object](admit func(c Cluster, obj, old T) error) func(c Cluster, obj, old Object) error {
-	if admit == nil {
-		return func(Cluster, Object, Object) error { return nil }
+func eraseBeginWrite[T Object](begin func(c WriteContext, obj, old T) error) func(c WriteContext, obj, old Object) error {
+	if begin == nil {
+		return func(WriteContext, Object, Object) error { return nil }
 	}
-	return func(c Cluster, obj, old Object) error {
+	return func(c WriteContext, obj, old Object) error {
 		typedOld, _ := old.(T)
-		return admit(c, obj.(T), typedOld)
+		return begin(c, obj.(T), typedOld)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// Field is a place in the objects of one Go type.
+// Field is one field, at any depth, of the objects of one Go type.
 type Field struct{ index []int }
 
 // FieldAt returns the field at a path of JSON names, such as "metadata.labels". It panics if there is none.

@@ -17,7 +17,7 @@ type Action struct {
 	// New returns an empty request of that version.
 	New func(schema.GroupVersion) runtime.Object
 	// Run may edit the object under the action's name, which lets it change any field.
-	Run func(c Cluster, namespace, name string, request runtime.Object) (*metav1.Status, error)
+	Run func(c Client, namespace, name string, request runtime.Object) (*metav1.Status, error)
 }
 
 // Connection is a subresource that passes requests on to another server.
@@ -28,7 +28,7 @@ type Connection struct {
 	TakesPath bool
 	// Locate is given the name as the URL has it, which may include a scheme and a port.
 	// It returns nil if there is nothing to connect to yet.
-	Locate func(c Cluster, namespace, name string, query url.Values) (*Target, error)
+	Locate func(r Reader, namespace, name string, query url.Values) (*Target, error)
 }
 
 // Target is where a connection leads.

@@ -33,11 +33,11 @@ func EndpointSlices() *define.Erased {
 		},
 		PrepareCreate: func(s T) {
 			s.Generation = 1
-			tidy(s)
+			normalize(s)
 		},
 		ValidateCreate: validateEndpoints,
 		Validate:       validateSlice,
-		Warn:           warnOfSlice,
+		Warn:           sliceWarnings,
 		Update:         define.Update[T]{Prepare: prepareSliceUpdate, Validate: validateSliceUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -49,8 +49,8 @@ func EndpointSlices() *define.Erased {
 	}.Erase()
 }
 
-// tidy clears a field that only a removed version of the API could set, and gives an empty list one spelling.
-func tidy(s *discoveryv1.EndpointSlice) {
+// normalize clears a field that only a removed version of the API could set, and gives an empty list one spelling.
+func normalize(s *discoveryv1.EndpointSlice) {
 	if len(s.Endpoints) == 0 {
 		s.Endpoints = nil
 	}
@@ -67,10 +67,10 @@ func prepareSliceUpdate(s, old *discoveryv1.EndpointSlice) {
 	if !maps.Equal(s.Labels, old.Labels) || !equality.Semantic.DeepEqual(s.Ports, old.Ports) || !equality.Semantic.DeepEqual(s.Endpoints, old.Endpoints) {
 		s.Generation = old.Generation + 1
 	}
-	tidy(s)
+	normalize(s)
 }
 
-func warnOfSlice(s, old *discoveryv1.EndpointSlice) (warnings []string) {
+func sliceWarnings(s, old *discoveryv1.EndpointSlice) (warnings []string) {
 	if s.AddressType == discoveryv1.AddressTypeFQDN && old == nil {
 		warnings = append(warnings, "addressType: FQDN is deprecated")
 	}

@@ -12,22 +12,22 @@ import (
 	"github.com/coracle/coracle/resources/internal/check"
 )
 
-const mostEndpoints, mostAddresses, mostPorts, mostHints = 1000, 100, 20000, 8
+const maxEndpoints, maxAddresses, maxPorts, maxHints = 1000, 100, 20000, 8
 
-// fits reports whether a list is within its limit, and records an error if not.
-func fits(errs *check.Errors, path *field.Path, length, most int) bool {
-	if length > most {
-		errs.Add(field.TooMany(path, length, most))
+// checkMaxItems reports whether a list is within its limit, and records an error if not.
+func checkMaxItems(errs *check.Errors, path *field.Path, length, limit int) bool {
+	if length > limit {
+		errs.Add(field.TooMany(path, length, limit))
 	}
-	return length <= most
+	return length <= limit
 }
 
 func validateSlice(s *discoveryv1.EndpointSlice) field.ErrorList {
 	var errs check.Errors
-	if path := field.NewPath("addressType"); errs.Given(path, string(s.AddressType)) {
+	if path := field.NewPath("addressType"); errs.NotEmpty(path, string(s.AddressType)) {
 		check.OneOf(&errs, path, s.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
 	}
-	if path := field.NewPath("ports"); fits(&errs, path, len(s.Ports), mostPorts) {
+	if path := field.NewPath("ports"); checkMaxItems(&errs, path, len(s.Ports), maxPorts) {
 		names := sets.New[string]()
 		for i, port := range s.Ports {
 			checkPort(&errs, path.Index(i), port, names)
@@ -47,7 +47,7 @@ func validateSliceUpdate(s, old *discoveryv1.EndpointSlice) field.ErrorList {
 
 func validateEndpoints(s *discoveryv1.EndpointSlice) field.ErrorList {
 	var errs check.Errors
-	if path := field.NewPath("endpoints"); fits(&errs, path, len(s.Endpoints), mostEndpoints) {
+	if path := field.NewPath("endpoints"); checkMaxItems(&errs, path, len(s.Endpoints), maxEndpoints) {
 		for i := range s.Endpoints {
 			checkEndpoint(&errs, path.Index(i), &s.Endpoints[i], s.AddressType)
 		}
@@ -74,7 +74,7 @@ func checkAddresses(errs *check.Errors, list *field.Path, addresses []string, ki
 	if len(addresses) == 0 {
 		errs.Required(list, "")
 	}
-	fits(errs, list, len(addresses), mostAddresses)
+	checkMaxItems(errs, list, len(addresses), maxAddresses)
 	for i, text := range addresses {
 		switch path := list.Index(i); kind {
 		case discoveryv1.AddressTypeFQDN:
@@ -95,7 +95,7 @@ func checkAddresses(errs *check.Errors, list *field.Path, addresses []string, ki
 
 // checkHints reports whether the list is short enough.
 func checkHints[T discoveryv1.ForZone | discoveryv1.ForNode](errs *check.Errors, path *field.Path, hints []T, problems func(string) []string) bool {
-	if !fits(errs, path, len(hints), mostHints) {
+	if !checkMaxItems(errs, path, len(hints), maxHints) {
 		return false
 	}
 	seen := sets.New[string]()

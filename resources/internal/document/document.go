@@ -12,8 +12,8 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// Decode fills into from a body. It also returns the unknown and duplicate fields, which are the caller's to judge.
-func Decode(mediaType string, body []byte, into runtime.Object) (sloppy []error, err error) {
+// Decode fills into from a body. It also returns the unknown and duplicate fields, which the caller may ignore, warn of or refuse.
+func Decode(mediaType string, body []byte, into runtime.Object) (strictErrs []error, err error) {
 	if mediaType == runtime.ContentTypeProtobuf {
 		return nil, decodeProtobuf(body, into)
 	}
@@ -21,8 +21,8 @@ func Decode(mediaType string, body []byte, into runtime.Object) (sloppy []error,
 	if err != nil {
 		return nil, err
 	}
-	sloppy, err = DecodeJSON(text, into)
-	return append(duplicates, sloppy...), err
+	strictErrs, err = DecodeJSON(text, into)
+	return append(duplicates, strictErrs...), err
 }
 
 // ToJSON returns a JSON or YAML body as JSON within the limits, and the duplicate keys of YAML.
@@ -38,14 +38,14 @@ func ToJSON(mediaType string, body []byte) (text []byte, duplicates []error, err
 }
 
 // DecodeJSON is Decode for a result of ToJSON.
-func DecodeJSON(text []byte, into runtime.Object) (sloppy []error, err error) {
+func DecodeJSON(text []byte, into runtime.Object) (strictErrs []error, err error) {
 	if err := CheckQuantities(text, into, Malformed); err != nil {
 		return nil, err
 	}
-	if sloppy, err = kjson.UnmarshalStrict(text, into); err != nil {
+	if strictErrs, err = kjson.UnmarshalStrict(text, into); err != nil {
 		return nil, Malformed(err)
 	}
-	return sloppy, nil
+	return strictErrs, nil
 }
 
 // FromJSON returns a JSON body as UTF-8 within the limits. It does not check the syntax.
@@ -70,4 +70,12 @@ func Unsupported(mediaType string, supported ...string) error {
 		Status: metav1.StatusFailure, Code: http.StatusUnsupportedMediaType, Reason: metav1.StatusReasonUnsupportedMediaType,
 		Message: fmt.Sprintf("Content-Type %q is not one of %q", mediaType, supported),
 	}}
+}
+
+// UnknownFields returns an error for each path, in the words of the strict decoder.
+func UnknownFields(paths []string) (errs []error) {
+	for _, path := range paths {
+		errs = append(errs, fmt.Errorf("unknown field %q", path))
+	}
+	return errs
 }

@@ -25,18 +25,18 @@ func costlyQuantity() error {
 }
 
 // CheckQuantities refuses JSON that has a costly number where objects like example have a quantity.
-// Elsewhere such text is harmless. To tell which, it spoils each such number in a copy and decodes that.
+// Elsewhere such text is harmless. To tell which, it makes each such number invalid in a copy and decodes that.
 // If something else stops the decoding, the JSON is refused with what undecodable makes of the error.
 func CheckQuantities(text []byte, example runtime.Object, undecodable func(error) error) error {
 	positions := costlyNumbers(text)
 	if len(positions) == 0 || !json.Valid(text) {
 		return nil
 	}
-	spoiled := bytes.Clone(text)
+	masked := bytes.Clone(text)
 	for _, i := range positions {
-		spoiled[i] = 'a' // still valid in base64 and in a \u escape
+		masked[i] = 'a' // still valid in base64 and in a \u escape
 	}
-	err := kjson.UnmarshalCaseSensitivePreserveInts(spoiled, reflect.New(reflect.TypeOf(example).Elem()).Interface())
+	err := kjson.UnmarshalCaseSensitivePreserveInts(masked, reflect.New(reflect.TypeOf(example).Elem()).Interface())
 	if wasBare, _ := kjson.SyntaxErrorOffset(err); wasBare || errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
 		return costlyQuantity()
 	} else if err != nil {

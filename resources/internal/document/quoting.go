@@ -12,30 +12,30 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// Quoting is a Status in a library's words, which may quote a body or a stored object.
-type Quoting struct {
+// QuotingError is a Status with a library's message, which may quote a body or a stored object.
+type QuotingError struct {
 	*apierrors.StatusError
-	// Discreet is a message for the same fault that quotes no value.
-	Discreet string
+	// Redacted is a message for the same fault that quotes no value.
+	Redacted string
 }
 
-func (q *Quoting) Unwrap() error { return q.StatusError }
+func (q *QuotingError) Unwrap() error { return q.StatusError }
 
 const undecodable = "the body cannot be decoded: "
 
 // Malformed is the error for a body that a library cannot read.
 func Malformed(cause error) error {
-	var place string
+	var position string
 	if isSyntax, offset := kjson.SyntaxErrorOffset(cause); isSyntax {
-		place = fmt.Sprintf(" (at byte %d)", offset)
+		position = fmt.Sprintf(" (at byte %d)", offset)
 	}
-	return &Quoting{apierrors.NewBadRequest(undecodable + cause.Error() + place), undecodable + Describe(cause) + place}
+	return &QuotingError{apierrors.NewBadRequest(undecodable + cause.Error() + position), undecodable + Describe(cause) + position}
 }
 
 // malformed is for a reason that is known to quote nothing.
 func malformed(reason string) error { return apierrors.NewBadRequest(undecodable + reason) }
 
-// Describe words a decoder's error without the values in it. Of an error that it does not know, it repeats nothing.
+// Describe gives a decoder's error without the values in it. Of an error that it does not know, it repeats nothing.
 func Describe(cause error) string {
 	if isSyntax, _ := kjson.SyntaxErrorOffset(cause); isSyntax {
 		return "the JSON is malformed or cut short"

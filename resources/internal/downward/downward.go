@@ -34,7 +34,7 @@ func CheckFieldInVariable(errs *check.Errors, path *field.Path, ref *corev1.Obje
 
 func checkField(errs *check.Errors, path *field.Path, ref *corev1.ObjectFieldSelector, allowed []string) {
 	name, namePath := ref.FieldPath, path.Child("fieldPath")
-	if !errs.Given(path.Child("apiVersion"), ref.APIVersion) || !errs.Given(namePath, name) {
+	if !errs.NotEmpty(path.Child("apiVersion"), ref.APIVersion) || !errs.NotEmpty(namePath, name) {
 		return
 	}
 	if name == "spec.host" { // an older name
@@ -58,7 +58,7 @@ func checkField(errs *check.Errors, path *field.Path, ref *corev1.ObjectFieldSel
 
 // CheckResourceInFile validates the resourceFieldRef of a file in a volume.
 func CheckResourceInFile(errs *check.Errors, path *field.Path, ref *corev1.ResourceFieldSelector) {
-	if errs.Given(path.Child("containerName"), ref.ContainerName) {
+	if errs.NotEmpty(path.Child("containerName"), ref.ContainerName) {
 		checkResourceName(errs, path.Child("resource"), ref.Resource)
 	}
 	checkDivisor(errs, path.Child("divisor"), ref)
@@ -71,7 +71,7 @@ func CheckResourceInVariable(errs *check.Errors, path *field.Path, ref *corev1.R
 }
 
 func checkResourceName(errs *check.Errors, path *field.Path, name string) {
-	if errs.Given(path, name) && units(name) == nil {
+	if errs.NotEmpty(path, name) && units(name) == nil {
 		check.OneOf(errs, path, name,
 			"limits.cpu", "limits.ephemeral-storage", "limits.memory", "requests.cpu", "requests.ephemeral-storage", "requests.memory")
 	}

@@ -18,7 +18,7 @@ func Events() *define.ErasedEquivalent {
 	}
 	return define.Equivalent[*eventsv1.Event, *corev1.Event]{
 		GroupVersion: eventsv1.SchemeGroupVersion, ToStored: toCore, FromStored: fromCore, Validate: validate, Fields: fields,
-		Causes: map[string]string{"reportingComponent": "reportingController"},
+		ErrorFieldNames: map[string]string{"reportingComponent": "reportingController"},
 	}.Erase()
 }
 

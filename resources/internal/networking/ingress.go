@@ -12,8 +12,8 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-// classAnnotation is the older way of naming an Ingress's class.
-const classAnnotation = "kubernetes.io/ingress.class"
+// ClassAnnotation is the older way of naming an Ingress's class.
+const ClassAnnotation = "kubernetes.io/ingress.class"
 
 // Ingresses defines Ingress.
 func Ingresses() *define.Erased {
@@ -23,13 +23,12 @@ func Ingresses() *define.Erased {
 			GroupVersion: networkingv1.SchemeGroupVersion, Kind: "Ingress", Plural: "ingresses", ShortNames: []string{"ing"},
 			Namespaced: true, CountsGenerations: true,
 		},
-		Admit:          giveDefaultClass,
 		PrepareCreate:  func(in T) { in.Status = networkingv1.IngressStatus{} },
 		ValidateCreate: validateClassesAgree,
 		Validate:       validateIngress,
-		Warn:           warnOfIngress,
-		Update:         define.Update[T]{Keeps: []string{"status"}},
-		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{Keeps: []string{"spec"}, Warn: warnOfBalancer}}},
+		Warn:           ingressWarnings,
+		Update:         define.Update[T]{ResetFields: []string{"status"}},
+		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Warn: loadBalancerWarnings}}},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Class", "The name of its IngressClass.", func(in T) string { return ptr.Deref(in.Spec.IngressClassName, "<none>") }),
@@ -46,24 +45,9 @@ func Ingresses() *define.Erased {
 	}.Erase()
 }
 
-// giveDefaultClass picks the newest of the default classes, and the first by name among equals.
-func giveDefaultClass(c define.Cluster, in, old *networkingv1.Ingress) error {
-	if _, annotated := in.Annotations[classAnnotation]; annotated || old != nil || in.Spec.IngressClassName != nil {
-		return nil
-	}
-	var newest *networkingv1.IngressClass
-	return define.Each(c, networkingv1.Resource("ingressclasses"), "", "", func(class *networkingv1.IngressClass) error {
-		isDefault := class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
-		if isDefault && (newest == nil || newest.CreationTimestamp.Before(&class.CreationTimestamp)) {
-			newest, in.Spec.IngressClassName = class, new(class.Name)
-		}
-		return nil
-	})
-}
-
-func warnOfIngress(in, old *networkingv1.Ingress) []string {
-	if _, annotated := in.Annotations[classAnnotation]; annotated && old == nil && in.Spec.IngressClassName == nil {
-		return []string{"the annotation " + classAnnotation + " is deprecated: use spec.ingressClassName"}
+func ingressWarnings(in, old *networkingv1.Ingress) []string {
+	if _, annotated := in.Annotations[ClassAnnotation]; annotated && old == nil && in.Spec.IngressClassName == nil {
+		return []string{"the annotation " + ClassAnnotation + " is deprecated: use spec.ingressClassName"}
 	}
 	return nil
 }

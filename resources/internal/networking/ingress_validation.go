@@ -13,9 +13,9 @@ import (
 
 func validateClassesAgree(in *networkingv1.Ingress) field.ErrorList {
 	var errs check.Errors
-	annotation, annotated := in.Annotations[classAnnotation]
+	annotation, annotated := in.Annotations[ClassAnnotation]
 	if name := in.Spec.IngressClassName; annotated && name != nil && *name != annotation {
-		errs.Invalid(field.NewPath("annotations", classAnnotation), annotation, "must agree with spec.ingressClassName")
+		errs.Invalid(field.NewPath("annotations", ClassAnnotation), annotation, "must agree with spec.ingressClassName")
 	}
 	return errs.List()
 }
@@ -111,7 +111,7 @@ func checkBackend(errs *check.Errors, path *field.Path, backend *networkingv1.In
 		checkReference(errs, path.Child("resource"), resource.APIGroup, resource.Kind, resource.Name)
 		return
 	}
-	if path, name := path.Child("service", "name"), backend.Service.Name; errs.Given(path, name) {
+	if path, name := path.Child("service", "name"), backend.Service.Name; errs.NotEmpty(path, name) {
 		errs.Invalid(path, name, validation.IsDNS1035Label(name)...)
 	}
 	switch port := backend.Service.Port; {
@@ -134,7 +134,7 @@ func checkReference(errs *check.Errors, path *field.Path, group *string, kind, n
 	errs.PathSegment(path.Child("name"), name)
 }
 
-func warnOfBalancer(in, _ *networkingv1.Ingress) (warnings []string) {
+func loadBalancerWarnings(in, _ *networkingv1.Ingress) (warnings []string) {
 	for i, point := range in.Status.LoadBalancer.Ingress {
 		warnings = append(warnings, check.IPWarnings(field.NewPath("status", "loadBalancer", "ingress").Index(i).Child("ip"), point.IP)...)
 	}

@@ -44,11 +44,11 @@ func IngressClasses() *define.Erased {
 }
 
 func validateIngressClass(class *networkingv1.IngressClass) field.ErrorList {
-	const longestController = 250
+	const maxController = 250
 	var errs check.Errors
 	path := field.NewPath("spec", "controller")
-	if len(class.Spec.Controller) > longestController {
-		errs.Add(field.TooLong(path, "", longestController))
+	if len(class.Spec.Controller) > maxController {
+		errs.Add(field.TooLong(path, "", maxController))
 	}
 	errs.Add(validation.IsDomainPrefixedPath(path, class.Spec.Controller)...)
 

@@ -22,7 +22,7 @@ func NetworkPolicies() *define.Erased {
 		},
 		Default:  defaultNetworkPolicy,
 		Validate: validateNetworkPolicy,
-		Warn:     warnOfNetworkPolicy,
+		Warn:     networkPolicyWarnings,
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Pod-Selector", "The pods that it applies to.", func(p T) string { return metav1.FormatLabelSelector(&p.Spec.PodSelector) }),
@@ -121,7 +121,7 @@ func checkPeer(errs *check.Errors, path *field.Path, peer networkingv1.NetworkPo
 }
 
 func checkIPBlock(errs *check.Errors, path *field.Path, block *networkingv1.IPBlock) {
-	if !errs.Given(path.Child("cidr"), block.CIDR) {
+	if !errs.NotEmpty(path.Child("cidr"), block.CIDR) {
 		return
 	}
 	whole := errs.CIDR(path.Child("cidr"), block.CIDR)
@@ -136,7 +136,7 @@ func checkIPBlock(errs *check.Errors, path *field.Path, block *networkingv1.IPBl
 	}
 }
 
-func warnOfNetworkPolicy(p, _ *networkingv1.NetworkPolicy) (warnings []string) {
+func networkPolicyWarnings(p, _ *networkingv1.NetworkPolicy) (warnings []string) {
 	for _, rule := range trafficRules(p) {
 		for i, peer := range rule.peers {
 			if peer.IPBlock == nil {

@@ -24,7 +24,7 @@ const (
 	maxBytesTimesDepth = 32 << 20
 )
 
-func tooHeavy() error {
+func tooCostly() error {
 	return document.TooLarge("the patch's size times its nesting is past the limit of %d", maxBytesTimesDepth)
 }
 
@@ -51,8 +51,8 @@ type Patch struct {
 	Apply func(original []byte) ([]byte, error)
 	// Duplicates are the fields that the patch names twice.
 	Duplicates []error
-	// Relocates is set if it copies or moves values that it does not hold itself.
-	Relocates bool
+	// CopiesValues is set if it copies or moves values that it does not hold itself.
+	CopiesValues bool
 	// IsEmpty is set for a JSON patch with no operations.
 	IsEmpty bool
 	fields  map[string]any // nil if it is not an object, or has a directive for the whole
@@ -97,14 +97,14 @@ func parseMerge(text []byte) (*Patch, error) {
 		return nil, document.Malformed(err)
 	}
 	if weight(p.fields, 0) > maxBytesTimesDepth {
-		return nil, tooHeavy()
+		return nil, tooCostly()
 	}
 	return p, nil
 }
 
-// boundCopies sets the library's only guard against a few copy operations that double the object each time.
+// limitCopies sets the library's only guard against a few copy operations that double the object each time.
 // It is a variable of that package, so it is written once.
-var boundCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = document.MaxBytes })
+var limitCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = document.MaxBytes })
 
 func parseOperations(text []byte) (*Patch, error) {
 	var steps []struct {
@@ -113,19 +113,19 @@ func parseOperations(text []byte) (*Patch, error) {
 		From  string `json:"from"`
 		Value any    `json:"value"`
 	}
-	sloppy, err := kjson.UnmarshalStrict(text, &steps)
+	strictErrs, err := kjson.UnmarshalStrict(text, &steps)
 	if err != nil {
 		return nil, document.Malformed(fmt.Errorf("a JSON patch is a list of operations: %w", err))
 	}
 	if len(steps) > maxOperations {
 		return nil, document.TooLarge("the patch has more than the limit of %d operations", maxOperations)
 	}
-	// Moves and copies could stack shallow values into a tower that is slow to write out.
-	stacked, deepest, relocates := 0, 0, false
+	// Moves and copies could nest shallow values into a deep one, which is slow to encode.
+	stacked, deepest, copiesValues := 0, 0, false
 	for _, step := range steps {
 		depth := strings.Count(step.Path, "/")
 		if step.Op == "move" || step.Op == "copy" {
-			relocates = true
+			copiesValues = true
 			stacked += max(depth-strings.Count(step.From, "/"), 0)
 		}
 		if deepest = max(deepest, depth, stacked); deepest > document.MaxDepth {
@@ -136,11 +136,11 @@ func parseOperations(text []byte) (*Patch, error) {
 	if err != nil {
 		return nil, document.Malformed(err)
 	}
-	boundCopies()
-	return &Patch{Duplicates: sloppy, Relocates: relocates, IsEmpty: len(steps) == 0, Apply: func(original []byte) (patched []byte, err error) {
+	limitCopies()
+	return &Patch{Duplicates: strictErrs, CopiesValues: copiesValues, IsEmpty: len(steps) == 0, Apply: func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
 		if deepest*(len(text)+len(original)) > maxBytesTimesDepth {
-			return nil, tooHeavy()
+			return nil, tooCostly()
 		}
 		patched, err = operations.Apply(original)
 		if _, ok := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); ok {
@@ -154,11 +154,11 @@ func parseOperations(text []byte) (*Patch, error) {
 
 func inapplicable(cause error) error {
 	const prefix = "the patch does not apply: "
-	discreet := "an operation, a directive or a list in it does not fit the object"
+	redacted := "an operation, a directive or a list in it does not fit the object"
 	if errors.Is(cause, jsonpatch.ErrTestFailed) || errors.Is(cause, jsonpatch.ErrMissing) || errors.Is(cause, jsonpatch.ErrInvalidIndex) {
-		discreet = cause.Error() // these name only a path
+		redacted = cause.Error() // these name only a path
 	}
-	return &document.Quoting{Discreet: prefix + discreet, StatusError: &apierrors.StatusError{ErrStatus: metav1.Status{
+	return &document.QuotingError{Redacted: prefix + redacted, StatusError: &apierrors.StatusError{ErrStatus: metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
 		Message: prefix + cause.Error(), Details: &metav1.StatusDetails{},
 	}}}

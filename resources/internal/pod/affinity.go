@@ -52,28 +52,28 @@ func podTerms(path *field.Path, spec *corev1.PodSpec) (terms []podTerm) {
 }
 
 func (v *validator) affinity(path *field.Path) {
-	const heaviest = 100
+	const maxWeight = 100
 	nodes := nodeAffinity(v.spec)
 	v.NodeSelector(path.Child("nodeAffinity", required), nodes.RequiredDuringSchedulingIgnoredDuringExecution)
 	for i, term := range nodes.PreferredDuringSchedulingIgnoredDuringExecution {
 		at := path.Child("nodeAffinity", preferred).Index(i)
-		check.Between(v.Errors, at.Child("weight"), &term.Weight, 1, heaviest)
-		v.NodePreference(at.Child("preference"), term.Preference)
+		check.Between(v.Errors, at.Child("weight"), &term.Weight, 1, maxWeight)
+		v.NodeSelectorTerm(at.Child("preference"), term.Preference)
 	}
 	for _, term := range podTerms(path, v.spec) {
-		check.Between(v.Errors, term.weightPath, term.weight, 1, heaviest)
+		check.Between(v.Errors, term.weightPath, term.weight, 1, maxWeight)
 		v.podTerm(term.path, term.PodAffinityTerm)
 	}
 }
 
 func (v *validator) podTerm(path *field.Path, term *corev1.PodAffinityTerm) {
-	v.Given(path.Child("topologyKey"), term.TopologyKey)
+	v.NotEmpty(path.Child("topologyKey"), term.TopologyKey)
 	v.LabelKey(path.Child("topologyKey"), term.TopologyKey)
 	v.LabelSelector(path.Child("namespaceSelector"), term.NamespaceSelector)
 	for _, name := range term.Namespaces {
 		v.DNSLabel(path.Child("namespace"), name)
 	}
-	v.peers(path, term.LabelSelector, term.MatchLabelKeys)
+	v.podSelector(path, term.LabelSelector, term.MatchLabelKeys)
 	v.labelKeys(path.Child("mismatchLabelKeys"), term.LabelSelector, term.MismatchLabelKeys)
 	mismatched := sets.New(term.MismatchLabelKeys...)
 	for i, key := range term.MatchLabelKeys {
@@ -83,9 +83,9 @@ func (v *validator) podTerm(path *field.Path, term *corev1.PodAffinityTerm) {
 	}
 }
 
-// peers checks the labelSelector and matchLabelKeys that pick other pods.
+// podSelector checks the labelSelector and matchLabelKeys that pick other pods.
 // A Pod's selector has gained an expression for each key by now, so only a second mention is the client's.
-func (v *validator) peers(path *field.Path, selector *metav1.LabelSelector, keys []string) {
+func (v *validator) podSelector(path *field.Path, selector *metav1.LabelSelector, keys []string) {
 	v.LabelSelector(path.Child("labelSelector"), selector)
 	v.labelKeys(path.Child("matchLabelKeys"), selector, keys)
 	if selector == nil {

@@ -24,8 +24,8 @@ func isNative(name corev1.ResourceName) bool {
 	return !strings.Contains(string(name), "/") || strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
-// canBurst reports whether a request may be less than its limit.
-func canBurst(name corev1.ResourceName) bool { return isNative(name) && !isHugePages(name) }
+// allowsOvercommit reports whether a request may be less than its limit.
+func allowsOvercommit(name corev1.ResourceName) bool { return isNative(name) && !isHugePages(name) }
 
 func requestsOf(c *corev1.Container) corev1.ResourceList { return c.Resources.Requests }
 func limitsOf(c *corev1.Container) corev1.ResourceList   { return c.Resources.Limits }
@@ -47,21 +47,21 @@ func sum(a, b resource.Quantity) resource.Quantity {
 // peak returns the most that a pod's containers need at one time.
 // An init container runs beside the sidecars before it, and the regular containers beside them all.
 func peak(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.ResourceList) corev1.ResourceList {
-	running, most := corev1.ResourceList{}, corev1.ResourceList{}
+	running, highest := corev1.ResourceList{}, corev1.ResourceList{}
 	started := 0
-	for c := range lastingContainers(spec) {
+	for c := range initAndRegularContainers(spec) {
 		started++
 		for name, amount := range needs(c) {
 			total := sum(running[name], amount)
 			if started > len(spec.InitContainers) || IsSidecar(c) {
 				running[name] = total
 			}
-			if before, ok := most[name]; !ok || total.Cmp(before) > 0 {
-				most[name] = total
+			if before, ok := highest[name]; !ok || total.Cmp(before) > 0 {
+				highest[name] = total
 			}
 		}
 	}
-	return most
+	return highest
 }
 
 // fillIn copies the wanted amounts that a list lacks.
@@ -96,7 +96,7 @@ func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	parts := []*corev1.ResourceRequirements{spec.Resources}
 	if spec.Resources == nil {
 		parts = nil
-		for c := range lastingContainers(spec) {
+		for c := range initAndRegularContainers(spec) {
 			parts = append(parts, &c.Resources)
 		}
 	}

@@ -31,8 +31,8 @@ func containers(path *field.Path, spec *corev1.PodSpec) iter.Seq2[*field.Path, *
 	}
 }
 
-// lastingContainers yields all but the ephemeral containers.
-func lastingContainers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+// initAndRegularContainers yields all but the ephemeral containers.
+func initAndRegularContainers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 	return func(yield func(*corev1.Container) bool) {
 		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 			for i := range list {
@@ -61,14 +61,14 @@ func orZero[T any](optional *T) (value T) {
 	return value
 }
 
-// presence says whether a field is set.
-type presence struct {
+// optionalField says whether a field is set.
+type optionalField struct {
 	name  string
 	isSet bool
 }
 
-// setAmong returns the names of the fields that are set.
-func setAmong(fields []presence) (names []string) {
+// namesOfSet returns the names of the fields that are set.
+func namesOfSet(fields []optionalField) (names []string) {
 	for _, f := range fields {
 		if f.isSet {
 			names = append(names, f.name)
@@ -77,8 +77,8 @@ func setAmong(fields []presence) (names []string) {
 	return names
 }
 
-func (v *validator) forbid(path *field.Path, why string, fields []presence) {
-	for _, name := range setAmong(fields) {
+func (v *validator) forbid(path *field.Path, why string, fields []optionalField) {
+	for _, name := range namesOfSet(fields) {
 		v.Forbidden(path.Child(name), why)
 	}
 }
@@ -130,22 +130,22 @@ func (v *validator) ephemeralContainer(path *field.Path, c *corev1.Container) {
 	const why = "an ephemeral container cannot have this"
 	v.container(path, c)
 	checkUnpadded(v.Errors, path.Child("image"), c.Image)
-	v.forbid(path, why, append(probesAndHooksOf(c), []presence{
+	v.forbid(path, why, append(probesAndHooksOf(c), []optionalField{
 		{"ports", c.Ports != nil},
 		{"resources", c.Resources.Limits != nil || c.Resources.Requests != nil || c.Resources.Claims != nil},
 		{"resizePolicy", c.ResizePolicy != nil},
 	}...))
 	for i, mount := range c.VolumeMounts {
-		v.forbid(path.Child("volumeMounts").Index(i), why, []presence{{"subPath", mount.SubPath != ""}, {"subPathExpr", mount.SubPathExpr != ""}})
+		v.forbid(path.Child("volumeMounts").Index(i), why, []optionalField{{"subPath", mount.SubPath != ""}, {"subPathExpr", mount.SubPathExpr != ""}})
 	}
 }
 
 // container checks what all three kinds of container have in common.
 func (v *validator) container(path *field.Path, c *corev1.Container) {
-	if v.Given(path.Child("name"), c.Name) {
+	if v.NotEmpty(path.Child("name"), c.Name) {
 		v.DNSLabel(path.Child("name"), c.Name)
 	}
-	v.Given(path.Child("image"), c.Image)
+	v.NotEmpty(path.Child("image"), c.Image)
 	check.OneOf(v.Errors, path.Child("imagePullPolicy"), c.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 	check.OneOf(v.Errors, path.Child("terminationMessagePolicy"), c.TerminationMessagePolicy,
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)

@@ -14,7 +14,7 @@ import (
 func (v *validator) env(list *field.Path, variables []corev1.EnvVar) {
 	for i, variable := range variables {
 		path := list.Index(i)
-		if v.Given(path.Child("name"), variable.Name) {
+		if v.NotEmpty(path.Child("name"), variable.Name) {
 			v.Invalid(path.Child("name"), variable.Name, validation.IsRelaxedEnvVarName(variable.Name)...)
 		}
 		if variable.ValueFrom == nil {
@@ -51,7 +51,7 @@ func (v *validator) valueSources(path *field.Path, from *corev1.EnvVarSource) (c
 
 func (v *validator) keyOfObject(path *field.Path, name, key string) {
 	v.DNSSubdomain(path.Child("name"), name)
-	if v.Given(path.Child("key"), key) {
+	if v.NotEmpty(path.Child("key"), key) {
 		v.Invalid(path.Child("key"), key, validation.IsConfigMapKey(key)...)
 	}
 }
@@ -63,10 +63,10 @@ func (v *validator) envFrom(list *field.Path, sources []corev1.EnvFromSource) {
 			v.Invalid(path.Child("prefix"), source.Prefix, validation.IsRelaxedEnvVarName(source.Prefix)...)
 		}
 		if source.ConfigMapRef != nil {
-			v.wholeObject(path.Child("configMapRef", "name"), source.ConfigMapRef.Name)
+			v.envFromName(path.Child("configMapRef", "name"), source.ConfigMapRef.Name)
 		}
 		if source.SecretRef != nil {
-			v.wholeObject(path.Child("secretRef", "name"), source.SecretRef.Name)
+			v.envFromName(path.Child("secretRef", "name"), source.SecretRef.Name)
 		}
 		if (source.ConfigMapRef == nil) == (source.SecretRef == nil) {
 			v.Invalid(list, field.OmitValueType{}, fmt.Sprintf("entry %d needs exactly one of configMapRef and secretRef", i))
@@ -74,9 +74,9 @@ func (v *validator) envFrom(list *field.Path, sources []corev1.EnvFromSource) {
 	}
 }
 
-func (v *validator) wholeObject(path *field.Path, name string) {
+func (v *validator) envFromName(path *field.Path, name string) {
 	const asPrefix = true // kube-apiserver lets this name end in a dash
-	if v.Given(path, name) {
+	if v.NotEmpty(path, name) {
 		v.Invalid(path, name, apivalidation.NameIsDNSSubdomain(name, asPrefix)...)
 	}
 }

@@ -31,7 +31,7 @@ func pullPolicyFor(image string) corev1.PullPolicy {
 }
 
 func isImageName(name string) bool {
-	const longestRepository = 255
+	const maxRepository = 255
 	repository := name
 	switch first, rest, nested := strings.Cut(name, "/"); {
 	case !nested:
@@ -39,5 +39,5 @@ func isImageName(name string) bool {
 	case first == "localhost" || strings.ContainsAny(first, ".:") || strings.ToLower(first) != first:
 		repository = rest
 	}
-	return len(repository) <= longestRepository && imageName.MatchString(name)
+	return len(repository) <= maxRepository && imageName.MatchString(name)
 }

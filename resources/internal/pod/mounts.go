@@ -13,12 +13,12 @@ import (
 	"github.com/coracle/coracle/resources/internal/check"
 )
 
-// placements maps the volumes that a container uses in one way to where it last put each.
-type placements map[string]string
+// pathsByVolume maps the volumes that a container uses in one way to where it last put each.
+type pathsByVolume map[string]string
 
 // storage checks a container's mounts and devices, which may share neither a volume nor a path.
 func (v *validator) storage(path *field.Path, c *corev1.Container) {
-	mounts, devices := placements{}, placements{}
+	mounts, devices := pathsByVolume{}, pathsByVolume{}
 	for _, mount := range c.VolumeMounts {
 		mounts[mount.Name] = mount.MountPath
 	}
@@ -40,7 +40,7 @@ func (v *validator) storage(path *field.Path, c *corev1.Container) {
 	v.devices(path.Child("volumeDevices"), c.VolumeDevices, mounts)
 }
 
-func (v *validator) devices(list *field.Path, devices []corev1.VolumeDevice, mounts placements) {
+func (v *validator) devices(list *field.Path, devices []corev1.VolumeDevice, mounts pathsByVolume) {
 	taken, names := sets.New(slices.Collect(maps.Values(mounts))...), sets.New[string]()
 	for i, device := range devices {
 		name, path := list.Index(i).Child("name"), list.Index(i).Child("devicePath")
@@ -53,15 +53,15 @@ func (v *validator) devices(list *field.Path, devices []corev1.VolumeDevice, mou
 		}
 		names.Insert(device.Name)
 		v.freePath(path, device.DevicePath, taken)
-		if climbs(device.DevicePath) {
+		if hasParentSegment(device.DevicePath) {
 			v.Invalid(path, device.DevicePath, `must not have a ".." in it`)
 		}
 		taken.Insert(device.DevicePath)
 	}
 }
 
-func (v *validator) volumeName(path *field.Path, name string, otherUse placements) {
-	v.Given(path, name)
+func (v *validator) volumeName(path *field.Path, name string, otherUse pathsByVolume) {
+	v.NotEmpty(path, name)
 	if _, found := v.volumes[name]; !found {
 		v.Add(field.NotFound(path, name))
 	}
@@ -70,10 +70,10 @@ func (v *validator) volumeName(path *field.Path, name string, otherUse placement
 	}
 }
 
-func (v *validator) freePath(path *field.Path, place string, taken sets.Set[string]) {
-	v.Given(path, place)
-	if taken.Has(place) {
-		v.Invalid(path, place, "is the path of another mount or device")
+func (v *validator) freePath(path *field.Path, location string, taken sets.Set[string]) {
+	v.NotEmpty(path, location)
+	if taken.Has(location) {
+		v.Invalid(path, location, "is the path of another mount or device")
 	}
 }
 
@@ -97,10 +97,12 @@ func (v *validator) mountOptions(path *field.Path, mount *corev1.VolumeMount, c 
 	}
 }
 
-func climbs(place string) bool { return slices.Contains(strings.Split(place, "/"), "..") }
+func hasParentSegment(location string) bool {
+	return slices.Contains(strings.Split(location, "/"), "..")
+}
 
-func checkRelativePath(errs *check.Errors, path *field.Path, place string) {
-	if strings.HasPrefix(place, "/") || climbs(place) {
-		errs.Invalid(path, place, `must be a relative path without a ".."`)
+func checkRelativePath(errs *check.Errors, path *field.Path, location string) {
+	if strings.HasPrefix(location, "/") || hasParentSegment(location) {
+		errs.Invalid(path, location, `must be a relative path without a ".."`)
 	}
 }

@@ -78,16 +78,16 @@ func (v *validator) network(path *field.Path) {
 }
 
 func (v *validator) resolver(path *field.Path, config *corev1.PodDNSConfig) {
-	const mostServers, mostSearches, longestSearchLine = 3, 32, 2048
+	const maxServers, maxSearches, maxSearchLine = 3, 32, 2048
 	servers, searches := path.Child("nameservers"), path.Child("searches")
-	if len(config.Nameservers) > mostServers {
-		v.Invalid(servers, len(config.Nameservers), fmt.Sprintf("can hold %d addresses", mostServers))
+	if len(config.Nameservers) > maxServers {
+		v.Invalid(servers, len(config.Nameservers), fmt.Sprintf("can hold %d addresses", maxServers))
 	}
 	for i, server := range config.Nameservers {
 		v.IP(servers.Index(i), server)
 	}
-	if len(config.Searches) > mostSearches || len(strings.Join(config.Searches, " ")) > longestSearchLine {
-		v.Invalid(searches, field.OmitValueType{}, fmt.Sprintf("can hold %d domains, in a line of %d characters", mostSearches, longestSearchLine))
+	if len(config.Searches) > maxSearches || len(strings.Join(config.Searches, " ")) > maxSearchLine {
+		v.Invalid(searches, field.OmitValueType{}, fmt.Sprintf("can hold %d domains, in a line of %d characters", maxSearches, maxSearchLine))
 	}
 	for i, domain := range config.Searches {
 		if domain != "." {
@@ -95,6 +95,6 @@ func (v *validator) resolver(path *field.Path, config *corev1.PodDNSConfig) {
 		}
 	}
 	for i, option := range config.Options {
-		v.Given(path.Child("options").Index(i), option.Name)
+		v.NotEmpty(path.Child("options").Index(i), option.Name)
 	}
 }

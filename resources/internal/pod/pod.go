@@ -17,7 +17,7 @@ func Default(p *corev1.Pod) {
 	if *spec.TerminationGracePeriodSeconds < 0 {
 		spec.TerminationGracePeriodSeconds = new(int64(1))
 	}
-	for c := range lastingContainers(spec) {
+	for c := range initAndRegularContainers(spec) {
 		fillIn(&c.Resources.Requests, c.Resources.Limits, func(corev1.ResourceName) bool { return true })
 		if spec.HostNetwork {
 			for i := range c.Ports {
@@ -72,5 +72,5 @@ func CheckCreate(errs *check.Errors, p *corev1.Pod) {
 	}
 }
 
-// Warn returns remarks on a Pod that is valid but unwise.
+// Warn returns warnings about a Pod that is valid but unwise.
 func Warn(p *corev1.Pod) []string { return warn(nil, p.Annotations, &p.Spec) }

@@ -8,8 +8,8 @@ import (
 	"github.com/coracle/coracle/resources/internal/check"
 )
 
-func probesAndHooksOf(c *corev1.Container) []presence {
-	return []presence{
+func probesAndHooksOf(c *corev1.Container) []optionalField {
+	return []optionalField{
 		{"lifecycle", c.Lifecycle != nil},
 		{"livenessProbe", c.LivenessProbe != nil},
 		{"readinessProbe", c.ReadinessProbe != nil},
@@ -21,8 +21,8 @@ func (v *validator) probesAndHooks(path *field.Path, c *corev1.Container) {
 	hooks := orZero(c.Lifecycle)
 	v.hook(path.Child("lifecycle", "postStart"), hooks.PostStart)
 	v.hook(path.Child("lifecycle", "preStop"), hooks.PreStop)
-	v.killingProbe(path.Child("livenessProbe"), c.LivenessProbe)
-	v.killingProbe(path.Child("startupProbe"), c.StartupProbe)
+	v.restartingProbe(path.Child("livenessProbe"), c.LivenessProbe)
+	v.restartingProbe(path.Child("startupProbe"), c.StartupProbe)
 	if probe, at := c.ReadinessProbe, path.Child("readinessProbe"); probe != nil {
 		v.probe(at, probe)
 		if grace := probe.TerminationGracePeriodSeconds; grace != nil {
@@ -31,8 +31,8 @@ func (v *validator) probesAndHooks(path *field.Path, c *corev1.Container) {
 	}
 }
 
-// killingProbe checks a probe whose failure stops the container.
-func (v *validator) killingProbe(path *field.Path, probe *corev1.Probe) {
+// restartingProbe checks a probe whose failure stops the container.
+func (v *validator) restartingProbe(path *field.Path, probe *corev1.Probe) {
 	if probe == nil {
 		return
 	}
@@ -62,7 +62,7 @@ func (v *validator) hook(path *field.Path, hook *corev1.LifecycleHandler) {
 
 // action checks the first action of a probe or a hook, and forbids the others.
 func (v *validator) action(path *field.Path, h corev1.ProbeHandler, sleep *corev1.SleepAction) {
-	given := setAmong([]presence{
+	given := namesOfSet([]optionalField{
 		{"exec", h.Exec != nil}, {"httpGet", h.HTTPGet != nil}, {"tcpSocket", h.TCPSocket != nil}, {"grpc", h.GRPC != nil}, {"sleep", sleep != nil},
 	})
 	if len(given) == 0 {

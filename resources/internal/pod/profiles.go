@@ -96,11 +96,11 @@ func (v *validator) appArmor(path *field.Path, given *corev1.AppArmorProfile) {
 }
 
 func checkAppArmorName(errs *check.Errors, path *field.Path, name string) {
-	const longest = 4095
-	errs.Given(path, name)
+	const maxLength = 4095
+	errs.NotEmpty(path, name)
 	checkUnpadded(errs, path, name)
-	if len(name) > longest {
-		errs.Add(field.TooLong(path, name, longest))
+	if len(name) > maxLength {
+		errs.Add(field.TooLong(path, name, maxLength))
 	}
 }
 

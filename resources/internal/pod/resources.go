@@ -28,9 +28,9 @@ func (v *validator) requirements(path *field.Path, r *corev1.ResourceRequirement
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
 		request := r.Requests[name]
 		switch limit, limited := r.Limits[name]; {
-		case !limited && !canBurst(name):
+		case !limited && !allowsOvercommit(name):
 			v.Required(limits, fmt.Sprintf("a request for %q needs an equal limit", name))
-		case limited && !canBurst(name) && request.Cmp(limit) != 0:
+		case limited && !allowsOvercommit(name) && request.Cmp(limit) != 0:
 			v.Invalid(requests, request.String(), fmt.Sprintf("must equal the limit on %q, %s", name, &limit))
 		case limited && request.Cmp(limit) > 0:
 			v.Invalid(requests, request.String(), fmt.Sprintf("is more than the limit on %q, %s", name, &limit))
@@ -153,7 +153,7 @@ func (v *validator) resizePolicy(path *field.Path, policies []corev1.ContainerRe
 func (v *validator) resourceClaims(list *field.Path) {
 	for i, claim := range v.spec.ResourceClaims {
 		path := list.Index(i)
-		if v.Given(path.Child("name"), claim.Name) && check.Unique(v.Errors, path.Child("name"), v.claims, claim.Name) {
+		if v.NotEmpty(path.Child("name"), claim.Name) && check.Unique(v.Errors, path.Child("name"), v.claims, claim.Name) {
 			v.DNSLabel(path.Child("name"), claim.Name)
 		}
 		if (claim.ResourceClaimName == nil) == (claim.ResourceClaimTemplateName == nil) {
@@ -169,7 +169,7 @@ func (v *validator) usedClaims(list *field.Path, claims []corev1.ResourceClaim) 
 	seen, names := sets.New[corev1.ResourceClaim](), sets.New[string]()
 	for i, claim := range claims {
 		path := list.Index(i)
-		if !v.Given(path, claim.Name) {
+		if !v.NotEmpty(path, claim.Name) {
 			continue
 		}
 		if seen.HasAny(claim, corev1.ResourceClaim{Name: claim.Name}) || claim.Request == "" && names.Has(claim.Name) {

@@ -70,7 +70,7 @@ func (v *validator) spread(list *field.Path) {
 		if last[identity(&c)] != i {
 			v.Add(field.Duplicate(path.Child("{topologyKey, whenUnsatisfiable}"), identity(&c)))
 		}
-		v.Given(path.Child("topologyKey"), c.TopologyKey)
+		v.NotEmpty(path.Child("topologyKey"), c.TopologyKey)
 		check.OneOf(v.Errors, path.Child("whenUnsatisfiable"), c.WhenUnsatisfiable, corev1.DoNotSchedule, corev1.ScheduleAnyway)
 		check.Between(v.Errors, path.Child("maxSkew"), &c.MaxSkew, 1, math.MaxInt32)
 		check.Between(v.Errors, path.Child("minDomains"), c.MinDomains, 1, math.MaxInt32)
@@ -79,6 +79,6 @@ func (v *validator) spread(list *field.Path) {
 		}
 		oneOfIfSet(v.Errors, path.Child("nodeAffinityPolicy"), c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		oneOfIfSet(v.Errors, path.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
-		v.peers(path, c.LabelSelector, c.MatchLabelKeys)
+		v.podSelector(path, c.LabelSelector, c.MatchLabelKeys)
 	}
 }

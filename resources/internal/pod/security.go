@@ -63,14 +63,14 @@ const sysctlWord = `[a-z\d](?:[a-z\d_-]*[a-z\d])?`
 var sysctlName = regexp.MustCompile(`^` + sysctlWord + `(?:[./]` + sysctlWord + `)*$`)
 
 func (v *validator) sysctls(list *field.Path, sysctls []corev1.Sysctl) {
-	const longest = 253
+	const maxLength = 253
 	seen := sets.New[string]()
 	for i, sysctl := range sysctls {
 		path, name := list.Index(i).Child("name"), sysctl.Name
 		switch {
-		case !v.Given(path, name):
-		case len(name) > longest || !sysctlName.MatchString(name):
-			v.Invalid(path, name, fmt.Sprintf("must be lower-case words between dots or slashes, in at most %d characters", longest))
+		case !v.NotEmpty(path, name):
+		case len(name) > maxLength || !sysctlName.MatchString(name):
+			v.Invalid(path, name, fmt.Sprintf("must be lower-case words between dots or slashes, in at most %d characters", maxLength))
 		default:
 			check.Unique(v.Errors, path, seen, name)
 		}
@@ -103,7 +103,7 @@ func (v *validator) userNamespace(path *field.Path) {
 		return
 	}
 	// The capitals are kube-apiserver's.
-	v.forbid(path, why, []presence{{"hostNetwork", v.spec.HostNetwork}, {"HostPID", v.spec.HostPID}, {"HostIPC", v.spec.HostIPC}})
+	v.forbid(path, why, []optionalField{{"hostNetwork", v.spec.HostNetwork}, {"HostPID", v.spec.HostPID}, {"HostIPC", v.spec.HostIPC}})
 	for at, c := range containers(path, v.spec) {
 		if len(c.VolumeDevices) > 0 {
 			v.Forbidden(at.Child("volumeDevices"), why)

@@ -74,7 +74,7 @@ func oneOfIfSet[T ~string](errs *check.Errors, path *field.Path, value *T, allow
 }
 
 func requireOneOf[T ~string](errs *check.Errors, path *field.Path, value T, allowed ...T) {
-	if errs.Given(path, string(value)) {
+	if errs.NotEmpty(path, string(value)) {
 		check.OneOf(errs, path, value, allowed...)
 	}
 }

@@ -26,8 +26,8 @@ func CheckTemplate(errs *check.Errors, path *field.Path, template *corev1.PodTem
 	checkNew(errs, path.Child("spec"), template.Annotations, &template.Spec)
 }
 
-// WarnOfTemplate returns remarks on a template that is valid but unwise.
-func WarnOfTemplate(path *field.Path, template *corev1.PodTemplateSpec) []string {
+// TemplateWarnings returns warnings about a template that is valid but unwise.
+func TemplateWarnings(path *field.Path, template *corev1.PodTemplateSpec) []string {
 	w := warn(path, template.Annotations, &template.Spec)
 	w.appArmorAnnotations(path.Child("metadata", "annotations"), template.Annotations, &template.Spec)
 	return w

@@ -72,7 +72,7 @@ func withImagesOf(list, old []corev1.Container) []corev1.Container {
 }
 
 func checkTolerationsKept(errs *check.Errors, path *field.Path, tolerations, old []corev1.Toleration) {
-	timeless := func(list []corev1.Toleration) sets.Set[corev1.Toleration] {
+	withoutSeconds := func(list []corev1.Toleration) sets.Set[corev1.Toleration] {
 		set := sets.New[corev1.Toleration]()
 		for _, toleration := range list {
 			toleration.TolerationSeconds = nil
@@ -80,7 +80,7 @@ func checkTolerationsKept(errs *check.Errors, path *field.Path, tolerations, old
 		}
 		return set
 	}
-	if !timeless(tolerations).IsSuperset(timeless(old)) {
+	if !withoutSeconds(tolerations).IsSuperset(withoutSeconds(old)) {
 		errs.Forbidden(path, "of the existing tolerations only tolerationSeconds can change")
 	}
 }

@@ -24,7 +24,7 @@ func (w *warnings) add(path *field.Path, format string, args ...any) {
 // warn takes the path of a template, or nil for a Pod.
 func warn(root *field.Path, annotations map[string]string, spec *corev1.PodSpec) warnings {
 	path := root.Child("spec")
-	w := warnings(volume.WarnInPod(path.Child("volumes"), spec.Volumes))
+	w := warnings(volume.PodVolumeWarnings(path.Child("volumes"), spec.Volumes))
 	w.annotations(root.Child("metadata", "annotations"), annotations, spec)
 	w.nodeLabels(path, spec)
 	w.selectors(path, spec)
@@ -82,7 +82,7 @@ func (w *warnings) appArmorAnnotations(path *field.Path, annotations map[string]
 }
 
 func (w *warnings) nodeLabel(path *field.Path, key string) {
-	*w = append(*w, check.WarnOfNodeLabel(path, key)...)
+	*w = append(*w, check.NodeLabelWarnings(path, key)...)
 }
 
 func (w *warnings) nodeLabels(path *field.Path, spec *corev1.PodSpec) {
@@ -144,12 +144,12 @@ func (w *warnings) addresses(path *field.Path, spec *corev1.PodSpec) {
 
 func (w *warnings) ports(path *field.Path, spec *corev1.PodSpec) {
 	// Each port is compared with only so many earlier ones of its number, to bound the work and the warnings.
-	const mostCompared = 8
-	type placed struct {
+	const maxCompared = 8
+	type portAtPath struct {
 		corev1.ContainerPort
 		path *field.Path
 	}
-	byNumber, byName := map[corev1.ContainerPort][]placed{}, map[string]*field.Path{}
+	byNumber, byName := map[corev1.ContainerPort][]portAtPath{}, map[string]*field.Path{}
 	for at, c := range containers(path, spec) {
 		for i, port := range c.Ports {
 			at := at.Child("ports").Index(i)
@@ -162,8 +162,8 @@ func (w *warnings) ports(path *field.Path, spec *corev1.PodSpec) {
 					w.add(at, "overlaps %s", other.path)
 				}
 			}
-			if len(byNumber[number]) < mostCompared {
-				byNumber[number] = append(byNumber[number], placed{port, at})
+			if len(byNumber[number]) < maxCompared {
+				byNumber[number] = append(byNumber[number], portAtPath{port, at})
 			}
 			if first := byName[port.Name]; first != nil {
 				w.add(at, "the name %q stands for %s already", port.Name, first)

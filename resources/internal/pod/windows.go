@@ -19,19 +19,19 @@ func isWindows(spec *corev1.PodSpec) bool { return orZero(spec.OS).Name == corev
 // operatingSystem forbids what the pod's system, if it names one, does not have.
 func (v *validator) operatingSystem(path *field.Path) {
 	spec := v.spec
-	if spec.OS == nil || !v.Given(path.Child("os", "name"), string(spec.OS.Name)) {
+	if spec.OS == nil || !v.NotEmpty(path.Child("os", "name"), string(spec.OS.Name)) {
 		return
 	}
 	check.OneOf(v.Errors, path.Child("os"), spec.OS.Name, corev1.Linux, corev1.Windows)
 	why, shared := "a pod for "+string(spec.OS.Name)+" cannot have this", orZero(spec.SecurityContext)
 	switch spec.OS.Name {
 	case corev1.Linux:
-		v.forbid(path.Child("securityContext"), why, []presence{{"windowsOptions", shared.WindowsOptions != nil}})
+		v.forbid(path.Child("securityContext"), why, []optionalField{{"windowsOptions", shared.WindowsOptions != nil}})
 		for at, c := range containers(path, spec) {
-			v.forbid(at.Child("securityContext"), why, []presence{{"windowsOptions", orZero(c.SecurityContext).WindowsOptions != nil}})
+			v.forbid(at.Child("securityContext"), why, []optionalField{{"windowsOptions", orZero(c.SecurityContext).WindowsOptions != nil}})
 		}
 	case corev1.Windows:
-		v.forbid(path, why, []presence{
+		v.forbid(path, why, []optionalField{
 			{"hostUsers", spec.HostUsers != nil}, {"hostPID", spec.HostPID}, {"hostIPC", spec.HostIPC},
 			{"shareProcessNamespace", spec.ShareProcessNamespace != nil},
 		})
@@ -42,8 +42,8 @@ func (v *validator) operatingSystem(path *field.Path) {
 	}
 }
 
-func linuxPodSettings(context *corev1.PodSecurityContext) []presence {
-	return []presence{
+func linuxPodSettings(context *corev1.PodSecurityContext) []optionalField {
+	return []optionalField{
 		{"appArmorProfile", context.AppArmorProfile != nil},
 		{"fsGroup", context.FSGroup != nil},
 		{"fsGroupChangePolicy", context.FSGroupChangePolicy != nil},
@@ -58,8 +58,8 @@ func linuxPodSettings(context *corev1.PodSecurityContext) []presence {
 	}
 }
 
-func linuxContainerSettings(context corev1.SecurityContext) []presence {
-	return []presence{
+func linuxContainerSettings(context corev1.SecurityContext) []optionalField {
+	return []optionalField{
 		{"allowPrivilegeEscalation", context.AllowPrivilegeEscalation != nil},
 		{"appArmorProfile", context.AppArmorProfile != nil},
 		{"capabilities", context.Capabilities != nil},
@@ -97,12 +97,12 @@ func (v *validator) hostProcesses(path *field.Path) {
 }
 
 func (v *validator) windowsOptions(path *field.Path, options *corev1.WindowsSecurityContextOptions) {
-	const longestCredentials = 64 << 10
+	const maxCredentials = 64 << 10
 	if options == nil {
 		return
 	}
 	v.nameIfSet(path.Child("gmsaCredentialSpecName"), options.GMSACredentialSpecName)
-	if text := options.GMSACredentialSpec; text != nil && (*text == "" || len(*text) > longestCredentials) {
+	if text := options.GMSACredentialSpec; text != nil && (*text == "" || len(*text) > maxCredentials) {
 		v.Invalid(path.Child("gmsaCredentialSpec"), field.OmitValueType{}, "must have from 1 byte to 64 KiB")
 	}
 	if name := options.RunAsUserName; name != nil && !isWindowsAccount(*name) {
@@ -111,12 +111,12 @@ func (v *validator) windowsOptions(path *field.Path, options *corev1.WindowsSecu
 }
 
 func isWindowsAccount(account string) bool {
-	const longestUser = 104
+	const maxUser = 104
 	domain, user, qualified := strings.Cut(account, `\`)
 	if !qualified {
 		user = account
 	}
-	return (!qualified || isWindowsDomain(domain)) && len(user) <= longestUser && strings.Trim(user, ". ") != "" &&
+	return (!qualified || isWindowsDomain(domain)) && len(user) <= maxUser && strings.Trim(user, ". ") != "" &&
 		!strings.ContainsAny(user, `"*+,/:;<=>?@[\]|`) && !strings.ContainsFunc(account, func(r rune) bool { return r < ' ' || r == '\x7f' })
 }
 
@@ -124,11 +124,11 @@ var hostName = regexp.MustCompile(`^` + hostLabel + `$`)
 
 // isWindowsDomain accepts a NetBIOS name or a DNS name in either case.
 func isWindowsDomain(domain string) bool {
-	const longestNetBIOS, longestDNS = 15, 255
-	if domain != "" && domain[0] != '.' && utf8.RuneCountInString(domain) <= longestNetBIOS && !strings.ContainsAny(domain, `"*/:<>?|`) {
+	const maxNetBIOS, maxDNS = 15, 255
+	if domain != "" && domain[0] != '.' && utf8.RuneCountInString(domain) <= maxNetBIOS && !strings.ContainsAny(domain, `"*/:<>?|`) {
 		return true
 	}
-	return len(domain) <= longestDNS && !slices.ContainsFunc(strings.Split(domain, "."), func(label string) bool {
+	return len(domain) <= maxDNS && !slices.ContainsFunc(strings.Split(domain, "."), func(label string) bool {
 		return len(label) > content.DNS1123LabelMaxLength || !hostName.MatchString(label)
 	})
 }

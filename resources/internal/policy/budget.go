@@ -16,11 +16,11 @@ func PodDisruptionBudgets() *define.Erased {
 	return define.Resource[T]{
 		Traits: define.Traits{
 			GroupVersion: policyv1.SchemeGroupVersion, Kind: "PodDisruptionBudget", Plural: "poddisruptionbudgets", ShortNames: []string{"pdb"},
-			Namespaced: true, ValidName: define.AnyPathSegment, PlainFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
+			Namespaced: true, ValidName: define.AnyPathSegment, AllowsUnqualifiedFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
 		},
 		PrepareCreate: func(b T) { b.Status = policyv1.PodDisruptionBudgetStatus{} },
 		Validate:      validateBudget,
-		Update:        define.Update[T]{Keeps: []string{"status"}},
+		Update:        define.Update[T]{ResetFields: []string{"status"}},
 		Subresources:  workload.Status(define.Update[T]{Validate: validateBudgetStatus}),
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -38,8 +38,8 @@ func validateBudget(b *policyv1.PodDisruptionBudget) field.ErrorList {
 	if spec.MinAvailable != nil && spec.MaxUnavailable != nil {
 		errs.Invalid(path, field.OmitValueType{}, "give minAvailable or maxUnavailable, not both")
 	}
-	workload.CheckShare(&errs, path.Child("minAvailable"), spec.MinAvailable)
-	workload.CheckShare(&errs, path.Child("maxUnavailable"), spec.MaxUnavailable)
+	workload.CheckIntOrPercentUpTo100(&errs, path.Child("minAvailable"), spec.MinAvailable)
+	workload.CheckIntOrPercentUpTo100(&errs, path.Child("maxUnavailable"), spec.MaxUnavailable)
 	errs.LabelSelector(path.Child("selector"), spec.Selector)
 	if policy := spec.UnhealthyPodEvictionPolicy; policy != nil {
 		check.OneOf(&errs, path.Child("unhealthyPodEvictionPolicy"), *policy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)

@@ -18,12 +18,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/coracle/coracle/resources/internal/core"
+	"github.com/coracle/coracle/resources/internal/core/pods"
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-// mostDisruptedPods bounds the evictions that a budget remembers while its controller is away.
-const mostDisruptedPods = 2000
+// maxDisruptedPods bounds the evictions that a budget remembers while its controller is away.
+const maxDisruptedPods = 2000
 
 // Eviction defines pods/eviction, which deletes a pod if its disruption budget allows.
 func Eviction() *define.Action {
@@ -35,7 +35,7 @@ func Eviction() *define.Action {
 	}
 }
 
-func evict(c define.Cluster, namespace, name string, request runtime.Object) (*metav1.Status, error) {
+func evict(c define.Client, namespace, name string, request runtime.Object) (*metav1.Status, error) {
 	options := new(ptr.Deref(request.(*policyv1.Eviction).DeleteOptions, metav1.DeleteOptions{}))
 	if errs := metavalidation.ValidateDeleteOptions(options); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "DeleteOptions"}, "", errs)
@@ -43,46 +43,47 @@ func evict(c define.Cluster, namespace, name string, request runtime.Object) (*m
 	if len(options.DryRun) > 0 {
 		c.MakeDryRun()
 	}
-	pods := corev1.Resource("pods")
-	for paidFor := types.UID(""); ; {
-		judged, err := define.Get[*corev1.Pod](c, pods, namespace, name)
+	podResource := corev1.Resource("pods")
+	var chargedFor types.UID
+	for {
+		checked, err := define.Get[*corev1.Pod](c, podResource, namespace, name)
 		if err != nil {
 			return nil, err
 		}
 		if want := options.Preconditions; want != nil &&
-			(ptr.Deref(want.UID, judged.UID) != judged.UID || ptr.Deref(want.ResourceVersion, judged.ResourceVersion) != judged.ResourceVersion) {
+			(ptr.Deref(want.UID, checked.UID) != checked.UID || ptr.Deref(want.ResourceVersion, checked.ResourceVersion) != checked.ResourceVersion) {
 			return nil, apierrors.NewConflict(corev1.Resource("Pod"), name, errors.New("the preconditions are for another uid or resourceVersion"))
 		}
-		uid, version := judged.UID, judged.ResourceVersion
-		if paidFor != uid {
-			if spent, err := consultBudget(c, judged); err != nil {
+		uid, version := checked.UID, checked.ResourceVersion
+		if chargedFor != uid {
+			if charged, err := chargeBudget(c, checked); err != nil {
 				return nil, err
-			} else if spent {
-				paidFor = uid
+			} else if charged {
+				chargedFor = uid
 			}
 		}
-		// A pod that was let go for free is judged again if it has changed, since it may have become ready.
+		// If the budget was not charged, a pod that has changed is checked again, since it may have become ready.
 		errChanged := errors.New("changed")
-		err = define.Edit(c, pods, namespace, name, "status", func(pod *corev1.Pod) error {
-			if pod.UID != paidFor && pod.ResourceVersion != version {
+		err = define.Edit(c, podResource, namespace, name, "status", func(pod *corev1.Pod) error {
+			if pod.UID != chargedFor && pod.ResourceVersion != version {
 				return errChanged
 			}
-			core.SetPodCondition(pod, corev1.PodCondition{
+			pods.SetCondition(pod, corev1.PodCondition{
 				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
-			})
+			}, c.Now())
 			return nil
 		})
 		if err == nil {
 			options.Preconditions = &metav1.Preconditions{UID: &uid}
-			return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, c.Delete(pods, namespace, name, options)
+			return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, c.Delete(podResource, namespace, name, options)
 		} else if !errors.Is(err, errChanged) {
 			return nil, err
 		}
 	}
 }
 
-// consultBudget refuses the eviction of a pod or allows it, and reports whether that used up some of a budget.
-func consultBudget(c define.Cluster, pod *corev1.Pod) (spent bool, err error) {
+// chargeBudget refuses the eviction of a pod or allows it, and reports whether that used up some of a budget.
+func chargeBudget(c define.Client, pod *corev1.Pod) (charged bool, err error) {
 	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
 		return false, nil
 	}
@@ -103,31 +104,25 @@ func consultBudget(c define.Cluster, pod *corev1.Pod) (spent bool, err error) {
 			Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
 			Message: fmt.Sprintf("the pod is under both disruption budgets %s and %s, and can be evicted under only one", matching[0].Name, matching[1].Name),
 		}}
-	case !isReady(pod) && sparesUnready(matching[0]):
+	case !pods.IsReady(pod) && allowsUnreadyEviction(matching[0]):
 		return false, nil
 	}
 	return true, define.Edit(c, budgets, pod.Namespace, matching[0].Name, "status", func(budget *policyv1.PodDisruptionBudget) error {
-		return spend(budget, pod.Name)
+		return recordDisruption(budget, pod.Name, c.Now())
 	})
 }
 
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-func sparesUnready(budget *policyv1.PodDisruptionBudget) bool {
+func allowsUnreadyEviction(budget *policyv1.PodDisruptionBudget) bool {
 	return ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 		budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
 }
 
-func spend(budget *policyv1.PodDisruptionBudget, pod string) error {
+func recordDisruption(budget *policyv1.PodDisruptionBudget, pod string, now metav1.Time) error {
 	status := &budget.Status
 	switch {
 	case status.ObservedGeneration < budget.Generation:
 		return overBudget(10, "the disruption controller has yet to work out budget %s", budget.Name)
-	case len(status.DisruptedPods) > mostDisruptedPods:
+	case len(status.DisruptedPods) > maxDisruptedPods:
 		return apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"), budget.Name, errors.New("too many evictions await the disruption controller"))
 	case status.DisruptionsAllowed <= 0:
 		return overBudget(0, "budget %s wants %d healthy pods and has %d", budget.Name, status.DesiredHealthy, status.CurrentHealthy)
@@ -135,10 +130,10 @@ func spend(budget *policyv1.PodDisruptionBudget, pod string) error {
 	if status.DisruptedPods == nil {
 		status.DisruptedPods = map[string]metav1.Time{}
 	}
-	status.DisruptedPods[pod] = metav1.Now()
+	status.DisruptedPods[pod] = now
 	if status.DisruptionsAllowed--; status.DisruptionsAllowed == 0 {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse,
+			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, LastTransitionTime: now,
 			Reason: policyv1.InsufficientPodsReason, ObservedGeneration: status.ObservedGeneration,
 		})
 	}

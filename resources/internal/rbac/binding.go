@@ -11,44 +11,44 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-// grant points at the fields that both kinds of binding have.
-type grant struct {
+// bindingFields points at the fields that both kinds of binding have.
+type bindingFields struct {
 	role     *rbacv1.RoleRef
 	subjects []rbacv1.Subject
 }
 
 // RoleBindings defines RoleBinding.
 func RoleBindings() *define.Erased {
-	return bindings(namespacedTraits("RoleBinding", "rolebindings"), func(b *rbacv1.RoleBinding) grant { return grant{&b.RoleRef, b.Subjects} })
+	return bindings(namespacedTraits("RoleBinding", "rolebindings"), func(b *rbacv1.RoleBinding) bindingFields { return bindingFields{&b.RoleRef, b.Subjects} })
 }
 
 // ClusterRoleBindings defines ClusterRoleBinding.
 func ClusterRoleBindings() *define.Erased {
-	return bindings(clusterTraits("ClusterRoleBinding", "clusterrolebindings"), func(b *rbacv1.ClusterRoleBinding) grant { return grant{&b.RoleRef, b.Subjects} })
+	return bindings(clusterTraits("ClusterRoleBinding", "clusterrolebindings"), func(b *rbacv1.ClusterRoleBinding) bindingFields { return bindingFields{&b.RoleRef, b.Subjects} })
 }
 
-func bindings[T define.Object](traits define.Traits, grantOf func(T) grant) *define.Erased {
+func bindings[T define.Object](traits define.Traits, fieldsOf func(T) bindingFields) *define.Erased {
 	subjectColumn := func(name, kind string) define.Column[T] {
-		return define.NewColumn(name, "The subjects of kind "+kind+".", func(binding T) string { return grantOf(binding).names(kind) }).Wide()
+		return define.NewColumn(name, "The subjects of kind "+kind+".", func(binding T) string { return fieldsOf(binding).names(kind) }).Wide()
 	}
 	return define.Resource[T]{
 		Traits:   traits,
-		Default:  func(binding T) { grantOf(binding).setDefaults() },
-		Validate: func(binding T) field.ErrorList { return grantOf(binding).validate(&traits) },
+		Default:  func(binding T) { fieldsOf(binding).setDefaults() },
+		Validate: func(binding T) field.ErrorList { return fieldsOf(binding).validate(&traits) },
 		Update: define.Update[T]{
 			Validate: func(binding, old T) field.ErrorList {
 				var errs check.Errors
-				if role := *grantOf(binding).role; role != *grantOf(old).role {
+				if role := *fieldsOf(binding).role; role != *fieldsOf(old).role {
 					errs.Invalid(field.NewPath("roleRef"), role, "is immutable; delete the binding and create it again")
 				}
 				return errs.List()
 			},
-			Withdraws: func(binding, old T) bool { return len(grantOf(binding).subjects) < len(grantOf(old).subjects) },
+			ReducesAccess: func(binding, old T) bool { return len(fieldsOf(binding).subjects) < len(fieldsOf(old).subjects) },
 		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Role", "The role that is granted.", func(binding T) string {
-				role := grantOf(binding).role
+				role := fieldsOf(binding).role
 				return role.Kind + "/" + role.Name
 			}),
 			define.AgeColumn[T](),
@@ -59,7 +59,7 @@ func bindings[T define.Object](traits define.Traits, grantOf func(T) grant) *def
 	}.Erase()
 }
 
-func (g grant) setDefaults() {
+func (g bindingFields) setDefaults() {
 	define.OrValue(&g.role.APIGroup, rbacv1.GroupName)
 	for i, subject := range g.subjects {
 		if subject.Kind == rbacv1.UserKind || subject.Kind == rbacv1.GroupKind {
@@ -68,7 +68,7 @@ func (g grant) setDefaults() {
 	}
 }
 
-func (g grant) validate(traits *define.Traits) field.ErrorList {
+func (g bindingFields) validate(traits *define.Traits) field.ErrorList {
 	var errs check.Errors
 	path, kinds := field.NewPath("roleRef"), []string{"ClusterRole"}
 	if traits.Namespaced {
@@ -80,7 +80,7 @@ func (g grant) validate(traits *define.Traits) field.ErrorList {
 
 	for i, subject := range g.subjects {
 		path := field.NewPath("subjects").Index(i)
-		isNamed := errs.Given(path.Child("name"), subject.Name)
+		isNamed := errs.NotEmpty(path.Child("name"), subject.Name)
 		switch subject.Kind {
 		case rbacv1.UserKind, rbacv1.GroupKind:
 			check.OneOf(&errs, path.Child("apiGroup"), subject.APIGroup, rbacv1.GroupName)
@@ -90,7 +90,7 @@ func (g grant) validate(traits *define.Traits) field.ErrorList {
 			}
 			check.OneOf(&errs, path.Child("apiGroup"), subject.APIGroup, "")
 			if !traits.Namespaced {
-				errs.Given(path.Child("namespace"), subject.Namespace)
+				errs.NotEmpty(path.Child("namespace"), subject.Namespace)
 			}
 		default:
 			check.OneOf(&errs, path.Child("kind"), subject.Kind, rbacv1.ServiceAccountKind, rbacv1.UserKind, rbacv1.GroupKind)
@@ -99,7 +99,7 @@ func (g grant) validate(traits *define.Traits) field.ErrorList {
 	return errs.List()
 }
 
-func (g grant) names(kind string) string {
+func (g bindingFields) names(kind string) string {
 	var names []string
 	for _, subject := range g.subjects {
 		switch {

@@ -52,8 +52,8 @@ func roles[T define.Object](traits define.Traits, rulesOf func(T) *[]rbacv1.Poli
 		Traits:        traits,
 		PrepareCreate: dropEmptyRules,
 		Update: define.Update[T]{
-			Prepare:   func(role, _ T) { dropEmptyRules(role) },
-			Withdraws: func(role, old T) bool { return isNarrower(*rulesOf(role), *rulesOf(old)) },
+			Prepare:       func(role, _ T) { dropEmptyRules(role) },
+			ReducesAccess: func(role, old T) bool { return isNarrower(*rulesOf(role), *rulesOf(old)) },
 		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),

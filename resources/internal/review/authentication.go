@@ -16,7 +16,7 @@ func TokenReviews() *define.Erased {
 	type T = *authenticationv1.TokenReview
 	return define.Resource[T]{
 		Traits: define.Traits{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenReview", Plural: "tokenreviews", Confidential: true},
-		Vet: func(_ define.Cluster, review, _ T) error {
+		ValidateReview: func(review T) error {
 			if review.Spec.Token == "" {
 				return apierrors.NewBadRequest("spec.token must hold the token to review")
 			}
@@ -35,7 +35,7 @@ func SelfSubjectReviews() *define.Erased {
 // TokenRequests defines the token subresource of a ServiceAccount.
 func TokenRequests() *define.Erased {
 	type T = *authenticationv1.TokenRequest
-	const hour, shortest, longest = 3600, 600, 1 << 32
+	const hour, minSeconds, maxSeconds = 3600, 600, 1 << 32
 	return define.Resource[T]{
 		Traits: define.Traits{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenRequest", Plural: "token", Namespaced: true},
 		Default: func(request T) {
@@ -43,18 +43,18 @@ func TokenRequests() *define.Erased {
 				request.Spec.ExpirationSeconds = new(int64(hour))
 			}
 		},
-		Vet: func(_ define.Cluster, request, _ T) error {
+		ValidateReview: func(request T) error {
 			var errs check.Errors
-			check.Between(&errs, field.NewPath("spec", "expirationSeconds"), request.Spec.ExpirationSeconds, shortest, longest)
+			check.Between(&errs, field.NewPath("spec", "expirationSeconds"), request.Spec.ExpirationSeconds, minSeconds, maxSeconds)
 			return invalid(schema.GroupKind{Group: authenticationv1.GroupName, Kind: "TokenRequest"}, errs)
 		},
 	}.Erase()
 }
 
 func invalid(kind schema.GroupKind, errs check.Errors) error {
-	const most = 100
+	const limit = 100
 	if len(errs) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(kind, "", errs.List()[:min(len(errs), most)])
+	return apierrors.NewInvalid(kind, "", errs.List()[:min(len(errs), limit)])
 }

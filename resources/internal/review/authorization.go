@@ -22,7 +22,7 @@ func SubjectAccessReviews() *define.Erased {
 	type T = *authorizationv1.SubjectAccessReview
 	return define.Resource[T]{
 		Traits: traits("SubjectAccessReview", "subjectaccessreviews"),
-		Vet: func(_ define.Cluster, review, _ T) error {
+		ValidateReview: func(review T) error {
 			return invalidReview(checkSubjectAccess(review.ObjectMeta, &review.Spec))
 		},
 	}.Erase()
@@ -35,7 +35,7 @@ func LocalSubjectAccessReviews() *define.Erased {
 	local.Namespaced = true
 	return define.Resource[T]{
 		Traits: local,
-		Vet: func(_ define.Cluster, review, _ T) error {
+		ValidateReview: func(review T) error {
 			errs, path := checkSubjectAccess(review.ObjectMeta, &review.Spec), field.NewPath("spec")
 			if asked := review.Spec.ResourceAttributes; asked != nil && asked.Namespace != review.Namespace {
 				errs.Invalid(path.Child("resourceAttributes", "namespace"), asked.Namespace, "must be the namespace of the review")
@@ -53,7 +53,7 @@ func SelfSubjectAccessReviews() *define.Erased {
 	type T = *authorizationv1.SelfSubjectAccessReview
 	return define.Resource[T]{
 		Traits: traits("SelfSubjectAccessReview", "selfsubjectaccessreviews"),
-		Vet: func(_ define.Cluster, review, _ T) error {
+		ValidateReview: func(review T) error {
 			return invalidReview(checkAccess(review.ObjectMeta, review.Spec.ResourceAttributes, review.Spec.NonResourceAttributes))
 		},
 	}.Erase()
@@ -64,7 +64,7 @@ func SelfSubjectRulesReviews() *define.Erased {
 	type T = *authorizationv1.SelfSubjectRulesReview
 	return define.Resource[T]{
 		Traits: traits("SelfSubjectRulesReview", "selfsubjectrulesreviews"),
-		Vet: func(_ define.Cluster, review, _ T) error {
+		ValidateReview: func(review T) error {
 			if review.Spec.Namespace == "" {
 				return apierrors.NewBadRequest("spec.namespace must name the namespace to list the rules of")
 			}
@@ -100,14 +100,14 @@ func checkAccess(metadata metav1.ObjectMeta, resource *authorizationv1.ResourceA
 		errs.Invalid(field.NewPath("spec", "nonResourceAttributes"), field.OmitValueType{}, "give this or resourceAttributes, not both")
 	}
 	if selector, path := resource.FieldSelector, path.Child("fieldSelector"); selector != nil {
-		checkSelectorForm(&errs, path, selector.RawSelector, len(selector.Requirements))
+		checkRawOrRequirements(&errs, path, selector.RawSelector, len(selector.Requirements))
 		for i, requirement := range selector.Requirements {
 			options := metavalidation.FieldSelectorValidationOptions{AllowUnknownOperatorInRequirement: true}
 			errs.Add(metavalidation.ValidateFieldSelectorRequirement(requirement, options, path.Child("requirements").Index(i))...)
 		}
 	}
 	if selector, path := resource.LabelSelector, path.Child("labelSelector"); selector != nil {
-		checkSelectorForm(&errs, path, selector.RawSelector, len(selector.Requirements))
+		checkRawOrRequirements(&errs, path, selector.RawSelector, len(selector.Requirements))
 		for i, requirement := range selector.Requirements {
 			options := metavalidation.LabelSelectorValidationOptions{AllowUnknownOperatorInRequirement: true}
 			errs.Add(metavalidation.ValidateLabelSelectorRequirement(requirement, options, path.Child("requirements").Index(i))...)
@@ -116,7 +116,7 @@ func checkAccess(metadata metav1.ObjectMeta, resource *authorizationv1.ResourceA
 	return errs
 }
 
-func checkSelectorForm(errs *check.Errors, path *field.Path, raw string, requirements int) {
+func checkRawOrRequirements(errs *check.Errors, path *field.Path, raw string, requirements int) {
 	switch {
 	case raw != "" && requirements > 0:
 		errs.Invalid(path.Child("rawSelector"), raw, "give this or requirements, not both")

@@ -25,8 +25,8 @@ func Load(version string, names ...string) (map[string]json.RawMessage, error) {
 	return load(version, names, newer.RemoveFromSchema)
 }
 
-// LoadWhole is Load with every field of the Go types, any of which a stored object may have.
-func LoadWhole(version string, names ...string) (map[string]json.RawMessage, error) {
+// LoadWithNewerFields is Load with every field of the Go types, any of which a stored object may have.
+func LoadWithNewerFields(version string, names ...string) (map[string]json.RawMessage, error) {
 	return load(version, names, func(_ string, schema []byte) ([]byte, error) { return schema, nil })
 }
 

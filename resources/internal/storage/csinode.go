@@ -38,22 +38,22 @@ func prepareNode(n *storagev1.CSINode) {
 }
 
 func validateNode(n *storagev1.CSINode) field.ErrorList {
-	const longestID = 256
+	const maxID = 256
 	var errs check.Errors
 	names := sets.New[string]()
 	for i, driver := range n.Spec.Drivers {
 		path := field.NewPath("spec", "drivers").Index(i)
 		volume.CheckDriverName(&errs, path.Child("name"), driver.Name)
 		check.Unique(&errs, path.Child("name"), names, driver.Name)
-		if errs.Given(path.Child("nodeID"), driver.NodeID) && len(driver.NodeID) > longestID {
-			errs.Invalid(path.Child("nodeID"), driver.NodeID, content.MaxLenError(longestID))
+		if errs.NotEmpty(path.Child("nodeID"), driver.NodeID) && len(driver.NodeID) > maxID {
+			errs.Invalid(path.Child("nodeID"), driver.NodeID, content.MaxLenError(maxID))
 		}
 		if driver.Allocatable != nil {
 			check.NotNegative(&errs, path.Child("allocatable", "count"), driver.Allocatable.Count)
 		}
 		keys := sets.New[string]()
 		for _, key := range driver.TopologyKeys {
-			errs.Given(path, key)
+			errs.NotEmpty(path, key)
 			errs.LabelKey(path, key)
 			check.Unique(&errs, path, keys, key)
 		}

@@ -23,7 +23,7 @@ func CSIStorageCapacities() *define.Erased {
 			Namespaced: true, UpdateNeedsVersion: true,
 		},
 		Validate: validateCapacity,
-		Warn:     warnOfCapacity,
+		Warn:     capacityWarnings,
 		Update:   define.Update[T]{Validate: validateCapacityUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -49,16 +49,16 @@ func validateCapacityUpdate(c, old *storagev1.CSIStorageCapacity) field.ErrorLis
 	return errs.List()
 }
 
-func warnOfCapacity(c, _ *storagev1.CSIStorageCapacity) (warnings []string) {
+func capacityWarnings(c, _ *storagev1.CSIStorageCapacity) (warnings []string) {
 	if c.NodeTopology == nil {
 		return nil
 	}
 	path := field.NewPath("nodeTopology")
 	for _, key := range slices.Sorted(maps.Keys(c.NodeTopology.MatchLabels)) {
-		warnings = append(warnings, check.WarnOfNodeLabel(path.Child("matchLabels"), key)...)
+		warnings = append(warnings, check.NodeLabelWarnings(path.Child("matchLabels"), key)...)
 	}
 	for i, expression := range c.NodeTopology.MatchExpressions {
-		warnings = append(warnings, check.WarnOfNodeLabel(path.Child("matchExpressions").Index(i).Child("key"), expression.Key)...)
+		warnings = append(warnings, check.NodeLabelWarnings(path.Child("matchExpressions").Index(i).Child("key"), expression.Key)...)
 	}
 	return warnings
 }

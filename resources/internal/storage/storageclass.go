@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -17,21 +16,19 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-const classPlural = "storageclasses"
-
 // StorageClasses defines StorageClass.
 func StorageClasses() *define.Erased { //nolint:revive // named for its kind, as the others are
 	type T = *storagev1.StorageClass
 	name := define.NameColumn[T]()
-	name.Cell = func(c T) any {
-		if isDefaultClass(c) {
+	name.Cell = func(c T, _ time.Time) any {
+		if IsDefaultClass(c) {
 			return c.Name + " (default)"
 		}
 		return c.Name
 	}
 	return define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: storagev1.SchemeGroupVersion, Kind: "StorageClass", Plural: classPlural, ShortNames: []string{"sc"},
+			GroupVersion: storagev1.SchemeGroupVersion, Kind: "StorageClass", Plural: "storageclasses", ShortNames: []string{"sc"},
 			DeleteReturnsObject: true,
 		},
 		Default: func(c T) {
@@ -39,7 +36,7 @@ func StorageClasses() *define.Erased { //nolint:revive // named for its kind, as
 			define.OrPointer(&c.VolumeBindingMode, storagev1.VolumeBindingImmediate)
 		},
 		Validate: validateClass,
-		Warn:     warnOfClass,
+		Warn:     classWarnings,
 		Update:   define.Update[T]{Validate: validateClassUpdate},
 		Columns: []define.Column[T]{
 			name,
@@ -52,35 +49,15 @@ func StorageClasses() *define.Erased { //nolint:revive // named for its kind, as
 	}.Erase()
 }
 
-func isDefaultClass(c *storagev1.StorageClass) bool {
+// IsDefaultClass reports whether a class is marked as a default one.
+func IsDefaultClass(c *storagev1.StorageClass) bool {
 	return c.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
 		c.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
 }
 
-// DefaultClassName returns the newest class that is marked as the default, or nil. Of equally new ones it takes the first by name.
-func DefaultClassName(cluster define.Cluster) (name *string, err error) {
-	var newest time.Time
-	err = define.Each(cluster, storagev1.Resource(classPlural), "", "", func(c *storagev1.StorageClass) error {
-		if isDefaultClass(c) && (name == nil || c.CreationTimestamp.After(newest)) {
-			name, newest = new(c.Name), c.CreationTimestamp.Time
-		}
-		return nil
-	})
-	return name, err
-}
-
-// AllowsExpansion reports whether a class exists and lets its claims grow.
-func AllowsExpansion(cluster define.Cluster, name string) (bool, error) {
-	c, err := define.Get[*storagev1.StorageClass](cluster, storagev1.Resource(classPlural), "", name)
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil && ptr.Deref(c.AllowVolumeExpansion, false), err
-}
-
 func validateClass(c *storagev1.StorageClass) field.ErrorList {
 	var errs check.Errors
-	if path := field.NewPath("provisioner"); errs.Given(path, c.Provisioner) {
+	if path := field.NewPath("provisioner"); errs.NotEmpty(path, c.Provisioner) {
 		errs.LabelKey(path, strings.ToLower(c.Provisioner))
 	}
 	checkParameters(&errs, field.NewPath("parameters"), c.Parameters)
@@ -93,9 +70,9 @@ func validateClass(c *storagev1.StorageClass) field.ErrorList {
 }
 
 func checkParameters(errs *check.Errors, path *field.Path, parameters map[string]string) {
-	const most = 512
-	if len(parameters) > most {
-		errs.Add(&field.Error{Type: field.ErrorTypeTooLong, Field: path.String(), Detail: fmt.Sprintf("may have at most %d entries", most)})
+	const limit = 512
+	if len(parameters) > limit {
+		errs.Add(&field.Error{Type: field.ErrorTypeTooLong, Field: path.String(), Detail: fmt.Sprintf("may have at most %d entries", limit)})
 		return
 	}
 	if _, ok := parameters[""]; ok {
@@ -106,13 +83,13 @@ func checkParameters(errs *check.Errors, path *field.Path, parameters map[string
 
 // checkTotalSize bounds a map that is passed on to a driver.
 func checkTotalSize(errs *check.Errors, path *field.Path, entries map[string]string) {
-	const mostBytes = 256 << 10
+	const maxBytes = 256 << 10
 	size := 0
 	for key, value := range entries {
 		size += len(key) + len(value)
 	}
-	if size > mostBytes {
-		errs.Add(field.TooLong(path, "", mostBytes))
+	if size > maxBytes {
+		errs.Add(field.TooLong(path, "", maxBytes))
 	}
 }
 
@@ -153,11 +130,11 @@ func validateClassUpdate(c, old *storagev1.StorageClass) field.ErrorList {
 	return errs.List()
 }
 
-func warnOfClass(c, _ *storagev1.StorageClass) (warnings []string) {
+func classWarnings(c, _ *storagev1.StorageClass) (warnings []string) {
 	for i, term := range c.AllowedTopologies {
 		path := field.NewPath("allowedTopologies").Index(i).Child("matchLabelExpressions")
 		for j, expression := range term.MatchLabelExpressions {
-			warnings = append(warnings, check.WarnOfNodeLabel(path.Index(j).Child("key"), expression.Key)...)
+			warnings = append(warnings, check.NodeLabelWarnings(path.Index(j).Child("key"), expression.Key)...)
 		}
 	}
 	return warnings

@@ -33,11 +33,11 @@ func VolumeAttachments() *define.Erased {
 		PrepareCreate:  func(a T) { a.Status = storagev1.VolumeAttachmentStatus{} },
 		ValidateCreate: validateAttachmentNames,
 		Validate:       validateAttachment,
-		Update:         define.Update[T]{Keeps: []string{"status"}, Validate: validateAttachmentUpdate},
+		Update:         define.Update[T]{ResetFields: []string{"status"}, Validate: validateAttachmentUpdate},
 		Subresources: []define.Subresource[T]{{Name: "status", Update: define.Update[T]{
-			Keeps:    []string{"spec", "metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"},
-			Prepare:  dropErrorCodes,
-			Validate: validateAttachmentStatus,
+			ResetFields: []string{"spec", "metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"},
+			Prepare:     dropErrorCodes,
+			Validate:    validateAttachmentStatus,
 		}}},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
@@ -71,14 +71,14 @@ func validateAttachmentNames(a *storagev1.VolumeAttachment) field.ErrorList {
 func validateAttachment(a *storagev1.VolumeAttachment) field.ErrorList {
 	const rule = "give either persistentVolumeName or inlineVolumeSpec"
 	var errs check.Errors
-	errs.Given(field.NewPath("spec", "attacher"), a.Spec.Attacher)
+	errs.NotEmpty(field.NewPath("spec", "attacher"), a.Spec.Attacher)
 	errs.DNSSubdomain(field.NewPath("spec", "nodeName"), a.Spec.NodeName)
 	path, name, inline := field.NewPath("spec", "source"), a.Spec.Source.PersistentVolumeName, a.Spec.Source.InlineVolumeSpec
 	switch {
 	case name != nil && inline != nil:
 		errs.Forbidden(path, rule)
 	case name != nil:
-		errs.Given(path.Child("persistentVolumeName"), *name)
+		errs.NotEmpty(path.Child("persistentVolumeName"), *name)
 	case inline != nil:
 		checkInlineVolume(&errs, path.Child("inlineVolumeSpec"), inline)
 	default:
@@ -125,8 +125,8 @@ func validateAttachmentStatus(a, _ *storagev1.VolumeAttachment) field.ErrorList 
 }
 
 func checkVolumeError(errs *check.Errors, path *field.Path, failure *storagev1.VolumeError) {
-	const longest = 1024
-	if failure != nil && len(failure.Message) > longest {
-		errs.Add(field.TooLong(path.Child("message"), "", longest))
+	const maxLength = 1024
+	if failure != nil && len(failure.Message) > maxLength {
+		errs.Add(field.TooLong(path.Child("message"), "", maxLength))
 	}
 }

@@ -47,8 +47,8 @@ func CheckClaimSpec(errs *check.Errors, path *field.Path, spec *corev1.Persisten
 	checkDataSources(errs, path, spec)
 }
 
-// WarnOfClaimSpec returns remarks on it.
-func WarnOfClaimSpec(path *field.Path, spec *corev1.PersistentVolumeClaimSpec) (warnings []string) {
+// ClaimSpecWarnings returns warnings about it.
+func ClaimSpecWarnings(path *field.Path, spec *corev1.PersistentVolumeClaimSpec) (warnings []string) {
 	warn := func(list string, size *resource.Quantity) {
 		if size.MilliValue()%1000 != 0 {
 			warnings = append(warnings, fmt.Sprintf("%s: %s is not a whole number of bytes", path.Child("resources", list).Key("storage"), size))

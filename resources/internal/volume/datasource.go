@@ -47,8 +47,8 @@ func checkDataSources(errs *check.Errors, path *field.Path, spec *corev1.Persist
 }
 
 func checkDataSource(errs *check.Errors, path *field.Path, source *corev1.TypedLocalObjectReference) {
-	errs.Given(path.Child("name"), source.Name)
-	errs.Given(path.Child("kind"), source.Kind)
+	errs.NotEmpty(path.Child("name"), source.Name)
+	errs.NotEmpty(path.Child("kind"), source.Kind)
 	if group := ptr.Deref(source.APIGroup, ""); group != "" {
 		errs.DNSSubdomain(path.Child("apiGroup"), group)
 	} else if !isClaim(source) {

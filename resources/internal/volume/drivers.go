@@ -16,23 +16,23 @@ import (
 
 // CheckDriverName validates the name of a CSI driver.
 func CheckDriverName(errs *check.Errors, path *field.Path, name string) {
-	const longest = 63
-	if errs.Given(path, name) && len(name) > longest {
-		errs.Add(field.TooLong(path, name, longest))
+	const maxLength = 63
+	if errs.NotEmpty(path, name) && len(name) > maxLength {
+		errs.Add(field.TooLong(path, name, maxLength))
 	}
 	errs.Invalid(path, name, validation.IsDNS1123Subdomain(strings.ToLower(name))...)
 }
 
 func checkCSI(errs *check.Errors, path *field.Path, s *corev1.CSIVolumeSource) {
 	CheckDriverName(errs, path.Child("driver"), s.Driver)
-	if secret := s.NodePublishSecretRef; secret != nil && errs.Given(path.Child("nodePublishSecretRef", "name"), secret.Name) {
+	if secret := s.NodePublishSecretRef; secret != nil && errs.NotEmpty(path.Child("nodePublishSecretRef", "name"), secret.Name) {
 		errs.DNSSubdomain(path.Child("name"), secret.Name)
 	}
 }
 
 func checkPersistentCSI(errs *check.Errors, path *field.Path, s *corev1.CSIPersistentVolumeSource) {
 	CheckDriverName(errs, path.Child("driver"), s.Driver)
-	errs.Given(path.Child("volumeHandle"), s.VolumeHandle)
+	errs.NotEmpty(path.Child("volumeHandle"), s.VolumeHandle)
 	// Kubernetes takes any nodeStageSecretRef.
 	checkDriverSecret(errs, path.Child("controllerPublishSecretRef"), s.ControllerPublishSecretRef)
 	checkDriverSecret(errs, path.Child("controllerExpandSecretRef"), s.ControllerExpandSecretRef)
@@ -44,16 +44,16 @@ func checkDriverSecret(errs *check.Errors, path *field.Path, secret *corev1.Secr
 	if secret == nil {
 		return
 	}
-	if errs.Given(path.Child("name"), secret.Name) {
+	if errs.NotEmpty(path.Child("name"), secret.Name) {
 		errs.DNSSubdomain(path.Child("name"), secret.Name)
 	}
-	if errs.Given(path.Child("namespace"), secret.Namespace) {
+	if errs.NotEmpty(path.Child("namespace"), secret.Namespace) {
 		errs.DNSLabel(path.Child("namespace"), secret.Namespace)
 	}
 }
 
 func checkFlex(errs *check.Errors, path *field.Path, s *corev1.FlexVolumeSource) {
-	errs.Given(path.Child("driver"), s.Driver)
+	errs.NotEmpty(path.Child("driver"), s.Driver)
 	for _, key := range slices.Sorted(maps.Keys(s.Options)) {
 		domain, _, _ := strings.Cut("."+strings.ToLower(key), "/")
 		if strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io") {

@@ -12,7 +12,7 @@ import (
 )
 
 func checkClaimName(errs *check.Errors, path *field.Path, s *corev1.PersistentVolumeClaimVolumeSource) {
-	errs.Given(path.Child("claimName"), s.ClaimName)
+	errs.NotEmpty(path.Child("claimName"), s.ClaimName)
 }
 
 func checkEphemeral(errs *check.Errors, path *field.Path, s *corev1.EphemeralVolumeSource) {

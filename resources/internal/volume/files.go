@@ -49,13 +49,13 @@ func defaultDownwardFiles(files []corev1.DownwardAPIVolumeFile) {
 }
 
 func checkSecret(errs *check.Errors, path *field.Path, s *corev1.SecretVolumeSource) {
-	errs.Given(path.Child("secretName"), s.SecretName)
+	errs.NotEmpty(path.Child("secretName"), s.SecretName)
 	checkPermissions(errs, path.Child("defaultMode"), s.DefaultMode)
 	checkKeyFiles(errs, path, s.Items)
 }
 
 func checkConfigMap(errs *check.Errors, path *field.Path, s *corev1.ConfigMapVolumeSource) {
-	errs.Given(path.Child("name"), s.Name)
+	errs.NotEmpty(path.Child("name"), s.Name)
 	checkPermissions(errs, path.Child("defaultMode"), s.DefaultMode)
 	checkKeyFiles(errs, path, s.Items)
 }
@@ -83,12 +83,12 @@ func checkProjection(errs *check.Errors, projected *field.Path, index int, p cor
 	path, sources := projected.Child("sources").Index(index), 0
 	if p.Secret != nil {
 		sources++
-		errs.Given(path.Child("secret", "name"), p.Secret.Name)
+		errs.NotEmpty(path.Child("secret", "name"), p.Secret.Name)
 		checkKeyFiles(errs, path.Child("secret"), p.Secret.Items)
 	}
 	if p.ConfigMap != nil {
 		sources++
-		errs.Given(path.Child("configMap", "name"), p.ConfigMap.Name)
+		errs.NotEmpty(path.Child("configMap", "name"), p.ConfigMap.Name)
 		checkKeyFiles(errs, path.Child("configMap"), p.ConfigMap.Items)
 	}
 	if p.DownwardAPI != nil {
@@ -113,7 +113,7 @@ func CheckTokenLifetime(errs *check.Errors, path *field.Path, seconds *int64) {
 func checkKeyFiles(errs *check.Errors, source *field.Path, files []corev1.KeyToPath) {
 	for i, file := range files {
 		at := source.Child("items").Index(i)
-		errs.Given(at.Child("key"), file.Key)
+		errs.NotEmpty(at.Child("key"), file.Key)
 		checkFileName(errs, at.Child("path"), file.Path)
 		checkPermissions(errs, at.Child("mode"), file.Mode)
 	}
@@ -144,8 +144,8 @@ func checkPermissions(errs *check.Errors, path *field.Path, mode *int32) {
 }
 
 func checkFileName(errs *check.Errors, path *field.Path, name string) {
-	errs.Given(path, name)
-	checkDescends(errs, path, name)
+	errs.NotEmpty(path, name)
+	checkRelativePath(errs, path, name)
 	if strings.HasPrefix(name, "..") && !strings.HasPrefix(name, "../") {
 		errs.Invalid(path, name, "must not start with '..', which the kubelet keeps for its own files")
 	}

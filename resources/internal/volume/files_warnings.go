@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-func warnOfFiles(path *field.Path, s *corev1.VolumeSource) (warnings []string) {
+func filesWarnings(path *field.Path, s *corev1.VolumeSource) (warnings []string) {
 	var names []string
 	switch {
 	case s.Secret != nil:
@@ -28,19 +28,19 @@ func warnOfFiles(path *field.Path, s *corev1.VolumeSource) (warnings []string) {
 			}
 		}
 	}
-	return append(warnings, warnOfOverlaps(path, names)...)
+	return append(warnings, overlapsWarnings(path, names)...)
 }
 
-// warnOfOverlaps remarks on pairs of files of which one is, or lies inside, the other. It reorders and changes names.
-func warnOfOverlaps(path *field.Path, names []string) (warnings []string) {
-	const mostPairs = 16
+// overlapsWarnings warns about pairs of files of which one is, or lies inside, the other. It reorders and changes names.
+func overlapsWarnings(path *field.Path, names []string) (warnings []string) {
+	const maxPairs = 16
 	for i, name := range names {
 		names[i] = strings.TrimRight(name, "/") + "/"
 	}
 	slices.Sort(names) // what lies inside a name now comes straight after it
 	for i, outer := range names {
 		for _, inner := range names[i+1:] {
-			if !strings.HasPrefix(inner, outer) || len(warnings) == mostPairs {
+			if !strings.HasPrefix(inner, outer) || len(warnings) == maxPairs {
 				break
 			}
 			warnings = append(warnings, fmt.Sprintf("%s: the files %.256q and %.256q overlap", path, outer[:len(outer)-1], inner[:len(inner)-1]))

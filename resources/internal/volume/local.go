@@ -26,34 +26,34 @@ func defaultHostPath(s *corev1.HostPathVolumeSource) {
 }
 
 func checkHostPath(errs *check.Errors, path *field.Path, s *corev1.HostPathVolumeSource) {
-	if !errs.Given(path.Child("path"), s.Path) {
+	if !errs.NotEmpty(path.Child("path"), s.Path) {
 		return
 	}
-	checkNeverClimbs(errs, path.Child("path"), s.Path)
+	checkNoParentSegment(errs, path.Child("path"), s.Path)
 	check.OneOf(errs, path.Child("type"), ptr.Deref(s.Type, corev1.HostPathUnset), corev1.HostPathUnset,
 		corev1.HostPathBlockDev, corev1.HostPathCharDev, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate,
 		corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
 }
 
 func checkLocal(errs *check.Errors, path *field.Path, s *corev1.LocalVolumeSource) {
-	errs.Given(path.Child("path"), s.Path)
-	checkNeverClimbs(errs, path.Child("path"), s.Path)
+	errs.NotEmpty(path.Child("path"), s.Path)
+	checkNoParentSegment(errs, path.Child("path"), s.Path)
 }
 
 func checkGitRepo(errs *check.Errors, path *field.Path, s *corev1.GitRepoVolumeSource) {
-	errs.Given(path.Child("repository"), s.Repository)
-	checkDescends(errs, path.Child("directory"), s.Directory)
+	errs.NotEmpty(path.Child("repository"), s.Repository)
+	checkRelativePath(errs, path.Child("directory"), s.Directory)
 }
 
-func checkNeverClimbs(errs *check.Errors, path *field.Path, name string) {
+func checkNoParentSegment(errs *check.Errors, path *field.Path, name string) {
 	if strings.Contains("/"+name+"/", "/../") {
 		errs.Invalid(path, name, "must not have a '..' in it")
 	}
 }
 
-func checkDescends(errs *check.Errors, path *field.Path, name string) {
+func checkRelativePath(errs *check.Errors, path *field.Path, name string) {
 	if strings.HasPrefix(name, "/") {
 		errs.Invalid(path, name, "must be relative")
 	}
-	checkNeverClimbs(errs, path, name)
+	checkNoParentSegment(errs, path, name)
 }

@@ -15,8 +15,8 @@ import (
 // The sources here are reached by a storage protocol.
 
 func checkNFS(errs *check.Errors, path *field.Path, s *corev1.NFSVolumeSource) {
-	errs.Given(path.Child("server"), s.Server)
-	errs.Given(path.Child("path"), s.Path)
+	errs.NotEmpty(path.Child("server"), s.Server)
+	errs.NotEmpty(path.Child("path"), s.Path)
 	if !strings.HasPrefix(s.Path, "/") {
 		errs.Invalid(path.Child("path"), s.Path, "must be absolute")
 	}
@@ -25,8 +25,8 @@ func checkNFS(errs *check.Errors, path *field.Path, s *corev1.NFSVolumeSource) {
 func defaultISCSI(iface *string) { define.OrValue(iface, "default") }
 
 func checkISCSI(errs *check.Errors, path *field.Path, s *corev1.ISCSIVolumeSource) {
-	errs.Given(path.Child("targetPortal"), s.TargetPortal)
-	if errs.Given(path.Child("iqn"), s.IQN) {
+	errs.NotEmpty(path.Child("targetPortal"), s.TargetPortal)
+	if errs.NotEmpty(path.Child("iqn"), s.IQN) {
 		checkISCSIName(errs, path.Child("iqn"), s.IQN)
 	}
 	if s.InitiatorName != nil {
@@ -39,16 +39,16 @@ func checkISCSI(errs *check.Errors, path *field.Path, s *corev1.ISCSIVolumeSourc
 }
 
 func checkISCSIName(errs *check.Errors, path *field.Path, name string) {
-	var form string
+	var pattern string
 	switch name[:min(len(name), len("iqn"))] {
 	case "iqn":
-		form = `iqn\.[0-9]{4}-[0-9]{2}\.[-.0-9A-Za-z]+:[^\s$&*,;|]+$`
+		pattern = `iqn\.[0-9]{4}-[0-9]{2}\.[-.0-9A-Za-z]+:[^\s$&*,;|]+$`
 	case "eui":
-		form = `^.{4}[0-9A-Za-z]{16}$`
+		pattern = `^.{4}[0-9A-Za-z]{16}$`
 	case "naa":
-		form = `^.{4}[0-9A-Za-z]{32}$`
+		pattern = `^.{4}[0-9A-Za-z]{32}$`
 	}
-	if form == "" || !regexp.MustCompile(form).MatchString(name) {
+	if pattern == "" || !regexp.MustCompile(pattern).MatchString(name) {
 		errs.Invalid(path, name, "must be an iSCSI name in iqn, eui or naa form")
 	}
 }
@@ -91,8 +91,8 @@ func checkFibreChannel(errs *check.Errors, path *field.Path, s *corev1.FCVolumeS
 }
 
 func checkGlusterfs(errs *check.Errors, path *field.Path, s *corev1.GlusterfsVolumeSource) {
-	errs.Given(path.Child("endpoints"), s.EndpointsName)
-	errs.Given(path.Child("path"), s.Path)
+	errs.NotEmpty(path.Child("endpoints"), s.EndpointsName)
+	errs.NotEmpty(path.Child("path"), s.Path)
 }
 
 func checkPersistentGlusterfs(errs *check.Errors, path *field.Path, s *corev1.GlusterfsPersistentVolumeSource) {
@@ -110,7 +110,7 @@ func defaultRBD(pool, user, keyring *string) {
 
 func checkRBD(errs *check.Errors, path *field.Path, s *corev1.RBDVolumeSource) {
 	checkCephMonitors(errs, path, s.CephMonitors)
-	errs.Given(path.Child("image"), s.RBDImage)
+	errs.NotEmpty(path.Child("image"), s.RBDImage)
 }
 
 func checkPersistentRBD(errs *check.Errors, path *field.Path, s *corev1.RBDPersistentVolumeSource) {
@@ -132,8 +132,8 @@ func checkCephMonitors(errs *check.Errors, source *field.Path, monitors []string
 }
 
 func checkQuobyte(errs *check.Errors, path *field.Path, s *corev1.QuobyteVolumeSource) {
-	errs.Given(path.Child("volume"), s.Volume)
-	if !errs.Given(path.Child("registry"), s.Registry) {
+	errs.NotEmpty(path.Child("volume"), s.Volume)
+	if !errs.NotEmpty(path.Child("registry"), s.Registry) {
 		return
 	}
 	if len(s.Tenant) > 64 {
@@ -155,6 +155,6 @@ func checkByte(errs *check.Errors, path *field.Path, number *int32) {
 
 func checkLocalSecret(errs *check.Errors, source *field.Path, secret *corev1.LocalObjectReference) {
 	if secret != nil {
-		errs.Given(source.Child("secretRef", "name"), secret.Name)
+		errs.NotEmpty(source.Child("secretRef", "name"), secret.Name)
 	}
 }

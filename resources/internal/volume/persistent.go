@@ -26,44 +26,44 @@ func DefaultPersistentSource(s *corev1.PersistentVolumeSource) {
 
 // CheckPersistentSource validates the source in the spec of a persistent volume, and what that source asks of the spec.
 func CheckPersistentSource(errs *check.Errors, path *field.Path, volumeName string, spec *corev1.PersistentVolumeSpec) {
-	c := &choice{errs: errs, path: path}
-	offer(c, "hostPath", spec.HostPath, checkHostPath)
-	offer(c, "gcePersistentDisk", spec.GCEPersistentDisk, checkGCEDisk)
-	offer(c, "awsElasticBlockStore", spec.AWSElasticBlockStore, checkAWSDisk)
-	offer(c, "glusterfs", spec.Glusterfs, checkPersistentGlusterfs)
-	offer(c, "flocker", spec.Flocker, checkFlocker)
-	offer(c, "nfs", spec.NFS, checkNFS)
-	offer(c, "rbd", spec.RBD, checkPersistentRBD)
-	offer(c, "quobyte", spec.Quobyte, checkQuobyte)
-	offer(c, "cephfs", spec.CephFS, checkPersistentCephFS)
-	offer(c, "iscsi", spec.ISCSI, func(errs *check.Errors, path *field.Path, s *corev1.ISCSIPersistentVolumeSource) {
+	c := &union{errs: errs, path: path}
+	checkMember(c, "hostPath", spec.HostPath, checkHostPath)
+	checkMember(c, "gcePersistentDisk", spec.GCEPersistentDisk, checkGCEDisk)
+	checkMember(c, "awsElasticBlockStore", spec.AWSElasticBlockStore, checkAWSDisk)
+	checkMember(c, "glusterfs", spec.Glusterfs, checkPersistentGlusterfs)
+	checkMember(c, "flocker", spec.Flocker, checkFlocker)
+	checkMember(c, "nfs", spec.NFS, checkNFS)
+	checkMember(c, "rbd", spec.RBD, checkPersistentRBD)
+	checkMember(c, "quobyte", spec.Quobyte, checkQuobyte)
+	checkMember(c, "cephfs", spec.CephFS, checkPersistentCephFS)
+	checkMember(c, "iscsi", spec.ISCSI, func(errs *check.Errors, path *field.Path, s *corev1.ISCSIPersistentVolumeSource) {
 		checkPersistentISCSI(errs, path, volumeName, s)
 	})
-	offer(c, "cinder", spec.Cinder, checkPersistentCinder)
-	offer(c, "fc", spec.FC, checkFibreChannel)
+	checkMember(c, "cinder", spec.Cinder, checkPersistentCinder)
+	checkMember(c, "fc", spec.FC, checkFibreChannel)
 	if spec.FlexVolume != nil {
-		c.made = false // Kubernetes accepts this source beside any of those above
+		c.hasMember = false // Kubernetes accepts this source beside any of those above
 	}
-	offer(c, "flexVolume", spec.FlexVolume, checkPersistentFlex)
-	offer(c, "azureFile", spec.AzureFile, checkPersistentAzureFile)
-	offer(c, "vsphereVolume", spec.VsphereVolume, checkVsphere)
-	offer(c, "photonPersistentDisk", spec.PhotonPersistentDisk, checkPhoton)
-	offer(c, "portworxVolume", spec.PortworxVolume, checkPortworx)
-	offer(c, "azureDisk", spec.AzureDisk, checkAzureDisk)
-	offer(c, "scaleIO", spec.ScaleIO, checkPersistentScaleIO)
-	offer(c, "local", spec.Local, func(errs *check.Errors, at *field.Path, s *corev1.LocalVolumeSource) {
+	checkMember(c, "flexVolume", spec.FlexVolume, checkPersistentFlex)
+	checkMember(c, "azureFile", spec.AzureFile, checkPersistentAzureFile)
+	checkMember(c, "vsphereVolume", spec.VsphereVolume, checkVsphere)
+	checkMember(c, "photonPersistentDisk", spec.PhotonPersistentDisk, checkPhoton)
+	checkMember(c, "portworxVolume", spec.PortworxVolume, checkPortworx)
+	checkMember(c, "azureDisk", spec.AzureDisk, checkAzureDisk)
+	checkMember(c, "scaleIO", spec.ScaleIO, checkPersistentScaleIO)
+	checkMember(c, "local", spec.Local, func(errs *check.Errors, at *field.Path, s *corev1.LocalVolumeSource) {
 		if checkLocal(errs, at, s); spec.NodeAffinity == nil {
 			errs.Required(path.Child("nodeAffinity"), "a local volume must say which node has it")
 		}
 	})
-	offer(c, "storageos", spec.StorageOS, checkPersistentStorageOS)
-	offer(c, "csi", spec.CSI, checkPersistentCSI)
+	checkMember(c, "storageos", spec.StorageOS, checkPersistentStorageOS)
+	checkMember(c, "csi", spec.CSI, checkPersistentCSI)
 	c.require()
 }
 
-// WarnOfPersistentSource returns remarks on the source of a persistent volume.
-func WarnOfPersistentSource(path *field.Path, s *corev1.PersistentVolumeSource) []string {
-	return warnOfRetired(path, map[string]bool{
+// PersistentSourceWarnings returns warnings about the source of a persistent volume.
+func PersistentSourceWarnings(path *field.Path, s *corev1.PersistentVolumeSource) []string {
+	return removedSourceWarnings(path, map[string]bool{
 		"cephfs": s.CephFS != nil, "glusterfs": s.Glusterfs != nil, "photonPersistentDisk": s.PhotonPersistentDisk != nil,
 		"rbd": s.RBD != nil, "scaleIO": s.ScaleIO != nil, "storageos": s.StorageOS != nil,
 	})

@@ -78,7 +78,7 @@ func CheckInPod(errs *check.Errors, path *field.Path, volumes []corev1.Volume, p
 	for i := range volumes {
 		v, at, before := &volumes[i], path.Index(i), len(*errs)
 		checkPodSource(errs, at, &v.VolumeSource)
-		if errs.Given(at.Child("name"), v.Name) {
+		if errs.NotEmpty(at.Child("name"), v.Name) {
 			errs.DNSLabel(at.Child("name"), v.Name)
 			if v.Ephemeral != nil && podName != "" {
 				errs.DNSSubdomain(at.Child("name"), ephemeralClaimName(podName, v))
@@ -101,51 +101,51 @@ func CheckInPod(errs *check.Errors, path *field.Path, volumes []corev1.Volume, p
 }
 
 func checkPodSource(errs *check.Errors, path *field.Path, s *corev1.VolumeSource) {
-	c := &choice{errs: errs, path: path}
-	offer(c, "emptyDir", s.EmptyDir, checkEmptyDir)
-	offer(c, "hostPath", s.HostPath, checkHostPath)
-	offer(c, "gitRepo", s.GitRepo, checkGitRepo)
-	offer(c, "gcePersistentDisk", s.GCEPersistentDisk, checkGCEDisk)
-	offer(c, "awsElasticBlockStore", s.AWSElasticBlockStore, checkAWSDisk)
-	offer(c, "secret", s.Secret, checkSecret)
-	offer(c, "nfs", s.NFS, checkNFS)
-	offer(c, "iscsi", s.ISCSI, checkISCSI)
-	offer(c, "glusterfs", s.Glusterfs, checkGlusterfs)
-	offer(c, "flocker", s.Flocker, checkFlocker)
-	offer(c, "persistentVolumeClaim", s.PersistentVolumeClaim, checkClaimName)
-	offer(c, "rbd", s.RBD, checkRBD)
-	offer(c, "cinder", s.Cinder, checkCinder)
-	offer(c, "cephfs", s.CephFS, checkCephFS)
-	offer(c, "quobyte", s.Quobyte, checkQuobyte)
-	offer(c, "downwardAPI", s.DownwardAPI, checkDownwardAPI)
-	offer(c, "fc", s.FC, checkFibreChannel)
-	offer(c, "flexVolume", s.FlexVolume, checkFlex)
-	offer(c, "configMap", s.ConfigMap, checkConfigMap)
-	offer(c, "azureFile", s.AzureFile, checkAzureFile)
-	offer(c, "vsphereVolume", s.VsphereVolume, checkVsphere)
-	offer(c, "photonPersistentDisk", s.PhotonPersistentDisk, checkPhoton)
-	offer(c, "portworxVolume", s.PortworxVolume, checkPortworx)
-	offer(c, "azureDisk", s.AzureDisk, checkAzureDisk)
-	offer(c, "storageos", s.StorageOS, checkStorageOS)
-	offer(c, "projected", s.Projected, checkProjected)
-	offer(c, "scaleIO", s.ScaleIO, checkScaleIO)
-	offer(c, "csi", s.CSI, checkCSI)
-	offer(c, "ephemeral", s.Ephemeral, checkEphemeral)
+	c := &union{errs: errs, path: path}
+	checkMember(c, "emptyDir", s.EmptyDir, checkEmptyDir)
+	checkMember(c, "hostPath", s.HostPath, checkHostPath)
+	checkMember(c, "gitRepo", s.GitRepo, checkGitRepo)
+	checkMember(c, "gcePersistentDisk", s.GCEPersistentDisk, checkGCEDisk)
+	checkMember(c, "awsElasticBlockStore", s.AWSElasticBlockStore, checkAWSDisk)
+	checkMember(c, "secret", s.Secret, checkSecret)
+	checkMember(c, "nfs", s.NFS, checkNFS)
+	checkMember(c, "iscsi", s.ISCSI, checkISCSI)
+	checkMember(c, "glusterfs", s.Glusterfs, checkGlusterfs)
+	checkMember(c, "flocker", s.Flocker, checkFlocker)
+	checkMember(c, "persistentVolumeClaim", s.PersistentVolumeClaim, checkClaimName)
+	checkMember(c, "rbd", s.RBD, checkRBD)
+	checkMember(c, "cinder", s.Cinder, checkCinder)
+	checkMember(c, "cephfs", s.CephFS, checkCephFS)
+	checkMember(c, "quobyte", s.Quobyte, checkQuobyte)
+	checkMember(c, "downwardAPI", s.DownwardAPI, checkDownwardAPI)
+	checkMember(c, "fc", s.FC, checkFibreChannel)
+	checkMember(c, "flexVolume", s.FlexVolume, checkFlex)
+	checkMember(c, "configMap", s.ConfigMap, checkConfigMap)
+	checkMember(c, "azureFile", s.AzureFile, checkAzureFile)
+	checkMember(c, "vsphereVolume", s.VsphereVolume, checkVsphere)
+	checkMember(c, "photonPersistentDisk", s.PhotonPersistentDisk, checkPhoton)
+	checkMember(c, "portworxVolume", s.PortworxVolume, checkPortworx)
+	checkMember(c, "azureDisk", s.AzureDisk, checkAzureDisk)
+	checkMember(c, "storageos", s.StorageOS, checkStorageOS)
+	checkMember(c, "projected", s.Projected, checkProjected)
+	checkMember(c, "scaleIO", s.ScaleIO, checkScaleIO)
+	checkMember(c, "csi", s.CSI, checkCSI)
+	checkMember(c, "ephemeral", s.Ephemeral, checkEphemeral)
 	c.require()
 }
 
-// WarnInPod returns remarks on a pod's volumes.
-func WarnInPod(path *field.Path, volumes []corev1.Volume) (warnings []string) {
+// PodVolumeWarnings returns warnings about a pod's volumes.
+func PodVolumeWarnings(path *field.Path, volumes []corev1.Volume) (warnings []string) {
 	for i := range volumes {
 		s, at := &volumes[i].VolumeSource, path.Index(i)
-		warnings = append(warnings, warnOfRetired(at, map[string]bool{
+		warnings = append(warnings, removedSourceWarnings(at, map[string]bool{
 			"cephfs": s.CephFS != nil, "flocker": s.Flocker != nil, "gitRepo": s.GitRepo != nil, "glusterfs": s.Glusterfs != nil,
 			"photonPersistentDisk": s.PhotonPersistentDisk != nil, "quobyte": s.Quobyte != nil, "rbd": s.RBD != nil,
 			"scaleIO": s.ScaleIO != nil, "storageos": s.StorageOS != nil,
 		})...)
-		warnings = append(warnings, warnOfFiles(at, s)...)
+		warnings = append(warnings, filesWarnings(at, s)...)
 		if s.Ephemeral != nil && s.Ephemeral.VolumeClaimTemplate != nil {
-			warnings = append(warnings, WarnOfClaimSpec(at.Child("ephemeral", "volumeClaimTemplate", "spec"), &s.Ephemeral.VolumeClaimTemplate.Spec)...)
+			warnings = append(warnings, ClaimSpecWarnings(at.Child("ephemeral", "volumeClaimTemplate", "spec"), &s.Ephemeral.VolumeClaimTemplate.Spec)...)
 		}
 	}
 	return warnings

@@ -14,12 +14,12 @@ import (
 // The sources here each belong to one cloud or one storage product.
 
 func checkGCEDisk(errs *check.Errors, path *field.Path, s *corev1.GCEPersistentDiskVolumeSource) {
-	errs.Given(path.Child("pdName"), s.PDName)
+	errs.NotEmpty(path.Child("pdName"), s.PDName)
 	checkByte(errs, path.Child("partition"), &s.Partition)
 }
 
 func checkAWSDisk(errs *check.Errors, path *field.Path, s *corev1.AWSElasticBlockStoreVolumeSource) {
-	errs.Given(path.Child("volumeID"), s.VolumeID)
+	errs.NotEmpty(path.Child("volumeID"), s.VolumeID)
 	checkByte(errs, path.Child("partition"), &s.Partition)
 }
 
@@ -33,8 +33,8 @@ func defaultAzureDisk(s *corev1.AzureDiskVolumeSource) {
 }
 
 func checkAzureDisk(errs *check.Errors, path *field.Path, s *corev1.AzureDiskVolumeSource) {
-	errs.Given(path.Child("diskName"), s.DiskName)
-	errs.Given(path.Child("diskURI"), s.DataDiskURI)
+	errs.NotEmpty(path.Child("diskName"), s.DiskName)
+	errs.NotEmpty(path.Child("diskURI"), s.DataDiskURI)
 	check.OneOf(errs, path.Child("cachingMode"), ptr.Deref(s.CachingMode, ""),
 		corev1.AzureDataDiskCachingNone, corev1.AzureDataDiskCachingReadOnly, corev1.AzureDataDiskCachingReadWrite)
 	kind, prefix := ptr.Deref(s.Kind, ""), "https://"
@@ -48,44 +48,44 @@ func checkAzureDisk(errs *check.Errors, path *field.Path, s *corev1.AzureDiskVol
 }
 
 func checkAzureFile(errs *check.Errors, path *field.Path, s *corev1.AzureFileVolumeSource) {
-	errs.Given(path.Child("secretName"), s.SecretName)
-	errs.Given(path.Child("shareName"), s.ShareName)
+	errs.NotEmpty(path.Child("secretName"), s.SecretName)
+	errs.NotEmpty(path.Child("shareName"), s.ShareName)
 }
 
 func checkPersistentAzureFile(errs *check.Errors, path *field.Path, s *corev1.AzureFilePersistentVolumeSource) {
 	checkAzureFile(errs, path, &corev1.AzureFileVolumeSource{SecretName: s.SecretName, ShareName: s.ShareName})
 	if s.SecretNamespace != nil {
-		errs.Given(path.Child("secretNamespace"), *s.SecretNamespace)
+		errs.NotEmpty(path.Child("secretNamespace"), *s.SecretNamespace)
 	}
 }
 
 func checkCinder(errs *check.Errors, path *field.Path, s *corev1.CinderVolumeSource) {
-	errs.Given(path.Child("volumeID"), s.VolumeID)
+	errs.NotEmpty(path.Child("volumeID"), s.VolumeID)
 	checkLocalSecret(errs, path, s.SecretRef)
 }
 
 func checkPersistentCinder(errs *check.Errors, path *field.Path, s *corev1.CinderPersistentVolumeSource) {
-	errs.Given(path.Child("volumeID"), s.VolumeID)
+	errs.NotEmpty(path.Child("volumeID"), s.VolumeID)
 	if s.SecretRef != nil {
 		checkSecretGiven(errs, path, s.SecretRef.Namespace, s.SecretRef.Name)
 	}
 }
 
 func checkSecretGiven(errs *check.Errors, source *field.Path, namespace, name string) {
-	errs.Given(source.Child("secretRef", "name"), name)
-	errs.Given(source.Child("secretRef", "namespace"), namespace)
+	errs.NotEmpty(source.Child("secretRef", "name"), name)
+	errs.NotEmpty(source.Child("secretRef", "namespace"), namespace)
 }
 
 func checkVsphere(errs *check.Errors, path *field.Path, s *corev1.VsphereVirtualDiskVolumeSource) {
-	errs.Given(path.Child("volumePath"), s.VolumePath)
+	errs.NotEmpty(path.Child("volumePath"), s.VolumePath)
 }
 
 func checkPhoton(errs *check.Errors, path *field.Path, s *corev1.PhotonPersistentDiskVolumeSource) {
-	errs.Given(path.Child("pdID"), s.PdID)
+	errs.NotEmpty(path.Child("pdID"), s.PdID)
 }
 
 func checkPortworx(errs *check.Errors, path *field.Path, s *corev1.PortworxVolumeSource) {
-	errs.Given(path.Child("volumeID"), s.VolumeID)
+	errs.NotEmpty(path.Child("volumeID"), s.VolumeID)
 }
 
 func checkFlocker(errs *check.Errors, path *field.Path, s *corev1.FlockerVolumeSource) {
@@ -107,9 +107,9 @@ func defaultScaleIO(storageMode, fsType *string) {
 }
 
 func checkScaleIO(errs *check.Errors, path *field.Path, s *corev1.ScaleIOVolumeSource) {
-	errs.Given(path.Child("gateway"), s.Gateway)
-	errs.Given(path.Child("system"), s.System)
-	errs.Given(path.Child("volumeName"), s.VolumeName)
+	errs.NotEmpty(path.Child("gateway"), s.Gateway)
+	errs.NotEmpty(path.Child("system"), s.System)
+	errs.NotEmpty(path.Child("volumeName"), s.VolumeName)
 }
 
 func checkPersistentScaleIO(errs *check.Errors, path *field.Path, s *corev1.ScaleIOPersistentVolumeSource) {
@@ -117,7 +117,7 @@ func checkPersistentScaleIO(errs *check.Errors, path *field.Path, s *corev1.Scal
 }
 
 func checkStorageOS(errs *check.Errors, path *field.Path, s *corev1.StorageOSVolumeSource) {
-	if errs.Given(path.Child("volumeName"), s.VolumeName) {
+	if errs.NotEmpty(path.Child("volumeName"), s.VolumeName) {
 		errs.DNSLabel(path.Child("volumeName"), s.VolumeName)
 	}
 	if s.VolumeNamespace != "" {

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -13,19 +14,19 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 )
 
-// Authorizer answers what a match condition asks of `authorizer`.
-type Authorizer interface {
-	// ReviewAccess fills in the status.
-	ReviewAccess(context.Context, *authorizationv1.SubjectAccessReview) error
+// ReviewAccess fills in the status of a review. It answers what a match condition asks of `authorizer`.
+type ReviewAccess = func(context.Context, *authorizationv1.SubjectAccessReview) error
+
+// requestAuthorizer keeps the request's context, since the CEL library passes none of its own.
+type requestAuthorizer struct {
+	ctx    context.Context
+	review ReviewAccess // may be nil
 }
 
-// authorizerFor keeps the request's context, since the CEL library passes none of its own.
-type authorizerFor struct {
-	ctx context.Context
-	Authorizer
-}
-
-func (f authorizerFor) Authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+func (f requestAuthorizer) Authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	if f.review == nil {
+		return authorizer.DecisionNoOpinion, "", errors.New("there is no authorizer")
+	}
 	who := a.GetUser()
 	spec := authorizationv1.SubjectAccessReviewSpec{User: who.GetName(), Groups: who.GetGroups(), Extra: map[string]authorizationv1.ExtraValue{}}
 	for key, values := range who.GetExtra() {
@@ -41,7 +42,7 @@ func (f authorizerFor) Authorize(_ context.Context, a authorizer.Attributes) (au
 		spec.NonResourceAttributes = &authorizationv1.NonResourceAttributes{Verb: a.GetVerb(), Path: a.GetPath()}
 	}
 	review := authorizationv1.SubjectAccessReview{Spec: spec}
-	if err := f.ReviewAccess(f.ctx, &review); err != nil || !review.Status.Allowed {
+	if err := f.review(f.ctx, &review); err != nil || !review.Status.Allowed {
 		return authorizer.DecisionNoOpinion, review.Status.Reason, err
 	}
 	return authorizer.DecisionAllow, review.Status.Reason, nil
@@ -67,12 +68,12 @@ func userOf(info *authenticationv1.UserInfo) user.Info {
 }
 
 // requestResource is a library.Resource.
-type requestResource struct{ admission *Admission }
+type requestResource struct{ dispatcher *Dispatcher }
 
-func (r requestResource) GetName() string        { return r.admission.Name }
-func (r requestResource) GetNamespace() string   { return r.admission.Namespace }
-func (r requestResource) GetSubresource() string { return r.admission.Subresource }
+func (r requestResource) GetName() string        { return r.dispatcher.Name }
+func (r requestResource) GetNamespace() string   { return r.dispatcher.Namespace }
+func (r requestResource) GetSubresource() string { return r.dispatcher.Subresource }
 
 func (r requestResource) GetResource() schema.GroupVersionResource {
-	return r.admission.Names[0].Resource
+	return r.dispatcher.Names[0].Resource
 }

@@ -1,5 +1,7 @@
 // Package webhook calls the servers that extend the API, and decides which admission webhooks a request goes to.
 //
+// A [Caller] keeps the connections. A [Dispatcher] matches one request against each [Hook], and calls those that want it.
+//
 // A Caller and a Hook are safe for concurrent use. No error quotes what a webhook was sent, or a reply that could not be read.
 package webhook
 
@@ -7,6 +9,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,8 +41,16 @@ type Service struct {
 // Resolve returns the ready addresses of a Service's port, as HOST:PORT, in the order in which to try them. There is at least one.
 type Resolve func(context.Context, *Service) ([]string, error)
 
-// Post sends JSON to a webhook, and decodes the reply into response.
-func (c *Caller) Post(ctx context.Context, to Endpoint, timeout time.Duration, body []byte, response any) error {
+// Post sends request to a webhook as JSON, and decodes the reply into response.
+func (c *Caller) Post(ctx context.Context, to Endpoint, timeout time.Duration, request, response any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	return c.postJSON(ctx, to, timeout, body, response)
+}
+
+func (c *Caller) postJSON(ctx context.Context, to Endpoint, timeout time.Duration, body []byte, response any) error {
 	late := fmt.Errorf("no reply within %s", timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
 	defer cancel()
@@ -66,8 +77,8 @@ func (c *Caller) exchange(ctx context.Context, to Endpoint, timeout time.Duratio
 		return nil, err
 	}
 	// An address that is silent must leave time for the next.
-	const mostShares = 3
-	ctx = context.WithValue(ctx, connectTimeout{}, timeout/time.Duration(min(len(addresses), mostShares)))
+	const maxTimeoutShares = 3
+	ctx = context.WithValue(ctx, connectTimeout{}, timeout/time.Duration(min(len(addresses), maxTimeoutShares)))
 	for i := 0; ; i++ {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 		if err != nil {
@@ -84,7 +95,7 @@ func (c *Caller) exchange(ctx context.Context, to Endpoint, timeout time.Duratio
 			return c.readReply(ctx, response, len(body))
 		}
 		if !errors.As(err, new(connectError)) || i == len(addresses)-1 {
-			return nil, withoutQuotes(err)
+			return nil, redactTransportError(err)
 		}
 	}
 }
@@ -100,15 +111,15 @@ func (c *Caller) locate(ctx context.Context, to Endpoint) (target *url.URL, addr
 	return target, []string{target.Host}, nil
 }
 
-// mostLargeReplies bounds the memory that goes to a webhook which floods every caller.
-const mostLargeReplies = 4
+// maxLargeReplies bounds the memory that goes to a webhook which floods every caller.
+const maxLargeReplies = 4
 
 // readReply leaves room for what was sent to come back converted, or for a patch in base64 that replaces a whole object.
 func (c *Caller) readReply(ctx context.Context, response *http.Response, sent int) ([]byte, error) {
 	if response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent {
 		return nil, fmt.Errorf("the reply has HTTP status %d", response.StatusCode)
 	}
-	usual, most := 2*sent+32<<10, 2*sent+document.MaxBytes*3/2
+	usual, limit := 2*sent+32<<10, 2*sent+document.MaxBytes*3/2
 	reply, err := io.ReadAll(io.LimitReader(response.Body, int64(usual)))
 	if len(reply) == usual {
 		select {
@@ -117,19 +128,19 @@ func (c *Caller) readReply(ctx context.Context, response *http.Response, sent in
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		reply, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(reply), response.Body), int64(most)+1))
+		reply, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(reply), response.Body), int64(limit)+1))
 	}
 	switch {
 	case err != nil:
-		return nil, withoutQuotes(err)
-	case len(reply) > most:
-		return nil, fmt.Errorf("the reply is larger than %d bytes", most)
+		return nil, redactTransportError(err)
+	case len(reply) > limit:
+		return nil, fmt.Errorf("the reply is larger than %d bytes", limit)
 	}
 	return reply, nil
 }
 
-// withoutQuotes keeps the errors of the network and of TLS. Those of net/http quote the reply, which may echo a Secret.
-func withoutQuotes(err error) error {
+// redactTransportError keeps the errors of the network and of TLS. Those of net/http quote the reply, which may echo a Secret.
+func redactTransportError(err error) error {
 	if errors.As(err, new(connectError)) || errors.As(err, new(*net.OpError)) ||
 		errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
 		return err

@@ -18,8 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/cel/library"
 )
 
-// conditionLanguage never changes once it is built, which takes megabytes and so waits for the first match condition.
-var conditionLanguage = sync.OnceValues(func() (*environment.EnvSet, error) {
+// conditionEnvironment never changes once it is built, which takes megabytes and so waits for the first match condition.
+var conditionEnvironment = sync.OnceValues(func() (*environment.EnvSet, error) {
 	request := requestType()
 	return environment.MustBaseEnvSet(version.MajorMinor(1, 33)).Extend(environment.VersionedOptions{
 		IntroducedVersion: version.MajorMinor(1, 0),
@@ -60,7 +60,7 @@ func CheckCondition(expression string) error {
 }
 
 func compile(expression string, use environment.Type) (cel.Program, error) {
-	language, err := conditionLanguage()
+	language, err := conditionEnvironment()
 	if err != nil {
 		return nil, err
 	}
@@ -87,12 +87,12 @@ func compileAll(conditions []v1.MatchCondition) (programs []cel.Program, err err
 }
 
 // meetsConditions lets a condition that is false outweigh one that fails.
-func (a *Admission) meetsConditions(ctx context.Context, h *Hook, request *admissionv1.AdmissionRequest) (bool, error) {
+func (d *Dispatcher) meetsConditions(ctx context.Context, h *Hook, request *admissionv1.AdmissionRequest) (bool, error) {
 	programs, err := h.conditions()
 	if err != nil || len(programs) == 0 {
 		return err == nil, err
 	}
-	variables, err := a.variables(ctx, *request)
+	variables, err := d.variables(ctx, *request)
 	if err != nil {
 		return false, err
 	}
@@ -115,12 +115,13 @@ func (a *Admission) meetsConditions(ctx context.Context, h *Hook, request *admis
 	return failure == nil, failure
 }
 
-func (a *Admission) variables(ctx context.Context, request admissionv1.AdmissionRequest) (variables map[string]any, err error) {
-	user, judge := userOf(a.User), authorizerFor{ctx, a.Host}
+func (d *Dispatcher) variables(ctx context.Context, request admissionv1.AdmissionRequest) (variables map[string]any, err error) {
+	user := userOf(d.User)
+	access := requestAuthorizer{ctx: ctx, review: d.ReviewAccess}
 	variables = map[string]any{
 		"object": nil, "oldObject": nil, "namespaceObject": nil,
-		"authorizer":                 library.NewAuthorizerVal(user, judge),
-		"authorizer.requestResource": library.NewResourceAuthorizerVal(user, judge, requestResource{a}),
+		"authorizer":                 library.NewAuthorizerVal(user, access),
+		"authorizer.requestResource": library.NewResourceAuthorizerVal(user, access, requestResource{d}),
 	}
 	values := map[string]any{"object": request.Object.Object, "oldObject": request.OldObject.Object, "request": &request}
 	request.Object, request.OldObject = runtime.RawExtension{}, runtime.RawExtension{}

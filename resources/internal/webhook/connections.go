@@ -22,15 +22,15 @@ type Caller struct {
 	running context.Context
 	stop    context.CancelFunc
 
-	waiting      waitingRoom
-	largeReplies chan struct{} // a place for each that is being read
+	limiter      memoryLimiter
+	largeReplies chan struct{} // a semaphore for those that are being read
 
 	mu         sync.Mutex
-	transports map[trust]*http.Transport
+	transports map[transportKey]*http.Transport
 }
 
-// trust is what a connection was verified for. Only calls that ask for the same may share it.
-type trust struct {
+// transportKey is what a connection was verified for. Only calls that ask for the same may share it.
+type transportKey struct {
 	serverName string
 	bundle     [sha256.Size]byte
 }
@@ -39,8 +39,8 @@ type trust struct {
 func NewCaller(dial Dial, resolve Resolve) *Caller {
 	running, stop := context.WithCancel(context.Background())
 	return &Caller{
-		dial: dial, resolve: resolve, running: running, stop: stop, transports: map[trust]*http.Transport{},
-		largeReplies: make(chan struct{}, mostLargeReplies), waiting: waitingRoom{byHook: map[hookID]*bench{}},
+		dial: dial, resolve: resolve, running: running, stop: stop, transports: map[transportKey]*http.Transport{},
+		largeReplies: make(chan struct{}, maxLargeReplies), limiter: memoryLimiter{byHook: map[hookID]*hookUsage{}},
 	}
 }
 
@@ -48,8 +48,8 @@ func NewCaller(dial Dial, resolve Resolve) *Caller {
 func (c *Caller) Close() { c.stop() }
 
 func (c *Caller) transport(serverName string, bundle []byte) (*http.Transport, error) {
-	const mostTransports = 64
-	key := trust{serverName, sha256.Sum256(bundle)}
+	const maxTransports = 64
+	key := transportKey{serverName, sha256.Sum256(bundle)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known := c.transports[key]; known != nil {
@@ -61,7 +61,7 @@ func (c *Caller) transport(serverName string, bundle []byte) (*http.Transport, e
 			return nil, errors.New("the caBundle holds no PEM certificate")
 		}
 	}
-	if len(c.transports) >= mostTransports { // bundles are rotated, and webhooks come and go
+	if len(c.transports) >= maxTransports { // bundles are rotated, and webhooks come and go
 		for _, old := range c.transports {
 			old.CloseIdleConnections()
 		}
@@ -87,16 +87,16 @@ func (c *Caller) connect(ctx context.Context, network, address string) (net.Conn
 	if err != nil {
 		return nil, connectError{err}
 	}
-	return ownedConn{conn, context.AfterFunc(c.running, func() { _ = conn.Close() })}, nil
+	return callerConn{conn, context.AfterFunc(c.running, func() { _ = conn.Close() })}, nil
 }
 
-// ownedConn is closed along with its Caller.
-type ownedConn struct {
+// callerConn is closed along with its Caller.
+type callerConn struct {
 	net.Conn
-	disown func() bool
+	stopClosing func() bool
 }
 
-func (c ownedConn) Close() error {
-	c.disown()
+func (c callerConn) Close() error {
+	c.stopClosing()
 	return c.Conn.Close()
 }

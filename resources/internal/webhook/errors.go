@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -10,6 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
+
+// ErrBlocked is in the error for one of the server's own writes that a webhook has refused, or failed to answer.
+// It is no Status, since whatever code the webhook chose, the write is worth trying again.
+var ErrBlocked = errors.New("held up by a webhook")
 
 // Error is a Status that is due to a webhook. Its code and reason may be of the webhook's choosing, so they say nothing of the store.
 type Error struct{ *apierrors.StatusError }
@@ -28,10 +33,10 @@ func (h *Hook) denied(response *admissionv1.AdmissionResponse) error {
 	return Error{&apierrors.StatusError{ErrStatus: status}}
 }
 
-func (h *Hook) broken(cause error) error {
+func (h *Hook) callFailed(cause error) error {
 	return Error{apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.id.name, cause))}
 }
 
-func (h *Hook) crowded() error {
+func (h *Hook) tooManyCalls() error {
 	return Error{apierrors.NewTooManyRequests(fmt.Sprintf("too many requests are waiting for webhook %q; try again shortly", h.id.name), 1)}
 }

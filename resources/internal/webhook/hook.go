@@ -73,7 +73,7 @@ func (h *Hook) endpoint() Endpoint {
 
 func (h *Hook) failsOpen() bool { return *h.spec.FailurePolicy == v1.Ignore }
 
-// Target is what rules are held against.
+// Target is what a webhook's rules are matched against.
 type Target struct {
 	// Names has the name under which the request was made, and then its equivalents.
 	Names       []Name
@@ -87,23 +87,23 @@ type Name struct {
 	Kind     schema.GroupVersionKind
 }
 
-// MayConcern reports whether any of a webhook's rules names a target, whatever the operation.
-func (h *Hook) MayConcern(t *Target) bool {
-	_, found := h.nameFor(t, v1.OperationAll)
+// MatchesResource reports whether any of a webhook's rules names a target, whatever the operation.
+func (h *Hook) MatchesResource(t *Target) bool {
+	_, found := h.matchingName(t, v1.OperationAll)
 	return found
 }
 
-// nameFor returns the index of the name under which a webhook wants a request. The request's own comes first in any rule.
-func (h *Hook) nameFor(t *Target, operation v1.OperationType) (name int, found bool) {
+// matchingName returns the index of the name under which a webhook wants a request. The request's own comes first in any rule.
+func (h *Hook) matchingName(t *Target, operation v1.OperationType) (name int, found bool) {
 	for i := range h.spec.Rules {
-		if covers(&h.spec.Rules[i], t, t.Names[0].Resource, operation) {
+		if ruleMatches(&h.spec.Rules[i], t, t.Names[0].Resource, operation) {
 			return 0, true
 		}
 	}
 	if *h.spec.MatchPolicy == v1.Equivalent {
 		for i := range h.spec.Rules {
 			for name := 1; name < len(t.Names); name++ {
-				if covers(&h.spec.Rules[i], t, t.Names[name].Resource, operation) {
+				if ruleMatches(&h.spec.Rules[i], t, t.Names[name].Resource, operation) {
 					return name, true
 				}
 			}
@@ -112,16 +112,16 @@ func (h *Hook) nameFor(t *Target, operation v1.OperationType) (name int, found b
 	return 0, false
 }
 
-func covers(rule *v1.RuleWithOperations, t *Target, resource schema.GroupVersionResource, operation v1.OperationType) bool {
-	return (operation == v1.OperationAll || among(rule.Operations, operation)) &&
+func ruleMatches(rule *v1.RuleWithOperations, t *Target, resource schema.GroupVersionResource, operation v1.OperationType) bool {
+	return (operation == v1.OperationAll || containsOrWildcard(rule.Operations, operation)) &&
 		(*rule.Scope == v1.AllScopes || (*rule.Scope == v1.NamespacedScope) == t.Namespaced) &&
-		among(rule.APIGroups, resource.Group) && among(rule.APIVersions, resource.Version) &&
+		containsOrWildcard(rule.APIGroups, resource.Group) && containsOrWildcard(rule.APIVersions, resource.Version) &&
 		slices.ContainsFunc(rule.Resources, func(entry string) bool {
 			plural, subresource, _ := strings.Cut(entry, "/")
 			return (plural == "*" || plural == resource.Resource) && (subresource == "*" || subresource == t.Subresource)
 		})
 }
 
-func among[T ~string](choices []T, value T) bool {
+func containsOrWildcard[T ~string](choices []T, value T) bool {
 	return slices.Contains(choices, value) || slices.Contains(choices, "*")
 }

@@ -26,7 +26,7 @@ import (
 // IsReviewVersion reports whether a version of AdmissionReview can be sent. The two have the same fields.
 func IsReviewVersion(version string) bool { return version == "v1" || version == "v1beta1" }
 
-// review is one question to one webhook.
+// review is one AdmissionReview for one webhook.
 type review struct {
 	hook   *Hook
 	name   int
@@ -40,26 +40,26 @@ type review struct {
 }
 
 // reviewFor returns nil if the webhook does not want this operation.
-func (a *Admission) reviewFor(ctx context.Context, h *Hook) (*review, error) {
-	name, isWanted := h.nameFor(a.Target, a.Operation)
-	if !isWanted || !h.objects.Empty() && !selects(h.objects, a.Object) && !selects(h.objects, a.Old) {
+func (d *Dispatcher) reviewFor(ctx context.Context, h *Hook) (*review, error) {
+	name, isWanted := h.matchingName(d.Target, d.Operation)
+	if !isWanted || !h.objects.Empty() && !selects(h.objects, d.Object) && !selects(h.objects, d.Old) {
 		return nil, nil
 	}
-	if isSelected, err := a.isInNamespaces(ctx, h.namespaces); err != nil || !isSelected {
+	if isSelected, err := d.isInNamespaces(h.namespaces); err != nil || !isSelected {
 		return nil, err
 	}
-	request, err := a.requestAs(name)
+	request, err := d.requestAs(name)
 	if err != nil {
 		return nil, err
 	}
-	if holds, err := a.meetsConditions(ctx, h, request); errors.Is(err, sqlstore.ErrUnavailable) {
+	if holds, err := d.meetsConditions(ctx, h, request); errors.Is(err, sqlstore.ErrUnavailable) {
 		return nil, err
 	} else if err != nil {
-		cause := a.discreetly("a match condition cannot be evaluated", err)
+		cause := d.redacted("a match condition cannot be evaluated", err)
 		if h.failsOpen() {
-			return nil, a.failed(h, cause)
+			return nil, d.failed(h, cause)
 		}
-		return nil, Error{apierrors.NewForbidden(a.Names[0].Resource.GroupResource(), a.Name, fmt.Errorf("webhook %q: %w", h.id.name, cause))}
+		return nil, Error{apierrors.NewForbidden(d.Names[0].Resource.GroupResource(), d.Name, fmt.Errorf("webhook %q: %w", h.id.name, cause))}
 	} else if !holds {
 		return nil, nil
 	}
@@ -69,7 +69,7 @@ func (a *Admission) reviewFor(ctx context.Context, h *Hook) (*review, error) {
 	}}
 	request.UID = r.uid
 	if r.body, err = json.Marshal(admissionv1.AdmissionReview{TypeMeta: r.kind, Request: request}); err != nil {
-		return nil, document.Malformed(a.discreetly("the object has no form in JSON", err))
+		return nil, document.Malformed(d.redacted("the object has no form in JSON", err))
 	}
 	return r, nil
 }
@@ -79,52 +79,52 @@ func selects(selector labels.Selector, obj runtime.Object) bool {
 	return ok && selector.Matches(labels.Set(labelled.GetLabels()))
 }
 
-func (a *Admission) isInNamespaces(ctx context.Context, selector labels.Selector) (bool, error) {
-	isNamespace := a.Names[0].Resource.GroupResource() == corev1.Resource("namespaces")
+func (d *Dispatcher) isInNamespaces(selector labels.Selector) (bool, error) {
+	isNamespace := d.Names[0].Resource.GroupResource() == corev1.Resource("namespaces")
 	switch {
-	case selector.Empty(), !a.Namespaced && !isNamespace:
+	case selector.Empty(), !d.Namespaced && !isNamespace:
 		return true, nil
-	case isNamespace && a.Subresource == "" && a.Object != nil:
-		return selects(selector, a.Object), nil
+	case isNamespace && d.Subresource == "" && d.Object != nil:
+		return selects(selector, d.Object), nil
 	case isNamespace:
-		return selects(selector, a.Old), nil
-	case a.namespaceLabels == nil:
-		found, err := a.Host.NamespaceLabels(ctx, a.Namespace)
+		return selects(selector, d.Old), nil
+	case d.namespaceLabels == nil:
+		namespace, err := d.Objects.Get(corev1.Resource("namespaces"), "", d.Namespace)
 		if err != nil {
 			return false, err
 		}
-		a.namespaceLabels = labels.Set(found)
+		d.namespaceLabels = labels.Set(namespace.GetLabels())
 	}
-	return selector.Matches(a.namespaceLabels), nil
+	return selector.Matches(d.namespaceLabels), nil
 }
 
-func (a *Admission) requestAs(name int) (request *admissionv1.AdmissionRequest, err error) {
-	wanted, made := a.Names[name], a.Names[0]
+func (d *Dispatcher) requestAs(name int) (request *admissionv1.AdmissionRequest, err error) {
+	wanted, made := d.Names[name], d.Names[0]
 	request = &admissionv1.AdmissionRequest{
-		Kind: metav1.GroupVersionKind(wanted.Kind), Resource: metav1.GroupVersionResource(wanted.Resource), SubResource: a.Subresource,
-		RequestKind: new(metav1.GroupVersionKind(made.Kind)), RequestResource: new(metav1.GroupVersionResource(made.Resource)), RequestSubResource: a.Subresource,
-		Namespace: a.Namespace, Name: a.Name, Operation: admissionv1.Operation(a.Operation), UserInfo: *a.User,
-		DryRun: &a.DryRun, Options: runtime.RawExtension{Object: a.Options},
+		Kind: metav1.GroupVersionKind(wanted.Kind), Resource: metav1.GroupVersionResource(wanted.Resource), SubResource: d.Subresource,
+		RequestKind: new(metav1.GroupVersionKind(made.Kind)), RequestResource: new(metav1.GroupVersionResource(made.Resource)), RequestSubResource: d.Subresource,
+		Namespace: d.Namespace, Name: d.Name, Operation: admissionv1.Operation(d.Operation), UserInfo: *d.User,
+		DryRun: &d.DryRun, Options: runtime.RawExtension{Object: d.Options},
 	}
 	if made.Resource.GroupResource() == corev1.Resource("namespaces") {
-		request.Namespace = a.Name
+		request.Namespace = d.Name
 	}
-	if a.Object != nil {
-		request.Object.Object, err = a.Host.Convert(a.Object, 0, name)
+	if d.Object != nil {
+		request.Object.Object, err = d.Host.Convert(d.Object, 0, name)
 	}
-	if a.Operation != v1.Create && a.Old != nil && err == nil {
-		request.OldObject.Object, err = a.Host.Convert(a.Old, 0, name)
+	if d.Operation != v1.Create && d.Old != nil && err == nil {
+		request.OldObject.Object, err = d.Host.Convert(d.Old, 0, name)
 	}
 	return request, err
 }
 
-// post holds a reply to the rules of v1. Under v1beta1 it need be no more than a verdict.
+// post calls the webhook and checks its reply. In v1beta1, a reply needs only a response.
 func (r *review) post(ctx context.Context, caller *Caller) (*admissionv1.AdmissionResponse, error) {
 	var reply struct {
 		metav1.TypeMeta `json:",inline"`
 		Response        *admissionv1.AdmissionResponse `json:"response"`
 	}
-	if err := caller.Post(ctx, r.hook.endpoint(), time.Duration(*r.hook.spec.TimeoutSeconds)*time.Second, r.body, &reply); err != nil {
+	if err := caller.postJSON(ctx, r.hook.endpoint(), time.Duration(*r.hook.spec.TimeoutSeconds)*time.Second, r.body, &reply); err != nil {
 		return nil, err
 	}
 	switch response := reply.Response; {

@@ -11,8 +11,8 @@ import (
 	"github.com/coracle/coracle/resources/internal/check"
 )
 
-// CheckAmount validates a number of pods or a percentage of them, if there is one, and returns its figure.
-func CheckAmount(errs *check.Errors, path *field.Path, amount *intstr.IntOrString) int {
+// CheckIntOrPercent validates a number of pods or a percentage of them, if there is one, and returns its figure.
+func CheckIntOrPercent(errs *check.Errors, path *field.Path, amount *intstr.IntOrString) int {
 	switch {
 	case amount == nil:
 		return 0
@@ -27,9 +27,9 @@ func CheckAmount(errs *check.Errors, path *field.Path, amount *intstr.IntOrStrin
 	return amount.IntValue()
 }
 
-// CheckShare is CheckAmount for a part of the pods, which cannot be more than all of them.
-func CheckShare(errs *check.Errors, path *field.Path, amount *intstr.IntOrString) int {
-	figure := CheckAmount(errs, path, amount)
+// CheckIntOrPercentUpTo100 is CheckIntOrPercent for a part of the pods, which cannot be more than all of them.
+func CheckIntOrPercentUpTo100(errs *check.Errors, path *field.Path, amount *intstr.IntOrString) int {
+	figure := CheckIntOrPercent(errs, path, amount)
 	if figure > 100 && isPercentage(amount) {
 		errs.Invalid(path, amount, "must not be over 100%")
 	}

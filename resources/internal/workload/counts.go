@@ -29,8 +29,8 @@ func (c Counts) CheckWithin(errs *check.Errors, parent *field.Path, whole string
 	}
 }
 
-// CheckRising refuses a count of a status that has gone down.
-func CheckRising(errs *check.Errors, name string, count, old int32) {
+// CheckNotDecreasing refuses a count of a status that has gone down.
+func CheckNotDecreasing(errs *check.Errors, name string, count, old int32) {
 	if count < old {
 		errs.Invalid(field.NewPath("status", name), count, fmt.Sprintf("must not go down from %d", old))
 	}

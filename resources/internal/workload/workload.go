@@ -17,36 +17,36 @@ import (
 // Validating the template is left to the definition, since each workload has rules of its own for it.
 func Erase[T define.Object](r define.Resource[T], templatePath *field.Path) *define.Erased {
 	r.Namespaced, r.CountsGenerations, r.Categories = true, true, []string{"all"}
-	r.Update.Keeps = []string{"status"}
-	own := r.Erase()
-	status := define.FieldAt(own.New(), "status")
+	r.Update.ResetFields = []string{"status"}
+	base := r.Erase()
+	status := define.FieldAt(base.New(), "status")
 	onTemplate := func(obj define.Object, change func(*corev1.PodTemplateSpec)) {
-		if template := own.PodTemplate(obj); template != nil {
+		if template := base.PodTemplate(obj); template != nil {
 			change(template)
 		}
 	}
 
-	whole := *own
-	whole.Default = func(obj define.Object) {
-		own.Default(obj)
+	complete := *base
+	complete.Default = func(obj define.Object) {
+		base.Default(obj)
 		onTemplate(obj, pod.DefaultTemplate)
 	}
-	whole.PrepareCreate = func(obj define.Object) {
-		status.Copy(obj, own.New())
+	complete.PrepareCreate = func(obj define.Object) {
+		status.Copy(obj, base.New())
 		onTemplate(obj, pod.PrepareTemplate)
-		own.PrepareCreate(obj)
+		base.PrepareCreate(obj)
 	}
-	whole.Update.Prepare = func(obj, old define.Object) {
+	complete.Update.Prepare = func(obj, old define.Object) {
 		onTemplate(obj, pod.PrepareTemplate)
-		own.Update.Prepare(obj, old)
+		base.Update.Prepare(obj, old)
 	}
-	whole.Warn = func(obj, old define.Object) []string {
+	complete.Warn = func(obj, old define.Object) []string {
 		if !IsNewGeneration(obj, old) {
-			return own.Warn(obj, old)
+			return base.Warn(obj, old)
 		}
-		return append(own.Warn(obj, old), pod.WarnOfTemplate(templatePath, own.PodTemplate(obj))...)
+		return append(base.Warn(obj, old), pod.TemplateWarnings(templatePath, base.PodTemplate(obj))...)
 	}
-	return &whole
+	return &complete
 }
 
 // TemplatePath is where most workloads keep their pod template.
@@ -54,7 +54,7 @@ func TemplatePath() *field.Path { return field.NewPath("spec", "template") }
 
 // Status returns the subresource that writes a workload's status by a rule, and never its spec.
 func Status[T define.Object](rule define.Update[T]) []define.Subresource[T] {
-	rule.Keeps = append(rule.Keeps, "spec")
+	rule.ResetFields = append(rule.ResetFields, "spec")
 	return []define.Subresource[T]{{Name: "status", Update: rule}}
 }
 
@@ -68,8 +68,8 @@ func isAbsent[T define.Object](old T) bool {
 	return define.Object(old) == define.Object(none)
 }
 
-// WarnOfName remarks on a new workload whose name does not suit the pods that will be named after it.
-func WarnOfName[T define.Object](obj, old T) []string {
+// NameWarnings warns about a new workload whose name does not suit the pods that will be named after it.
+func NameWarnings[T define.Object](obj, old T) []string {
 	if !isAbsent(old) || len(validation.IsDNS1123Label(obj.GetName())) == 0 {
 		return nil
 	}

@@ -1,0 +1,2 @@
+// Package nodes defines Node.
+package nodes
