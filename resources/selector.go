@@ -51,5 +51,6 @@ func (r *Resource) storedField(name, value string) (string, string, error) {
 	if stored, ok := r.selectable[name]; ok {
 		return stored, value, nil
 	}
-	return "", "", fmt.Errorf("%s cannot be selected by %q, only by %s", r.Plural, name, strings.Join(slices.Sorted(maps.Keys(r.selectable)), ", "))
+	return "", "", fmt.Errorf("%s cannot be selected by %q, only by %s",
+		r.Plural, name, strings.Join(slices.Sorted(maps.Keys(r.selectable)), ", "))
 }

@@ -136,7 +136,8 @@ func TestServicesOutliveTheirRanges(t *testing.T) {
 	t.Parallel()
 	s := newServices(t, 32767, "10.43.0.0/16", "fd00::/48")
 	const balanced = `type: LoadBalancer, externalTrafficPolicy: Local, `
-	s.expect("both", balanced+`ipFamilyPolicy: RequireDualStack, healthCheckNodePort: 32001, ports: [{port: 80, nodePort: 32000}]`, "IPv4 IPv6")
+	s.expect("both",
+		balanced+`ipFamilyPolicy: RequireDualStack, healthCheckNodePort: 32001, ports: [{port: 80, nodePort: 32000}]`, "IPv4 IPv6")
 	s.expect("six", `ipFamilies: [IPv6]`, "IPv6")
 
 	s.setRanges(30010, "10.50.0.0/24")

@@ -50,7 +50,9 @@ func configurations[T define.Object](kind, plural string, defaults func(T)) *def
 		}},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Webhooks", "How many webhooks it has.", func(c T) int64 { return int64(len(webhook.SpecsOf(c))) }).Typed("integer"),
+			define.NewColumn("Webhooks", "How many webhooks it has.", func(c T) int64 {
+				return int64(len(webhook.SpecsOf(c)))
+			}).Typed("integer"),
 			define.AgeColumn[T](),
 		},
 	}.Erase()

@@ -50,7 +50,8 @@ func prepare(d *definition) {
 	// so that a change of spaces or key order starts no generation.
 	if internal, err := toInternal(d); err == nil { // validation reports the error
 		var spec apiextensionsv1.CustomResourceDefinitionSpec
-		if apiextensionsv1.Convert_apiextensions_CustomResourceDefinitionSpec_To_v1_CustomResourceDefinitionSpec(&internal.Spec, &spec, nil) == nil {
+		toV1 := apiextensionsv1.Convert_apiextensions_CustomResourceDefinitionSpec_To_v1_CustomResourceDefinitionSpec
+		if toV1(&internal.Spec, &spec, nil) == nil {
 			d.Spec = spec
 		}
 	}

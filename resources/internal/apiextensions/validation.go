@@ -83,9 +83,11 @@ func validateChange(d, old *definition) field.ErrorList {
 func validateStatus(d, old *definition) field.ErrorList {
 	names, path := apiextensions.CustomResourceDefinitionNames(d.Status.AcceptedNames), field.NewPath("status", "acceptedNames")
 	errs := validation.ValidateCustomResourceDefinitionNames(&names, path)
-	isNew := apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established) && !apihelpers.IsCRDConditionTrue(old, apiextensionsv1.Established)
+	isNew := apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established) &&
+		!apihelpers.IsCRDConditionTrue(old, apiextensionsv1.Established)
 	if isNew && (names.Plural != d.Spec.Names.Plural || names.Kind != d.Spec.Names.Kind || names.ListKind == "") {
-		errs = append(errs, field.Invalid(path, field.OmitValueType{}, "must be the names in the spec before the definition is established"))
+		errs = append(errs,
+			field.Invalid(path, field.OmitValueType{}, "must be the names in the spec before the definition is established"))
 	}
 	return errs
 }

@@ -22,7 +22,9 @@ func DaemonSets() *define.Erased {
 	type T = *appsv1.DaemonSet
 	template := func(d T) *corev1.PodTemplateSpec { return &d.Spec.Template }
 	return workload.Erase(define.Resource[T]{
-		Traits:        define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "DaemonSet", Plural: "daemonsets", ShortNames: []string{"ds"}},
+		Traits: define.Traits{
+			GroupVersion: appsv1.SchemeGroupVersion, Kind: "DaemonSet", Plural: "daemonsets", ShortNames: []string{"ds"},
+		},
 		Default:       defaultDaemonSet,
 		BeginWrite:    requireNumberIn[T](appsv1.DeprecatedTemplateGeneration),
 		PrepareCreate: func(d T) { setTemplateGeneration(d, max(templateGeneration(d), 1)) },
@@ -38,12 +40,20 @@ func DaemonSets() *define.Erased {
 		PodTemplate: template,
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			workload.CountColumn("Desired", "The nodes that should run the pod.", func(d T) int32 { return d.Status.DesiredNumberScheduled }),
+			workload.CountColumn("Desired", "The nodes that should run the pod.", func(d T) int32 {
+				return d.Status.DesiredNumberScheduled
+			}),
 			workload.CountColumn("Current", "Those of them that do.", func(d T) int32 { return d.Status.CurrentNumberScheduled }),
 			workload.CountColumn("Ready", "Those on which it is ready.", func(d T) int32 { return d.Status.NumberReady }),
-			workload.CountColumn("Up-to-date", "Those on which it has the present template.", func(d T) int32 { return d.Status.UpdatedNumberScheduled }),
-			workload.CountColumn("Available", "Those on which it has been ready for long enough.", func(d T) int32 { return d.Status.NumberAvailable }),
-			define.NewColumn("Node Selector", "The labels that a node must have.", func(d T) string { return labels.FormatLabels(d.Spec.Template.Spec.NodeSelector) }),
+			workload.CountColumn("Up-to-date", "Those on which it has the present template.", func(d T) int32 {
+				return d.Status.UpdatedNumberScheduled
+			}),
+			workload.CountColumn("Available", "Those on which it has been ready for long enough.", func(d T) int32 {
+				return d.Status.NumberAvailable
+			}),
+			define.NewColumn("Node Selector", "The labels that a node must have.", func(d T) string {
+				return labels.FormatLabels(d.Spec.Template.Spec.NodeSelector)
+			}),
 			define.AgeColumn[T](),
 			workload.ContainersColumn(template),
 			workload.ImagesColumn(template),
@@ -58,7 +68,8 @@ func defaultDaemonSet(d *appsv1.DaemonSet) {
 	}
 	define.OrPointer(&d.Spec.RevisionHistoryLimit, 10)
 	strategy := &d.Spec.UpdateStrategy
-	if define.OrValue(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType); strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+	define.OrValue(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
+	if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		define.OrPointer(&strategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
 		define.OrPointer(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
 		define.OrPointer(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))

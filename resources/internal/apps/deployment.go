@@ -19,7 +19,9 @@ func Deployments() *define.Erased {
 	type T = *appsv1.Deployment
 	template := func(d T) *corev1.PodTemplateSpec { return &d.Spec.Template }
 	return workload.Erase(define.Resource[T]{
-		Traits:     define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "Deployment", Plural: "deployments", ShortNames: []string{"deploy"}},
+		Traits: define.Traits{
+			GroupVersion: appsv1.SchemeGroupVersion, Kind: "Deployment", Plural: "deployments", ShortNames: []string{"deploy"},
+		},
 		Default:    defaultDeployment,
 		BeginWrite: requireNumberIn[T](appsv1.DeprecatedRollbackTo),
 		Validate:   validateDeployment,
@@ -45,8 +47,12 @@ func Deployments() *define.Erased {
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			readyColumn(func(d T) (int32, int32) { return d.Status.ReadyReplicas, *d.Spec.Replicas }),
-			define.NewColumn("Up-to-date", "The pods made from the present template.", func(d T) int64 { return int64(d.Status.UpdatedReplicas) }),
-			define.NewColumn("Available", "The pods that have been ready for long enough.", func(d T) int64 { return int64(d.Status.AvailableReplicas) }),
+			define.NewColumn("Up-to-date", "The pods made from the present template.", func(d T) int64 {
+				return int64(d.Status.UpdatedReplicas)
+			}),
+			define.NewColumn("Available", "The pods that have been ready for long enough.", func(d T) int64 {
+				return int64(d.Status.AvailableReplicas)
+			}),
 			define.AgeColumn[T](),
 			workload.ContainersColumn(template),
 			workload.ImagesColumn(template),
@@ -60,7 +66,8 @@ func defaultDeployment(d *appsv1.Deployment) {
 	define.OrPointer(&d.Spec.RevisionHistoryLimit, 10)
 	define.OrPointer(&d.Spec.ProgressDeadlineSeconds, 600)
 	strategy := &d.Spec.Strategy
-	if define.OrValue(&strategy.Type, appsv1.RollingUpdateDeploymentStrategyType); strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
+	define.OrValue(&strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
+	if strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
 		define.OrPointer(&strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
 		define.OrPointer(&strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
 		define.OrPointer(&strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))

@@ -19,7 +19,9 @@ func ReplicaSets() *define.Erased {
 		return define.Scale{Desired: s.Spec.Replicas, Actual: s.Status.Replicas, Selector: s.Spec.Selector}
 	}
 	return workload.Erase(define.Resource[T]{
-		Traits:  define.Traits{GroupVersion: appsv1.SchemeGroupVersion, Kind: "ReplicaSet", Plural: "replicasets", ShortNames: []string{"rs"}},
+		Traits: define.Traits{
+			GroupVersion: appsv1.SchemeGroupVersion, Kind: "ReplicaSet", Plural: "replicasets", ShortNames: []string{"rs"},
+		},
 		Default: func(s T) { define.OrPointer(&s.Spec.Replicas, 1) },
 		Validate: func(s T) field.ErrorList {
 			errs := checkReplication(*s.Spec.Replicas, s.Spec.MinReadySeconds)
@@ -47,12 +49,15 @@ func checkReplication(replicas, minReadySeconds int32) (errs check.Errors) {
 
 func validateReplicationStatus(s *appsv1.ReplicaSetStatus) field.ErrorList {
 	errs := checkReplicaStatus(s.ObservedGeneration, workload.Counts{
-		"replicas": s.Replicas, "fullyLabeledReplicas": s.FullyLabeledReplicas, "readyReplicas": s.ReadyReplicas, "availableReplicas": s.AvailableReplicas,
+		"replicas": s.Replicas, "fullyLabeledReplicas": s.FullyLabeledReplicas,
+		"readyReplicas": s.ReadyReplicas, "availableReplicas": s.AvailableReplicas,
 	}, "fullyLabeledReplicas")
 	return errs.List()
 }
 
-func replicationColumns[T define.Object](scale func(T) define.Scale, template func(T) *corev1.PodTemplateSpec, ready func(T) int32) []define.Column[T] {
+func replicationColumns[T define.Object](
+	scale func(T) define.Scale, template func(T) *corev1.PodTemplateSpec, ready func(T) int32,
+) []define.Column[T] {
 	return []define.Column[T]{
 		define.NameColumn[T](),
 		workload.CountColumn("Desired", "The pods that are wanted.", func(obj T) int32 { return *scale(obj).Desired }),

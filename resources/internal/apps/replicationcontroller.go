@@ -19,19 +19,24 @@ func ReplicationControllers() *define.Erased {
 	type T = *corev1.ReplicationController
 	template := func(c T) *corev1.PodTemplateSpec { return c.Spec.Template }
 	scale := func(c T) define.Scale {
-		return define.Scale{Desired: c.Spec.Replicas, Actual: c.Status.Replicas, Selector: &metav1.LabelSelector{MatchLabels: c.Spec.Selector}}
+		return define.Scale{
+			Desired: c.Spec.Replicas, Actual: c.Status.Replicas, Selector: &metav1.LabelSelector{MatchLabels: c.Spec.Selector},
+		}
 	}
 	return workload.Erase(define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: corev1.SchemeGroupVersion, Kind: "ReplicationController", Plural: "replicationcontrollers", ShortNames: []string{"rc"},
+			GroupVersion: corev1.SchemeGroupVersion, Kind: "ReplicationController",
+			Plural: "replicationcontrollers", ShortNames: []string{"rc"},
 			OrphansByDefault: true,
 		},
-		Default:      defaultController,
-		Validate:     validateController,
-		Warn:         workload.NameWarnings[T],
-		Subresources: workload.Status(define.Update[T]{Prepare: func(c, _ T) { defaultLabelsFromTemplate(c) }, Validate: validateControllerStatus}),
-		Scale:        scale,
-		PodTemplate:  template,
+		Default:  defaultController,
+		Validate: validateController,
+		Warn:     workload.NameWarnings[T],
+		Subresources: workload.Status(define.Update[T]{
+			Prepare: func(c, _ T) { defaultLabelsFromTemplate(c) }, Validate: validateControllerStatus,
+		}),
+		Scale:       scale,
+		PodTemplate: template,
 		Fields: func(c T) map[string]string {
 			return map[string]string{"status.replicas": strconv.Itoa(int(c.Status.Replicas))}
 		},

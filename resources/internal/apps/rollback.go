@@ -44,14 +44,17 @@ func rollBack(c define.Client, namespace, name string, body runtime.Object) (*me
 	request, isNewer := body.(*appsv1beta1.DeploymentRollback)
 	if !isNewer {
 		old := body.(*extensionsv1beta1.DeploymentRollback)
-		request = &appsv1beta1.DeploymentRollback{Name: old.Name, UpdatedAnnotations: old.UpdatedAnnotations, RollbackTo: appsv1beta1.RollbackConfig(old.RollbackTo)}
+		request = &appsv1beta1.DeploymentRollback{
+			Name: old.Name, UpdatedAnnotations: old.UpdatedAnnotations, RollbackTo: appsv1beta1.RollbackConfig(old.RollbackTo),
+		}
 	}
 	if request.Name != "" && request.Name != name {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the rollback is for %.253q, but the URL names %q", request.Name, name))
 	}
 	var errs check.Errors
 	errs.Annotations(field.NewPath("updatedAnnotations"), request.UpdatedAnnotations)
-	if check.NotNegative(&errs, field.NewPath("rollbackTo", "revision"), &request.RollbackTo.Revision); len(errs) > 0 {
+	check.NotNegative(&errs, field.NewPath("rollbackTo", "revision"), &request.RollbackTo.Revision)
+	if len(errs) > 0 {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: appsv1.GroupName, Kind: "DeploymentRollback"}, name, errs.List())
 	}
 
@@ -68,8 +71,10 @@ func rollBack(c define.Client, namespace, name string, body runtime.Object) (*me
 			done.Message = "the template is that of revision " + set.Annotations[revisionAnnotation] + " already"
 			return nil
 		}
-		done.Message, d.Spec.Template = "rolled back to revision "+set.Annotations[revisionAnnotation], set.Spec.Template
-		if delete(d.Annotations, changeCauseAnnotation); set.Annotations[changeCauseAnnotation] != "" {
+		done.Message = "rolled back to revision " + set.Annotations[revisionAnnotation]
+		d.Spec.Template = set.Spec.Template
+		delete(d.Annotations, changeCauseAnnotation)
+		if set.Annotations[changeCauseAnnotation] != "" {
 			metav1.SetMetaDataAnnotation(&d.ObjectMeta, changeCauseAnnotation, set.Annotations[changeCauseAnnotation])
 		}
 		for key, value := range request.UpdatedAnnotations {
@@ -84,7 +89,8 @@ func rollBack(c define.Client, namespace, name string, body runtime.Object) (*me
 // whose template is not the present one, which is right even if the controller has yet to see that.
 func findRevision(c define.Reader, d *appsv1.Deployment, wanted int64) (found *appsv1.ReplicaSet, err error) {
 	var newest int64
-	err = define.Each(c, appsv1.Resource("replicasets"), d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector), func(set *appsv1.ReplicaSet) error {
+	selector := metav1.FormatLabelSelector(d.Spec.Selector)
+	err = define.Each(c, appsv1.Resource("replicasets"), d.Namespace, selector, func(set *appsv1.ReplicaSet) error {
 		revision, _ := strconv.ParseInt(set.Annotations[revisionAnnotation], 10, 64) // without one it is no revision
 		if revision <= newest || !metav1.IsControlledBy(set, d) {
 			return nil
@@ -99,7 +105,8 @@ func findRevision(c define.Reader, d *appsv1.Deployment, wanted int64) (found *a
 		return found, err
 	}
 	missing := apierrors.NewNotFound(appsv1.Resource("deployments/rollback"), d.Name)
-	if missing.ErrStatus.Message = fmt.Sprintf("deployment %q has no ReplicaSet of revision %d", d.Name, wanted); wanted == 0 {
+	missing.ErrStatus.Message = fmt.Sprintf("deployment %q has no ReplicaSet of revision %d", d.Name, wanted)
+	if wanted == 0 {
 		missing.ErrStatus.Message = fmt.Sprintf("deployment %q has no ReplicaSet of an earlier revision", d.Name)
 	}
 	return nil, missing

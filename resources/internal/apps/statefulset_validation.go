@@ -87,7 +87,8 @@ func validateStatefulSetUpdate(s, old *appsv1.StatefulSet) field.ErrorList {
 		}
 	}
 	var errs check.Errors
-	errs.Unchanged(field.NewPath("spec"), fixed(&s.Spec), fixed(&old.Spec), "selector, serviceName, podManagementPolicy and volumeClaimTemplates are immutable")
+	errs.Unchanged(field.NewPath("spec"), fixed(&s.Spec), fixed(&old.Spec),
+		"selector, serviceName, podManagementPolicy and volumeClaimTemplates are immutable")
 	return errs.List()
 }
 

@@ -15,7 +15,8 @@ func HorizontalPodAutoscalers() *define.Erased {
 	type T = *autoscalingv2.HorizontalPodAutoscaler
 	return define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: autoscalingv2.SchemeGroupVersion, Kind: "HorizontalPodAutoscaler", Plural: "horizontalpodautoscalers", ShortNames: []string{"hpa"},
+			GroupVersion: autoscalingv2.SchemeGroupVersion, Kind: "HorizontalPodAutoscaler",
+			Plural: "horizontalpodautoscalers", ShortNames: []string{"hpa"},
 			Categories: []string{"all"}, Namespaced: true,
 		},
 		Default: defaultAutoscaler,
@@ -36,7 +37,9 @@ func HorizontalPodAutoscalers() *define.Erased {
 				return strconv.Itoa(int(ptr.Deref(h.Spec.MinReplicas, 1)))
 			}),
 			define.NewColumn("MaxPods", "The most replicas that it asks for.", func(h T) int64 { return int64(h.Spec.MaxReplicas) }),
-			define.NewColumn("Replicas", "The number of replicas that it last saw.", func(h T) int64 { return int64(h.Status.CurrentReplicas) }),
+			define.NewColumn("Replicas", "The number of replicas that it last saw.", func(h T) int64 {
+				return int64(h.Status.CurrentReplicas)
+			}),
 			define.AgeColumn[T](),
 		},
 	}.Erase()
@@ -47,7 +50,8 @@ const defaultCPUPercent = 80
 // cpuMetric is the one metric that v1 has a field for.
 func cpuMetric(percent int32) autoscalingv2.MetricSpec {
 	return autoscalingv2.MetricSpec{Type: autoscalingv2.ResourceMetricSourceType, Resource: &autoscalingv2.ResourceMetricSource{
-		Name: corev1.ResourceCPU, Target: autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: &percent},
+		Name:   corev1.ResourceCPU,
+		Target: autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: &percent},
 	}}
 }
 

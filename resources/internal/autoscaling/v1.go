@@ -44,7 +44,8 @@ type listedStatus struct {
 
 // shorten returns a metric in v1's terms. If something is lost that way, it also returns the exact one.
 func shorten[V1, V2 any](metric V2, down func(V2) V1, up func(V1) V2) (short V1, exact *V2) {
-	if short = down(metric); !equality.Semantic.DeepEqual(up(short), metric) {
+	short = down(metric)
+	if !equality.Semantic.DeepEqual(up(short), metric) {
 		exact = &metric
 	}
 	return short, exact
@@ -84,7 +85,9 @@ func toV1(h *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv1.HorizontalPod
 	}
 	var current []listedStatus
 	for _, metric := range h.Status.CurrentMetrics {
-		if s := metric.Resource; metric.Type == autoscalingv2.ResourceMetricSourceType && s != nil && s.Name == corev1.ResourceCPU && s.Current.AverageUtilization != nil {
+		s := metric.Resource
+		if metric.Type == autoscalingv2.ResourceMetricSourceType && s != nil &&
+			s.Name == corev1.ResourceCPU && s.Current.AverageUtilization != nil {
 			out.Status.CurrentCPUUtilizationPercentage = s.Current.AverageUtilization
 		}
 		short, exact := shorten(metric, statusToV1, statusToV2)
@@ -125,7 +128,8 @@ func wantedMetrics(h *autoscalingv1.HorizontalPodAutoscaler) (metrics []autoscal
 	listed := readList[listedSpec](h.Annotations, metricsAnnotation)
 	cpu := len(listed)
 	for i, entry := range listed {
-		if metrics = append(metrics, restore(entry.MetricSpec, entry.Exact, specToV1, specToV2)); entry.AfterCPU {
+		metrics = append(metrics, restore(entry.MetricSpec, entry.Exact, specToV1, specToV2))
+		if entry.AfterCPU {
 			cpu = i
 		}
 	}

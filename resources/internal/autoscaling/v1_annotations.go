@@ -100,7 +100,9 @@ func readBehavior(annotations map[string]string) *autoscalingv2.HorizontalPodAut
 		if rules == nil {
 			return nil
 		}
-		out := &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: rules.StabilizationWindowSeconds, SelectPolicy: rules.SelectPolicy}
+		out := &autoscalingv2.HPAScalingRules{
+			StabilizationWindowSeconds: rules.StabilizationWindowSeconds, SelectPolicy: rules.SelectPolicy,
+		}
 		if rules.Policies != nil {
 			out.Policies = make([]autoscalingv2.HPAScalingPolicy, len(rules.Policies))
 		}

@@ -18,7 +18,9 @@ func specToV1(m autoscalingv2.MetricSpec) autoscalingv1.MetricSpec {
 		}
 	}
 	if s := m.Pods; s != nil {
-		out.Pods = &autoscalingv1.PodsMetricSource{MetricName: s.Metric.Name, Selector: s.Metric.Selector, TargetAverageValue: orZero(s.Target.AverageValue)}
+		out.Pods = &autoscalingv1.PodsMetricSource{
+			MetricName: s.Metric.Name, Selector: s.Metric.Selector, TargetAverageValue: orZero(s.Target.AverageValue),
+		}
 	}
 	if s := m.Resource; s != nil {
 		out.Resource = &autoscalingv1.ResourceMetricSource{
@@ -27,12 +29,14 @@ func specToV1(m autoscalingv2.MetricSpec) autoscalingv1.MetricSpec {
 	}
 	if s := m.ContainerResource; s != nil {
 		out.ContainerResource = &autoscalingv1.ContainerResourceMetricSource{
-			Name: s.Name, Container: s.Container, TargetAverageUtilization: s.Target.AverageUtilization, TargetAverageValue: s.Target.AverageValue,
+			Name: s.Name, Container: s.Container,
+			TargetAverageUtilization: s.Target.AverageUtilization, TargetAverageValue: s.Target.AverageValue,
 		}
 	}
 	if s := m.External; s != nil {
 		out.External = &autoscalingv1.ExternalMetricSource{
-			MetricName: s.Metric.Name, MetricSelector: s.Metric.Selector, TargetValue: s.Target.Value, TargetAverageValue: s.Target.AverageValue,
+			MetricName: s.Metric.Name, MetricSelector: s.Metric.Selector,
+			TargetValue: s.Target.Value, TargetAverageValue: s.Target.AverageValue,
 		}
 	}
 	return out
@@ -44,7 +48,9 @@ func specToV2(m autoscalingv1.MetricSpec) autoscalingv2.MetricSpec {
 		out.Object = &autoscalingv2.ObjectMetricSource{
 			DescribedObject: autoscalingv2.CrossVersionObjectReference(s.Target),
 			Metric:          autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector},
-			Target:          typed(autoscalingv2.MetricTarget{Value: nilIfPlaceholder(s.TargetValue, s.AverageValue), AverageValue: s.AverageValue}),
+			Target: typed(autoscalingv2.MetricTarget{
+				Value: nilIfPlaceholder(s.TargetValue, s.AverageValue), AverageValue: s.AverageValue,
+			}),
 		}
 	}
 	if s := m.Pods; s != nil {
@@ -55,7 +61,8 @@ func specToV2(m autoscalingv1.MetricSpec) autoscalingv2.MetricSpec {
 	}
 	if s := m.Resource; s != nil {
 		out.Resource = &autoscalingv2.ResourceMetricSource{
-			Name: s.Name, Target: typed(autoscalingv2.MetricTarget{AverageUtilization: s.TargetAverageUtilization, AverageValue: s.TargetAverageValue}),
+			Name:   s.Name,
+			Target: typed(autoscalingv2.MetricTarget{AverageUtilization: s.TargetAverageUtilization, AverageValue: s.TargetAverageValue}),
 		}
 	}
 	if s := m.ContainerResource; s != nil {
@@ -103,7 +110,9 @@ func statusToV1(m autoscalingv2.MetricStatus) autoscalingv1.MetricStatus {
 		}
 	}
 	if s := m.Pods; s != nil {
-		out.Pods = &autoscalingv1.PodsMetricStatus{MetricName: s.Metric.Name, Selector: s.Metric.Selector, CurrentAverageValue: orZero(s.Current.AverageValue)}
+		out.Pods = &autoscalingv1.PodsMetricStatus{
+			MetricName: s.Metric.Name, Selector: s.Metric.Selector, CurrentAverageValue: orZero(s.Current.AverageValue),
+		}
 	}
 	if s := m.Resource; s != nil {
 		out.Resource = &autoscalingv1.ResourceMetricStatus{
@@ -112,12 +121,14 @@ func statusToV1(m autoscalingv2.MetricStatus) autoscalingv1.MetricStatus {
 	}
 	if s := m.ContainerResource; s != nil {
 		out.ContainerResource = &autoscalingv1.ContainerResourceMetricStatus{
-			Name: s.Name, Container: s.Container, CurrentAverageUtilization: s.Current.AverageUtilization, CurrentAverageValue: orZero(s.Current.AverageValue),
+			Name: s.Name, Container: s.Container,
+			CurrentAverageUtilization: s.Current.AverageUtilization, CurrentAverageValue: orZero(s.Current.AverageValue),
 		}
 	}
 	if s := m.External; s != nil {
 		out.External = &autoscalingv1.ExternalMetricStatus{
-			MetricName: s.Metric.Name, MetricSelector: s.Metric.Selector, CurrentValue: orZero(s.Current.Value), CurrentAverageValue: s.Current.AverageValue,
+			MetricName: s.Metric.Name, MetricSelector: s.Metric.Selector,
+			CurrentValue: orZero(s.Current.Value), CurrentAverageValue: s.Current.AverageValue,
 		}
 	}
 	return out
@@ -129,7 +140,9 @@ func statusToV2(m autoscalingv1.MetricStatus) autoscalingv2.MetricStatus {
 		out.Object = &autoscalingv2.ObjectMetricStatus{
 			DescribedObject: autoscalingv2.CrossVersionObjectReference(s.Target),
 			Metric:          autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector},
-			Current:         autoscalingv2.MetricValueStatus{Value: nilIfPlaceholder(s.CurrentValue, s.AverageValue), AverageValue: s.AverageValue},
+			Current: autoscalingv2.MetricValueStatus{
+				Value: nilIfPlaceholder(s.CurrentValue, s.AverageValue), AverageValue: s.AverageValue,
+			},
 		}
 	}
 	if s := m.Pods; s != nil {
@@ -148,8 +161,10 @@ func statusToV2(m autoscalingv1.MetricStatus) autoscalingv2.MetricStatus {
 	}
 	if s := m.External; s != nil {
 		out.External = &autoscalingv2.ExternalMetricStatus{
-			Metric:  autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.MetricSelector},
-			Current: autoscalingv2.MetricValueStatus{Value: nilIfPlaceholder(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue},
+			Metric: autoscalingv2.MetricIdentifier{Name: s.MetricName, Selector: s.MetricSelector},
+			Current: autoscalingv2.MetricValueStatus{
+				Value: nilIfPlaceholder(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue,
+			},
 		}
 	}
 	return out

@@ -14,7 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// fill goes by reflection, so that a field which Kubernetes adds is tried too. It draws from few values, which makes the special ones common.
+// fill goes by reflection, so that a field which Kubernetes adds is tried too.
+// It draws from few values, which makes the special ones common.
 func fill(random *rand.Rand, v reflect.Value) {
 	pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
 	switch target := v.Addr().Interface().(type) {
@@ -99,7 +100,8 @@ func TestEditsInV1KeepTheOrderAndWinOverTheExactCopy(t *testing.T) {
 
 	edited := toV1(stored)
 	edited.Spec.TargetCPUUtilizationPercentage = new(int32(60))
-	edited.Annotations[metricsAnnotation] = strings.Replace(edited.Annotations[metricsAnnotation], `"targetAverageValue":"2"`, `"targetAverageValue":"3"`, 1)
+	edited.Annotations[metricsAnnotation] = strings.Replace(edited.Annotations[metricsAnnotation],
+		`"targetAverageValue":"2"`, `"targetAverageValue":"3"`, 1)
 
 	want := []autoscalingv2.MetricSpec{cpuMetric(60), mistyped("1"), mistyped("3")}
 	want[2].Pods.Target.Type = autoscalingv2.AverageValueMetricType

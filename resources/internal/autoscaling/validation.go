@@ -99,7 +99,9 @@ func checkMetric(errs *check.Errors, path *field.Path, m *autoscalingv2.MetricSp
 		check func(*field.Path)
 	}{
 		{autoscalingv2.ObjectMetricSourceType, "object", m.Object != nil, func(p *field.Path) { checkObjectMetric(errs, p, m.Object) }},
-		{autoscalingv2.ExternalMetricSourceType, "external", m.External != nil, func(p *field.Path) { checkExternalMetric(errs, p, m.External) }},
+		{autoscalingv2.ExternalMetricSourceType, "external", m.External != nil, func(p *field.Path) {
+			checkExternalMetric(errs, p, m.External)
+		}},
 		{autoscalingv2.PodsMetricSourceType, "pods", m.Pods != nil, func(p *field.Path) {
 			checkNamedMetric(errs, p, m.Pods.Metric, m.Pods.Target, m.Pods.Target.AverageValue)
 		}},
@@ -121,7 +123,8 @@ func checkMetric(errs *check.Errors, path *field.Path, m *autoscalingv2.MetricSp
 			}
 			continue
 		}
-		if given++; given == 1 {
+		given++
+		if given == 1 {
 			source.check(path.Child(source.name))
 		}
 		if source.kind != m.Type {
@@ -138,7 +141,10 @@ func checkMetric(errs *check.Errors, path *field.Path, m *autoscalingv2.MetricSp
 }
 
 // checkNamedMetric requires one of the amounts, which are the target's fields that the source can use.
-func checkNamedMetric(errs *check.Errors, path *field.Path, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget, amounts ...*resource.Quantity) {
+func checkNamedMetric(
+	errs *check.Errors, path *field.Path, metric autoscalingv2.MetricIdentifier,
+	target autoscalingv2.MetricTarget, amounts ...*resource.Quantity,
+) {
 	errs.PathSegment(path.Child("metric", "name"), metric.Name)
 	checkTarget(errs, path.Child("target"), target)
 	if !slices.ContainsFunc(amounts, func(amount *resource.Quantity) bool { return amount != nil }) {

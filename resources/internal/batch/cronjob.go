@@ -20,7 +20,9 @@ func CronJobs() *define.Erased {
 	type T = *batchv1.CronJob
 	template := func(c T) *corev1.PodTemplateSpec { return &c.Spec.JobTemplate.Spec.Template }
 	return workload.Erase(define.Resource[T]{
-		Traits:         define.Traits{GroupVersion: batchv1.SchemeGroupVersion, Kind: "CronJob", Plural: "cronjobs", ShortNames: []string{"cj"}},
+		Traits: define.Traits{
+			GroupVersion: batchv1.SchemeGroupVersion, Kind: "CronJob", Plural: "cronjobs", ShortNames: []string{"cj"},
+		},
 		Default:        defaultCronJob,
 		ValidateCreate: validateNewCronJob,
 		Validate:       validateCronJob,
@@ -41,7 +43,9 @@ func CronJobs() *define.Erased {
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Schedule", "When it starts jobs, in cron's notation.", func(c T) string { return c.Spec.Schedule }),
-			define.NewColumn("Timezone", "The time zone of the schedule.", func(c T) string { return ptr.Deref(c.Spec.TimeZone, "<none>") }),
+			define.NewColumn("Timezone", "The time zone of the schedule.", func(c T) string {
+				return ptr.Deref(c.Spec.TimeZone, "<none>")
+			}),
 			define.NewColumn("Suspend", "Whether it is kept from starting jobs.", suspendCell).Typed("boolean"),
 			workload.CountColumn("Active", "The jobs that are running.", func(c T) int32 { return int32(len(c.Status.Active)) }),
 			define.NewTimeColumn("Last Schedule", "The time since it last started a job.", lastScheduleCell),
@@ -77,7 +81,8 @@ func validateCronJob(c *batchv1.CronJob) field.ErrorList {
 	var errs check.Errors
 	spec, path := &c.Spec, field.NewPath("spec")
 	checkSchedule(&errs, path.Child("schedule"), spec.Schedule)
-	check.OneOf(&errs, path.Child("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
+	check.OneOf(&errs, path.Child("concurrencyPolicy"), spec.ConcurrencyPolicy,
+		batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
 	check.NotNegative(&errs, path.Child("startingDeadlineSeconds"), spec.StartingDeadlineSeconds)
 	check.NotNegative(&errs, path.Child("successfulJobsHistoryLimit"), spec.SuccessfulJobsHistoryLimit)
 	check.NotNegative(&errs, path.Child("failedJobsHistoryLimit"), spec.FailedJobsHistoryLimit)

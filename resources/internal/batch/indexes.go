@@ -29,7 +29,8 @@ func parseIndexes(list string) (found indexes, ok bool) {
 			if err != nil || index <= previous {
 				return nil, false
 			}
-			bounds, previous = append(bounds, int32(index)), index
+			bounds = append(bounds, int32(index))
+			previous = index
 		}
 		found = append(found, span{bounds[0], bounds[len(bounds)-1]})
 	}

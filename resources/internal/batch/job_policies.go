@@ -65,9 +65,12 @@ func checkFailurePolicy(errs *check.Errors, path *field.Path, spec *batchv1.JobS
 	}
 }
 
-func checkExitCodes(errs *check.Errors, path *field.Path, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, containers sets.Set[string]) {
+func checkExitCodes(
+	errs *check.Errors, path *field.Path, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, containers sets.Set[string],
+) {
 	if errs.NotEmpty(path.Child("operator"), string(codes.Operator)) {
-		check.OneOf(errs, path.Child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
+		check.OneOf(errs, path.Child("operator"), codes.Operator,
+			batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
 	}
 	if name := codes.ContainerName; name != nil && !containers.Has(*name) {
 		errs.Invalid(path.Child("containerName"), *name, "the template has no such container")
@@ -90,7 +93,8 @@ func checkPatterns(errs *check.Errors, path *field.Path, patterns []batchv1.PodF
 	checkLength(errs, path, len(patterns), maxPatterns)
 	for i, pattern := range patterns {
 		errs.LabelKey(path.Index(i).Child("type"), string(pattern.Type))
-		check.OneOf(errs, path.Index(i).Child("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+		check.OneOf(errs, path.Index(i).Child("status"), pattern.Status,
+			corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 	}
 }
 

@@ -119,9 +119,10 @@ func (c *statusChange) checkConditions() {
 
 func (c *statusChange) checkStartTime() {
 	path, start := c.path.Child("startTime"), c.status.StartTime
-	resumes := c.oldConditions.Has(batchv1.JobSuspended) && slices.ContainsFunc(c.status.Conditions, func(condition batchv1.JobCondition) bool {
+	isResumed := func(condition batchv1.JobCondition) bool {
 		return condition.Type == batchv1.JobSuspended && condition.Status == corev1.ConditionFalse
-	})
+	}
+	resumes := c.oldConditions.Has(batchv1.JobSuspended) && slices.ContainsFunc(c.status.Conditions, isResumed)
 	moves := c.old.StartTime != nil && !start.Equal(c.old.StartTime)
 	finishes := isFinished(c.conditions) && !isFinished(c.oldConditions)
 	neverRuns := *c.spec.Suspend && ptr.Equal(c.spec.Completions, new(int32(0)))

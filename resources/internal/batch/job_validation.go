@@ -38,7 +38,8 @@ func validateHostNames(j *batchv1.Job) field.ErrorList {
 	var errs check.Errors
 	if completions := ptr.Deref(j.Spec.Completions, 0); isIndexed(&j.Spec) && completions > 0 {
 		if last := fmt.Sprintf("%s-%d", j.Name, completions-1); len(validation.IsDNS1123Label(last)) > 0 {
-			errs.Invalid(field.NewPath("metadata", "name"), j.Name, "with a pod's index after it, it must be a DNS label of at most 63 characters")
+			errs.Invalid(field.NewPath("metadata", "name"), j.Name,
+				"with a pod's index after it, it must be a DNS label of at most 63 characters")
 		}
 	}
 	return errs.List()
@@ -93,8 +94,10 @@ func checkCompletionMode(errs *check.Errors, path *field.Path, spec *batchv1.Job
 func checkIndexedSize(errs *check.Errors, path *field.Path, spec *batchv1.JobSpec) {
 	limit := int32(highCompletions)
 	if ptr.Deref(spec.Completions, 0) > highCompletions && spec.BackoffLimitPerIndex != nil {
-		if limit = maxWithHighCompletions; spec.MaxFailedIndexes == nil {
-			errs.Required(path.Child("maxFailedIndexes"), fmt.Sprintf("is needed with backoffLimitPerIndex and over %d completions", highCompletions))
+		limit = maxWithHighCompletions
+		if spec.MaxFailedIndexes == nil {
+			errs.Required(path.Child("maxFailedIndexes"),
+				fmt.Sprintf("is needed with backoffLimitPerIndex and over %d completions", highCompletions))
 		}
 	}
 	if spec.Completions == nil {

@@ -28,7 +28,9 @@ func validateTimeZone(zone *string) field.ErrorList {
 	if zone == nil || isZone(*zone) {
 		return nil
 	}
-	return field.ErrorList{field.Invalid(field.NewPath("spec", "timeZone"), *zone, "must name a zone of the IANA database, such as Europe/Oslo")}
+	return field.ErrorList{
+		field.Invalid(field.NewPath("spec", "timeZone"), *zone, "must name a zone of the IANA database, such as Europe/Oslo"),
+	}
 }
 
 func isZone(name string) bool {

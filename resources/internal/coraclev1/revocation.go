@@ -15,7 +15,9 @@ import (
 func CertificateRevocations() *define.Erased {
 	type T = *CertificateRevocation
 	return define.Resource[T]{
-		Traits: define.Traits{GroupVersion: GroupVersion(), Kind: "CertificateRevocation", Plural: "certificaterevocations", RevokesAccess: true},
+		Traits: define.Traits{
+			GroupVersion: GroupVersion(), Kind: "CertificateRevocation", Plural: "certificaterevocations", RevokesAccess: true,
+		},
 		Default: func(r T) {
 			if serial, ok := parseSerial(r.Spec.Serial); ok {
 				r.Spec.Serial = serial.Text(16)

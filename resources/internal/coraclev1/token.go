@@ -67,7 +67,8 @@ func completeToken(c define.WriteContext, token, old *Token) error {
 	if old != nil {
 		return nil
 	}
-	if token.Status = (TokenStatus{}); token.Spec.LifetimeSeconds > 0 {
+	token.Status = TokenStatus{}
+	if token.Spec.LifetimeSeconds > 0 {
 		uptime, lifetime := c.Uptime(), time.Duration(token.Spec.LifetimeSeconds)*time.Second
 		token.Status.ExpiresAtUptime = int64((uptime + lifetime + time.Second - 1) / time.Second)
 		token.Status.ExpirationTimestamp = new(metav1.NewTime(token.CreationTimestamp.Add(lifetime)))
@@ -76,7 +77,8 @@ func completeToken(c define.WriteContext, token, old *Token) error {
 	if isTaken, err := c.IsKeyTaken(hashKey(token)); err != nil {
 		return err
 	} else if isTaken {
-		return apierrors.NewForbidden(GroupVersion().WithResource("tokens").GroupResource(), token.Name, errors.New("a token with this hash exists"))
+		return apierrors.NewForbidden(GroupVersion().WithResource("tokens").GroupResource(),
+			token.Name, errors.New("a token with this hash exists"))
 	}
 	role := token.Spec.Role
 	if role == nil || role.Namespace == "" {

@@ -37,7 +37,8 @@ func checkJoin(errs *check.Errors, path *field.Path, spec *TokenSpec) {
 		errs.Add(field.Forbidden(path.Child("join"), "a join token can only join, so it has no groups, role or agent"))
 	}
 	checkAdvertised(errs, path.Child("join"), spec.Join.Namespace, spec.Join.Advertise)
-	if path = path.Child("join", "nodes"); len(spec.Join.Nodes) > maxJoinNodes {
+	path = path.Child("join", "nodes")
+	if len(spec.Join.Nodes) > maxJoinNodes {
 		errs.Add(field.TooMany(path, len(spec.Join.Nodes), maxJoinNodes))
 		return
 	}
@@ -47,7 +48,8 @@ func checkJoin(errs *check.Errors, path *field.Path, spec *TokenSpec) {
 }
 
 func checkAgent(errs *check.Errors, path *field.Path, spec *TokenSpec) {
-	if name, isNode := strings.CutPrefix(spec.User, "system:node:"); !isNode || name == "" || !slices.Contains(spec.Groups, "system:nodes") {
+	name, isNode := strings.CutPrefix(spec.User, "system:node:")
+	if !isNode || name == "" || !slices.Contains(spec.Groups, "system:nodes") {
 		errs.Invalid(path.Child("user"), spec.User, "must be system:node:NAME, in the group system:nodes, in an agent's token")
 	}
 	errs.NotEmpty(path.Child("agent", "nodeUID"), string(spec.Agent.NodeUID))
@@ -56,12 +58,14 @@ func checkAgent(errs *check.Errors, path *field.Path, spec *TokenSpec) {
 
 func checkAdvertised(errs *check.Errors, path *field.Path, namespace string, names []string) {
 	errs.DNSLabel(path.Child("namespace"), namespace)
-	if path = path.Child("advertise"); len(names) > maxAdvertised {
+	path = path.Child("advertise")
+	if len(names) > maxAdvertised {
 		errs.Add(field.TooMany(path, len(names), maxAdvertised))
 		return
 	}
 	for i, name := range names {
-		if errs.DNSLabel(path.Index(i), name); namespace == metav1.NamespaceDefault && name == "kubernetes" {
+		errs.DNSLabel(path.Index(i), name)
+		if namespace == metav1.NamespaceDefault && name == "kubernetes" {
 			errs.Invalid(path.Index(i), name, "is the name of the server itself")
 		}
 	}

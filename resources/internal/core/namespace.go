@@ -31,7 +31,10 @@ func Namespaces() *define.Erased {
 		ValidateCreate: validateNewNamespace,
 		Update:         define.Update[T]{ResetFields: []string{"status"}, Prepare: func(n, old T) { n.Spec = old.Spec }},
 		Subresources: []define.Subresource[T]{
-			{Name: "finalize", Verbs: []string{"update"}, Update: define.Update[T]{ResetFields: []string{"status"}, Validate: validateFinalize}},
+			{
+				Name: "finalize", Verbs: []string{"update"},
+				Update: define.Update[T]{ResetFields: []string{"status"}, Validate: validateFinalize},
+			},
 			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Validate: validateNamespacePhase}},
 		},
 		BeginDelete:   terminateNamespace,
@@ -39,7 +42,9 @@ func Namespaces() *define.Erased {
 		Fields:        func(n T) map[string]string { return map[string]string{"status.phase": string(n.Status.Phase)} },
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Status", "Active, or Terminating while it is being emptied.", func(n T) string { return string(n.Status.Phase) }),
+			define.NewColumn("Status", "Active, or Terminating while it is being emptied.", func(n T) string {
+				return string(n.Status.Phase)
+			}),
 			define.AgeColumn[T](),
 		},
 	}.Erase()

@@ -18,7 +18,9 @@ import (
 func Secrets() *define.Erased {
 	type T = *corev1.Secret
 	return define.Resource[T]{
-		Traits:   define.Traits{GroupVersion: corev1.SchemeGroupVersion, Kind: "Secret", Plural: "secrets", Namespaced: true, Confidential: true},
+		Traits: define.Traits{
+			GroupVersion: corev1.SchemeGroupVersion, Kind: "Secret", Plural: "secrets", Namespaced: true, Confidential: true,
+		},
 		Default:  defaultSecret,
 		Validate: validateSecret,
 		Warn:     secretWarnings,

@@ -42,7 +42,8 @@ func (c *Cache) setSize(d *Definition, nodes int) {
 	used.nodes = nodes
 	total := 0
 	for i, e := range slices.Backward(c.entries) {
-		if total += e.nodes; total > maxCachedNodes && i < len(c.entries)-2 {
+		total += e.nodes
+		if total > maxCachedNodes && i < len(c.entries)-2 {
 			c.entries = slices.Delete(c.entries, 0, i+1)
 			return
 		}

@@ -21,7 +21,8 @@ func (v *Version) columns() []define.Column[*Object] {
 	for _, given := range v.AdditionalPrinterColumns {
 		columns = append(columns, define.Column[*Object]{
 			Header: metav1.TableColumnDefinition{
-				Name: given.Name, Type: given.Type, Format: given.Format, Priority: given.Priority, Description: cmp.Or(given.Description, "The value at "+given.JSONPath+"."),
+				Name: given.Name, Type: given.Type, Format: given.Format,
+				Priority: given.Priority, Description: cmp.Or(given.Description, "The value at "+given.JSONPath+"."),
 			},
 			Cell: func(obj *Object, now time.Time) any { return cellOf(obj, &given, now) },
 		})

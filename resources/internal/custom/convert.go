@@ -46,7 +46,8 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 		case v.Definition.converting <- struct{}{}:
 			defer func() { <-v.Definition.converting }()
 		case <-time.After(maxConversionWait):
-			return nil, apierrors.NewTooManyRequests("too many requests are waiting for the conversion webhook of "+v.Definition.Summary.Name, 1)
+			message := "too many requests are waiting for the conversion webhook of " + v.Definition.Summary.Name
+			return nil, apierrors.NewTooManyRequests(message, 1)
 		}
 		if converted, err = v.callWebhook(obj, to); errors.Is(err, sqlstore.ErrUnavailable) {
 			return nil, err
@@ -68,14 +69,17 @@ func (v *Version) Convert(obj *Object, to *Version) (converted *Object, err erro
 func (v *Version) callWebhook(obj *Object, to *Version) (*Object, error) {
 	settings := v.Definition.Summary.Spec.Conversion.Webhook
 	// The two versions of a review differ only in name.
-	known := settings.ConversionReviewVersions[max(slices.IndexFunc(settings.ConversionReviewVersions, func(name string) bool { return name == "v1" || name == "v1beta1" }), 0)]
+	versions := settings.ConversionReviewVersions
+	known := versions[max(slices.IndexFunc(versions, webhook.IsReviewVersion), 0)]
 	text, err := obj.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
 	request := apiextensionsv1.ConversionReview{
 		TypeMeta: metav1.TypeMeta{Kind: "ConversionReview", APIVersion: apiextensionsv1.GroupName + "/" + known},
-		Request:  &apiextensionsv1.ConversionRequest{UID: uuid.NewUUID(), DesiredAPIVersion: to.Kind.GroupVersion().String(), Objects: []runtime.RawExtension{{Raw: text}}},
+		Request: &apiextensionsv1.ConversionRequest{
+			UID: uuid.NewUUID(), DesiredAPIVersion: to.Kind.GroupVersion().String(), Objects: []runtime.RawExtension{{Raw: text}},
+		},
 	}
 	var reply apiextensionsv1.ConversionReview
 	// The result may be shared among watchers, so it is no one request's to cancel.
@@ -109,7 +113,8 @@ func readConverted(text []byte, original *Object, to *Version) (*Object, error) 
 	converted.ObjectMeta = *original.DeepCopy()
 	converted.strictErrs = nil
 	converted.Labels, converted.Annotations = labels, annotations
-	errs := append(metavalidation.ValidateLabels(labels, path.Child("labels")), apivalidation.ValidateAnnotations(annotations, path.Child("annotations"))...)
+	errs := append(metavalidation.ValidateLabels(labels, path.Child("labels")),
+		apivalidation.ValidateAnnotations(annotations, path.Child("annotations"))...)
 	if len(errs) > 0 {
 		return nil, errs[0]
 	}

@@ -10,7 +10,8 @@ import (
 // setDefaults sets none if they would not fit in an object, as a large default in each entry of a long list does not.
 func (o *Object) setDefaults(s *structuralschema.Structural) error {
 	budget := byteBudget(document.MaxBytes)
-	if budget.subtractDefaults(o.Content, s); budget < 0 {
+	budget.subtractDefaults(o.Content, s)
+	if budget < 0 {
 		return document.TooLarge("the schema's defaults would take the object past the limit of %d bytes", document.MaxBytes)
 	}
 	defaulting.Default(o.Content, s)
@@ -50,7 +51,8 @@ func (a *byteBudget) subtractDefaults(value any, s *structuralschema.Structural)
 
 func (a *byteBudget) subtract(value any) {
 	const minBytesPerValue = document.MaxBytes / 200_000 // which is the limit on the values in an object
-	switch *a -= minBytesPerValue; value := value.(type) {
+	*a -= minBytesPerValue
+	switch value := value.(type) {
 	case map[string]any:
 		for name, inner := range value {
 			*a -= byteBudget(len(name))

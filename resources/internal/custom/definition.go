@@ -34,7 +34,9 @@ func Summarize(whole *apiextensionsv1.CustomResourceDefinition) ([]byte, error) 
 		if err := json.NewEncoder(hash).Encode(version.Schema); err != nil {
 			return nil, err
 		}
-		version.Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{ID: fmt.Sprintf("%x", hash.Sum(nil)[:16])}}
+		version.Schema = &apiextensionsv1.CustomResourceValidation{
+			OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{ID: fmt.Sprintf("%x", hash.Sum(nil)[:16])},
+		}
 	}
 	return json.Marshal(summary)
 }
@@ -77,7 +79,8 @@ func NewDefinition(summary *apiextensionsv1.CustomResourceDefinition, revision i
 		v := &Version{CustomResourceDefinitionVersion: &summary.Spec.Versions[i], Definition: d}
 		v.Kind = schema.GroupVersionKind{Group: summary.Spec.Group, Version: v.Name, Kind: summary.Status.AcceptedNames.Kind}
 		v.bodySuffix = fmt.Sprintf(`,"apiVersion":%q}`, v.Kind.GroupVersion())
-		if d.Versions = append(d.Versions, v); v.Storage {
+		d.Versions = append(d.Versions, v)
+		if v.Storage {
 			d.Storage = v
 		}
 	}

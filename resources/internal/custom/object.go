@@ -80,10 +80,13 @@ func (o *Object) members() ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	var err error
 	add := func(before string, value any) {
-		if text.WriteString(before); err == nil {
-			if err = encoder.Encode(value); err == nil {
-				text.Truncate(text.Len() - 1) // the line end
-			}
+		if err != nil {
+			return
+		}
+		text.WriteString(before)
+		err = encoder.Encode(value)
+		if err == nil {
+			text.Truncate(text.Len() - 1) // the line end
 		}
 	}
 	if o.Kind == "" {

@@ -39,7 +39,8 @@ func (v *Version) Schemas(openAPI string) (map[string]json.RawMessage, error) {
 		return nil, err
 	}
 	listKind := v.Definition.Summary.Status.AcceptedNames.ListKind
-	list := new(spec.Schema).Typed("object", "").WithRequired("items").WithDescription("A list of " + v.Definition.Summary.Spec.Names.Plural + ".")
+	description := "A list of " + v.Definition.Summary.Spec.Names.Plural + "."
+	list := new(spec.Schema).Typed("object", "").WithRequired("items").WithDescription(description)
 	list.SetProperty("items", *spec.ArrayProperty(refTo(v.SchemaName(v.Kind.Kind), openAPI)))
 	addStandardFields(list, metav1.ListMeta{}.OpenAPIModelName(), openAPI)
 	v.addKind(list, listKind)
@@ -59,12 +60,14 @@ func (v *Version) publish(s *structuralschema.Structural, openAPI string) *spec.
 		keepsUnknown, _ := s.Extensions.GetBool("x-kubernetes-preserve-unknown-fields")
 		return keepsUnknown && openAPI == "v2"
 	}
-	if s = s.Unfold(); openAPI == "v2" {
+	s = s.Unfold()
+	if openAPI == "v2" {
 		s = openapiv2.ToStructuralOpenAPIV2(s)
 	}
 	published := s.ToKubeOpenAPI()
 	eachSchema(published, func(inner *spec.Schema) {
-		if isEmbedded, _ := inner.Extensions.GetBool("x-kubernetes-embedded-resource"); (isEmbedded || inner == published) && !isOpaque(inner) {
+		isEmbedded, _ := inner.Extensions.GetBool("x-kubernetes-embedded-resource")
+		if (isEmbedded || inner == published) && !isOpaque(inner) {
 			addStandardFields(inner, metav1.ObjectMeta{}.OpenAPIModelName(), openAPI)
 		}
 	})

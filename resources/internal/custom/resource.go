@@ -20,8 +20,10 @@ func (v *Version) Resource() *define.Erased {
 	names := &summary.Status.AcceptedNames
 	r := define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: v.Kind.GroupVersion(), Kind: names.Kind, Plural: summary.Spec.Names.Plural, ShortNames: names.ShortNames, Categories: names.Categories,
-			Namespaced: summary.Spec.Scope == apiextensionsv1.NamespaceScoped, AllowsUnqualifiedFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
+			GroupVersion: v.Kind.GroupVersion(), Kind: names.Kind, Plural: summary.Spec.Names.Plural,
+			ShortNames: names.ShortNames, Categories: names.Categories,
+			Namespaced: summary.Spec.Scope == apiextensionsv1.NamespaceScoped, AllowsUnqualifiedFinalizers: true,
+			CountsGenerations: true, UpdateNeedsVersion: true,
 		},
 		PrepareCreate: func(obj T) {
 			if v.hasStatus() {
@@ -86,9 +88,10 @@ func (v *Version) scaleOf(obj *Object) define.Scale {
 		whole, _ := value.(int64)
 		return int32(whole)
 	}
-	scale := define.Scale{Desired: new(count(paths.SpecReplicasPath)), Actual: count(paths.StatusReplicasPath), Set: func(wanted int32) error {
+	scale := define.Scale{Desired: new(count(paths.SpecReplicasPath)), Actual: count(paths.StatusReplicasPath)}
+	scale.Set = func(wanted int32) error {
 		return unstructured.SetNestedField(obj.Content, int64(wanted), splitPath(paths.SpecReplicasPath)...)
-	}}
+	}
 	if paths.LabelSelectorPath != nil {
 		value, _ := obj.at(*paths.LabelSelectorPath)
 		scale.SelectorText, _ = value.(string)

@@ -41,11 +41,11 @@ func (d *Definition) readSchemas() (map[string]*structuralschema.Structural, err
 			continue
 		}
 		var internal apiextensions.JSONSchemaProps
-		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(whole.Spec.Versions[i].Schema.OpenAPIV3Schema, &internal, nil)
-		if err == nil {
-			schemas[v.schemaHash()], err = structuralschema.NewStructural(&internal)
+		given := whole.Spec.Versions[i].Schema.OpenAPIV3Schema
+		if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(given, &internal, nil); err != nil {
+			return nil, err
 		}
-		if err != nil {
+		if schemas[v.schemaHash()], err = structuralschema.NewStructural(&internal); err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +83,8 @@ func (v *Version) Coerce(obj *Object) (strictErrs []error, err error) {
 	}
 	unknown := pruning.PruneWithOptions(obj.Content, s, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Content, s)
-	malformed, inMetadata := objectmeta.CoerceWithOptions(nil, obj.Content, s, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
+	malformed, inMetadata := objectmeta.CoerceWithOptions(nil, obj.Content,
+		s, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
 	if malformed != nil {
 		return nil, apierrors.NewBadRequest(malformed.Error())
 	}

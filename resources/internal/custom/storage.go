@@ -21,10 +21,10 @@ func (v *Version) Encode(obj *Object) (body []byte, fields map[string]string, er
 	}
 	if v != storage { // a read of what is stored as it should be sets no defaults
 		s, err := storage.structure()
-		if err == nil {
-			err = converted.setDefaults(s)
-		}
 		if err != nil {
+			return nil, nil, err
+		}
+		if err := converted.setDefaults(s); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -74,7 +74,8 @@ func (v *Version) Decode(body []byte, revision int64) (*Object, error) {
 	written := v.Definition.version(obj.GroupVersionKind().Version)
 	switch {
 	case written == nil && v.Definition.ConvertsByWebhook():
-		return nil, apierrors.NewInternalError(fmt.Errorf("%q is stored as %s, which its definition no longer has", obj.Name, obj.APIVersion))
+		return nil, apierrors.NewInternalError(fmt.Errorf("%q is stored as %s, which its definition no longer has",
+			obj.Name, obj.APIVersion))
 	case written == nil:
 		written = v.Definition.Storage
 	}

@@ -34,7 +34,9 @@ func (v *Version) validator() (*validator, error) {
 		}
 		rules := s.ToKubeOpenAPI()
 		eachSchema(rules, prepareForValidator)
-		c := &validator{structure: s, whole: validation.NewSchemaValidatorFromOpenAPI(rules), rules: cel.NewValidator(s, true, celconfig.PerCallLimit)}
+		c := &validator{
+			structure: s, whole: validation.NewSchemaValidatorFromOpenAPI(rules), rules: cel.NewValidator(s, true, celconfig.PerCallLimit),
+		}
 		if status, has := rules.Properties["status"]; has {
 			c.status = validation.NewSchemaValidatorFromOpenAPI(&status)
 		}
@@ -112,13 +114,15 @@ func (v *Version) Validate(ctx context.Context, w *Write) (errs field.ErrorList,
 	if !w.OnlyStatus {
 		errs = append(errs, objectmeta.Validate(ctx, nil, fields, c.structure, false)...)
 	}
-	switch errs = append(errs, repeats...); {
+	errs = append(errs, repeats...)
+	switch {
 	case c.rules == nil:
 		return errs, nil
 	case slices.ContainsFunc(errs, blocksRules) || slices.ContainsFunc(w.Found, blocksRules):
 		return append(errs, field.Invalid(nil, nil, "the schema's rules will be checked once the other faults are mended")), nil
 	}
-	broken, _ := c.rules.Validate(warning.WithWarningRecorder(ctx, w), nil, c.structure, fields, old, celconfig.RuntimeCELCostBudget, ratchet...)
+	broken, _ := c.rules.Validate(warning.WithWarningRecorder(ctx, w), nil,
+		c.structure, fields, old, celconfig.RuntimeCELCostBudget, ratchet...)
 	return append(errs, broken...), ctx.Err()
 }
 
@@ -127,7 +131,8 @@ func (c *validator) validateUpdate(w *Write, fields, before map[string]any, pair
 		return validation.ValidateCustomResourceUpdate(nil, fields, before, c.whole, validation.WithRatcheting(pairs))
 	}
 	if status, has := fields["status"]; has && c.status != nil {
-		return validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, before["status"], c.status, validation.WithRatcheting(pairs.Key("status")))
+		return validation.ValidateCustomResourceUpdate(field.NewPath("status"), status,
+			before["status"], c.status, validation.WithRatcheting(pairs.Key("status")))
 	}
 	return nil
 }

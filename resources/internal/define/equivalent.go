@@ -46,7 +46,8 @@ func (e Equivalent[T, S]) Erase() *ErasedEquivalent {
 				e.PrepareUpdate(obj.(S), old.(S))
 			}
 		},
-		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted, Deprecation: e.Deprecation, Fields: e.Fields, ErrorFieldNames: e.ErrorFieldNames,
+		GroupVersion: e.GroupVersion, Plural: e.Plural, Unlisted: e.Unlisted,
+		Deprecation: e.Deprecation, Fields: e.Fields, ErrorFieldNames: e.ErrorFieldNames,
 		ToStored:   func(obj Object) Object { return e.ToStored(obj.(T)) },
 		FromStored: func(obj Object) Object { return e.FromStored(obj.(S)) },
 		Default:    eraseAction(e.Default),

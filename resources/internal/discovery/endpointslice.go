@@ -64,7 +64,8 @@ func normalize(s *discoveryv1.EndpointSlice) {
 
 // prepareSliceUpdate counts a change of labels as a generation, since a label ties the slice to its Service.
 func prepareSliceUpdate(s, old *discoveryv1.EndpointSlice) {
-	if !maps.Equal(s.Labels, old.Labels) || !equality.Semantic.DeepEqual(s.Ports, old.Ports) || !equality.Semantic.DeepEqual(s.Endpoints, old.Endpoints) {
+	if !maps.Equal(s.Labels, old.Labels) || !equality.Semantic.DeepEqual(s.Ports, old.Ports) ||
+		!equality.Semantic.DeepEqual(s.Endpoints, old.Endpoints) {
 		s.Generation = old.Generation + 1
 	}
 	normalize(s)
@@ -89,7 +90,8 @@ func sliceWarnings(s, old *discoveryv1.EndpointSlice) (warnings []string) {
 func summarizePorts(s *discoveryv1.EndpointSlice) string {
 	ports := make([]string, len(s.Ports))
 	for i, port := range s.Ports {
-		if ports[i] = ptr.Deref(port.Name, "*"); port.Port != nil {
+		ports[i] = ptr.Deref(port.Name, "*")
+		if port.Port != nil {
 			ports[i] = strconv.Itoa(int(*port.Port))
 		}
 	}

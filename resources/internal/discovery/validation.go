@@ -94,7 +94,9 @@ func checkAddresses(errs *check.Errors, list *field.Path, addresses []string, ki
 }
 
 // checkHints reports whether the list is short enough.
-func checkHints[T discoveryv1.ForZone | discoveryv1.ForNode](errs *check.Errors, path *field.Path, hints []T, problems func(string) []string) bool {
+func checkHints[T discoveryv1.ForZone | discoveryv1.ForNode](
+	errs *check.Errors, path *field.Path, hints []T, problems func(string) []string,
+) bool {
 	if !checkMaxItems(errs, path, len(hints), maxHints) {
 		return false
 	}

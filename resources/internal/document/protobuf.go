@@ -62,10 +62,12 @@ func (c *protobufCounter) count(message []byte, goType reflect.Type) error {
 		if length < 0 {
 			return malformed(protowire.ParseError(length).Error())
 		}
-		if entries[number]++; entries[number] > maxEntries {
+		entries[number]++
+		if entries[number] > maxEntries {
 			return tooManyEntries()
 		}
-		if c.values++; c.values > maxValues {
+		c.values++
+		if c.values > maxValues {
 			return tooManyValues()
 		}
 		if fieldType := fields[number]; fieldType != nil && wireType == protowire.BytesType {

@@ -37,7 +37,8 @@ func CheckQuantities(text []byte, example runtime.Object, undecodable func(error
 		masked[i] = 'a' // still valid in base64 and in a \u escape
 	}
 	err := kjson.UnmarshalCaseSensitivePreserveInts(masked, reflect.New(reflect.TypeOf(example).Elem()).Interface())
-	if wasBare, _ := kjson.SyntaxErrorOffset(err); wasBare || errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
+	wasBare, _ := kjson.SyntaxErrorOffset(err)
+	if wasBare || errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) {
 		return costlyQuantity()
 	} else if err != nil {
 		return undecodable(err)
@@ -51,12 +52,14 @@ func costlyNumbers(text []byte) (positions []int) {
 	run := 0
 	for i, c := range text {
 		if isDigit(i) || c == '.' {
-			if run++; run == maxQuantityDigits+1 {
+			run++
+			if run == maxQuantityDigits+1 {
 				positions = append(positions, i)
 			}
 			continue
 		}
-		if run = 0; c != 'e' && c != 'E' {
+		run = 0
+		if c != 'e' && c != 'E' {
 			continue
 		}
 		start := i + 1

@@ -50,7 +50,8 @@ func CheckShape(text []byte) error {
 			i = endOfString(text, i)
 			continue
 		case '{', '[':
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return TooDeep()
 			}
 			commas[depth] = 0
@@ -58,13 +59,15 @@ func CheckShape(text []byte) error {
 			depth = max(depth-1, 0)
 			continue
 		case ',':
-			if commas[depth]++; commas[depth] >= maxEntries {
+			commas[depth]++
+			if commas[depth] >= maxEntries {
 				return tooManyEntries()
 			}
 		default:
 			continue
 		}
-		if values++; values > maxValues {
+		values++
+		if values > maxValues {
 			return tooManyValues()
 		}
 	}

@@ -68,7 +68,8 @@ func (e *expansion) add(node *yamlv3.Node, depth int) error {
 	if node.Kind == yamlv3.AliasNode {
 		node = node.Alias
 	}
-	e.values, e.bytes = e.values+1, e.bytes+len(node.Value)
+	e.values++
+	e.bytes += len(node.Value)
 	switch {
 	case depth > MaxDepth:
 		return TooDeep()

@@ -49,7 +49,8 @@ func checkField(errs *check.Errors, path *field.Path, ref *corev1.ObjectFieldSel
 		errs.LabelKey(path, key)
 	case keyed && collection == "metadata.annotations":
 		errs.LabelKey(path, strings.ToLower(key))
-	case slices.Contains(slices.Concat(fileFields(), variableFields(), []string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}), name):
+	case slices.Contains(slices.Concat(fileFields(), variableFields(),
+		[]string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}), name):
 		check.OneOf(errs, namePath, name, allowed...)
 	default:
 		errs.Invalid(namePath, name, "must be a key of the labels or annotations, or one of "+strings.Join(allowed, ", "))

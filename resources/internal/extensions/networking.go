@@ -11,7 +11,8 @@ import (
 
 // NetworkPolicies defines NetworkPolicy.
 func NetworkPolicies() *define.ErasedEquivalent {
-	toStored, fromStored := byName[networkingv1.NetworkPolicy, v1beta1.NetworkPolicy], byName[v1beta1.NetworkPolicy, networkingv1.NetworkPolicy]
+	toStored := byName[networkingv1.NetworkPolicy, v1beta1.NetworkPolicy]
+	fromStored := byName[v1beta1.NetworkPolicy, networkingv1.NetworkPolicy]
 	setDefaults := networking.NetworkPolicies().Default
 	return define.Equivalent[*v1beta1.NetworkPolicy, *networkingv1.NetworkPolicy]{
 		GroupVersion: v1beta1.SchemeGroupVersion, Deprecation: deprecation("NetworkPolicy", "networking.k8s.io/v1"),
@@ -79,7 +80,9 @@ func newBackend(old v1beta1.IngressBackend) networkingv1.IngressBackend {
 func oldBackend(backend networkingv1.IngressBackend) v1beta1.IngressBackend {
 	old := v1beta1.IngressBackend{Resource: backend.Resource}
 	if service := backend.Service; service != nil {
-		if old.ServiceName, old.ServicePort = service.Name, intstr.FromInt32(service.Port.Number); service.Port.Name != "" {
+		old.ServiceName = service.Name
+		old.ServicePort = intstr.FromInt32(service.Port.Number)
+		if service.Port.Name != "" {
 			old.ServicePort = intstr.FromString(service.Port.Name)
 		}
 	}

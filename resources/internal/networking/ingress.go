@@ -28,10 +28,14 @@ func Ingresses() *define.Erased {
 		Validate:       validateIngress,
 		Warn:           ingressWarnings,
 		Update:         define.Update[T]{ResetFields: []string{"status"}},
-		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Warn: loadBalancerWarnings}}},
+		Subresources: []define.Subresource[T]{
+			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Warn: loadBalancerWarnings}},
+		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Class", "The name of its IngressClass.", func(in T) string { return ptr.Deref(in.Spec.IngressClassName, "<none>") }),
+			define.NewColumn("Class", "The name of its IngressClass.", func(in T) string {
+				return ptr.Deref(in.Spec.IngressClassName, "<none>")
+			}),
 			define.NewColumn("Hosts", "The first few hosts that it routes.", summarizeHosts),
 			define.NewColumn("Address", "Where its load balancer is reached.", ingressAddresses),
 			define.NewColumn("Ports", "The ports that it is served on.", func(in T) string {

@@ -25,7 +25,9 @@ func NetworkPolicies() *define.Erased {
 		Warn:     networkPolicyWarnings,
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Pod-Selector", "The pods that it applies to.", func(p T) string { return metav1.FormatLabelSelector(&p.Spec.PodSelector) }),
+			define.NewColumn("Pod-Selector", "The pods that it applies to.", func(p T) string {
+				return metav1.FormatLabelSelector(&p.Spec.PodSelector)
+			}),
 			define.AgeColumn[T](),
 		},
 	}.Erase()

@@ -59,7 +59,8 @@ func membersOf(goType reflect.Type, known map[reflect.Type][]member) (members []
 		if slices.Contains(newerNames, m.name) {
 			members = append(members, m)
 		} else if field.IsExported() {
-			if m.inner = membersOf(field.Type, known); m.inner != nil {
+			m.inner = membersOf(field.Type, known)
+			if m.inner != nil {
 				members = append(members, m)
 			}
 		}

@@ -10,7 +10,8 @@ import (
 func (f *Fields) In(obj any) bool { return isAnySet(reflect.ValueOf(obj), f.top()) }
 
 func isAnySet(value reflect.Value, members []member) bool {
-	switch value = reflect.Indirect(value); value.Kind() {
+	value = reflect.Indirect(value)
+	switch value.Kind() {
 	case reflect.Slice:
 		for i := range value.Len() {
 			if isAnySet(value.Index(i), members) {
@@ -29,7 +30,8 @@ func isAnySet(value reflect.Value, members []member) bool {
 }
 
 func eachSet(value reflect.Value, members []member, path string, visit func(m *member, path string, field reflect.Value)) {
-	switch value = reflect.Indirect(value); value.Kind() {
+	value = reflect.Indirect(value)
+	switch value.Kind() {
 	case reflect.Slice:
 		for i := range value.Len() {
 			eachSet(value.Index(i), members, fmt.Sprintf("%s[%d]", path, i), visit)
@@ -68,7 +70,8 @@ func (f *Fields) Drop(obj, old any) (paths []string) {
 	}
 	isHeld, oldValues := map[setting]bool{}, map[string]reflect.Value{}
 	eachSet(reflect.ValueOf(old), f.top(), "", func(m *member, path string, field reflect.Value) {
-		isHeld[settingOf(m, field)], oldValues[path] = true, field
+		isHeld[settingOf(m, field)] = true
+		oldValues[path] = field
 	})
 	eachSet(reflect.ValueOf(obj), f.top(), "", func(m *member, path string, field reflect.Value) {
 		if len(isHeld) > 0 && isHeld[settingOf(m, field)] {

@@ -128,7 +128,8 @@ func parseOperations(text []byte) (*Patch, error) {
 			copiesValues = true
 			stacked += max(depth-strings.Count(step.From, "/"), 0)
 		}
-		if deepest = max(deepest, depth, stacked); deepest > document.MaxDepth {
+		deepest = max(deepest, depth, stacked)
+		if deepest > document.MaxDepth {
 			return nil, document.TooDeep()
 		}
 	}
@@ -137,7 +138,8 @@ func parseOperations(text []byte) (*Patch, error) {
 		return nil, document.Malformed(err)
 	}
 	limitCopies()
-	return &Patch{Duplicates: strictErrs, CopiesValues: copiesValues, IsEmpty: len(steps) == 0, Apply: func(original []byte) (patched []byte, err error) {
+	p := &Patch{Duplicates: strictErrs, CopiesValues: copiesValues, IsEmpty: len(steps) == 0}
+	p.Apply = func(original []byte) (patched []byte, err error) {
 		defer refusePanic(&err)
 		if deepest*(len(text)+len(original)) > maxBytesTimesDepth {
 			return nil, tooCostly()
@@ -149,7 +151,8 @@ func parseOperations(text []byte) (*Patch, error) {
 			return nil, inapplicable(err)
 		}
 		return patched, nil
-	}}, nil
+	}
+	return p, nil
 }
 
 func inapplicable(cause error) error {

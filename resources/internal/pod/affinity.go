@@ -38,7 +38,9 @@ type podTerm struct {
 func podTerms(path *field.Path, spec *corev1.PodSpec) (terms []podTerm) {
 	add := func(path *field.Path, lists corev1.PodAffinity) {
 		for i := range lists.RequiredDuringSchedulingIgnoredDuringExecution {
-			terms = append(terms, podTerm{PodAffinityTerm: &lists.RequiredDuringSchedulingIgnoredDuringExecution[i], path: path.Child(required).Index(i)})
+			terms = append(terms, podTerm{
+				PodAffinityTerm: &lists.RequiredDuringSchedulingIgnoredDuringExecution[i], path: path.Child(required).Index(i),
+			})
 		}
 		for i := range lists.PreferredDuringSchedulingIgnoredDuringExecution {
 			term, at := &lists.PreferredDuringSchedulingIgnoredDuringExecution[i], path.Child(preferred).Index(i)
@@ -121,7 +123,8 @@ func resolveLabelKeys(spec *corev1.PodSpec, labels map[string]string) {
 			// An overlong value is refused anyway, and is not worth repeating.
 			if value, ok := labels[key]; ok && selector != nil {
 				value = value[:min(len(value), content.LabelValueMaxLength+1)]
-				selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+				selector.MatchExpressions = append(selector.MatchExpressions,
+					metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
 			}
 		}
 	}

@@ -136,7 +136,9 @@ func (v *validator) ephemeralContainer(path *field.Path, c *corev1.Container) {
 		{"resizePolicy", c.ResizePolicy != nil},
 	}...))
 	for i, mount := range c.VolumeMounts {
-		v.forbid(path.Child("volumeMounts").Index(i), why, []optionalField{{"subPath", mount.SubPath != ""}, {"subPathExpr", mount.SubPathExpr != ""}})
+		v.forbid(path.Child("volumeMounts").Index(i), why, []optionalField{
+			{"subPath", mount.SubPath != ""}, {"subPathExpr", mount.SubPathExpr != ""},
+		})
 	}
 }
 

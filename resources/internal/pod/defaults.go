@@ -98,7 +98,8 @@ func dropDisabled(spec *corev1.PodSpec) {
 			}
 		}
 		if hooks := c.Lifecycle; hooks != nil && hooks.StopSignal != nil {
-			if hooks.StopSignal = nil; *hooks == (corev1.Lifecycle{}) {
+			hooks.StopSignal = nil
+			if *hooks == (corev1.Lifecycle{}) {
 				c.Lifecycle = nil
 			}
 		}

@@ -21,7 +21,8 @@ func (v *validator) env(list *field.Path, variables []corev1.EnvVar) {
 			continue
 		}
 		if sources := v.valueSources(path.Child("valueFrom"), variable.ValueFrom); sources != 1 {
-			v.Invalid(path.Child("valueFrom"), field.OmitValueType{}, "needs exactly one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
+			v.Invalid(path.Child("valueFrom"), field.OmitValueType{},
+				"needs exactly one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
 		} else if variable.Value != "" {
 			v.Invalid(path.Child("valueFrom"), field.OmitValueType{}, "cannot be given together with a value")
 		}

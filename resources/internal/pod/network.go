@@ -18,7 +18,8 @@ func (v *validator) ports(list *field.Path, ports []corev1.ContainerPort) {
 		path := list.Index(i)
 		if port.Name != "" {
 			problems := validation.IsValidPortName(port.Name)
-			if v.Invalid(path.Child("name"), port.Name, problems...); len(problems) == 0 {
+			v.Invalid(path.Child("name"), port.Name, problems...)
+			if len(problems) == 0 {
 				check.Unique(v.Errors, path.Child("name"), names, port.Name)
 			}
 		}
@@ -37,7 +38,8 @@ func (v *validator) ports(list *field.Path, ports []corev1.ContainerPort) {
 func (v *validator) hostPorts(path *field.Path, c *corev1.Container, taken sets.Set[string]) {
 	for i, port := range c.Ports {
 		if port.HostPort != 0 {
-			check.Unique(v.Errors, path.Child("ports").Index(i).Child("hostPort"), taken, fmt.Sprintf("%s:%d/%s", port.HostIP, port.HostPort, port.Protocol))
+			check.Unique(v.Errors, path.Child("ports").Index(i).Child("hostPort"),
+				taken, fmt.Sprintf("%s:%d/%s", port.HostIP, port.HostPort, port.Protocol))
 		}
 	}
 }
@@ -87,7 +89,8 @@ func (v *validator) resolver(path *field.Path, config *corev1.PodDNSConfig) {
 		v.IP(servers.Index(i), server)
 	}
 	if len(config.Searches) > maxSearches || len(strings.Join(config.Searches, " ")) > maxSearchLine {
-		v.Invalid(searches, field.OmitValueType{}, fmt.Sprintf("can hold %d domains, in a line of %d characters", maxSearches, maxSearchLine))
+		v.Invalid(searches, field.OmitValueType{},
+			fmt.Sprintf("can hold %d domains, in a line of %d characters", maxSearches, maxSearchLine))
 	}
 	for i, domain := range config.Searches {
 		if domain != "." {

@@ -57,7 +57,8 @@ func forbidTokens(errs *check.Errors, path *field.Path, volumes []corev1.Volume)
 	for i := range volumes {
 		for j, source := range orZero(volumes[i].Projected).Sources {
 			if source.ServiceAccountToken != nil {
-				errs.Forbidden(path.Index(i).Child("projected", "sources").Index(j).Child("serviceAccountToken"), "needs a serviceAccountName")
+				errs.Forbidden(path.Index(i).Child("projected", "sources").Index(j).Child("serviceAccountToken"),
+					"needs a serviceAccountName")
 			}
 		}
 	}

@@ -63,7 +63,8 @@ func (v *validator) hook(path *field.Path, hook *corev1.LifecycleHandler) {
 // action checks the first action of a probe or a hook, and forbids the others.
 func (v *validator) action(path *field.Path, h corev1.ProbeHandler, sleep *corev1.SleepAction) {
 	given := namesOfSet([]optionalField{
-		{"exec", h.Exec != nil}, {"httpGet", h.HTTPGet != nil}, {"tcpSocket", h.TCPSocket != nil}, {"grpc", h.GRPC != nil}, {"sleep", sleep != nil},
+		{"exec", h.Exec != nil}, {"httpGet", h.HTTPGet != nil}, {"tcpSocket", h.TCPSocket != nil},
+		{"grpc", h.GRPC != nil}, {"sleep", sleep != nil},
 	})
 	if len(given) == 0 {
 		v.Required(path, "needs an action, such as exec or httpGet")

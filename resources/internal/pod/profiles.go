@@ -158,7 +158,8 @@ func checkProfilesAgree(errs *check.Errors, path *field.Path, annotations map[st
 	compare(path.Child("securityContext", "seccompProfile"), seccompProfile(shared.SeccompProfile), seccompKey, parseSeccompProfile)
 	for at, c := range containers(path, spec) {
 		own := orZero(c.SecurityContext)
-		compare(at.Child("securityContext", "seccompProfile"), seccompProfile(own.SeccompProfile), seccompPrefix+c.Name, parseSeccompProfile)
+		compare(at.Child("securityContext", "seccompProfile"),
+			seccompProfile(own.SeccompProfile), seccompPrefix+c.Name, parseSeccompProfile)
 		if !isWindows(spec) {
 			effective := appArmorProfile(cmp.Or(own.AppArmorProfile, shared.AppArmorProfile))
 			compare(at.Child("securityContext", "appArmorProfile"), effective, appArmorPrefix+c.Name, parseProfile)

@@ -56,7 +56,8 @@ func (v *validator) amounts(list *field.Path, amounts corev1.ResourceList, check
 func isWholePages(name corev1.ResourceName, amount resource.Quantity) bool {
 	size := strings.TrimPrefix(string(name), corev1.ResourceHugePagesPrefix)
 	// No page is as large as a long exponent says, and parsing one takes time in proportion to its value.
-	if exponent := strings.IndexAny(size, "eE"); len(size) > content.DNS1123LabelMaxLength || exponent >= 0 && len(size)-exponent > len("e+18") {
+	exponent := strings.IndexAny(size, "eE")
+	if len(size) > content.DNS1123LabelMaxLength || exponent >= 0 && len(size)-exponent > len("e+18") {
 		return false
 	}
 	page, err := resource.ParseQuantity(size)
@@ -121,7 +122,8 @@ func (v *validator) podResources(path *field.Path) {
 	}
 	for i := range v.spec.Containers {
 		for _, name := range exceeding(v.spec.Containers[i].Resources.Limits, r.Limits) {
-			v.Invalid(path.Child("containers").Index(i).Key(string(name)).Child("limits"), field.OmitValueType{}, "is more than the pod's limit")
+			v.Invalid(path.Child("containers").Index(i).Key(string(name)).Child("limits"),
+				field.OmitValueType{}, "is more than the pod's limit")
 		}
 	}
 }

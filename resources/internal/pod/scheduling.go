@@ -49,7 +49,8 @@ func checkTolerations(errs *check.Errors, list *field.Path, tolerations []corev1
 			check.OneOf(errs, operator, t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
 		}
 		if t.Effect != "" {
-			check.OneOf(errs, effect, t.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+			check.OneOf(errs, effect, t.Effect, corev1.TaintEffectNoSchedule,
+				corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 		}
 		if t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute {
 			errs.Invalid(effect, t.Effect, "must be NoExecute when there are tolerationSeconds")
@@ -77,8 +78,10 @@ func (v *validator) spread(list *field.Path) {
 		if c.MinDomains != nil && c.WhenUnsatisfiable != corev1.DoNotSchedule {
 			v.Invalid(path.Child("minDomains"), *c.MinDomains, "needs whenUnsatisfiable to be DoNotSchedule")
 		}
-		oneOfIfSet(v.Errors, path.Child("nodeAffinityPolicy"), c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
-		oneOfIfSet(v.Errors, path.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		oneOfIfSet(v.Errors, path.Child("nodeAffinityPolicy"), c.NodeAffinityPolicy,
+			corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		oneOfIfSet(v.Errors, path.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy,
+			corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		v.podSelector(path, c.LabelSelector, c.MatchLabelKeys)
 	}
 }

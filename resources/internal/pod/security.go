@@ -48,7 +48,8 @@ func (v *validator) podSecurity(path *field.Path) {
 	v.seccomp(path.Child("seccompProfile"), context.SeccompProfile)
 	v.appArmor(path.Child("appArmorProfile"), context.AppArmorProfile)
 	v.windowsOptions(path.Child("windowsOptions"), context.WindowsOptions)
-	oneOfIfSet(v.Errors, path.Child("fsGroupChangePolicy"), context.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
+	oneOfIfSet(v.Errors, path.Child("fsGroupChangePolicy"), context.FSGroupChangePolicy,
+		corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
 	oneOfIfSet(v.Errors, path.Child("supplementalGroupsPolicy"), context.SupplementalGroupsPolicy,
 		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
 	oneOfIfSet(v.Errors, path.Child("seLinuxChangePolicy"), context.SELinuxChangePolicy, corev1.SELinuxChangePolicyRecursive)

@@ -48,15 +48,19 @@ func CheckUpdate(errs *check.Errors, p, old *corev1.Pod) {
 // undoAllowedChanges returns a copy of a spec that has the old values in the fields that may change.
 func undoAllowedChanges(spec, old *corev1.PodSpec) *corev1.PodSpec {
 	undone := *spec
-	undone.ActiveDeadlineSeconds, undone.Tolerations, undone.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
-	undone.Containers, undone.InitContainers = withImagesOf(spec.Containers, old.Containers), withImagesOf(spec.InitContainers, old.InitContainers)
+	undone.ActiveDeadlineSeconds = old.ActiveDeadlineSeconds
+	undone.Tolerations = old.Tolerations
+	undone.SchedulingGates = old.SchedulingGates
+	undone.Containers = withImagesOf(spec.Containers, old.Containers)
+	undone.InitContainers = withImagesOf(spec.InitContainers, old.InitContainers)
 	if len(old.SchedulingGates) == 0 {
 		return &undone
 	}
 	undone.NodeSelector = old.NodeSelector
 	if affinity, was := orZero(spec.Affinity), orZero(old.Affinity); !equality.Semantic.DeepEqual(affinity.NodeAffinity, was.NodeAffinity) {
 		affinity.NodeAffinity = was.NodeAffinity
-		if undone.Affinity = &affinity; affinity == was {
+		undone.Affinity = &affinity
+		if affinity == was {
 			undone.Affinity = old.Affinity // which may be absent
 		}
 	}

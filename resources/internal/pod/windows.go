@@ -116,8 +116,9 @@ func isWindowsAccount(account string) bool {
 	if !qualified {
 		user = account
 	}
+	isControl := func(r rune) bool { return r < ' ' || r == '\x7f' }
 	return (!qualified || isWindowsDomain(domain)) && len(user) <= maxUser && strings.Trim(user, ". ") != "" &&
-		!strings.ContainsAny(user, `"*+,/:;<=>?@[\]|`) && !strings.ContainsFunc(account, func(r rune) bool { return r < ' ' || r == '\x7f' })
+		!strings.ContainsAny(user, `"*+,/:;<=>?@[\]|`) && !strings.ContainsFunc(account, isControl)
 }
 
 var hostName = regexp.MustCompile(`^` + hostLabel + `$`)

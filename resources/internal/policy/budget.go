@@ -15,8 +15,10 @@ func PodDisruptionBudgets() *define.Erased {
 	type T = *policyv1.PodDisruptionBudget
 	return define.Resource[T]{
 		Traits: define.Traits{
-			GroupVersion: policyv1.SchemeGroupVersion, Kind: "PodDisruptionBudget", Plural: "poddisruptionbudgets", ShortNames: []string{"pdb"},
-			Namespaced: true, ValidName: define.AnyPathSegment, AllowsUnqualifiedFinalizers: true, CountsGenerations: true, UpdateNeedsVersion: true,
+			GroupVersion: policyv1.SchemeGroupVersion, Kind: "PodDisruptionBudget",
+			Plural: "poddisruptionbudgets", ShortNames: []string{"pdb"},
+			Namespaced: true, ValidName: define.AnyPathSegment, AllowsUnqualifiedFinalizers: true,
+			CountsGenerations: true, UpdateNeedsVersion: true,
 		},
 		PrepareCreate: func(b T) { b.Status = policyv1.PodDisruptionBudgetStatus{} },
 		Validate:      validateBudget,
@@ -25,8 +27,12 @@ func PodDisruptionBudgets() *define.Erased {
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Min Available", "The pods that must stay.", func(b T) string { return amountCell(b.Spec.MinAvailable) }),
-			define.NewColumn("Max Unavailable", "The pods that may be missing.", func(b T) string { return amountCell(b.Spec.MaxUnavailable) }),
-			workload.CountColumn("Allowed Disruptions", "The pods that may be evicted now.", func(b T) int32 { return b.Status.DisruptionsAllowed }),
+			define.NewColumn("Max Unavailable", "The pods that may be missing.", func(b T) string {
+				return amountCell(b.Spec.MaxUnavailable)
+			}),
+			workload.CountColumn("Allowed Disruptions", "The pods that may be evicted now.", func(b T) int32 {
+				return b.Status.DisruptionsAllowed
+			}),
 			define.AgeColumn[T](),
 		},
 	}.Erase()
@@ -52,7 +58,8 @@ func validateBudgetStatus(b, _ *policyv1.PodDisruptionBudget) field.ErrorList {
 	var errs check.Errors
 	errs.Conditions(path.Child("conditions"), s.Conditions)
 	workload.Counts{
-		"disruptionsAllowed": s.DisruptionsAllowed, "currentHealthy": s.CurrentHealthy, "desiredHealthy": s.DesiredHealthy, "expectedPods": s.ExpectedPods,
+		"disruptionsAllowed": s.DisruptionsAllowed, "currentHealthy": s.CurrentHealthy,
+		"desiredHealthy": s.DesiredHealthy, "expectedPods": s.ExpectedPods,
 	}.Check(&errs, path)
 	return errs.List()
 }

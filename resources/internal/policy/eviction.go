@@ -20,6 +20,7 @@ import (
 
 	"github.com/coracle/coracle/resources/internal/core/pods"
 	"github.com/coracle/coracle/resources/internal/define"
+	"github.com/coracle/coracle/resources/internal/objectmeta"
 )
 
 // maxDisruptedPods bounds the evictions that a budget remembers while its controller is away.
@@ -50,9 +51,9 @@ func evict(c define.Client, namespace, name string, request runtime.Object) (*me
 		if err != nil {
 			return nil, err
 		}
-		if want := options.Preconditions; want != nil &&
-			(ptr.Deref(want.UID, checked.UID) != checked.UID || ptr.Deref(want.ResourceVersion, checked.ResourceVersion) != checked.ResourceVersion) {
-			return nil, apierrors.NewConflict(corev1.Resource("Pod"), name, errors.New("the preconditions are for another uid or resourceVersion"))
+		if objectmeta.CheckPreconditions(checked, options.Preconditions) != nil {
+			return nil, apierrors.NewConflict(corev1.Resource("Pod"), name,
+				errors.New("the preconditions are for another uid or resourceVersion"))
 		}
 		uid, version := checked.UID, checked.ResourceVersion
 		if chargedFor != uid {
@@ -69,7 +70,8 @@ func evict(c define.Client, namespace, name string, request runtime.Object) (*me
 				return errChanged
 			}
 			pods.SetCondition(pod, corev1.PodCondition{
-				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
+				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+				Reason: "EvictionByEvictionAPI", Message: "the pod is being evicted",
 			}, c.Now())
 			return nil
 		})
@@ -84,7 +86,8 @@ func evict(c define.Client, namespace, name string, request runtime.Object) (*me
 
 // chargeBudget refuses the eviction of a pod or allows it, and reports whether that used up some of a budget.
 func chargeBudget(c define.Client, pod *corev1.Pod) (charged bool, err error) {
-	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+	if pod.DeletionTimestamp != nil ||
+		slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
 		return false, nil
 	}
 	budgets := policyv1.Resource("poddisruptionbudgets")
@@ -102,7 +105,8 @@ func chargeBudget(c define.Client, pod *corev1.Pod) (charged bool, err error) {
 	case len(matching) > 1:
 		return false, &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
-			Message: fmt.Sprintf("the pod is under both disruption budgets %s and %s, and can be evicted under only one", matching[0].Name, matching[1].Name),
+			Message: fmt.Sprintf("the pod is under both disruption budgets %s and %s, and can be evicted under only one",
+				matching[0].Name, matching[1].Name),
 		}}
 	case !pods.IsReady(pod) && allowsUnreadyEviction(matching[0]):
 		return false, nil
@@ -123,7 +127,8 @@ func recordDisruption(budget *policyv1.PodDisruptionBudget, pod string, now meta
 	case status.ObservedGeneration < budget.Generation:
 		return overBudget(10, "the disruption controller has yet to work out budget %s", budget.Name)
 	case len(status.DisruptedPods) > maxDisruptedPods:
-		return apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"), budget.Name, errors.New("too many evictions await the disruption controller"))
+		return apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"),
+			budget.Name, errors.New("too many evictions await the disruption controller"))
 	case status.DisruptionsAllowed <= 0:
 		return overBudget(0, "budget %s wants %d healthy pods and has %d", budget.Name, status.DesiredHealthy, status.CurrentHealthy)
 	}
@@ -131,7 +136,8 @@ func recordDisruption(budget *policyv1.PodDisruptionBudget, pod string, now meta
 		status.DisruptedPods = map[string]metav1.Time{}
 	}
 	status.DisruptedPods[pod] = now
-	if status.DisruptionsAllowed--; status.DisruptionsAllowed == 0 {
+	status.DisruptionsAllowed--
+	if status.DisruptionsAllowed == 0 {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, LastTransitionTime: now,
 			Reason: policyv1.InsufficientPodsReason, ObservedGeneration: status.ObservedGeneration,

@@ -19,17 +19,23 @@ type bindingFields struct {
 
 // RoleBindings defines RoleBinding.
 func RoleBindings() *define.Erased {
-	return bindings(namespacedTraits("RoleBinding", "rolebindings"), func(b *rbacv1.RoleBinding) bindingFields { return bindingFields{&b.RoleRef, b.Subjects} })
+	return bindings(namespacedTraits("RoleBinding", "rolebindings"), func(b *rbacv1.RoleBinding) bindingFields {
+		return bindingFields{&b.RoleRef, b.Subjects}
+	})
 }
 
 // ClusterRoleBindings defines ClusterRoleBinding.
 func ClusterRoleBindings() *define.Erased {
-	return bindings(clusterTraits("ClusterRoleBinding", "clusterrolebindings"), func(b *rbacv1.ClusterRoleBinding) bindingFields { return bindingFields{&b.RoleRef, b.Subjects} })
+	return bindings(clusterTraits("ClusterRoleBinding", "clusterrolebindings"), func(b *rbacv1.ClusterRoleBinding) bindingFields {
+		return bindingFields{&b.RoleRef, b.Subjects}
+	})
 }
 
 func bindings[T define.Object](traits define.Traits, fieldsOf func(T) bindingFields) *define.Erased {
 	subjectColumn := func(name, kind string) define.Column[T] {
-		return define.NewColumn(name, "The subjects of kind "+kind+".", func(binding T) string { return fieldsOf(binding).names(kind) }).Wide()
+		return define.NewColumn(name, "The subjects of kind "+kind+".", func(binding T) string {
+			return fieldsOf(binding).names(kind)
+		}).Wide()
 	}
 	return define.Resource[T]{
 		Traits:   traits,

@@ -92,7 +92,8 @@ func (d Decoder) checkKind(obj runtime.Object) error {
 	if kindFits && versionFits {
 		return nil
 	}
-	return apierrors.NewBadRequest(fmt.Sprintf("this path takes kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
+	return apierrors.NewBadRequest(fmt.Sprintf(
+		"this path takes kind %q of apiVersion %q, but the object is kind %.100q of apiVersion %.100q",
 		want.Kind, want.GroupVersion, got.Kind, got.APIVersion))
 }
 

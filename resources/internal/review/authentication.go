@@ -15,7 +15,9 @@ import (
 func TokenReviews() *define.Erased {
 	type T = *authenticationv1.TokenReview
 	return define.Resource[T]{
-		Traits: define.Traits{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenReview", Plural: "tokenreviews", Confidential: true},
+		Traits: define.Traits{
+			GroupVersion: authenticationv1.SchemeGroupVersion, Kind: "TokenReview", Plural: "tokenreviews", Confidential: true,
+		},
 		ValidateReview: func(review T) error {
 			if review.Spec.Token == "" {
 				return apierrors.NewBadRequest("spec.token must hold the token to review")
@@ -52,9 +54,8 @@ func TokenRequests() *define.Erased {
 }
 
 func invalid(kind schema.GroupKind, errs check.Errors) error {
-	const limit = 100
 	if len(errs) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(kind, "", errs.List()[:min(len(errs), limit)])
+	return check.InvalidError(kind, "", errs.List())
 }

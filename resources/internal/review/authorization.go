@@ -85,8 +85,11 @@ func checkSubjectAccess(metadata metav1.ObjectMeta, spec *authorizationv1.Subjec
 	return errs
 }
 
-func checkAccess(metadata metav1.ObjectMeta, resource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) (errs check.Errors) {
-	if metadata.Namespace, metadata.ManagedFields = "", nil; !equality.Semantic.DeepEqual(metadata, metav1.ObjectMeta{}) {
+func checkAccess(
+	metadata metav1.ObjectMeta, resource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes,
+) (errs check.Errors) {
+	metadata.Namespace, metadata.ManagedFields = "", nil
+	if !equality.Semantic.DeepEqual(metadata, metav1.ObjectMeta{}) {
 		errs.Invalid(field.NewPath("metadata"), field.OmitValueType{}, "must be empty, since a review is not stored")
 	}
 	path := field.NewPath("spec", "resourceAttributes")

@@ -38,14 +38,15 @@ func load(version string, names []string, edit func(name string, schema []byte) 
 	loaded := map[string]json.RawMessage{}
 	for len(names) > 0 {
 		name := names[0]
-		if names = names[1:]; loaded[name] != nil {
+		names = names[1:]
+		if loaded[name] != nil {
 			continue
 		}
 		schema, err := read(files, version, name)
-		if err == nil {
-			loaded[name], err = edit(name, schema)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if loaded[name], err = edit(name, schema); err != nil {
 			return nil, err
 		}
 		for _, rest := range strings.Split(string(loaded[name]), `"$ref":"`)[1:] {

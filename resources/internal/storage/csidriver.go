@@ -27,11 +27,19 @@ func CSIDrivers() *define.Erased {
 		Update:        define.Update[T]{Prepare: prepareDriverUpdate, Validate: validateDriverUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("AttachRequired", "Whether its volumes are attached before they are mounted.", func(d T) bool { return *d.Spec.AttachRequired }).Typed("boolean"),
-			define.NewColumn("PodInfoOnMount", "Whether it is told which pod mounts a volume.", func(d T) bool { return *d.Spec.PodInfoOnMount }).Typed("boolean"),
-			define.NewColumn("StorageCapacity", "Whether the scheduler heeds the room that it reports.", func(d T) bool { return *d.Spec.StorageCapacity }).Typed("boolean"),
+			define.NewColumn("AttachRequired", "Whether its volumes are attached before they are mounted.", func(d T) bool {
+				return *d.Spec.AttachRequired
+			}).Typed("boolean"),
+			define.NewColumn("PodInfoOnMount", "Whether it is told which pod mounts a volume.", func(d T) bool {
+				return *d.Spec.PodInfoOnMount
+			}).Typed("boolean"),
+			define.NewColumn("StorageCapacity", "Whether the scheduler heeds the room that it reports.", func(d T) bool {
+				return *d.Spec.StorageCapacity
+			}).Typed("boolean"),
 			define.NewColumn("TokenRequests", "The audiences of the tokens that it is given.", tokenAudiencesCell),
-			define.NewColumn("RequiresRepublish", "Whether its mounts are refreshed.", func(d T) bool { return *d.Spec.RequiresRepublish }).Typed("boolean"),
+			define.NewColumn("RequiresRepublish", "Whether its mounts are refreshed.", func(d T) bool {
+				return *d.Spec.RequiresRepublish
+			}).Typed("boolean"),
 			define.NewColumn("Modes", "The lifecycles of its volumes.", lifecycleModesCell),
 			define.AgeColumn[T](),
 		},
@@ -67,7 +75,8 @@ func validateDriver(d *storagev1.CSIDriver) field.ErrorList {
 	check.OneOf(&errs, path.Child("fsGroupPolicy"), *d.Spec.FSGroupPolicy,
 		storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
 	for _, mode := range d.Spec.VolumeLifecycleModes {
-		check.OneOf(&errs, path.Child("volumeLifecycleModes"), mode, storagev1.VolumeLifecycleEphemeral, storagev1.VolumeLifecyclePersistent)
+		check.OneOf(&errs, path.Child("volumeLifecycleModes"), mode,
+			storagev1.VolumeLifecycleEphemeral, storagev1.VolumeLifecyclePersistent)
 	}
 	audiences := sets.New[string]()
 	for i, request := range d.Spec.TokenRequests {
@@ -80,7 +89,8 @@ func validateDriver(d *storagev1.CSIDriver) field.ErrorList {
 
 func validateDriverUpdate(d, old *storagev1.CSIDriver) field.ErrorList {
 	var errs check.Errors
-	errs.Immutable(field.NewPath("spec", "attachedRequired"), d.Spec.AttachRequired, old.Spec.AttachRequired) // as Kubernetes spells it here
+	// Kubernetes misspells the field in this error.
+	errs.Immutable(field.NewPath("spec", "attachedRequired"), d.Spec.AttachRequired, old.Spec.AttachRequired)
 	errs.Immutable(field.NewPath("spec", "volumeLifecycleModes"), d.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
 	return errs.List()
 }

@@ -24,7 +24,9 @@ func CSINodes() *define.Erased {
 		Update:        define.Update[T]{Prepare: func(n, _ T) { prepareNode(n) }, Validate: validateNodeUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Drivers", "How many drivers the node has.", func(n T) int64 { return int64(len(n.Spec.Drivers)) }).Typed("integer"),
+			define.NewColumn("Drivers", "How many drivers the node has.", func(n T) int64 {
+				return int64(len(n.Spec.Drivers))
+			}).Typed("integer"),
 			define.AgeColumn[T](),
 		},
 	}.Erase()

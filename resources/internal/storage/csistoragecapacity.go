@@ -27,7 +27,9 @@ func CSIStorageCapacities() *define.Erased {
 		Update:   define.Update[T]{Validate: validateCapacityUpdate},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
-			define.NewColumn("Created At", "When the object was created.", func(c T) string { return c.CreationTimestamp.UTC().Format(time.RFC3339) }).Typed("date"),
+			define.NewColumn("Created At", "When the object was created.", func(c T) string {
+				return c.CreationTimestamp.UTC().Format(time.RFC3339)
+			}).Typed("date"),
 		},
 	}.Erase()
 }

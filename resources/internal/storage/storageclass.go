@@ -41,9 +41,15 @@ func StorageClasses() *define.Erased { //nolint:revive // named for its kind, as
 		Columns: []define.Column[T]{
 			name,
 			define.NewColumn("Provisioner", "What makes its volumes.", func(c T) string { return c.Provisioner }),
-			define.NewColumn("ReclaimPolicy", "What becomes of a volume after its claim.", func(c T) string { return string(*c.ReclaimPolicy) }),
-			define.NewColumn("VolumeBindingMode", "When a claim gets its volume.", func(c T) string { return string(*c.VolumeBindingMode) }),
-			define.NewColumn("AllowVolumeExpansion", "Whether claims can grow.", func(c T) bool { return ptr.Deref(c.AllowVolumeExpansion, false) }),
+			define.NewColumn("ReclaimPolicy", "What becomes of a volume after its claim.", func(c T) string {
+				return string(*c.ReclaimPolicy)
+			}),
+			define.NewColumn("VolumeBindingMode", "When a claim gets its volume.", func(c T) string {
+				return string(*c.VolumeBindingMode)
+			}),
+			define.NewColumn("AllowVolumeExpansion", "Whether claims can grow.", func(c T) bool {
+				return ptr.Deref(c.AllowVolumeExpansion, false)
+			}),
 			define.AgeColumn[T](),
 		},
 	}.Erase()
@@ -62,9 +68,11 @@ func validateClass(c *storagev1.StorageClass) field.ErrorList {
 	}
 	checkParameters(&errs, field.NewPath("parameters"), c.Parameters)
 	if *c.ReclaimPolicy != "" {
-		check.OneOf(&errs, field.NewPath("reclaimPolicy"), *c.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+		check.OneOf(&errs, field.NewPath("reclaimPolicy"), *c.ReclaimPolicy,
+			corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
 	}
-	check.OneOf(&errs, field.NewPath("volumeBindingMode"), *c.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+	check.OneOf(&errs, field.NewPath("volumeBindingMode"), *c.VolumeBindingMode,
+		storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
 	checkTopologies(&errs, field.NewPath("allowedTopologies"), c.AllowedTopologies)
 	return errs.List()
 }
@@ -72,7 +80,9 @@ func validateClass(c *storagev1.StorageClass) field.ErrorList {
 func checkParameters(errs *check.Errors, path *field.Path, parameters map[string]string) {
 	const limit = 512
 	if len(parameters) > limit {
-		errs.Add(&field.Error{Type: field.ErrorTypeTooLong, Field: path.String(), Detail: fmt.Sprintf("may have at most %d entries", limit)})
+		errs.Add(&field.Error{
+			Type: field.ErrorTypeTooLong, Field: path.String(), Detail: fmt.Sprintf("may have at most %d entries", limit),
+		})
 		return
 	}
 	if _, ok := parameters[""]; ok {

@@ -95,12 +95,13 @@ func checkInlineVolume(errs *check.Errors, path *field.Path, spec *corev1.Persis
 		errs.Required(path.Child("csi"), "an inline volume is a CSI volume")
 	}
 	given := map[string]bool{
-		"capacity":                      len(spec.Capacity) > 0,
-		"claimRef":                      spec.ClaimRef != nil,
-		"nodeAffinity":                  spec.NodeAffinity != nil,
-		"storageClassName":              spec.StorageClassName != "",
-		"persistentVolumeReclaimPolicy": cmp.Or(spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain) != corev1.PersistentVolumeReclaimRetain,
-		"volumeMode":                    spec.VolumeMode != nil && *spec.VolumeMode != corev1.PersistentVolumeFilesystem,
+		"capacity":         len(spec.Capacity) > 0,
+		"claimRef":         spec.ClaimRef != nil,
+		"nodeAffinity":     spec.NodeAffinity != nil,
+		"storageClassName": spec.StorageClassName != "",
+		"persistentVolumeReclaimPolicy": cmp.Or(spec.PersistentVolumeReclaimPolicy,
+			corev1.PersistentVolumeReclaimRetain) != corev1.PersistentVolumeReclaimRetain,
+		"volumeMode": spec.VolumeMode != nil && *spec.VolumeMode != corev1.PersistentVolumeFilesystem,
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if given[name] {

@@ -51,7 +51,8 @@ func CheckClaimSpec(errs *check.Errors, path *field.Path, spec *corev1.Persisten
 func ClaimSpecWarnings(path *field.Path, spec *corev1.PersistentVolumeClaimSpec) (warnings []string) {
 	warn := func(list string, size *resource.Quantity) {
 		if size.MilliValue()%1000 != 0 {
-			warnings = append(warnings, fmt.Sprintf("%s: %s is not a whole number of bytes", path.Child("resources", list).Key("storage"), size))
+			warnings = append(warnings,
+				fmt.Sprintf("%s: %s is not a whole number of bytes", path.Child("resources", list).Key("storage"), size))
 		}
 	}
 	warn("requests", spec.Resources.Requests.Storage())

@@ -43,7 +43,8 @@ func checkEphemeralClaimsUnshared(errs *check.Errors, path *field.Path, volumes 
 	}
 	for i := range volumes {
 		if claim := volumes[i].PersistentVolumeClaim; claim != nil && ephemeral.Has(claim.ClaimName) {
-			errs.Invalid(path.Index(i).Child("persistentVolumeClaim", "claimName"), claim.ClaimName, "belongs to one of the pod's ephemeral volumes")
+			errs.Invalid(path.Index(i).Child("persistentVolumeClaim", "claimName"),
+				claim.ClaimName, "belongs to one of the pod's ephemeral volumes")
 		}
 	}
 }

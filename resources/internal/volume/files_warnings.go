@@ -23,7 +23,8 @@ func filesWarnings(path *field.Path, s *corev1.VolumeSource) (warnings []string)
 			if projection == (corev1.VolumeProjection{}) {
 				warnings = append(warnings, fmt.Sprintf("%s: projects nothing", path.Child("projected", "sources").Index(i)))
 			}
-			if names = append(names, listedFiles(projection)...); projection.ServiceAccountToken != nil {
+			names = append(names, listedFiles(projection)...)
+			if projection.ServiceAccountToken != nil {
 				names = append(names, projection.ServiceAccountToken.Path)
 			}
 		}
@@ -43,7 +44,8 @@ func overlapsWarnings(path *field.Path, names []string) (warnings []string) {
 			if !strings.HasPrefix(inner, outer) || len(warnings) == maxPairs {
 				break
 			}
-			warnings = append(warnings, fmt.Sprintf("%s: the files %.256q and %.256q overlap", path, outer[:len(outer)-1], inner[:len(inner)-1]))
+			warnings = append(warnings,
+				fmt.Sprintf("%s: the files %.256q and %.256q overlap", path, outer[:len(outer)-1], inner[:len(inner)-1]))
 		}
 	}
 	slices.Sort(warnings)

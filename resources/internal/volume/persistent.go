@@ -52,7 +52,8 @@ func CheckPersistentSource(errs *check.Errors, path *field.Path, volumeName stri
 	checkMember(c, "azureDisk", spec.AzureDisk, checkAzureDisk)
 	checkMember(c, "scaleIO", spec.ScaleIO, checkPersistentScaleIO)
 	checkMember(c, "local", spec.Local, func(errs *check.Errors, at *field.Path, s *corev1.LocalVolumeSource) {
-		if checkLocal(errs, at, s); spec.NodeAffinity == nil {
+		checkLocal(errs, at, s)
+		if spec.NodeAffinity == nil {
 			errs.Required(path.Child("nodeAffinity"), "a local volume must say which node has it")
 		}
 	})

@@ -145,7 +145,8 @@ func PodVolumeWarnings(path *field.Path, volumes []corev1.Volume) (warnings []st
 		})...)
 		warnings = append(warnings, filesWarnings(at, s)...)
 		if s.Ephemeral != nil && s.Ephemeral.VolumeClaimTemplate != nil {
-			warnings = append(warnings, ClaimSpecWarnings(at.Child("ephemeral", "volumeClaimTemplate", "spec"), &s.Ephemeral.VolumeClaimTemplate.Spec)...)
+			warnings = append(warnings,
+				ClaimSpecWarnings(at.Child("ephemeral", "volumeClaimTemplate", "spec"), &s.Ephemeral.VolumeClaimTemplate.Spec)...)
 		}
 	}
 	return warnings

@@ -28,14 +28,17 @@ func (f requestAuthorizer) Authorize(_ context.Context, a authorizer.Attributes)
 		return authorizer.DecisionNoOpinion, "", errors.New("there is no authorizer")
 	}
 	who := a.GetUser()
-	spec := authorizationv1.SubjectAccessReviewSpec{User: who.GetName(), Groups: who.GetGroups(), Extra: map[string]authorizationv1.ExtraValue{}}
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: who.GetName(), Groups: who.GetGroups(), Extra: map[string]authorizationv1.ExtraValue{},
+	}
 	for key, values := range who.GetExtra() {
 		spec.Extra[key] = values
 	}
 	if a.IsResourceRequest() {
 		selector, _ := a.GetFieldSelector() // one that does not parse narrows nothing
 		spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-			Verb: a.GetVerb(), Group: a.GetAPIGroup(), Resource: a.GetResource(), Subresource: a.GetSubresource(), Namespace: a.GetNamespace(), Name: a.GetName(),
+			Verb: a.GetVerb(), Group: a.GetAPIGroup(), Resource: a.GetResource(),
+			Subresource: a.GetSubresource(), Namespace: a.GetNamespace(), Name: a.GetName(),
 			FieldSelector: fieldSelectorOf(selector),
 		}
 	} else {

@@ -103,7 +103,9 @@ func (c *Caller) exchange(ctx context.Context, to Endpoint, timeout time.Duratio
 func (c *Caller) locate(ctx context.Context, to Endpoint) (target *url.URL, addresses []string, err error) {
 	if s := to.Service; s != nil {
 		addresses, err = c.resolve(ctx, s)
-		return &url.URL{Scheme: "https", Host: net.JoinHostPort(s.Name+"."+s.Namespace+".svc", strconv.Itoa(int(s.Port))), Path: s.Path}, addresses, err
+		return &url.URL{
+			Scheme: "https", Host: net.JoinHostPort(s.Name+"."+s.Namespace+".svc", strconv.Itoa(int(s.Port))), Path: s.Path,
+		}, addresses, err
 	}
 	if target, err = url.Parse(to.URL); err != nil || target.Scheme != "https" {
 		return nil, nil, errors.New("the webhook has neither a Service nor an https URL")

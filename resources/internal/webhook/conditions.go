@@ -47,9 +47,12 @@ func requestType() *apicel.DeclType {
 	kind := object("Kind", fields{"group": text, "version": text, "kind": text})
 	resource := object("Resource", fields{"group": text, "version": text, "resource": text})
 	return object("Request", fields{
-		"kind": kind, "resource": resource, "subResource": text, "requestKind": kind, "requestResource": resource, "requestSubResource": text,
+		"kind": kind, "resource": resource, "subResource": text,
+		"requestKind": kind, "requestResource": resource, "requestSubResource": text,
 		"name": text, "namespace": text, "operation": text, "dryRun": apicel.BoolType, "options": apicel.DynType,
-		"userInfo": object("User", fields{"username": text, "uid": text, "groups": texts, "extra": apicel.NewMapType(text, texts, anySize)}),
+		"userInfo": object("User", fields{
+			"username": text, "uid": text, "groups": texts, "extra": apicel.NewMapType(text, texts, anySize),
+		}),
 	})
 }
 

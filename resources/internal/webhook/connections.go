@@ -57,7 +57,8 @@ func (c *Caller) transport(serverName string, bundle []byte) (*http.Transport, e
 	}
 	config := &tls.Config{ServerName: serverName, MinVersion: tls.VersionTLS12}
 	if len(bundle) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(bundle) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(bundle) {
 			return nil, errors.New("the caBundle holds no PEM certificate")
 		}
 	}

@@ -123,7 +123,9 @@ func (d *Dispatcher) mutateBy(ctx context.Context, h *Hook) (wasCalled bool, err
 	}
 	obj, err := d.Host.Patch(r.object, r.name, p)
 	if apierrors.IsBadRequest(err) {
-		return true, Error{apierrors.NewBadRequest(d.redacted(fmt.Sprintf("the object is refused as webhook %q leaves it", h.id.name), err).Error())}
+		return true, Error{
+			apierrors.NewBadRequest(d.redacted(fmt.Sprintf("the object is refused as webhook %q leaves it", h.id.name), err).Error()),
+		}
 	} else if err != nil {
 		return true, h.callFailed(d.redacted("its patch does not fit the object", err))
 	}
@@ -210,7 +212,8 @@ func (d *Dispatcher) failed(h *Hook, cause error) error {
 	if !h.failsOpen() {
 		return h.callFailed(cause)
 	}
-	d.Logger.Warn("a webhook failed, and its policy is to ignore that", "configuration", h.id.configuration, "webhook", h.id.name, "error", cause)
+	d.Logger.Warn("a webhook failed, and its policy is to ignore that",
+		"configuration", h.id.configuration, "webhook", h.id.name, "error", cause)
 	return nil
 }
 

@@ -26,10 +26,12 @@ func (e Error) Unwrap() error { return e.StatusError }
 func (h *Hook) denied(response *admissionv1.AdmissionResponse) error {
 	const highestCode = 599
 	status := ptr.Deref(response.Result, metav1.Status{})
-	if status.Status = metav1.StatusFailure; status.Code < http.StatusBadRequest || status.Code > highestCode {
+	status.Status = metav1.StatusFailure
+	if status.Code < http.StatusBadRequest || status.Code > highestCode {
 		status.Code = http.StatusBadRequest
 	}
-	status.Message = fmt.Sprintf("admission webhook %q denied the request: %s", h.id.name, cmp.Or(status.Message, string(status.Reason), "no reason is given"))
+	status.Message = fmt.Sprintf("admission webhook %q denied the request: %s",
+		h.id.name, cmp.Or(status.Message, string(status.Reason), "no reason is given"))
 	return Error{&apierrors.StatusError{ErrStatus: status}}
 }
 

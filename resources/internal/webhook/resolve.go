@@ -27,7 +27,9 @@ func ResolveService(c define.Reader, to *Service) ([]string, error) {
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		return []string{net.JoinHostPort(service.Spec.ExternalName, strconv.Itoa(int(to.Port)))}, nil
 	}
-	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == to.Port && p.Protocol == corev1.ProtocolTCP })
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Port == to.Port && p.Protocol == corev1.ProtocolTCP
+	})
 	if i < 0 {
 		return nil, fmt.Errorf("service %s/%s has no TCP port %d", to.Namespace, to.Name, to.Port)
 	}
@@ -35,11 +37,14 @@ func ResolveService(c define.Reader, to *Service) ([]string, error) {
 	if err == nil && len(addresses) == 0 {
 		addresses, err = readyInSlices(c, service, service.Spec.Ports[i].Name)
 	}
-	if err == nil && len(addresses) == 0 {
-		err = fmt.Errorf("service %s/%s has no ready endpoint for port %d", to.Namespace, to.Name, to.Port)
+	if err != nil {
+		return nil, err
+	}
+	if len(addresses) == 0 {
+		return nil, fmt.Errorf("service %s/%s has no ready endpoint for port %d", to.Namespace, to.Name, to.Port)
 	}
 	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
-	return addresses, err
+	return addresses, nil
 }
 
 func readyInEndpoints(c define.Reader, service *corev1.Service, portName string) (addresses []string, err error) {
@@ -60,9 +65,12 @@ func readyInEndpoints(c define.Reader, service *corev1.Service, portName string)
 }
 
 func readyInSlices(c define.Reader, service *corev1.Service, portName string) (addresses []string, err error) {
-	err = c.Each(discoveryv1.Resource("endpointslices"), service.Namespace, discoveryv1.LabelServiceName+"="+service.Name, func(obj define.Object) error {
+	selector := discoveryv1.LabelServiceName + "=" + service.Name
+	err = c.Each(discoveryv1.Resource("endpointslices"), service.Namespace, selector, func(obj define.Object) error {
 		slice := obj.(*discoveryv1.EndpointSlice)
-		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == portName && p.Port != nil })
+		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
+			return ptr.Deref(p.Name, "") == portName && p.Port != nil
+		})
 		if i < 0 || slice.AddressType == discoveryv1.AddressTypeFQDN {
 			return nil
 		}

@@ -59,7 +59,9 @@ func (d *Dispatcher) reviewFor(ctx context.Context, h *Hook) (*review, error) {
 		if h.failsOpen() {
 			return nil, d.failed(h, cause)
 		}
-		return nil, Error{apierrors.NewForbidden(d.Names[0].Resource.GroupResource(), d.Name, fmt.Errorf("webhook %q: %w", h.id.name, cause))}
+		return nil, Error{
+			apierrors.NewForbidden(d.Names[0].Resource.GroupResource(), d.Name, fmt.Errorf("webhook %q: %w", h.id.name, cause)),
+		}
 	} else if !holds {
 		return nil, nil
 	}
@@ -102,8 +104,9 @@ func (d *Dispatcher) requestAs(name int) (request *admissionv1.AdmissionRequest,
 	wanted, made := d.Names[name], d.Names[0]
 	request = &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind(wanted.Kind), Resource: metav1.GroupVersionResource(wanted.Resource), SubResource: d.Subresource,
-		RequestKind: new(metav1.GroupVersionKind(made.Kind)), RequestResource: new(metav1.GroupVersionResource(made.Resource)), RequestSubResource: d.Subresource,
-		Namespace: d.Namespace, Name: d.Name, Operation: admissionv1.Operation(d.Operation), UserInfo: *d.User,
+		RequestKind: new(metav1.GroupVersionKind(made.Kind)), RequestResource: new(metav1.GroupVersionResource(made.Resource)),
+		RequestSubResource: d.Subresource,
+		Namespace:          d.Namespace, Name: d.Name, Operation: admissionv1.Operation(d.Operation), UserInfo: *d.User,
 		DryRun: &d.DryRun, Options: runtime.RawExtension{Object: d.Options},
 	}
 	if made.Resource.GroupResource() == corev1.Resource("namespaces") {

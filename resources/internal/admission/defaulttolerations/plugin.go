@@ -28,7 +28,8 @@ func addTolerations(_ *plugin.Attributes, pod, _ *corev1.Pod) error {
 		}
 		if !slices.ContainsFunc(pod.Spec.Tolerations, isAboutTaint) {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
-				Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(tolerationSeconds),
+				Key: taint, Operator: corev1.TolerationOpExists,
+				Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(tolerationSeconds),
 			})
 		}
 	}

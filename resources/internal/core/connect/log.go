@@ -55,7 +55,8 @@ func chooseContainer(pod *corev1.Pod, asked string) (string, error) {
 	case slices.Contains(names, asked):
 		return asked, nil
 	}
-	return "", apierrors.NewBadRequest(fmt.Sprintf("the parameter container must name one of pod %s: %s", pod.Name, strings.Join(names, ", ")))
+	return "", apierrors.NewBadRequest(fmt.Sprintf("the parameter container must name one of pod %s: %s",
+		pod.Name, strings.Join(names, ", ")))
 }
 
 // logOptions returns the parameters that the kubelet is sent.
@@ -78,7 +79,8 @@ func logOptions(pod string, query url.Values) (url.Values, error) {
 		if err != nil {
 			return nil, apierrors.NewBadRequest(count.name + " must be a whole number")
 		}
-		if options.Set(count.name, strconv.FormatInt(number, 10)); number < count.least {
+		options.Set(count.name, strconv.FormatInt(number, 10))
+		if number < count.least {
 			errs.Invalid(field.NewPath(count.name), number, fmt.Sprint("must be at least ", count.least))
 		}
 	}
@@ -87,7 +89,8 @@ func logOptions(pod string, query url.Values) (url.Values, error) {
 		if err != nil {
 			return nil, apierrors.NewBadRequest("sinceTime must be a time such as 2030-01-31T12:00:00Z")
 		}
-		if options.Set("sinceTime", since.UTC().Format(time.RFC3339)); options.Has("sinceSeconds") {
+		options.Set("sinceTime", since.UTC().Format(time.RFC3339))
+		if options.Has("sinceSeconds") {
 			errs.Forbidden(field.NewPath(""), "give sinceTime or sinceSeconds, not both")
 		}
 	}

@@ -57,7 +57,9 @@ func locateNode(r define.Reader, _, text string, _ url.Values) (*define.Target, 
 	}
 	kubeletPort := strconv.Itoa(int(cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort)))
 	if port == "" || port == kubeletPort {
-		return &define.Target{URL: url.URL{Scheme: cmp.Or(scheme, "https"), Host: net.JoinHostPort(host, kubeletPort)}, IsKubelet: true}, nil
+		return &define.Target{
+			URL: url.URL{Scheme: cmp.Or(scheme, "https"), Host: net.JoinHostPort(host, kubeletPort)}, IsKubelet: true,
+		}, nil
 	}
 	return &define.Target{URL: url.URL{Scheme: cmp.Or(scheme, "http"), Host: net.JoinHostPort(host, port)}}, nil
 }
@@ -86,7 +88,9 @@ func locateService(r define.Reader, namespace, text string, _ url.Values) (*defi
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.Port) == number && p.Protocol == corev1.ProtocolTCP })
+		i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+			return int(p.Port) == number && p.Protocol == corev1.ProtocolTCP
+		})
 		if i < 0 {
 			return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("service %q has no TCP port %d", name, number))
 		}
@@ -100,7 +104,8 @@ func locateService(r define.Reader, namespace, text string, _ url.Values) (*defi
 	for _, subset := range endpoints.Subsets {
 		if i := slices.IndexFunc(subset.Ports, func(p corev1.EndpointPort) bool { return p.Name == portName }); i >= 0 {
 			for _, address := range subset.Addresses {
-				hosts = append(hosts, net.JoinHostPort(netutils.ParseIPSloppy(address.IP).String(), strconv.Itoa(int(subset.Ports[i].Port))))
+				hosts = append(hosts,
+					net.JoinHostPort(netutils.ParseIPSloppy(address.IP).String(), strconv.Itoa(int(subset.Ports[i].Port))))
 			}
 		}
 	}

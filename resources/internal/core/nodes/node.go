@@ -47,7 +47,9 @@ func Nodes() *define.Erased {
 			addressColumn("External-IP", corev1.NodeExternalIP),
 			infoColumn("OS-Image", "Its operating system.", func(i *corev1.NodeSystemInfo) string { return i.OSImage }),
 			infoColumn("Kernel-Version", "Its kernel.", func(i *corev1.NodeSystemInfo) string { return i.KernelVersion }),
-			infoColumn("Container-Runtime", "Its container runtime.", func(i *corev1.NodeSystemInfo) string { return i.ContainerRuntimeVersion }),
+			infoColumn("Container-Runtime", "Its container runtime.", func(i *corev1.NodeSystemInfo) string {
+				return i.ContainerRuntimeVersion
+			}),
 		},
 	}.Erase()
 }
@@ -81,7 +83,8 @@ func nodeStatus(n *corev1.Node) string {
 	status := "Unknown"
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			if status = "NotReady"; condition.Status == corev1.ConditionTrue {
+			status = "NotReady"
+			if condition.Status == corev1.ConditionTrue {
 				status = "Ready"
 			}
 		}

@@ -27,7 +27,8 @@ func validateNode(n *corev1.Node) field.ErrorList {
 		quantity.Check(&errs, field.NewPath("status", "allocatable", string(name)), name, amount)
 	}
 	if swap := n.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity <= 0 {
-		errs.Invalid(field.NewPath("metadata", "nodeSwapStatus", "capacity"), *swap.Capacity, "status.nodeInfo.swap.capacity must be positive")
+		errs.Invalid(field.NewPath("metadata", "nodeSwapStatus", "capacity"),
+			*swap.Capacity, "status.nodeInfo.swap.capacity must be positive")
 	}
 	return errs.List()
 }

@@ -77,7 +77,8 @@ func validatePodStatus(p, old *corev1.Pod) field.ErrorList {
 	checkClaimStatuses(&errs, path.Child("resourceClaimStatuses"), p)
 
 	was, policy, os := &old.Status, p.Spec.RestartPolicy, p.Spec.OS
-	checkContainerStatuses(&errs, path.Child("containerStatuses"), status.ContainerStatuses, terminatedForGood(was.ContainerStatuses, policy), os)
+	checkContainerStatuses(&errs, path.Child("containerStatuses"),
+		status.ContainerStatuses, terminatedForGood(was.ContainerStatuses, policy), os)
 	checkContainerStatuses(&errs, path.Child("initContainerStatuses"), status.InitContainerStatuses,
 		terminatedForGood(was.InitContainerStatuses, policy).Difference(sidecarNames(p)), os)
 	checkContainerStatuses(&errs, path.Child("ephemeralContainerStatuses"), status.EphemeralContainerStatuses,
@@ -107,7 +108,9 @@ func terminatedForGood(statuses []corev1.ContainerStatus, policy corev1.RestartP
 	return names
 }
 
-func checkContainerStatuses(errs *check.Errors, list *field.Path, statuses []corev1.ContainerStatus, ended sets.Set[string], os *corev1.PodOS) {
+func checkContainerStatuses(
+	errs *check.Errors, list *field.Path, statuses []corev1.ContainerStatus, ended sets.Set[string], os *corev1.PodOS,
+) {
 	for i := range statuses {
 		status := &statuses[i]
 		if ended.Has(status.Name) && status.State.Terminated == nil {

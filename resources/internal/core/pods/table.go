@@ -68,7 +68,8 @@ func initProgressOf(p *corev1.Pod) initProgress {
 		default:
 			s.blockedBy = fmt.Sprintf("%d/%d", i, len(p.Spec.InitContainers))
 		}
-		s.reached, s.isDone = s.reached[:i+1], firstConditions(p)[corev1.PodInitialized] == corev1.ConditionTrue
+		s.reached = s.reached[:i+1]
+		s.isDone = firstConditions(p)[corev1.PodInitialized] == corev1.ConditionTrue
 		break
 	}
 	return s

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -71,8 +70,7 @@ func (r Ranges) allocate(c define.WriteContext, s, old *corev1.Service) error {
 func (a allocation) isCreate() bool { return a.old.Spec.Type == "" }
 
 func (a allocation) refuse(errs ...*field.Error) error {
-	const maxShown = 100
-	return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, a.service.Name, errs[:min(len(errs), maxShown)])
+	return check.InvalidError(schema.GroupKind{Kind: "Service"}, a.service.Name, errs)
 }
 
 func (a allocation) checkNotTaken(path *field.Path, value any, key string) error {
@@ -93,7 +91,8 @@ func (a allocation) addresses() error {
 		prefix := a.rangeOf(spec.IPFamilies[i])
 		switch {
 		case !prefix.IsValid():
-			return a.refuse(field.Invalid(field.NewPath("spec", "ipFamilies").Index(i), spec.IPFamilies[i], "the cluster has no range of this family"))
+			return a.refuse(field.Invalid(field.NewPath("spec", "ipFamilies").Index(i),
+				spec.IPFamilies[i], "the cluster has no range of this family"))
 		case i < len(spec.ClusterIPs):
 			if err := a.checkRequestedAddress(prefix, check.ParseIP(spec.ClusterIPs[i])); err != nil {
 				return err
@@ -178,7 +177,8 @@ func (a allocation) pickPorts() (err error) {
 	}
 	for i := 0; i < len(spec.Ports) && picksNodePorts(a.service); i++ {
 		port := &spec.Ports[i]
-		if define.OrValue(&port.NodePort, shared[port.Port]); port.NodePort == 0 {
+		define.OrValue(&port.NodePort, shared[port.Port])
+		if port.NodePort == 0 {
 			if port.NodePort, err = pool.pick(); err != nil {
 				return err
 			}

@@ -60,7 +60,8 @@ func (r Ranges) completeFamilies(s, old *corev1.Service) field.ErrorList {
 	errs := fitToPolicy(spec, &old.Spec)
 	for i := len(spec.IPFamilies); i < len(spec.ClusterIPs) && !isHeadless(s); i++ {
 		family := familyOf(check.ParseIP(spec.ClusterIPs[i]))
-		if spec.IPFamilies = append(spec.IPFamilies, family); !r.rangeOf(family).IsValid() {
+		spec.IPFamilies = append(spec.IPFamilies, family)
+		if !r.rangeOf(family).IsValid() {
 			errs.Invalid(field.NewPath("spec", "clusterIPs").Index(i), spec.ClusterIPs[i], "the cluster has no range of this family")
 		}
 	}
@@ -71,7 +72,8 @@ func (r Ranges) completeFamilies(s, old *corev1.Service) field.ErrorList {
 		spec.IPFamilies = append(spec.IPFamilies, familyOf(r.ClusterIPs[0].Addr()))
 	}
 	second := otherFamily(spec.IPFamilies[0])
-	if len(spec.IPFamilies) == 1 && *spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack && (isHeadlessWithoutSelector(s) || r.rangeOf(second).IsValid()) {
+	if len(spec.IPFamilies) == 1 && *spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack &&
+		(isHeadlessWithoutSelector(s) || r.rangeOf(second).IsValid()) {
 		spec.IPFamilies = append(spec.IPFamilies, second)
 	}
 	return errs.List()
@@ -102,7 +104,8 @@ func (r Ranges) checkFamiliesAreServed(spec *corev1.ServiceSpec, old *corev1.Ser
 	isServed := func(family corev1.IPFamily) bool {
 		return r.rangeOf(family).IsValid() || !isHeadlessWithoutSelector(old) && slices.Contains(old.Spec.IPFamilies, family)
 	}
-	if policy := *spec.IPFamilyPolicy; policy == corev1.IPFamilyPolicyRequireDualStack && (!isServed(corev1.IPv4Protocol) || !isServed(corev1.IPv6Protocol)) {
+	policy := *spec.IPFamilyPolicy
+	if policy == corev1.IPFamilyPolicyRequireDualStack && (!isServed(corev1.IPv4Protocol) || !isServed(corev1.IPv6Protocol)) {
 		errs.Invalid(field.NewPath("spec", "ipFamilyPolicy"), policy, "the cluster has a range of only one family")
 	}
 	for i, family := range spec.IPFamilies {

@@ -40,19 +40,25 @@ func Services(ranges Ranges) *define.Erased {
 		Validate:      validateService,
 		Warn:          serviceWarnings,
 		Update:        define.Update[T]{ResetFields: []string{"status"}, Prepare: dropFieldsOfOldType, Validate: validateServiceUpdate},
-		Subresources:  []define.Subresource[T]{{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Warn: loadBalancerWarnings}}},
-		UniqueKeys:    uniqueKeys,
+		Subresources: []define.Subresource[T]{
+			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, Warn: loadBalancerWarnings}},
+		},
+		UniqueKeys: uniqueKeys,
 		Fields: func(s T) map[string]string {
 			return map[string]string{"spec.clusterIP": s.Spec.ClusterIP, "spec.type": string(s.Spec.Type)}
 		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Type", "How the service is reached.", func(s T) string { return string(s.Spec.Type) }),
-			define.NewColumn("Cluster-IP", "Its first address in the cluster.", func(s T) string { return cmp.Or(s.Spec.ClusterIP, "<none>") }),
+			define.NewColumn("Cluster-IP", "Its first address in the cluster.", func(s T) string {
+				return cmp.Or(s.Spec.ClusterIP, "<none>")
+			}),
 			define.NewColumn("External-IP", "Its addresses or names outside the cluster.", externalAddresses),
 			define.NewColumn("Port(s)", "Its ports, with their node ports and protocols.", summarizeServicePorts),
 			define.AgeColumn[T](),
-			define.NewColumn("Selector", "The labels of its pods.", func(s T) string { return labels.FormatLabels(s.Spec.Selector) }).Wide(),
+			define.NewColumn("Selector", "The labels of its pods.", func(s T) string {
+				return labels.FormatLabels(s.Spec.Selector)
+			}).Wide(),
 		},
 	}.Erase()
 }

@@ -102,7 +102,8 @@ func validateServiceUpdate(s, old *corev1.Service) field.ErrorList {
 		errs.Immutable(path.Child("loadBalancerClass"), spec.LoadBalancerClass, was.LoadBalancerClass)
 	}
 	if hasHealthCheck(s) && hasHealthCheck(old) {
-		errs.Unchanged(path.Child("healthCheckNodePort"), spec.HealthCheckNodePort, was.HealthCheckNodePort, "cannot change while it is in use")
+		errs.Unchanged(path.Child("healthCheckNodePort"), spec.HealthCheckNodePort,
+			was.HealthCheckNodePort, "cannot change while it is in use")
 	}
 	if isExternalName(s) {
 		return errs.List()

@@ -67,7 +67,9 @@ func checkServicePorts(errs *check.Errors, path *field.Path, s *corev1.Service) 
 	names, numbers, nodePorts := sets.New[string](), sets.New[string](), sets.New[string]()
 	for i, port := range ports {
 		path := path.Index(i)
-		checkNamedPort(errs, path, corev1.EndpointPort{Name: port.Name, Port: port.Port, Protocol: port.Protocol, AppProtocol: port.AppProtocol}, len(ports))
+		checkNamedPort(errs, path, corev1.EndpointPort{
+			Name: port.Name, Port: port.Port, Protocol: port.Protocol, AppProtocol: port.AppProtocol,
+		}, len(ports))
 		errs.PortOrName(path.Child("targetPort"), port.TargetPort)
 		if port.Name != "" {
 			check.Unique(errs, path.Child("name"), names, port.Name)
@@ -88,7 +90,8 @@ func checkRouting(errs *check.Errors, path *field.Path, s *corev1.Service) {
 	const day = 24 * 60 * 60
 	spec := &s.Spec
 	check.OneOf(errs, path.Child("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
-	if config := spec.SessionAffinityConfig; spec.SessionAffinity == corev1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
+	config := spec.SessionAffinityConfig
+	if spec.SessionAffinity == corev1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 		check.Between(errs, path.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), config.ClientIP.TimeoutSeconds, 1, day)
 	}
 	if policy := spec.InternalTrafficPolicy; policy != nil {
@@ -184,7 +187,8 @@ func loadBalancerWarnings(s, _ *corev1.Service) (warnings []string) {
 func serviceWarnings(s, _ *corev1.Service) (warnings []string) {
 	spec, path := &s.Spec, field.NewPath("spec")
 	if _, ok := s.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]; ok {
-		warnings = append(warnings, "the annotation "+corev1.DeprecatedAnnotationTopologyAwareHints+" is deprecated: use "+corev1.AnnotationTopologyMode)
+		warnings = append(warnings,
+			"the annotation "+corev1.DeprecatedAnnotationTopologyAwareHints+" is deprecated: use "+corev1.AnnotationTopologyMode)
 	}
 	for i, ip := range spec.ClusterIPs {
 		warnings = append(warnings, check.IPWarnings(path.Child("clusterIPs").Index(i), ip)...)
@@ -194,7 +198,8 @@ func serviceWarnings(s, _ *corev1.Service) (warnings []string) {
 	}
 	warnings = append(warnings, check.IPWarnings(path.Child("loadBalancerIP"), spec.LoadBalancerIP)...)
 	for i, cidr := range spec.LoadBalancerSourceRanges {
-		warnings = append(warnings, validation.GetWarningsForCIDR(path.Child("loadBalancerSourceRanges").Index(i), strings.TrimSpace(cidr))...)
+		warnings = append(warnings,
+			validation.GetWarningsForCIDR(path.Child("loadBalancerSourceRanges").Index(i), strings.TrimSpace(cidr))...)
 	}
 	for _, rule := range []struct {
 		broken  bool

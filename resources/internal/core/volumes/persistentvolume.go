@@ -26,24 +26,34 @@ func PersistentVolumes() *define.Erased {
 		},
 		Default: defaultPersistentVolume,
 		PrepareCreate: func(v T) {
-			v.Status = corev1.PersistentVolumeStatus{Phase: corev1.VolumePending, LastPhaseTransitionTime: new(v.CreationTimestamp.Rfc3339Copy())}
+			v.Status = corev1.PersistentVolumeStatus{
+				Phase: corev1.VolumePending, LastPhaseTransitionTime: new(v.CreationTimestamp.Rfc3339Copy()),
+			}
 		},
 		ValidateCreate: validatePersistentVolume,
 		Warn:           persistentVolumeWarnings,
 		Update:         define.Update[T]{ResetFields: []string{"status"}, Validate: validatePersistentVolumeUpdate},
-		Subresources:   []define.Subresource[T]{{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, SetTimes: setPhaseTransitionTime}}},
+		Subresources: []define.Subresource[T]{
+			{Name: "status", Update: define.Update[T]{ResetFields: []string{"spec"}, SetTimes: setPhaseTransitionTime}},
+		},
 		Columns: []define.Column[T]{
 			define.NameColumn[T](),
 			define.NewColumn("Capacity", "Its size.", func(v T) string { return v.Spec.Capacity.Storage().String() }),
 			define.NewColumn("Access Modes", "The ways to mount it.", func(v T) string { return accessModesCell(v.Spec.AccessModes) }),
-			define.NewColumn("Reclaim Policy", "What becomes of it after its claim.", func(v T) string { return string(v.Spec.PersistentVolumeReclaimPolicy) }),
+			define.NewColumn("Reclaim Policy", "What becomes of it after its claim.", func(v T) string {
+				return string(v.Spec.PersistentVolumeReclaimPolicy)
+			}),
 			define.NewColumn("Status", "Its phase.", func(v T) string { return storagePhaseCell(v, string(v.Status.Phase)) }),
 			define.NewColumn("Claim", "The claim that it is bound to.", volumeClaimCell),
 			define.NewColumn("StorageClass", "Its storage class.", func(v T) string { return storageClassOf(v, v.Spec.StorageClassName) }),
-			define.NewColumn("VolumeAttributesClass", "Its attributes class.", func(v T) string { return ptr.Deref(v.Spec.VolumeAttributesClassName, "<unset>") }),
+			define.NewColumn("VolumeAttributesClass", "Its attributes class.", func(v T) string {
+				return ptr.Deref(v.Spec.VolumeAttributesClassName, "<unset>")
+			}),
 			define.NewColumn("Reason", "Why it has failed.", func(v T) string { return v.Status.Reason }),
 			define.AgeColumn[T](),
-			define.NewColumn("VolumeMode", "Whether it is a file system or a device.", func(v T) string { return string(ptr.Deref(v.Spec.VolumeMode, "<unset>")) }).Wide(),
+			define.NewColumn("VolumeMode", "Whether it is a file system or a device.", func(v T) string {
+				return string(ptr.Deref(v.Spec.VolumeMode, "<unset>"))
+			}).Wide(),
 		},
 	}.Erase()
 }

@@ -23,7 +23,8 @@ func validatePersistentVolume(v *corev1.PersistentVolume) field.ErrorList {
 	checkReclaimPolicy(&errs, path.Child("persistentVolumeReclaimPolicy"), spec)
 	checkVolumeClasses(&errs, path, spec)
 	if affinity, at := spec.NodeAffinity, path.Child("nodeAffinity", "required"); affinity != nil {
-		if errs.NodeSelector(at, affinity.Required); affinity.Required == nil {
+		errs.NodeSelector(at, affinity.Required)
+		if affinity.Required == nil {
 			errs.Required(at, "")
 		}
 	}
@@ -48,7 +49,8 @@ func checkVolumeCapacity(errs *check.Errors, path *field.Path, capacity corev1.R
 
 func checkReclaimPolicy(errs *check.Errors, at *field.Path, spec *corev1.PersistentVolumeSpec) {
 	policy := spec.PersistentVolumeReclaimPolicy
-	check.OneOf(errs, at, policy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRecycle, corev1.PersistentVolumeReclaimRetain)
+	check.OneOf(errs, at, policy, corev1.PersistentVolumeReclaimDelete,
+		corev1.PersistentVolumeReclaimRecycle, corev1.PersistentVolumeReclaimRetain)
 	if policy == corev1.PersistentVolumeReclaimRecycle && spec.HostPath != nil && path.Clean(spec.HostPath.Path) == "/" {
 		errs.Forbidden(at, "recycling would erase the node's root directory")
 	}

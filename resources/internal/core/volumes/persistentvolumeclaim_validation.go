@@ -24,7 +24,8 @@ func validateClaim(c *corev1.PersistentVolumeClaim) field.ErrorList {
 
 func validateClaimUpdate(c, old *corev1.PersistentVolumeClaim) field.ErrorList {
 	errs, path := check.Errors(validateClaim(c)), field.NewPath("spec")
-	errs.Unchanged(path, &c.Spec, permittedClaimSpec(c, old), "only the size and the attributes class may change, and only once the claim is bound")
+	errs.Unchanged(path, &c.Spec, permittedClaimSpec(c, old),
+		"only the size and the attributes class may change, and only once the claim is bound")
 	errs.Immutable(field.NewPath("volumeMode"), c.Spec.VolumeMode, old.Spec.VolumeMode)
 
 	const key = corev1.BetaStorageClassAnnotation
@@ -38,7 +39,8 @@ func validateClaimUpdate(c, old *corev1.PersistentVolumeClaim) field.ErrorList {
 		errs.Forbidden(path.Child("resources", "requests", "storage"), "may be lowered only to more than status.capacity")
 	}
 	class := c.Spec.VolumeAttributesClassName
-	if old.Status.CurrentVolumeAttributesClassName != nil && ptr.Deref(class, "") == "" && !ptr.Equal(class, old.Spec.VolumeAttributesClassName) {
+	if old.Status.CurrentVolumeAttributesClassName != nil &&
+		ptr.Deref(class, "") == "" && !ptr.Equal(class, old.Spec.VolumeAttributesClassName) {
 		errs.Forbidden(path.Child("volumeAttributesClassName"), "may not be removed once a class is in effect")
 	}
 	return errs.List()
