@@ -49,11 +49,11 @@ func (w *write) newAttributes() plugin.Attributes {
 	if w.Resource.Namespaced {
 		a.Namespace = w.Namespace
 	}
-	if !w.FieldManagerDefaulted && !w.IsManagerImplied {
+	if !w.FieldManagerDefaulted {
 		a.FieldManager = w.FieldManager
 	}
-	if caller, ok := w.WriteAuthorizer.(interface{ Node() *NodeUser }); ok {
-		a.Node = caller.Node()
+	if w.WriteAuthorizer != nil {
+		a.Node = w.WriteAuthorizer.Node()
 	}
 	return a
 }

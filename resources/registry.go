@@ -29,7 +29,6 @@ type Registry struct {
 	admission   *admission.Chain
 	caller      *webhook.Caller
 
-	late          *Options // see renamed.go
 	contendedKeys writelock.KeyLocks
 	largeObjects  *writelock.Budget
 }
@@ -48,8 +47,8 @@ type Options struct {
 	ReviewAccess func(context.Context, *authorizationv1.SubjectAccessReview) error
 }
 
-// NewRegistryFrom returns a registry over a store.
-func NewRegistryFrom(options Options) *Registry {
+// NewRegistry returns a registry over a store.
+func NewRegistry(options Options) *Registry {
 	if options.Now == nil {
 		options.Now = time.Now
 	}

@@ -38,16 +38,17 @@ type Request struct {
 	// SkipsWebhooks is for a write that only follows from another, or from the passing of time.
 	SkipsWebhooks bool
 
-	IsManagerImplied   bool // see renamed.go
 	skipsFieldTracking bool
 }
 
 // WriteAuthorizer makes the checks of a caller's rights that depend on the objects. Each attempt at a write asks the same one again.
 type WriteAuthorizer interface {
-	// MayCreate is called when an update or an apply finds no object.
-	MayCreate(ctx context.Context) error
-	// MayWrite is given the valid object as it will be stored, and the old one or nil.
-	MayWrite(ctx context.Context, obj, old Object) error
+	// AuthorizeCreate is called when an update or an apply finds no object.
+	AuthorizeCreate(ctx context.Context) error
+	// AuthorizeWrite is given the valid object as it will be stored, and the old one or nil.
+	AuthorizeWrite(ctx context.Context, obj, old Object) error
+	// Node describes the caller if that is a node, and otherwise returns nil.
+	Node() *NodeUser
 }
 
 // Result is the outcome of a write.

@@ -57,7 +57,7 @@ func (s *services) setRanges(lastNodePort int32, cidrs ...string) {
 	if s.catalog, err = resources.NewCatalog(resources.CatalogOptions{ServiceRanges: ranges}); err != nil {
 		s.t.Fatal(err)
 	}
-	s.registry = resources.NewRegistryFrom(resources.Options{Store: s.store, Catalog: s.catalog})
+	s.registry = resources.NewRegistry(resources.Options{Store: s.store, Catalog: s.catalog})
 }
 
 // put creates or replaces a Service. The spec is YAML without its braces, and has one port unless it says otherwise.

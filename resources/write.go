@@ -104,14 +104,14 @@ func (w *write) authorizeCreate(ctx context.Context) error {
 	if w.WriteAuthorizer == nil {
 		return nil
 	}
-	return w.WriteAuthorizer.MayCreate(ctx)
+	return w.WriteAuthorizer.AuthorizeCreate(ctx)
 }
 
 func (w *write) authorizeWrite(ctx context.Context, obj, old Object) error {
 	if w.WriteAuthorizer == nil {
 		return nil
 	}
-	return w.WriteAuthorizer.MayWrite(ctx, obj, old)
+	return w.WriteAuthorizer.AuthorizeWrite(ctx, obj, old)
 }
 
 // sendWarnings sends the kind's warnings about a valid object.

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
 	"github.com/coracle/coracle/server/internal/access/authn"
@@ -146,9 +148,13 @@ func (b *builder) readSettings(context.Context) (err error) {
 
 func (b *builder) buildCatalog() (err error) {
 	config := &b.config
-	b.catalog, err = resources.BuiltIn(resources.ServiceRanges{
-		ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
-	}, config.RuntimeConfig)
+	b.catalog, err = resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{
+			ClusterIPs: config.ServiceClusterIPRanges, FirstNodePort: int32(config.FirstNodePort), LastNodePort: int32(config.LastNodePort),
+		},
+		Switches: config.RuntimeConfig,
+		Now:      config.Now,
+	})
 	if err != nil {
 		return fmt.Errorf("runtime-config: %w", err)
 	}
@@ -168,8 +174,13 @@ func (b *builder) startRegistry(ctx context.Context) error {
 	config := &b.config
 	b.hub = watchhub.New(b.store, config.Logger)
 	b.server.run(ctx, b.hub.Run)
-	b.registry = resources.NewRegistry(b.store, b.catalog, config.Logger, config.Now)
-	b.registry.DialWebhooksWith(config.Dial)
+	b.registry = resources.NewRegistry(resources.Options{
+		Store: b.store, Catalog: b.catalog, Logger: config.Logger, Now: config.Now, Dial: config.Dial,
+		// b.access is set later, because it reads through the registry.
+		ReviewAccess: func(ctx context.Context, review *authorizationv1.SubjectAccessReview) error {
+			return b.access.ReviewAccess(ctx, review)
+		},
+	})
 	b.server.onClose(b.registry.Close)
 	context.AfterFunc(ctx, b.registry.StopConverting)
 	b.server.run(ctx, b.registry.Cache().Run)
@@ -188,7 +199,6 @@ func (b *builder) startAccess(ctx context.Context) error {
 		Runtime: b.runtime, AdminToken: b.identity.AdminToken(), ClientAuthorities: b.clientCAs,
 		SigningKey: sync.OnceValues(b.identity.SigningKey),
 	})
-	b.registry.ReviewAccessWith(b.access.ReviewAccess)
 	b.server.run(ctx, b.access.Run)
 	b.server.admin = adminfiles.New(b.runtime, adminfiles.Options{Identity: b.identity, Dir: b.dir, OnRotate: b.onTokenRotated})
 	return nil

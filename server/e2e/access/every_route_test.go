@@ -77,9 +77,12 @@ func codeOf(c *e2e.Cluster, route routeCase) int {
 func TestEveryRouteAndVerbNeedsItsRight(t *testing.T) {
 	t.Parallel()
 	switches := map[string]bool{"api/all": true}
-	catalog := e2e.Must(resources.BuiltIn(resources.ServiceRanges{
-		ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
-	}, switches))
+	catalog := e2e.Must(resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{
+			ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+		},
+		Switches: switches,
+	}))
 	served := catalog.Listed()
 	for name := range catalog.OldNames() {
 		if r := catalog.Lookup(name.WithVersion("v1")); r != nil {

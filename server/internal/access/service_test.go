@@ -45,9 +45,11 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	store := must(sqlstore.Open(t.Context(), sqlstore.Options{Path: filepath.Join(t.TempDir(), "db")}))
 	stopStore := controllertest.Run(t, func(ctx context.Context) error { return errors.Join(store.Run(ctx), store.Close()) })
-	catalog := must(resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}}, nil))
+	catalog := must(resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}},
+	}))
 	rt := &reconcile.Runtime{
-		Registry: resources.NewRegistry(store, catalog, slog.Default(), time.Now),
+		Registry: resources.NewRegistry(resources.Options{Store: store, Catalog: catalog}),
 		Store:    store, Logger: slog.Default(), Now: time.Now, Metrics: prometheus.NewRegistry(),
 	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))

@@ -31,7 +31,7 @@ func (h *Handler) connect(r *request) error {
 	}
 	if isProxy {
 		var err error
-		if rest, err = h.Registry.AdmitProxying(r.context(), &r.scope, rest); err != nil {
+		if rest, err = h.Registry.AdmitConnect(r.context(), &r.scope, rest); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 // serveDescription serves the paths that describe the API: the index, discovery and OpenAPI. Each reply has an ETag.
 func (h *Handler) serveDescription(r *request, path string) error {
-	catalog, err := h.Registry.Settled(r.context())
+	catalog, err := h.Registry.AwaitCatalog(r.context())
 	if err != nil {
 		return err
 	}

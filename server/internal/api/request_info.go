@@ -118,7 +118,7 @@ func (info *requestInfo) checkAgainst(resource *resources.Resource) error {
 		return pathNotFound()
 	case !resource.Namespaced && info.namespace != "", resource.Namespaced && info.namespace == "" && info.name != "":
 		return pathNotFound()
-	case info.isWatchOnly && info.subresource != "", resource.Answers("") && info.name != "":
+	case info.isWatchOnly && info.subresource != "", resource.IsReview("") && info.name != "":
 		return pathNotFound()
 	}
 	if problems := content.IsPathSegmentName(info.name); len(problems) > 0 {

@@ -10,7 +10,7 @@ func (h *Handler) review(r *request) error {
 	if err != nil {
 		return err
 	}
-	review, err := h.Registry.ReadQuestion(r.context(), &r.scope, body)
+	review, err := h.Registry.DecodeReview(r.context(), &r.scope, body)
 	if err != nil {
 		return err
 	}

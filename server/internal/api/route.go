@@ -66,9 +66,9 @@ func (h *Handler) route(r *request) (err error) {
 		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.delete)
 	case verb == "deletecollection":
 		return h.runWrite(r, []wire.View{wire.Table, wire.MetadataList}, h.deleteCollection)
-	case resource.Answers(subresource):
+	case resource.IsReview(subresource):
 		return h.runRead(r, nil, h.review)
-	case resource.Acts(subresource):
+	case resource.IsAction(subresource):
 		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.action)
 	case verb == "create":
 		return h.runWrite(r, []wire.View{wire.Table, wire.Metadata}, h.create)
@@ -119,7 +119,7 @@ func (h *Handler) resolveVerb(r *request) (string, error) {
 	if resource.Deprecation != "" {
 		r.warn(resource.Deprecation)
 	}
-	if resource.Connects(subresource) {
+	if resource.IsConnect(subresource) {
 		r.metricsTarget = metrics.TargetOf(resource, subresource, "connect")
 		return "connect", nil
 	}

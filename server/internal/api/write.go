@@ -69,7 +69,7 @@ func (h *Handler) action(r *request) error {
 	if err != nil {
 		return err
 	}
-	status, err := h.Registry.Act(r.context(), &r.scope, body)
+	status, err := h.Registry.RunAction(r.context(), &r.scope, body)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (r *request) parseWriteOptions(mediaType string) error {
 	r.scope.FieldManager = options.FieldManager
 	if r.scope.FieldManager == "" {
 		r.scope.FieldManager = managerFromAgent(r.http.UserAgent())
-		r.scope.IsManagerImplied = true
+		r.scope.FieldManagerDefaulted = true
 	}
 	return invalidOptions(kind, metavalidation.ValidatePatchOptions(&options, patchType))
 }

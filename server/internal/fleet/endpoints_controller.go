@@ -15,12 +15,11 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/resources/cache"
-	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/reconcile"
 )
 
 // hasAgentsLabel is on the Endpoints that have boards in them, so that a start can find those.
-const hasAgentsLabel = authz.MarkPrefix + "agents"
+const hasAgentsLabel = resources.ServerKeyPrefix + "agents"
 
 // endpointsController writes the boards' addresses into Endpoints, and leaves all other addresses as they are.
 type endpointsController struct {

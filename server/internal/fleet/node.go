@@ -9,16 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coracle/coracle/server/internal/access/authz"
+	"github.com/coracle/coracle/resources"
 )
 
 const (
 	// agentLabel holds the Node's own UID once the agent has reported, so that a copy of the Node is not mistaken for it.
-	agentLabel = authz.MarkPrefix + "agent"
+	agentLabel = resources.ServerKeyPrefix + "agent"
 	// joiningPrefix starts the value of agentLabel until then. The rest identifies the join that made the Node.
 	joiningPrefix = "joining-"
 	// agentLabelsAnnotation has the keys of the labels that came from the agent.
-	agentLabelsAnnotation = authz.MarkPrefix + "agent-labels"
+	agentLabelsAnnotation = resources.ServerKeyPrefix + "agent-labels"
 )
 
 // NewNode returns the Node of a board that is joining.
@@ -66,7 +66,7 @@ func (r *report) applyTo(node *corev1.Node) {
 
 func setAgentLabels(node *corev1.Node, labels map[string]string) {
 	for key := range strings.SplitSeq(node.Annotations[agentLabelsAnnotation], ",") {
-		if authz.MayLabel(key) {
+		if resources.NodeMaySetLabel(key) {
 			delete(node.Labels, key)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access/authz"
 )
 
 // MaxListEntries bounds each list in a join or a report: labels, addresses, amounts and services.
@@ -161,9 +160,9 @@ func (p *parser) labels(given map[string]string, node string) map[string]string 
 		switch problems := append(content.IsLabelKey(key), content.IsLabelValue(given[key])...); {
 		case len(problems) > 0:
 			p.refuse("label %.317q: %s", key, problems[0])
-		case !authz.MayLabel(key):
+		case !resources.NodeMaySetLabel(key):
 			p.refuse("label %q: a node may not set it", key)
-		case key == corev1.LabelHostname && given[key] != authz.HostnameLabel(node):
+		case key == corev1.LabelHostname && given[key] != resources.HostnameLabel(node):
 			p.refuse("label %q: a board may set it only to its own name", key)
 		default:
 			labels[key] = given[key]

@@ -45,10 +45,13 @@ func check(err error) {
 
 // serve gives the Applier a new registry on its store, with some versions switched on or off.
 func (b *board) serve(switches map[string]bool) {
-	catalog := must(resources.BuiltIn(resources.ServiceRanges{
-		ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767,
-	}, switches))
-	b.Registry = resources.NewRegistry(b.Store, catalog, slog.Default(), time.Now)
+	catalog := must(resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{
+			ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, FirstNodePort: 30000, LastNodePort: 32767,
+		},
+		Switches: switches,
+	}))
+	b.Registry = resources.NewRegistry(resources.Options{Store: b.Store, Catalog: catalog})
 }
 
 // openStore keeps the database in memory if path is empty.

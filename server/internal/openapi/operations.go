@@ -171,10 +171,10 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 		summary += " through its " + subresource + " subresource"
 	}
 	switch {
-	case r.Acts(subresource):
+	case r.IsAction(subresource):
 		op.reply = metav1.Status{}.OpenAPIModelName()
 		summary = "Posts one " + representation.Kind + " to a " + r.Kind
-	case r.Answers(subresource):
+	case r.IsReview(subresource):
 		summary = "Answers one " + representation.Kind + ", and stores nothing"
 	case r.TakesPath(subresource):
 		op.Action = "connect"
@@ -182,12 +182,12 @@ func newOperation(r *resources.Resource, verb, path, subresource string) operati
 		summary = "Passes a request on to a " + r.Kind
 		op.parameters = nil
 		op.produces = []string{"*/*"}
-	case r.Connects(subresource):
+	case r.IsConnect(subresource):
 		op.parameters = logParameters()
 		op.produces = []string{"text/plain"}
 		summary = "Reads a container's output from its node"
 	}
-	if r.Connects(subresource) {
+	if r.IsConnect(subresource) {
 		op.body = ""
 		op.bodyRequired = false
 		op.reply = ""

@@ -33,7 +33,10 @@ func validate(ctx context.Context, a *plugin.Attributes) error {
 	if a.Node == nil {
 		return nil
 	}
-	hasRole, err := a.Node.IsAllowedByRole(ctx, a.Operation)
+	hasRole, err := a.Node.RoleAllows(ctx)
+	if hasRole && a.Operation == plugin.Create {
+		hasRole, err = a.Node.RoleAllowsCreate(ctx)
+	}
 	if err != nil {
 		return err
 	}

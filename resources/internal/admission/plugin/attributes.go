@@ -72,8 +72,10 @@ type Node struct {
 	Name string
 	// AgentOf is set for an agent. It is the UID of the Node that the agent's token is bound to.
 	AgentOf types.UID
-	// IsAllowedByRole reports whether a role allows the request, beyond what every node may do.
-	IsAllowedByRole func(ctx context.Context, operation Operation) (bool, error)
+	// RoleAllows reports whether a role allows the request, beyond what every node may do.
+	RoleAllows func(context.Context) (bool, error)
+	// RoleAllowsCreate is the same for creating the request's object, which an update or an apply may do.
+	RoleAllowsCreate func(context.Context) (bool, error)
 }
 
 // Precondition makes a commit depend on another object being as a plugin saw it.

@@ -41,10 +41,12 @@ func newFixture(t *testing.T, options sqlstore.Options) *fixture {
 	options.Path = filepath.Join(t.TempDir(), "db")
 	store := must(sqlstore.Open(t.Context(), options))
 	controllertest.Run(t, func(ctx context.Context) error { return errors.Join(store.Run(ctx), store.Close()) })
-	catalog := must(resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}}, nil))
+	catalog := must(resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}},
+	}))
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	rt := &reconcile.Runtime{
-		Registry: resources.NewRegistry(store, catalog, slog.Default(), time.Now),
+		Registry: resources.NewRegistry(resources.Options{Store: store, Catalog: catalog}),
 		Store:    store, Logger: slog.Default(), Now: time.Now, Metrics: prometheus.NewRegistry(),
 	}
 	f := &fixture{t: t, Authenticator: New(Options{

@@ -30,23 +30,36 @@ func (w *writeAuthorizer) as(verb string) *Attributes {
 	return &a
 }
 
-func (w *writeAuthorizer) MayCreate(ctx context.Context) error {
+func (w *writeAuthorizer) AuthorizeCreate(ctx context.Context) error {
 	return w.Authorize(ctx, w.user, w.as("create"))
 }
 
-func (w *writeAuthorizer) MayWrite(ctx context.Context, obj, old resources.Object) error {
-	if w.user.NodeName() != "" {
-		if err := w.confineNode(ctx, obj, old); err != nil {
-			return err
-		}
-	}
+func (w *writeAuthorizer) AuthorizeWrite(ctx context.Context, obj, old resources.Object) error {
 	if w.user.Agent() != nil {
-		if err := w.confineAgent(obj, old); err != nil {
-			return err
-		}
 		if err := w.chargeAllowance(obj); err != nil {
 			return err
 		}
 	}
 	return w.checkEscalation(ctx, obj, old)
+}
+
+// Node tells the NodeRestriction admission plugin who the node is.
+func (w *writeAuthorizer) Node() *resources.NodeUser {
+	if w.user.NodeName() == "" {
+		return nil
+	}
+	node := &resources.NodeUser{
+		Name:             w.user.NodeName(),
+		RoleAllows:       func(ctx context.Context) (bool, error) { return w.roleAllows(ctx, &w.request) },
+		RoleAllowsCreate: func(ctx context.Context) (bool, error) { return w.roleAllows(ctx, w.as("create")) },
+	}
+	if agent := w.user.Agent(); agent != nil {
+		node.AgentOf = agent.NodeUID
+	}
+	return node
+}
+
+func (w *writeAuthorizer) roleAllows(ctx context.Context, request *Attributes) (bool, error) {
+	decision, err := w.decide(ctx, w.user, *request)
+	return err == nil && decision.by != nil, err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
-	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/backup/format"
 	"github.com/coracle/coracle/server/internal/ledger"
 	"github.com/coracle/coracle/sqlstore"
@@ -87,7 +86,7 @@ func (m *Merger) mergeNewBoards(records format.Records) error {
 	spellings := map[string][]string{}
 	for name := range boards {
 		user, _ := access.NodeSubject(name)
-		for _, spelling := range []string{name, user, authz.HostnameLabel(name)} {
+		for _, spelling := range []string{name, user, resources.HostnameLabel(name)} {
 			spellings[spelling] = append(spellings[spelling], name)
 		}
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
-	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/backup/format"
 	"github.com/coracle/coracle/server/internal/credentials"
 	"github.com/coracle/coracle/server/internal/ledger"
@@ -261,5 +260,5 @@ func (s *state) revocations() map[*object]*resources.CertificateRevocation {
 
 // isBoard reports whether a record is the Node of a board.
 func isBoard(r *sqlstore.Record) bool {
-	return r.Resource == storedNodes && r.Labels.Has(authz.MarkPrefix+"agent")
+	return r.Resource == storedNodes && r.Labels.Has(resources.ServerKeyPrefix+"agent")
 }

@@ -26,9 +26,11 @@ func NewRuntime(t *testing.T) *reconcile.Runtime {
 	store, err := sqlstore.Open(t.Context(), sqlstore.Options{Logger: logger})
 	Check(t, err)
 	Run(t, func(ctx context.Context) error { return errors.Join(store.Run(ctx), store.Close()) })
-	catalog, err := resources.BuiltIn(resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}}, nil)
+	catalog, err := resources.NewCatalog(resources.CatalogOptions{
+		ServiceRanges: resources.ServiceRanges{ClusterIPs: []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}},
+	})
 	Check(t, err)
-	registry := resources.NewRegistry(store, catalog, logger, time.Now)
+	registry := resources.NewRegistry(resources.Options{Store: store, Catalog: catalog, Logger: logger})
 	t.Cleanup(func() { Check(t, registry.Close()) })
 	Run(t, registry.Cache().Run)
 	Check(t, namespace.CreateStandard(t.Context(), registry))

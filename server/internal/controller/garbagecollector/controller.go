@@ -72,10 +72,10 @@ func (c *collector) sweepAndFollow(ctx context.Context, _ reconcile.Queue[item])
 
 // sweep queues every object that has an owner or waits for its dependents. That finishes what a power cut has left undone.
 func (c *collector) sweep(ctx context.Context) error {
-	if err := c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnedBy(""), AsPrefix: true}, ownerID{}); err != nil {
+	if err := c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.OwnerTag(""), AsPrefix: true}, ownerID{}); err != nil {
 		return err
 	}
-	return c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.AwaitsCollector()}, ownerID{})
+	return c.queueTagged(ctx, sqlstore.TagQuery{Tag: resources.GCFinalizerTag()}, ownerID{})
 }
 
 func (c *collector) queueTagged(ctx context.Context, query sqlstore.TagQuery, deletedOwner ownerID) error {
@@ -121,10 +121,10 @@ func (c *collector) queueAffected(ctx context.Context, change *sqlstore.Change) 
 		if err != nil {
 			return err
 		}
-		dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(old.UID)}
+		dependents := sqlstore.TagQuery{Tag: resources.OwnerTag(old.UID)}
 		if change.Operation == sqlstore.Delete {
 			err = c.queueTagged(ctx, dependents, ownerID{old.Namespace, old.UID})
-		} else if slices.Contains(tags, resources.AwaitsCollector()) {
+		} else if slices.Contains(tags, resources.GCFinalizerTag()) {
 			err = c.queueTagged(ctx, dependents, ownerID{})
 		}
 		if err != nil {

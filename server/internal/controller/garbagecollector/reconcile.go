@@ -60,7 +60,7 @@ func (c *collector) deleteIfUnowned(ctx context.Context, object item, m *metav1.
 		return c.edit(ctx, object.Key, m.UID, func(obj resources.Object) { removeOwners(obj, lost) })
 	case isAwaited:
 		// The owner that waits for this object must wait for this object's dependents too.
-		if hasDependents, err := c.Store.Tags().Has(ctx, resources.OwnedBy(m.UID)); err != nil {
+		if hasDependents, err := c.Store.Tags().Has(ctx, resources.OwnerTag(m.UID)); err != nil {
 			return err
 		} else if hasDependents {
 			return c.delete(ctx, object.Key, m, metav1.DeletePropagationForeground)
@@ -92,7 +92,7 @@ func (c *collector) delete(ctx context.Context, key sqlstore.Key, m *metav1.Obje
 
 // finishOrphaning takes an owner out of all its dependents, and then lets it go.
 func (c *collector) finishOrphaning(ctx context.Context, key sqlstore.Key, uid types.UID) error {
-	dependents := sqlstore.TagQuery{Tag: resources.OwnedBy(uid)}
+	dependents := sqlstore.TagQuery{Tag: resources.OwnerTag(uid)}
 	var edits errgroup.Group // without a context, so that one failure does not stop the other edits
 	edits.SetLimit(workers)
 	err := c.Store.Tags().EachPage(ctx, dependents, func(page []sqlstore.Tagged) error {
@@ -124,7 +124,7 @@ func (c *collector) orphan(ctx context.Context, dependent sqlstore.Key, owner ty
 
 // finishForegroundDelete lets an owner go once no dependent blocks it. It is queued again whenever one of them goes.
 func (c *collector) finishForegroundDelete(ctx context.Context, key sqlstore.Key, m *metav1.ObjectMeta) error {
-	if isBlocked, err := c.Store.Tags().Has(ctx, resources.Blocks(m.UID)); err != nil {
+	if isBlocked, err := c.Store.Tags().Has(ctx, resources.BlockingOwnerTag(m.UID)); err != nil {
 		return err
 	} else if isBlocked {
 		return c.breakCycle(ctx, m)
@@ -138,7 +138,7 @@ func (c *collector) breakCycle(ctx context.Context, waiting *metav1.ObjectMeta) 
 	seen := sets.New[types.UID]()
 	for isDeletingDependents(waiting) {
 		seen.Insert(waiting.UID)
-		blocker, isBlocked, err := c.Store.Tags().First(ctx, resources.Blocks(waiting.UID))
+		blocker, isBlocked, err := c.Store.Tags().First(ctx, resources.BlockingOwnerTag(waiting.UID))
 		if err != nil || !isBlocked {
 			return err
 		}

@@ -82,7 +82,7 @@ func (c *controller) reconcileClaim(ctx context.Context, key reconcile.Key) (rec
 	if err != nil || !isHeldBy(claimFinalizer, claim) {
 		return reconcile.Result{}, reconcile.IgnoreNotFound(err)
 	}
-	inUse := resources.Uses(sqlstore.Key{Resource: c.claims.Resource().StoredAs(), Namespace: key.Namespace, Name: key.Name})
+	inUse := resources.InUseTag(sqlstore.Key{Resource: c.claims.Resource().StoredAs(), Namespace: key.Namespace, Name: key.Name})
 	pod, isUsed, err := c.store.Tags().First(ctx, inUse)
 	if err != nil {
 		return reconcile.Result{}, err

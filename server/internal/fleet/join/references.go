@@ -16,7 +16,6 @@ import (
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/server/internal/access"
-	"github.com/coracle/coracle/server/internal/access/authz"
 )
 
 // selectedNode is the annotation by which a scheduler has a claim's volume made on a node.
@@ -105,7 +104,7 @@ func isPinnedTo(pod *corev1.PodSpec, name string) bool {
 	switch {
 	case pod.NodeName != "":
 		return pod.NodeName == name
-	case pod.NodeSelector[corev1.LabelHostname] == authz.HostnameLabel(name):
+	case pod.NodeSelector[corev1.LabelHostname] == resources.HostnameLabel(name):
 		return true
 	}
 	return pod.Affinity != nil && pod.Affinity.NodeAffinity != nil &&
@@ -120,6 +119,6 @@ func selectsByName(selector *corev1.NodeSelector, name string) bool {
 	}
 	return selector != nil && slices.ContainsFunc(selector.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
 		return asksFor(term.MatchFields, metav1.ObjectNameField, name) ||
-			asksFor(term.MatchExpressions, corev1.LabelHostname, authz.HostnameLabel(name))
+			asksFor(term.MatchExpressions, corev1.LabelHostname, resources.HostnameLabel(name))
 	})
 }

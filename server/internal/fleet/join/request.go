@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/resources"
-	"github.com/coracle/coracle/server/internal/access/authz"
 	"github.com/coracle/coracle/server/internal/fleet"
 )
 
@@ -57,11 +56,11 @@ func parseJoin(body []byte, allowed *resources.TokenJoin) (*joinRequest, error) 
 		return nil, apierrors.NewInvalid(schema.GroupKind{Kind: "Node"}, fmt.Sprintf("%.253s", j.Name), errs)
 	}
 	for _, key := range slices.Sorted(maps.Keys(j.Labels)) {
-		if !authz.MayLabel(key) {
+		if !resources.NodeMaySetLabel(key) {
 			return nil, fleet.Forbidden("a node may not set the label %q", key)
 		}
 	}
-	if host, isGiven := j.Labels[corev1.LabelHostname]; isGiven && host != authz.HostnameLabel(j.Name) {
+	if host, isGiven := j.Labels[corev1.LabelHostname]; isGiven && host != resources.HostnameLabel(j.Name) {
 		return nil, fleet.Forbidden("a board may set the label %s only to its own name", corev1.LabelHostname)
 	}
 	for _, name := range j.Advertise {
