@@ -80,7 +80,8 @@ func TestAQuietWatchLivesOnPongsAndResumesFromABookmark(t *testing.T) {
 		onSocket(func(conn *websocket.Conn) {
 			pings, answer := 0, conn.PingHandler()
 			conn.SetPingHandler(func(data string) error {
-				if pings++; pings < 3 {
+				pings++
+				if pings < 3 {
 					return answer(data)
 				}
 				_ = conn.WriteMessage(websocket.TextMessage, []byte(`{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"}}}`))

@@ -39,7 +39,7 @@ func (in *invocation) printNote(format string, args ...any) {
 	_, _ = fmt.Fprintln(in.err, escapeControls(redact(fmt.Sprintf(format, args...)))) // there is nowhere to report a failure
 }
 
-// withKubectlFlags completes a command. Its flags may stand anywhere and be written as in -ojson, which urfave/cli does not allow.
+// withKubectlFlags completes a command. Its flags may come anywhere and be written as in -ojson, which urfave/cli does not allow.
 func withKubectlFlags(command *cli.Command, run func(context.Context, *invocation) error) *cli.Command {
 	command.SkipFlagParsing, command.HideHelpCommand = true, true
 	command.Flags = append(command.Flags,
