@@ -19,7 +19,7 @@ func startOnDatastore(ctx context.Context, config Config, givenRanges datastore.
 		return nil, fmt.Errorf("%w. Every server needs a copy of the same file; `openssl rand -base64 32` makes the first", err)
 	}
 	applicant := &datastore.Applicant{
-		FileKeys: fileKeys, Ranges: givenRanges, DefaultRanges: config.serviceRanges(), Alike: config.clusterWideSettings(),
+		FileKeys: fileKeys, Ranges: givenRanges, DefaultRanges: config.serviceRanges(), ClusterWide: config.clusterWideSettings(),
 	}
 	err = storage.RetryWhileDown(ctx, config.Logger, config.OnDatastoreWait, func() (err error) {
 		s, err = launch(ctx, &builder{config: config, applicant: applicant})

@@ -45,7 +45,7 @@ func TestRevisionsInMemoryAreReservedBeforeTheyAreGivenOut(t *testing.T) {
 	Check(t, err)
 	for i := range 5 {
 		revision := Must(s.Commit(t.Context(), Put(Thing(strconv.Itoa(i)), 0, "x")))
-		Equal(t, "the disk vouches for it", Scalar(t, Readers(s), "SELECT reserved >= "+strconv.FormatInt(revision, 10)+" FROM state"), "1")
+		Equal(t, "it is reserved", Scalar(t, Readers(s), "SELECT reserved >= "+strconv.FormatInt(revision, 10)+" FROM state"), "1")
 	}
 	Equal(t, "rows on the disk", Scalar(t, Readers(s), "SELECT count(*) FROM log"), "0")
 }

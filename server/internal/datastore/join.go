@@ -17,8 +17,8 @@ type Applicant struct {
 	FileKeys keyfile.Keys
 	// Ranges are zero where none were set. Those are the cluster's, or in a new cluster the DefaultRanges.
 	Ranges, DefaultRanges Ranges
-	// Alike has, by name, the settings that should be the same on each server, but may differ while they are changed.
-	Alike map[string]string
+	// ClusterWide has, by name, the settings that should be the same on each server, but may differ while they are changed.
+	ClusterWide map[string]string
 }
 
 // Member is a server that has joined.
@@ -86,9 +86,9 @@ func (a Applicant) joinSettings(config *sqlstore.ClusterConfig, servers int, m *
 		if err := m.Ranges.differenceFrom(stored.Ranges.or(m.Ranges)); err != nil {
 			return fmt.Errorf("%w. Leave the setting out to take the cluster's, or stop every server to change it", err)
 		}
-		m.Differences = differences(a.Alike, stored.Alike)
+		m.Differences = differences(a.ClusterWide, stored.ClusterWide)
 	}
-	config.Settings, err = json.Marshal(settings{Ranges: m.Ranges, Alike: a.Alike})
+	config.Settings, err = json.Marshal(settings{Ranges: m.Ranges, ClusterWide: a.ClusterWide})
 	return err
 }
 

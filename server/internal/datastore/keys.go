@@ -26,8 +26,8 @@ type Keys struct {
 	Files credentials.Files
 }
 
-// Encrypted names the resources that a server encrypts.
-func Encrypted() []string { return []string{"secrets"} }
+// EncryptedResources names the resources that a server encrypts.
+func EncryptedResources() []string { return []string{"secrets"} }
 
 // OpenKeys decrypts the stored keys with those of a key file, if they need one.
 func OpenKeys(config sqlstore.ClusterConfig, fileKeys keyfile.Keys) (Keys, error) {

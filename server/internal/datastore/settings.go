@@ -43,8 +43,8 @@ func (r Ranges) differenceFrom(stored Ranges) error {
 // settings are stored as JSON.
 type settings struct {
 	Ranges Ranges `json:"ranges"`
-	// Alike is that of the server which started last.
-	Alike map[string]string `json:"alike"`
+	// ClusterWide is that of the server which started last.
+	ClusterWide map[string]string `json:"alike"`
 }
 
 func settingsIn(config sqlstore.ClusterConfig) (stored settings, err error) {

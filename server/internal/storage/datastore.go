@@ -44,7 +44,7 @@ func OpenOnDatastore(
 	if err := adopt(member); err != nil {
 		return nil, fmt.Errorf("datastore %s: %w", db, err)
 	}
-	options.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: []*sqlstore.Cipher{member.Data}}
+	options.Encryption = sqlstore.Encryption{Resources: datastore.EncryptedResources(), Ciphers: []*sqlstore.Cipher{member.Data}}
 	return sqlstore.Open(ctx, options)
 }
 

@@ -45,7 +45,7 @@ func OpenInDir(ctx context.Context, dir *datadir.Dir, keyFile string, options sq
 		return nil, nil, err
 	}
 	options.Path = dir.Path(datadir.Database)
-	options.Encryption = sqlstore.Encryption{Resources: datastore.Encrypted(), Ciphers: keys.Ciphers, Origin: keys.ExternalPath}
+	options.Encryption = sqlstore.Encryption{Resources: datastore.EncryptedResources(), Ciphers: keys.Ciphers, Origin: keys.ExternalPath}
 	store, err := sqlstore.Open(ctx, options)
 	if err != nil {
 		return nil, nil, err

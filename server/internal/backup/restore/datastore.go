@@ -111,6 +111,6 @@ func (j *job) datastoreContents(at sqlstore.Position, oldSettings []byte) (sqlst
 	if err != nil {
 		return sqlstore.Contents{}, err
 	}
-	at.Seal = keys.Data.Seal(datastore.Encrypted(), "")
+	at.Seal = keys.Data.Seal(datastore.EncryptedResources(), "")
 	return sqlstore.Contents{ClusterConfig: config, At: at, Records: reencrypted(records, at.Seal, keys.Data, oldKey)}, nil
 }

@@ -52,7 +52,7 @@ func (j *job) unpack(ctx context.Context, into *datadir.Dir, at sqlstore.Positio
 			return err
 		}
 		fileKey := j.fileKeys.Ciphers[0]
-		at.Seal = fileKey.Seal(datastore.Encrypted(), j.fileKeys.ExternalPath)
+		at.Seal = fileKey.Seal(datastore.EncryptedResources(), j.fileKeys.ExternalPath)
 		records = reencrypted(records, at.Seal, fileKey, dataKey)
 	}
 	if err := writeFiles(ctx, into, header.Keys, at, records); err != nil {
