@@ -45,6 +45,15 @@ type Options struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// ReviewAccess fills in the status of a review, for the match conditions of webhooks. Without it, those that use it fail.
 	ReviewAccess func(context.Context, *authorizationv1.SubjectAccessReview) error
+
+	// These bound memory. Zero sets no limit.
+	//
+	// SchemaBytes bounds the compiled schemas of custom resources.
+	SchemaBytes int
+	// WebhookWaitBytes bounds the requests that wait for admission webhooks.
+	WebhookWaitBytes int
+	// LargeObjectBytes bounds the large objects that are being changed. A definition with a conversion webhook gets as much again.
+	LargeObjectBytes int
 }
 
 // NewRegistry returns a registry over a store.
@@ -60,12 +69,13 @@ func NewRegistry(options Options) *Registry {
 		catalog:      options.Catalog,
 		logger:       cmp.Or(options.Logger, slog.Default()),
 		now:          options.Now,
-		largeObjects: writelock.NewBudget(),
+		largeObjects: writelock.NewBudget(options.LargeObjectBytes),
 	}
 	r.cache = cache.New(r.store, r.logger)
-	r.caller = webhook.NewCaller(options.Dial, func(ctx context.Context, service *webhook.Service) ([]string, error) {
+	resolve := func(ctx context.Context, service *webhook.Service) ([]string, error) {
 		return webhook.ResolveService(r.clientFor(ctx, new(Request)), service)
-	})
+	}
+	r.caller = webhook.NewCaller(options.Dial, options.WebhookWaitBytes, resolve)
 	r.definitions = definitions.NewTracker(definitions.Options{
 		Store:    r.store,
 		Cache:    r.cache,
@@ -73,6 +83,9 @@ func NewRegistry(options Options) *Registry {
 		Read:     r.readDefinition,
 		MayServe: r.catalog.mayServeCustom,
 		Publish:  r.catalog.setCustom,
+
+		SchemaBytes:      options.SchemaBytes,
+		LargeObjectBytes: options.LargeObjectBytes,
 	})
 	r.admission = r.newAdmissionChain(options.ReviewAccess)
 	return r

@@ -117,7 +117,7 @@ func (b *builder) readSettings(context.Context) (err error) {
 	}
 	b.storeOptions = sqlstore.Options{
 		URL: config.Datastore, HistoryAge: config.HistoryAge, HistoryBytes: config.HistoryBytes, Logger: config.Logger,
-		MaxBytes: config.MaxDatabaseBytes, InMemoryBytes: config.InMemoryBytes,
+		MaxBytes: config.MaxDatabaseBytes, InMemoryBytes: config.InMemoryBytes, SelectorIndexBytes: selectorIndexBytes,
 	}
 	if b.storeOptions.InMemory, err = storage.InMemoryResources(b.catalog, config.InMemoryResources); err != nil {
 		return err
@@ -172,7 +172,9 @@ func (b *builder) setUpMetrics(context.Context) error {
 // startRegistry starts all that stands directly on the store: the hub, the registry with its cache, and the controller runtime.
 func (b *builder) startRegistry(ctx context.Context) error {
 	config := &b.config
-	b.hub = watchhub.New(b.store, config.Logger)
+	b.hub = watchhub.New(b.store, watchhub.Options{
+		Logger: config.Logger, RingBytes: watchRingBytes, DirectReadBytes: watchDirectReadBytes, InitialEventsBytes: initialEventsBytes,
+	})
 	b.server.run(ctx, b.hub.Run)
 	b.registry = resources.NewRegistry(resources.Options{
 		Store: b.store, Catalog: b.catalog, Logger: config.Logger, Now: config.Now, Dial: config.Dial,
@@ -180,6 +182,7 @@ func (b *builder) startRegistry(ctx context.Context) error {
 		ReviewAccess: func(ctx context.Context, review *authorizationv1.SubjectAccessReview) error {
 			return b.access.ReviewAccess(ctx, review)
 		},
+		SchemaBytes: schemaBytes, WebhookWaitBytes: webhookWaitBytes, LargeObjectBytes: largeObjectBytes,
 	})
 	b.server.onClose(b.registry.Close)
 	context.AfterFunc(ctx, b.registry.StopConverting)
@@ -280,6 +283,11 @@ func (b *builder) newHandler() *api.Handler {
 		StallTimeout:        config.StallTimeout,
 		MaxRequestsInFlight: config.MaxRequestsInFlight,
 		MaxWatches:          config.MaxWatches,
+
+		LargeBodyBytes:        largeBodyBytes,
+		ListPageBytes:         listPageBytes,
+		ReplyCompressionBytes: replyCompressionBytes,
+		WatchCompressionBytes: watchCompressionBytes,
 	})
 }
 

@@ -111,6 +111,7 @@ func (s *Store) openMemoryStore(ctx context.Context, start int64) (*Store, error
 	if err := m.openFileOrMemory(ctx, func(db backend.Conn) error { return tables.SkipTo(db, start) }); err != nil {
 		return nil, err
 	}
+	m.selectors = s.selectors // so that one limit holds for both stores, whose resources differ
 	m.state.Clock.StartWith(&s.state.Clock)
 	return m, nil
 }

@@ -34,6 +34,8 @@ type Options struct {
 	// What the file holds of them is hidden meanwhile.
 	InMemory      []string
 	InMemoryBytes int64
+	// SelectorIndexBytes bounds the memory that speeds up repeated lists by label or field. Zero sets no limit.
+	SelectorIndexBytes int
 	// Encryption, if set, covers the file and its WAL, and not what is kept in memory alone.
 	Encryption Encryption
 	// OnCommit, if set, is told of each transaction of writes, and how long it took with its sync.
@@ -146,7 +148,7 @@ func (s *Store) openFileOrMemory(ctx context.Context, prepare func(backend.Conn)
 		return err
 	}
 	s.attach(db)
-	s.selectors = new(selectorindex.Cache)
+	s.selectors = &selectorindex.Cache{MaxBytes: s.options.SelectorIndexBytes}
 	return nil
 }
 

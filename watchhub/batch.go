@@ -10,8 +10,6 @@ const (
 	// maxBatchBytes bounds the memory that a stalled watcher holds on to.
 	maxBatchBytes = 128 << 10
 	minBatchBytes = 2 << 10
-	// directReadBytes is divided among the watchers that read from the store themselves, instead of from a ring.
-	directReadBytes = 2 << 20
 )
 
 func (w *Watcher) releaseBatch() {
@@ -26,7 +24,7 @@ func (w *Watcher) releaseBatch() {
 // beginDirectRead returns how many bytes the watcher may read from the store. releaseBatch ends the read.
 func (w *Watcher) beginDirectRead() int {
 	w.isReadingDirectly = true
-	return min(w.batchBytes, max(minBatchBytes, directReadBytes/int(w.hub.directReaders.Add(1))))
+	return min(w.batchBytes, max(minBatchBytes, w.hub.directReadBytes/int(w.hub.directReaders.Add(1))))
 }
 
 // fillBatch takes the next events from the initial list, from the log, or from the ring, whichever has them.

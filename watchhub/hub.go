@@ -28,20 +28,31 @@ import (
 )
 
 const (
-	defaultRingBytes = 4 << 20
-	pollPageBytes    = 256 << 10
+	pollPageBytes = 256 << 10
 	// fallbackInterval bounds the delay if a wake-up is missed or a poll fails.
 	fallbackInterval = 5 * time.Second
 	// outageRetryInterval is the time between tries to read while the database is down.
 	outageRetryInterval = 500 * time.Millisecond
 )
 
+// Options are a Hub's logger and its limits on memory. All are required.
+type Options struct {
+	Logger *slog.Logger
+	// RingBytes bounds the recent changes that are kept for all watched resources together.
+	RingBytes int
+	// DirectReadBytes is divided among the watchers that read from the store themselves, instead of from a ring.
+	DirectReadBytes int
+	// InitialEventsBytes bounds what watchers hold until their initial events are sent, which is a byte or two for each object.
+	InitialEventsBytes int
+}
+
 // Hub serves watches on one store.
 type Hub struct {
-	store     *sqlstore.Store
-	memory    *Hub // for the resources that the store keeps in memory, if there are any
-	logger    *slog.Logger
-	ringBytes int
+	store           *sqlstore.Store
+	memory          *Hub // for the resources that the store keeps in memory, if there are any
+	logger          *slog.Logger
+	ringBytes       int
+	directReadBytes int
 	// directReaders counts the watchers that hold a page which they have read from the store themselves.
 	directReaders atomic.Int64
 	// initialBytes is what is left of the budget for initialEvents.
@@ -55,16 +66,26 @@ type Hub struct {
 }
 
 // New returns a hub, whose watchers follow the log while Run runs.
-func New(store *sqlstore.Store, logger *slog.Logger) *Hub {
+// If the store keeps some resources in memory alone, those get half of each limit.
+func New(store *sqlstore.Store, options Options) *Hub {
+	destinations := store.Destinations()
+	options.RingBytes /= len(destinations)
+	options.DirectReadBytes /= len(destinations)
+	options.InitialEventsBytes /= len(destinations)
+	h := newHub(store, options)
+	if len(destinations) > 1 {
+		h.memory = newHub(destinations[1], options)
+	}
+	return h
+}
+
+func newHub(store *sqlstore.Store, options Options) *Hub {
 	head, _ := store.Head()
 	h := &Hub{
-		store: store, logger: logger, ringBytes: defaultRingBytes, pagedListSlots: make(chan struct{}, maxPagedLists),
-		feeds: map[string]*feed{}, polled: head,
+		store: store, logger: options.Logger, ringBytes: options.RingBytes, directReadBytes: options.DirectReadBytes,
+		pagedListSlots: make(chan struct{}, maxPagedLists), feeds: map[string]*feed{}, polled: head,
 	}
-	h.initialBytes.Store(defaultInitialBytes)
-	if destinations := store.Destinations(); len(destinations) > 1 {
-		h.memory = New(destinations[1], logger)
-	}
+	h.initialBytes.Store(int64(options.InitialEventsBytes))
 	return h
 }
 

@@ -56,7 +56,7 @@ func newRig(t *testing.T, options sqlstore.Options) *rig {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	r := &rig{t: t, ctx: ctx, options: options, store: must(sqlstore.Open(ctx, options)), live: map[sqlstore.Key]version{}}
-	r.hub = New(r.store, slog.Default())
+	r.hub = New(r.store, Options{Logger: slog.Default(), RingBytes: 4 << 20, DirectReadBytes: 2 << 20, InitialEventsBytes: 4 << 20})
 	r.run(r.store.Run)
 	t.Cleanup(func() {
 		cancel()
@@ -167,7 +167,7 @@ func TestWatchersGetExactlyTheirEventsAcrossReconnects(t *testing.T) {
 		{Resource: "a", Namespace: "1", Name: "1", Labels: red},
 		{Resource: "ab", AllNamespaces: true, Labels: must(labels.Parse("color!=red"))},
 	}
-	for seed, ringBytes := range []int{1, 2 << 10, 16 << 10, defaultRingBytes} {
+	for seed, ringBytes := range []int{1, 2 << 10, 16 << 10, 4 << 20} {
 		t.Run(fmt.Sprint("ring of ", ringBytes), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, sqlstore.Options{Path: filepath.Join(t.TempDir(), "db")})

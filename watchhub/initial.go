@@ -15,8 +15,6 @@ import (
 var ErrBusy = errors.New("too many watches are being sent their initial events")
 
 const (
-	// defaultInitialBytes bounds the initialEvents of all watchers, which take a byte or two for each object.
-	defaultInitialBytes = 16 << 20
 	// maxPagedLists bounds the large initial lists that are being read, which take eight bytes for each object.
 	maxPagedLists = 2
 )

@@ -5,11 +5,14 @@ import (
 	"sync"
 )
 
-// maxCachedNodes bounds the schemas that are kept compiled. With its validator and field tracker, a node takes about four kilobytes.
-const maxCachedNodes = 8000
+// bytesPerNode is about what a node of a compiled schema takes, with its validator and field tracker.
+const bytesPerNode = 4 << 10
 
 // Cache keeps what has been built for the definitions that were used last. The zero Cache is ready.
 type Cache struct {
+	// MaxBytes bounds the schemas that are kept compiled. Zero sets no limit.
+	MaxBytes int
+
 	mu      sync.Mutex
 	entries []*entry // the one used last is last
 	// building has one definition read at a time, since that takes many times its size.
@@ -43,7 +46,7 @@ func (c *Cache) setSize(d *Definition, nodes int) {
 	total := 0
 	for i, e := range slices.Backward(c.entries) {
 		total += e.nodes
-		if total > maxCachedNodes && i < len(c.entries)-2 {
+		if c.MaxBytes > 0 && total > c.MaxBytes/bytesPerNode && i < len(c.entries)-2 {
 			c.entries = slices.Delete(c.entries, 0, i+1)
 			return
 		}

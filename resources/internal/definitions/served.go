@@ -42,7 +42,7 @@ func (t *Tracker) newServed(s *summary) *Served {
 	}
 	served.lifetime, served.endLifetime = context.WithCancel(context.Background())
 	if served.ConvertsByWebhook() {
-		served.Budget = writelock.NewBudget()
+		served.Budget = writelock.NewBudget(t.options.LargeObjectBytes)
 	}
 	return served
 }

@@ -43,6 +43,8 @@ type Options struct {
 	MayServe func(name string) bool
 	// Publish is given all definitions that are to be served, whenever that set changes. The calls come one at a time.
 	Publish func([]*Served)
+	// SchemaBytes bounds the compiled schemas, and LargeObjectBytes each Served.Budget. Zero sets no limit.
+	SchemaBytes, LargeObjectBytes int
 }
 
 // Tracker keeps the served definitions in step with the store.
@@ -75,6 +77,7 @@ type view struct {
 // NewTracker returns a tracker, which reads nothing until its first use.
 func NewTracker(options Options) *Tracker {
 	t := &Tracker{options: options}
+	t.schemas.MaxBytes = options.SchemaBytes
 	t.converting, t.stopConverting = context.WithCancel(context.Background())
 	t.table = cache.NewTable(options.Cache, cache.Projection[summary]{
 		Selection: sqlstore.Selection{Resource: Resource}, OmitBodies: true, Project: summaryOf,

@@ -1,11 +1,13 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -36,11 +38,13 @@ type transportKey struct {
 }
 
 // NewCaller returns a caller, which runs nothing until it is used.
-func NewCaller(dial Dial, resolve Resolve) *Caller {
+// The requests that wait for admission webhooks may hold maxWaitingBytes of memory. Zero sets no limit.
+func NewCaller(dial Dial, maxWaitingBytes int, resolve Resolve) *Caller {
 	running, stop := context.WithCancel(context.Background())
 	return &Caller{
 		dial: dial, resolve: resolve, running: running, stop: stop, transports: map[transportKey]*http.Transport{},
-		largeReplies: make(chan struct{}, maxLargeReplies), limiter: memoryLimiter{byHook: map[hookID]*hookUsage{}},
+		largeReplies: make(chan struct{}, maxLargeReplies),
+		limiter:      memoryLimiter{maxBytes: cmp.Or(maxWaitingBytes, math.MaxInt), byHook: map[hookID]*hookUsage{}},
 	}
 }
 

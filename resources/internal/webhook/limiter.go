@@ -13,8 +13,6 @@ const (
 	bytesPerCall  = 48 << 10
 	copiesPerCall = 4
 
-	maxBytesPerHook = 24 << 20
-	maxBytesInAll   = 2 * maxBytesPerHook
 	// Each webhook may use guaranteedBytes, or make one call of any size, however many other webhooks hang.
 	guaranteedBytes = 1 << 20
 
@@ -24,6 +22,8 @@ const (
 
 // memoryLimiter accounts for the memory of the requests whose webhooks have yet to answer.
 type memoryLimiter struct {
+	maxBytes int
+
 	mu     sync.Mutex
 	bytes  int
 	byHook map[hookID]*hookUsage
@@ -43,8 +43,11 @@ type reservation struct {
 	release func() // may be called again
 }
 
+// maxBytesPerHook leaves a quarter of the memory to the other webhooks when one hangs.
+func (l *memoryLimiter) maxBytesPerHook() int { return l.maxBytes / 4 * 3 }
+
 func (l *memoryLimiter) reserve(ctx context.Context, h *Hook, reviewBytes int) (*reservation, error) {
-	size := min(bytesPerCall+copiesPerCall*reviewBytes, maxBytesPerHook/2)
+	size := min(bytesPerCall+copiesPerCall*reviewBytes, l.maxBytesPerHook()/2)
 	began := time.Now()
 	for {
 		reserved, freed, oldest := l.tryReserve(h.id, size)
@@ -69,7 +72,7 @@ func (l *memoryLimiter) tryReserve(id hookID, size int) (reserved *reservation, 
 	if usage == nil {
 		usage = &hookUsage{freed: make(chan struct{})}
 		l.byHook[id] = usage
-	} else if total := usage.bytes + size; total > maxBytesPerHook || total > guaranteedBytes && l.bytes+size > maxBytesInAll {
+	} else if total := usage.bytes + size; total > l.maxBytesPerHook() || total > guaranteedBytes && l.bytes+size > l.maxBytes {
 		return nil, usage.freed, usage.calls[0].since
 	}
 	reserved = &reservation{since: time.Now()}

@@ -5,25 +5,33 @@
 package writelock
 
 import (
+	"cmp"
 	"context"
+	"math"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Changing an object takes about ten times its size in memory, however small the request.
+// Changing an object takes about expansion times its size in memory, however small the request.
 // So objects past smallObjectBytes share a budget while they are being changed.
 const (
+	expansion        = 10
 	smallObjectBytes = 16 << 10
-	budgetBytes      = 4 << 20
 )
 
-// Budget bounds the total size of the large objects that are being changed.
-type Budget struct{ bytes *semaphore.Weighted }
+// Budget bounds the total size of the large objects that are being changed. One that is larger than the budget takes all of it.
+type Budget struct {
+	maxBytes int64
+	bytes    *semaphore.Weighted
+}
 
-// NewBudget returns a Budget.
-func NewBudget() *Budget { return &Budget{bytes: semaphore.NewWeighted(budgetBytes)} }
+// NewBudget returns a budget for as many objects as can be changed in memoryBytes. Zero sets no limit.
+func NewBudget(memoryBytes int) *Budget {
+	maxBytes := cmp.Or(int64(memoryBytes), math.MaxInt64) / expansion
+	return &Budget{maxBytes: maxBytes, bytes: semaphore.NewWeighted(maxBytes)}
+}
 
 // Held is what one write holds. The zero value holds nothing.
 type Held struct {
@@ -51,7 +59,7 @@ func (h *Held) TryReserve(budget *Budget, size int) bool {
 	if size <= smallObjectBytes {
 		return true
 	}
-	bytes := min(int64(size), budgetBytes)
+	bytes := min(int64(size), budget.maxBytes)
 	if !budget.bytes.TryAcquire(bytes) {
 		return false
 	}
@@ -61,7 +69,7 @@ func (h *Held) TryReserve(budget *Budget, size int) bool {
 
 // Reserve waits until a budget has room for a large object.
 func (h *Held) Reserve(ctx context.Context, budget *Budget, size int) error {
-	bytes := min(int64(size), budgetBytes)
+	bytes := min(int64(size), budget.maxBytes)
 	if err := budget.bytes.Acquire(ctx, bytes); err != nil {
 		return err
 	}

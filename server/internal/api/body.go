@@ -21,9 +21,8 @@ import (
 const (
 	// A body is read in parts, so memory follows what has arrived and not what was announced.
 	bodyPartBytes = 32 << 10
-	// Decoding takes many times a body's size, so few bodies past largeBodyBytes are handled at once.
-	largeBodyBytes = 4 * bodyPartBytes
-	maxLargeBodies = 4
+	// Decoding takes many times a body's size, so few bodies past minLargeBodyBytes are handled at once.
+	minLargeBodyBytes = 4 * bodyPartBytes
 )
 
 func (h *Handler) readBody(r *request) (resources.Body, error) {
@@ -55,7 +54,7 @@ func (h *Handler) readBody(r *request) (resources.Body, error) {
 				fmt.Sprintf("the body did not arrive within the limit of %s", h.StallTimeout))
 		case err != nil:
 			return body, apierrors.NewBadRequest("the body was cut short: " + err.Error())
-		case len(body.Data) >= largeBodyBytes && !isLarge:
+		case len(body.Data) >= minLargeBodyBytes && !isLarge:
 			isLarge = true
 			if err := r.acquireSlot(h.largeBodies); err != nil {
 				return body, err

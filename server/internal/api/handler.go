@@ -30,6 +30,9 @@ import (
 	"github.com/coracle/coracle/watchhub"
 )
 
+// compressorBytes is about the memory that one deflate compressor takes.
+const compressorBytes = 1280 << 10
+
 // Options are a Handler's parts and limits. All are required.
 type Options struct {
 	Registry *resources.Registry
@@ -52,6 +55,13 @@ type Options struct {
 	StallTimeout        time.Duration
 	MaxRequestsInFlight int
 	MaxWatches          int
+
+	// LargeBodyBytes bounds the large request bodies that are held at once, each counted at the limit on a body's size.
+	LargeBodyBytes int
+	// ListPageBytes is shared out among the lists in flight.
+	ListPageBytes int
+	// ReplyCompressionBytes bounds the compressors of replies, and WatchCompressionBytes those of websocket messages.
+	ReplyCompressionBytes, WatchCompressionBytes int
 }
 
 // Handler answers every path.
@@ -76,7 +86,7 @@ func New(options Options) *Handler {
 	options.Metrics.CountWatches(openWatches.Len)
 	h := &Handler{
 		Options:         options,
-		replies:         wire.NewReplies(options.StallTimeout),
+		replies:         wire.NewReplies(options.StallTimeout, options.ReplyCompressionBytes/compressorBytes),
 		health:          &health.Checker{Store: options.Store, Running: openWatches.Running()},
 		upgrader:        newUpgrader(),
 		started:         time.Now(),
@@ -84,12 +94,12 @@ func New(options Options) *Handler {
 		openConnections: streams.NewSet("proxied connections", maxConnections),
 		reads:           limit.NewLimiter(options.MaxRequestsInFlight, time.Second),
 		writes:          limit.NewLimiter(options.MaxRequestsInFlight, time.Second),
-		largeBodies:     limit.NewLimiter(maxLargeBodies, 10*time.Second),
+		largeBodies:     limit.NewLimiter(max(1, options.LargeBodyBytes/resources.MaxBodyBytes), 10*time.Second),
 	}
 	h.watches = watch.NewServer(watch.Options{
 		Hub: options.Hub, Store: options.Store, Access: options.Access, Logger: options.Logger, Streams: openWatches,
 		BookmarkInterval: options.BookmarkInterval, PingInterval: options.PingInterval, StallTimeout: options.StallTimeout,
-		ParseSubscription: h.parseSubscription,
+		ParseSubscription: h.parseSubscription, MaxCompressors: max(1, options.WatchCompressionBytes/compressorBytes),
 	})
 	return h
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// A list has up to three pages in memory. Large pages are faster, so the lists in flight share out pagingBytes.
+// A list has up to pagesPerList pages in memory. Large pages are faster, so the lists in flight share out Options.ListPageBytes.
 const (
-	pagingBytes  = 1 << 20
+	pagesPerList = 3
 	maxPageBytes = 512 << 10
 	minPageBytes = 32 << 10
 )
@@ -134,7 +134,7 @@ func (p *pager) warnOfDamage(first sqlstore.Page) {
 
 // read returns a page and moves the query past it.
 func (p *pager) read(ctx context.Context, query *sqlstore.ListQuery) (page sqlstore.Page, isLast bool, err error) {
-	share := pagingBytes / max(1, int(p.handler.listsInFlight.Load()))
+	share := p.handler.ListPageBytes / pagesPerList / max(1, int(p.handler.listsInFlight.Load()))
 	query.MaxBytes = min(maxPageBytes, max(minPageBytes, share))
 	page, err = p.handler.Store.List(ctx, *query)
 	query.From = page.Next

@@ -13,12 +13,8 @@ import (
 	"github.com/coracle/coracle/server/internal/listener"
 )
 
-const (
-	// largeReplyBytes is the size from which a reply is streamed, and compressed if the client allows.
-	largeReplyBytes = 64 << 10
-	// A compressor takes over a megabyte. When all are busy, a reply goes uncompressed.
-	maxCompressors = 4
-)
+// largeReplyBytes is the size from which a reply is streamed, and compressed if the client allows.
+const largeReplyBytes = 64 << 10
 
 // Replies holds what the replies of one server share.
 type Replies struct {
@@ -29,7 +25,8 @@ type Replies struct {
 }
 
 // NewReplies returns replies that give up on a client which accepts nothing for stallTimeout.
-func NewReplies(stallTimeout time.Duration) *Replies {
+// While maxCompressors replies are being compressed, any more are sent uncompressed.
+func NewReplies(stallTimeout time.Duration, maxCompressors int) *Replies {
 	return &Replies{
 		stallTimeout: stallTimeout,
 		buffers:      sync.Pool{New: func() any { return new([]byte) }},

@@ -9,6 +9,8 @@
 package selectorindex
 
 import (
+	"cmp"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -18,8 +20,6 @@ import (
 )
 
 const (
-	// maxBytes bounds all indexes together. A range of keys that needs more is scanned in SQL.
-	maxBytes = 8 << 20
 	lifetime = 10 * time.Second
 	// MaxCandidates bounds the work for one page, so that a whole list costs in proportion to its matches.
 	MaxCandidates = 128
@@ -27,6 +27,9 @@ const (
 
 // Cache has an index for each range of keys that is being listed. The zero value is ready for use, and a nil Cache finds nothing.
 type Cache struct {
+	// MaxBytes bounds all indexes together. A range of keys that needs more is scanned in SQL. Zero sets no limit.
+	MaxBytes int
+
 	mu      sync.Mutex
 	indexes map[keyRange]*cached
 	bytes   int
@@ -94,7 +97,7 @@ func (c *Cache) get(keys keyRange) *cached {
 		c.expiry = time.AfterFunc(lifetime, c.Clear)
 	}
 	if c.indexes[keys] == nil {
-		c.indexes[keys] = new(cached)
+		c.indexes[keys] = &cached{index: index{maxBytes: cmp.Or(c.MaxBytes, math.MaxInt)}}
 	}
 	return c.indexes[keys]
 }
@@ -108,7 +111,7 @@ func (c *Cache) resize(keys keyRange, entry *cached, size int) {
 	}
 	c.bytes += size - entry.countedBytes
 	entry.countedBytes = size
-	if c.bytes > maxBytes {
+	if c.bytes > entry.maxBytes {
 		c.indexes = map[keyRange]*cached{keys: entry}
 		c.bytes = size
 	}

@@ -12,6 +12,8 @@ import (
 
 // index covers one range of keys.
 type index struct {
+	maxBytes int
+
 	mu    sync.Mutex
 	state state
 	// through is the revision up to which the log has been read. Without contents, it is the head at the last list.
@@ -107,7 +109,7 @@ func (x *index) build(db backend.Conn, keys keyRange, head int64) error {
 			return err
 		}
 		built.base.append(v)
-		fits = v.isIndexable() && built.size() <= maxBytes
+		fits = v.isIndexable() && built.size() <= x.maxBytes
 		if !fits {
 			return backend.StopRows
 		}
@@ -140,7 +142,7 @@ func (x *index) readLog(db backend.Conn, keys keyRange, head int64) error {
 			return err
 		}
 		x.add(v)
-		if !v.isIndexable() || x.size() > maxBytes {
+		if !v.isIndexable() || x.size() > x.maxBytes {
 			x.reset(unusable, head)
 			return backend.StopRows
 		}

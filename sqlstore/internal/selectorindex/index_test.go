@@ -208,3 +208,15 @@ func BenchmarkListByLabel(b *testing.B) {
 		})
 	}
 }
+
+func TestKeysThatDoNotFitTheLimitAreScanned(t *testing.T) {
+	s, _ := Start(t, Options{})
+	populate(t, s, 400)
+	for maxBytes, isIndexed := range map[int]bool{1 << 10: false, 1 << 20: true} {
+		cache := &selectorindex.Cache{MaxBytes: maxBytes}
+		find(t, s, cache, "app-0", 0) // the second list builds the index
+		found, _ := find(t, s, cache, "app-0", 0)
+		Equal(t, "it is answered from the index", found != nil, isIndexed)
+		cache.Clear()
+	}
+}

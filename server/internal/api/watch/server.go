@@ -31,9 +31,6 @@ import (
 	"github.com/coracle/coracle/watchhub"
 )
 
-// maxCompressors bounds the messages being compressed, each of which takes over a megabyte meanwhile.
-const maxCompressors = 2
-
 // Options are a Server's parts and limits. All are required.
 type Options struct {
 	Hub    *watchhub.Hub
@@ -48,6 +45,8 @@ type Options struct {
 	BookmarkInterval time.Duration
 	PingInterval     time.Duration
 	StallTimeout     time.Duration
+	// MaxCompressors bounds the messages being compressed, each of which takes over a megabyte meanwhile.
+	MaxCompressors int
 }
 
 // Server holds what all watches share.
@@ -59,7 +58,7 @@ type Server struct {
 
 // NewServer returns a server, which runs nothing until a watch is open.
 func NewServer(options Options) *Server {
-	return &Server{options: options, compressors: make(chan struct{}, maxCompressors)}
+	return &Server{options: options, compressors: make(chan struct{}, options.MaxCompressors)}
 }
 
 // Client is who watches, and what that was authorized as. A watch ends once the authorization no longer holds.
