@@ -10,9 +10,11 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - gochecknoinits
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - noctx
@@ -23,6 +25,13 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^metav1\.Now(Micro)?$
+          msg: take timestamps from the injected clock
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -31,6 +40,8 @@ linters:
       # Kubernetes has deprecated Endpoints. Coracle exists to serve them.
       - linters: [staticcheck]
         text: 'SA1019: .*Endpoint(s|Subset|Address|Port) is deprecated'
+      - linters: [forbidigo]
+        path: _test\.go|server/e2e/
       - linters: [errcheck]
         path: _test\.go|server/e2e/
         text: '\.Close` is not checked'

@@ -38,7 +38,7 @@ race: race-core
 
 # The parts that need few of Kubernetes' libraries, which take minutes to compile once more.
 race-core:
-	$(RACE_TEST) ./watchhub/... ./server/internal/dispatch ./server/internal/limit
+	$(RACE_TEST) ./watchhub/... ./resources/cache ./server/internal/dispatch ./server/internal/limit
 	$(RACE_TEST) -run '$(CONCURRENT)' ./sqlstore/...
 
 vet:
