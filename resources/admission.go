@@ -86,12 +86,16 @@ func (w *write) runMutatingAdmission(ctx context.Context, operation plugin.Opera
 	return mutated, nil
 }
 
-// runValidatingAdmission follows runMutatingAdmission. It takes the valid object and the old one or nil, as they are stored.
-func (w *write) runValidatingAdmission(ctx context.Context, obj, old Object) error {
+// finalAttributes follows runMutatingAdmission. It takes the valid object and the old one or nil, as they are stored.
+func (w *write) finalAttributes(obj, old Object) *plugin.Attributes {
 	if e := w.endpoint(); e.scale != nil {
 		obj, old = e.kind.FromStored(obj), e.kind.FromStored(old)
 	}
-	return w.registry.admission.Validate(ctx, w.attributesFor(w.attributes.Operation, obj, old))
+	return w.attributesFor(w.attributes.Operation, obj, old)
+}
+
+func (w *write) runValidatingAdmission(ctx context.Context, obj, old Object) error {
+	return w.registry.admission.Validate(ctx, w.finalAttributes(obj, old))
 }
 
 func (w *write) admitDelete(ctx context.Context, old Object, options *metav1.DeleteOptions) error {

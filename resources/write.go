@@ -107,7 +107,11 @@ func (w *write) authorizeCreate(ctx context.Context) error {
 	return w.WriteAuthorizer.AuthorizeCreate(ctx)
 }
 
+// authorizeWrite makes the checks of the user's rights that need the valid object: those of plugins, and then the request's own.
 func (w *write) authorizeWrite(ctx context.Context, obj, old Object) error {
+	if err := w.registry.admission.Authorize(ctx, w.finalAttributes(obj, old)); err != nil {
+		return err
+	}
 	if w.WriteAuthorizer == nil {
 		return nil
 	}

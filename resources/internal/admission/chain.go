@@ -1,7 +1,7 @@
 // Package admission runs the admission plugins on a write.
 //
 // [Plugins] lists them in order. The pipeline calls [Chain.Mutate] before it prepares and validates an object,
-// and [Chain.Validate] just before it commits. For a delete, a connect or an action, it calls one straight after the other.
+// and [Chain.Authorize] and [Chain.Validate] before it commits. A delete, a connect or an action has no steps between them.
 // The writes of controllers pass the same chain.
 //
 // To add a plugin, give it a package below this one, with a function that returns a [plugin.Plugin],
@@ -86,13 +86,8 @@ func (c *Chain) Mutate(ctx context.Context, a *plugin.Attributes) error {
 	plugins := c.pluginsFor(a)
 	for a.Pass = 0; ; a.Pass++ {
 		a.NeedsAnotherPass = false
-		for _, p := range plugins {
-			if p.Mutate == nil {
-				continue
-			}
-			if err := p.Mutate(ctx, a); err != nil {
-				return err
-			}
+		if err := callEach(ctx, a, plugins, func(p *plugin.Plugin) plugin.Func { return p.Mutate }); err != nil {
+			return err
 		}
 		if !a.NeedsAnotherPass {
 			return nil
@@ -100,23 +95,34 @@ func (c *Chain) Mutate(ctx context.Context, a *plugin.Attributes) error {
 	}
 }
 
-// Validate calls the validating plugins. It stops at the first error.
-func (c *Chain) Validate(ctx context.Context, a *plugin.Attributes) error {
-	for _, p := range c.pluginsFor(a) {
-		if p.Validate == nil {
-			continue
-		}
-		if err := p.Validate(ctx, a); err != nil {
-			return err
-		}
-	}
-	return nil
+// Authorize calls the plugins that check what the user may do. It stops at the first error.
+func (c *Chain) Authorize(ctx context.Context, a *plugin.Attributes) error {
+	return callEach(ctx, a, c.pluginsFor(a), func(p *plugin.Plugin) plugin.Func { return p.Authorize })
 }
 
-// Admit calls Mutate and then Validate, for an operation that has no steps between the two.
+// Validate calls the validating plugins. It stops at the first error.
+func (c *Chain) Validate(ctx context.Context, a *plugin.Attributes) error {
+	return callEach(ctx, a, c.pluginsFor(a), func(p *plugin.Plugin) plugin.Func { return p.Validate })
+}
+
+// Admit calls Mutate, Authorize and Validate, for an operation that has no steps between them.
 func (c *Chain) Admit(ctx context.Context, a *plugin.Attributes) error {
 	if err := c.Mutate(ctx, a); err != nil {
 		return err
 	}
+	if err := c.Authorize(ctx, a); err != nil {
+		return err
+	}
 	return c.Validate(ctx, a)
+}
+
+func callEach(ctx context.Context, a *plugin.Attributes, plugins []*plugin.Plugin, phase func(*plugin.Plugin) plugin.Func) error {
+	for _, p := range plugins {
+		if call := phase(p); call != nil {
+			if err := call(ctx, a); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -19,7 +19,7 @@ func (r *recorder) plugin(name string, rules ...plugin.Rule) plugin.Plugin {
 			return nil
 		}
 	}
-	return plugin.Plugin{Name: name, Rules: rules, Mutate: note("mutate "), Validate: note("validate ")}
+	return plugin.Plugin{Name: name, Rules: rules, Mutate: note("mutate "), Authorize: note("authorize "), Validate: note("validate ")}
 }
 
 func TestARequestMeetsThePluginsWhoseRulesMatchItInOrder(t *testing.T) {
@@ -53,7 +53,7 @@ func TestARequestMeetsThePluginsWhoseRulesMatchItInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 		var want []string
-		for _, phase := range []string{"mutate ", "validate "} {
+		for _, phase := range []string{"mutate ", "authorize ", "validate "} {
 			for _, name := range c.want {
 				want = append(want, phase+name)
 			}
@@ -80,7 +80,7 @@ func TestAnotherPassRepeatsTheMutatingPluginsAndAnErrorEndsTheChain(t *testing.T
 		r.plugin("last", rule),
 	})
 	err := chain.Admit(t.Context(), &plugin.Attributes{Resource: "pods", Operation: plugin.Create})
-	want := []string{"mutate first", "mutate last", "mutate first", "mutate last", "validate first"}
+	want := []string{"mutate first", "mutate last", "mutate first", "mutate last", "authorize first", "authorize last", "validate first"}
 	if !errors.Is(err, refusal) || !slices.Equal(r.calls, want) {
 		t.Errorf("got %v after %q, want the refusal after %q", err, r.calls, want)
 	}

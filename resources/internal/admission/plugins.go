@@ -37,7 +37,7 @@ type Dependencies struct {
 	ReviewAccess  webhook.ReviewAccess
 }
 
-// Plugins returns every plugin, in order. The chain calls each Mutate in this order, and later each Validate.
+// Plugins returns every plugin, in order. The chain calls each Mutate in this order, and later each Authorize and each Validate.
 func Plugins(d Dependencies) []plugin.Plugin {
 	hooks := webhooks.New(webhooks.Options{
 		Cache: d.Cache, Served: d.Served, Caller: d.WebhookCaller, ReviewAccess: d.ReviewAccess, Logger: d.Logger,

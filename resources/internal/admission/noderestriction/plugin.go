@@ -20,16 +20,16 @@ import (
 	"github.com/coracle/coracle/resources/internal/admission/plugin"
 )
 
-// New returns the NodeRestriction plugin. It validates, and so also sees what a webhook has changed.
+// New returns the NodeRestriction plugin. It sees the final object, and so also what a webhook has changed.
 func New() plugin.Plugin {
 	return plugin.Plugin{
-		Name:     "NodeRestriction",
-		Rules:    []plugin.Rule{plugin.OnEverything(plugin.Create, plugin.Update)},
-		Validate: validate,
+		Name:      "NodeRestriction",
+		Rules:     []plugin.Rule{plugin.OnEverything(plugin.Create, plugin.Update)},
+		Authorize: authorize,
 	}
 }
 
-func validate(ctx context.Context, a *plugin.Attributes) error {
+func authorize(ctx context.Context, a *plugin.Attributes) error {
 	if a.Node == nil {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/coracle/coracle/resources/internal/define"
 )
 
-// Plugin is one admission rule. Either of its functions may be nil.
+// Plugin is one admission rule. Any of its functions may be nil.
 type Plugin struct {
 	// Name is the name that Kubernetes has for the plugin, if it has one.
 	Name string
@@ -23,9 +23,12 @@ type Plugin struct {
 	Mutate Func
 	// Validate may refuse the request. It sees the object as it will be stored, and must not change it.
 	Validate Func
+	// Authorize is Validate for a rule about what this user may do. It runs earlier, before the request's WriteAuthorizer,
+	// so a write that it refuses gets no warnings and is not charged to an agent's allowance.
+	Authorize Func
 }
 
-// Func is a plugin's Mutate or Validate. It refuses a request with a Status, such as Attributes.Forbid returns.
+// Func is one of a plugin's functions. It refuses a request with a Status, such as Attributes.Forbid returns.
 type Func func(ctx context.Context, a *Attributes) error
 
 // Typed returns a Func for a plugin whose rules match objects of only one type. An object that the operation lacks is nil.
