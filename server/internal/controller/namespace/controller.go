@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources"
 	"github.com/coracle/coracle/resources/cache"
@@ -26,14 +27,14 @@ type controller struct {
 // New returns the controller.
 func New(rt *reconcile.Runtime) reconcile.Runner {
 	c := &controller{Runtime: rt, namespaces: resources.NewClient[*corev1.Namespace](rt.Registry), waiter: reconcile.NewWaiter(rt)}
-	terminating := c.namespaces.All("")
-	terminating.Fields = fields.OneTermEqualSelector("status.phase", string(corev1.NamespaceTerminating))
+	// The table has only the UID. If the status that a reconcile writes made the namespace due again,
+	// the controller would go over all of its content without a pause for as long as objects kept going.
+	terminating := resources.Project(c.namespaces, func(n *corev1.Namespace) *types.UID { return new(n.UID) })
+	terminating.Selection.Fields = fields.OneTermEqualSelector("status.phase", string(corev1.NamespaceTerminating))
 	return reconcile.New(rt, reconcile.Options[reconcile.Key]{
 		Name:      "namespace",
 		Reconcile: c.Reconcile,
-		Sources: []reconcile.Source[reconcile.Key]{
-			reconcile.For(cache.NewTable(rt.Registry.Cache(), cache.Revisions(terminating))), c.waiter.Source(),
-		},
+		Sources:   []reconcile.Source[reconcile.Key]{reconcile.For(cache.NewTable(rt.Registry.Cache(), terminating)), c.waiter.Source()},
 	})
 }
 
