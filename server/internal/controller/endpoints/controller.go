@@ -39,6 +39,8 @@ type controller struct {
 type summary struct {
 	content
 	isByStockController bool
+	// resourceVersion shows a change that has undone the controller's write before the cache read that write.
+	resourceVersion string
 }
 
 // content leaves out the order of the addresses and the name of the writer. Neither is a reason to write,
@@ -56,7 +58,7 @@ func New(rt *reconcile.Runtime, recorder *events.Recorder, tracker *backends.Tra
 		events: recorder.For(stockName), tracker: tracker, seed: maphash.MakeSeed(),
 	}
 	c.summaries = resources.NewTable(c.client, func(e *corev1.Endpoints) *summary {
-		return &summary{c.contentOf(e), e.Labels[managedByLabel] == stockName}
+		return &summary{c.contentOf(e), e.Labels[managedByLabel] == stockName, e.ResourceVersion}
 	})
 	return reconcile.New(rt, reconcile.Options[reconcile.Key]{
 		Name:      "endpoints",
