@@ -2,7 +2,8 @@
 // which resources have changed, how much history there is to compact, and the uptime.
 //
 // The store's writer reports its own commits, and PostgreSQL's coordinator reports those of other servers.
-// Either way subscribers are told before the head moves, so nobody sees a revision that a subscriber has not heard of.
+// Either way subscribers are told before the head moves, and before a write is acknowledged or a Sync returns.
+// On SQLite a read can find a commit a moment before the writer reports it, and Observe then moves the head first.
 //
 // A State is safe for concurrent use once Load has returned.
 package logstate

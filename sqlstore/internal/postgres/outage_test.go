@@ -52,7 +52,7 @@ func TestInteropACommitWithoutAnAnswerIsReportedAndNotTriedAgain(t *testing.T) {
 	}
 }
 
-func TestInteropNoConnectionFromBeforeARestartIsSelfedAfterIt(t *testing.T) {
+func TestInteropNoConnectionFromBeforeARestartIsUsedAfterIt(t *testing.T) {
 	t.Parallel()
 	database, ctx := pgtest.Own(t), t.Context()
 	s, _ := Start(t, onPostgres(database.URL))
