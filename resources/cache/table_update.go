@@ -89,7 +89,7 @@ func (t *Table[T]) apply(versions []version) {
 	var updates []Item[T]
 	for i := range versions {
 		v := &versions[i]
-		if v.Revision <= t.loadedAt {
+		if v.Revision <= t.loadedAt || !t.mayHold(&v.Key) {
 			continue
 		}
 		update := Item[T]{Key: keyOf(&v.Record.Record)}
@@ -98,9 +98,19 @@ func (t *Table[T]) apply(versions []version) {
 		}
 		updates = append(updates, update)
 	}
+	if len(updates) == 0 {
+		return
+	}
 	if changes := t.store(updates); len(changes) > 0 {
 		t.notify(changes)
 	}
+}
+
+// mayHold rules out a key by its namespace and name. A resource can have thousands of narrow tables,
+// such as one for each namespace that is being emptied, and a change must cost next to nothing in the others.
+func (t *Table[T]) mayHold(key *sqlstore.Key) bool {
+	selection := &t.projection.Selection
+	return selection.AllNamespaces || key.Namespace == selection.Namespace && (selection.Name == "" || key.Name == selection.Name)
 }
 
 // store sets the values, and removes the keys whose value is nil. It returns what that has changed.
