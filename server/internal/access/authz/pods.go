@@ -4,14 +4,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coracle/coracle/resources/cache"
 )
 
 // podInfo is where a pod runs, and what it needs there.
 type podInfo struct {
-	uid                 types.UID
 	node                string
 	secrets, configMaps []string
 }
@@ -31,7 +29,7 @@ func mountsOf(pod cache.Item[podInfo]) (mounts []mount) {
 
 func projectPod(pod *corev1.Pod) *podInfo {
 	spec := &pod.Spec
-	p := &podInfo{uid: pod.UID, node: spec.NodeName}
+	p := &podInfo{node: spec.NodeName}
 	if p.node == "" {
 		return p
 	}

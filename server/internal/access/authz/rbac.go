@@ -157,8 +157,8 @@ func (a *Attributes) isAllowedBy(rule *rbacv1.PolicyRule) bool {
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, a.Name))
 }
 
-func matchesAny(list []string, accept string) bool {
-	return slices.ContainsFunc(list, func(entry string) bool { return entry == accept || entry == "*" })
+func matchesAny(list []string, wanted string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool { return entry == wanted || entry == "*" })
 }
 
 func (a *Attributes) isAtPath(pattern string) bool {
