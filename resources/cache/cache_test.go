@@ -265,6 +265,30 @@ func TestSubscribersHearOfTheOldAndTheNewValue(t *testing.T) {
 	expect("b:n2>")
 }
 
+// A controller that has just created an object must hear that it has gone, however soon that happens.
+func TestSubscribersHearOfAnObjectThatCameAndWentBetweenTwoReads(t *testing.T) {
+	for name, lastBody := range map[string]string{"deleted": "", "left out": "unwanted"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, time.Hour)
+			table := f.newTable()
+			var heard []string
+			table.Subscribe(func(changes []cache.Change[thing]) {
+				for _, c := range changes {
+					heard = append(heard, ptr.Deref(c.Old, thing{}).node+">"+ptr.Deref(c.New, thing{}).node)
+				}
+			})
+			f.expect(table, a, "")
+			f.put(a, "n1", nil)
+			f.put(a, "n2", nil)
+			f.put(a, lastBody, nil)
+			f.expect(table, a, "")
+			if want := []string{">n1", "n1>"}; !slices.Equal(heard, want) {
+				t.Fatalf("heard %v, want %v", heard, want)
+			}
+		})
+	}
+}
+
 func TestATableCostsNothingUntilItIsReadOrAfterItsLastSubscriber(t *testing.T) {
 	f := newFixture(t, time.Hour)
 	f.run(f.cache.Run)

@@ -26,7 +26,7 @@ type feed struct {
 type fedTable interface {
 	// load replaces the content with a list from the store, and returns the revision of that list.
 	load(context.Context) (int64, error)
-	// apply takes the newest versions of the objects that have changed.
+	// apply takes versions of the objects that have changed, oldest first.
 	apply([]version)
 }
 
@@ -94,11 +94,12 @@ func (f *feed) reload(ctx context.Context) error {
 }
 
 // apply skips the versions that a later change has superseded, since decoding them would be wasted.
+// It keeps a create all the same. Otherwise a controller whose new object is deleted at once would hear nothing, and not create it again.
 func (f *feed) apply(changes []sqlstore.Change) {
 	var versions []version
 	seen := sets.New[sqlstore.Key]()
 	for _, change := range slices.Backward(changes) {
-		if !seen.Has(change.New.Key) {
+		if !seen.Has(change.New.Key) || change.Operation == sqlstore.Create {
 			seen.Insert(change.New.Key)
 			versions = append(versions, version{Record{Record: change.New}, change.Operation == sqlstore.Delete})
 		}

@@ -136,7 +136,8 @@ func (t *Table[T]) copyItems() []Item[T] {
 }
 
 // Subscribe has handle called with the changes to the table, until stop is called. It does not load the table.
-// A load calls handle with what it has changed, even if that is nothing. Changes that follow closely may come as one.
+// A load calls handle with what it has changed, even if that is nothing. Changes that follow closely may come as one,
+// but an object that is created and at once deleted comes as two, in that order.
 //
 // The calls for one resource come one at a time, after the table has changed and before any waiting read returns.
 // So handle must be quick, and may read tables only through their Peek methods.
