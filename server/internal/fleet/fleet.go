@@ -52,7 +52,7 @@ func New(options Options) *Fleet {
 	}
 	t := newTracker(options.GracePeriod, owner)
 	nodes, endpoints, ownership := newNodeController(rt, t), newEndpointsController(rt, t), newOwnershipController(rt, t)
-	t.queues = queues{node: nodes.Add, endpoints: endpoints.Add, claims: ownership.queueClaims}
+	t.queues = queues{node: nodes.Add, endpoints: endpoints.Add, acquire: ownership.queueAcquire}
 	return &Fleet{access: options.Access, receipts: options.Receipts, tracker: t, ownership: ownership, nodes: nodes, endpoints: endpoints}
 }
 

@@ -144,6 +144,6 @@ func (t *tracker) resetToPendingLocked(b *board) {
 // suspendLocked is for a server without its lease. Its agents may find a server that has a database, so none may count as lost.
 func (t *tracker) suspendLocked(b *board) {
 	t.disconnectLocked(b, websocket.CloseTryAgainLater, "the server has lost its database")
-	b.claim = nil
+	b.acquiring = nil
 	t.resetToPendingLocked(b)
 }

@@ -15,7 +15,7 @@ const grace = 15 * time.Second
 // newTestTracker returns a tracker without controllers.
 func newTestTracker() *tracker {
 	tr := newTracker(grace, nil)
-	tr.queues = queues{node: func(*board) {}, endpoints: func(resources.Key) {}, claims: func() {}}
+	tr.queues = queues{node: func(*board) {}, endpoints: func(resources.Key) {}, acquire: func() {}}
 	return tr
 }
 

@@ -5,36 +5,36 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// claimLocked asks for this server to be recorded as the owner of a socket's board.
-func (t *tracker) claimLocked(s *socket) {
+// startAcquiringLocked asks for this server to be recorded as the owner of a socket's board.
+func (t *tracker) startAcquiringLocked(s *socket) {
 	if t.isShared() {
-		s.board.claim = s
-		t.queues.claims()
+		s.board.acquiring = s
+		t.queues.acquire()
 	}
 }
 
-// claims returns the sockets whose claims have yet to be recorded.
-func (t *tracker) claims() (claims []*socket) {
+// acquiringSockets returns the sockets whose boards this server has yet to acquire.
+func (t *tracker) acquiringSockets() (sockets []*socket) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, b := range t.boards {
-		if b.claim != nil {
-			claims = append(claims, b.claim)
+		if b.acquiring != nil {
+			sockets = append(sockets, b.acquiring)
 		}
 	}
-	return claims
+	return sockets
 }
 
-// resolveClaims takes the UIDs of the boards that this server has acquired. It skips a claim that a newer one has replaced.
-func (t *tracker) resolveClaims(claims []*socket, acquired map[string]bool) {
+// finishAcquiring takes the UIDs of the boards that this server has acquired. It skips a socket that a newer one has replaced.
+func (t *tracker) finishAcquiring(sockets []*socket, acquired map[string]bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, s := range claims {
+	for _, s := range sockets {
 		b := s.board
-		if b.claim != s {
+		if b.acquiring != s {
 			continue
 		}
-		b.claim = nil
+		b.acquiring = nil
 		if !acquired[string(b.uid)] {
 			t.releaseLocked(b)
 			continue
@@ -56,7 +56,7 @@ func (t *tracker) setOwned(own map[string]string) {
 	}
 	for uid, name := range own {
 		b := t.getOrAddLocked(name, types.UID(uid))
-		if !b.isOwned && b.claim == nil {
+		if !b.isOwned && b.acquiring == nil {
 			t.resetToPendingLocked(b)
 			b.isOwned, b.isKnown = true, true
 			t.queues.node(b)
@@ -78,7 +78,7 @@ func (t *tracker) countOwned() (count int) {
 // releaseLocked leaves a board to its new owner. It is removed only once it would have been lost, so its limits outlast a quick return.
 func (t *tracker) releaseLocked(b *board) {
 	b.isOwned = false
-	if b.claim != nil {
+	if b.acquiring != nil {
 		return
 	}
 	if b.liveness == pending && b.isKnown {
@@ -95,7 +95,7 @@ func (t *tracker) releaseLocked(b *board) {
 func (t *tracker) checkOwned(b *board) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !b.isOwned && b.liveness == lost && b.socket == nil && b.claim == nil {
+	if !b.isOwned && b.liveness == lost && b.socket == nil && b.acquiring == nil {
 		t.removeLocked(b)
 	}
 	return b.isOwned

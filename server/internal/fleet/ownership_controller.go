@@ -27,9 +27,9 @@ const (
 type task string
 
 const (
-	loadBoards   task = "load boards"
-	recordClaims task = "record claims"
-	checkServers task = "check servers"
+	loadBoards    task = "load boards"
+	acquireBoards task = "acquire boards"
+	checkServers  task = "check servers"
 )
 
 // ownershipController decides which boards this server writes for.
@@ -59,13 +59,13 @@ func newOwnershipController(rt *reconcile.Runtime, t *tracker) *ownershipControl
 	return c
 }
 
-func (c *ownershipController) queueClaims() { c.Add(recordClaims) }
+func (c *ownershipController) queueAcquire() { c.Add(acquireBoards) }
 
 // Reconcile does one task.
 func (c *ownershipController) Reconcile(ctx context.Context, key task) (reconcile.Result, error) {
 	switch key {
-	case recordClaims:
-		return reconcile.Result{}, c.recordClaims(ctx)
+	case acquireBoards:
+		return reconcile.Result{}, c.acquireBoards(ctx)
 	case checkServers:
 		return reconcile.Result{After: serverCheckInterval}, c.checkServers(ctx)
 	}
@@ -138,25 +138,25 @@ func (c *ownershipController) acquireUnowned(ctx context.Context, names map[type
 	return c.syncWithRecords(ctx)
 }
 
-// recordClaims takes the boards that have made a first report on a socket, in one transaction.
-func (c *ownershipController) recordClaims(ctx context.Context) error {
-	claims := c.tracker.claims()
+// acquireBoards takes the boards that have made a first report on a socket, in one transaction.
+func (c *ownershipController) acquireBoards(ctx context.Context) error {
+	sockets := c.tracker.acquiringSockets()
 	var agents []sqlstore.Agent
-	for _, s := range claims {
+	for _, s := range sockets {
 		// A report that has been in a buffer all through a freeze does not show that the board is still connected here.
 		if time.Since(s.openedAt) < c.tracker.reconnectTime {
 			agents = append(agents, sqlstore.Agent{UID: string(s.board.uid), Name: s.board.name, Ticket: s.ticket})
 		}
 	}
 	if len(agents) == 0 {
-		c.tracker.resolveClaims(claims, nil)
+		c.tracker.finishAcquiring(sockets, nil)
 		return nil
 	}
 	acquired, err := c.tracker.owner.Acquire(ctx, agents)
 	if err != nil {
 		return err
 	}
-	c.tracker.resolveClaims(claims, acquired)
+	c.tracker.finishAcquiring(sockets, acquired)
 	return nil
 }
 

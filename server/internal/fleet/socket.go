@@ -222,7 +222,7 @@ func (s *socket) handleMessage(message io.Reader) {
 		}
 		if r != nil {
 			if !s.hasReported {
-				t.claimLocked(s)
+				t.startAcquiringLocked(s)
 			}
 			s.hasReported = true
 			t.receiveLocked(b, r)

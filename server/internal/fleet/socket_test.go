@@ -65,8 +65,9 @@ func TestProblemsDoNotPileUpForAnAgentThatDoesNotRead(t *testing.T) {
 // The tracker has no store, so the test cannot pass if it tries to record the board.
 func TestAFirstReportFromBeforeAFreezeIsNotRecorded(t *testing.T) {
 	s, agent := attached(t)
-	s.openedAt, s.board.claim = time.Now().Add(-grace), s
-	if err := (&ownershipController{tracker: s.tracker}).recordClaims(t.Context()); err != nil || s.board.isOwned {
+	s.openedAt = time.Now().Add(-grace)
+	s.board.acquiring = s
+	if err := (&ownershipController{tracker: s.tracker}).acquireBoards(t.Context()); err != nil || s.board.isOwned {
 		t.Fatalf("got %v, and kept is %v", err, s.board.isOwned)
 	}
 	if _, _, err := agent.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseTryAgainLater) {

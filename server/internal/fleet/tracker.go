@@ -29,9 +29,9 @@ type board struct {
 
 	// isOwned is false while another server may be the one to write for the board.
 	isOwned bool
-	// claim is the socket whose first report has yet to make this server the board's owner.
-	claim    *socket
-	liveness liveness
+	// acquiring is the socket whose first report has yet to make this server the board's owner.
+	acquiring *socket
+	liveness  liveness
 	// isKnown is false until the board has been loaded or has sent a heartbeat. Only a known board counts as reconnecting.
 	isKnown bool
 	// isDeleted is set once the deletion of the Node has begun.
@@ -46,7 +46,7 @@ type board struct {
 type queues struct {
 	node      func(*board)
 	endpoints func(resources.Key)
-	claims    func()
+	acquire   func()
 }
 
 // tracker is what this server knows of the boards. It is all in memory.
