@@ -43,8 +43,8 @@ type reservation struct {
 	release func() // may be called again
 }
 
-// maxBytesPerHook leaves a quarter of the memory to the other webhooks when one hangs.
-func (l *memoryLimiter) maxBytesPerHook() int { return l.maxBytes / 4 * 3 }
+// maxBytesPerHook leaves half of the memory to the other webhooks when one hangs.
+func (l *memoryLimiter) maxBytesPerHook() int { return l.maxBytes / 2 }
 
 func (l *memoryLimiter) reserve(ctx context.Context, h *Hook, reviewBytes int) (*reservation, error) {
 	size := min(bytesPerCall+copiesPerCall*reviewBytes, l.maxBytesPerHook()/2)

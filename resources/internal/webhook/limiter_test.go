@@ -15,7 +15,7 @@ import (
 
 func TestHungWebhooksShareABoundAndLeaveRoomForOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		limiter := &NewCaller(nil, 32<<20, nil).limiter
+		limiter := &NewCaller(nil, 48<<20, nil).limiter
 		fill := func(name string) (reservations []*reservation) {
 			for len(reservations) < 10_000 {
 				taken, err := limiter.reserve(t.Context(), &Hook{id: hookID{name: name}}, 0)
@@ -27,7 +27,7 @@ func TestHungWebhooksShareABoundAndLeaveRoomForOthers(t *testing.T) {
 			return reservations
 		}
 		first, second, third := fill("first"), fill("second"), fill("third")
-		if len(first) != 512 || len(second) != 170 || len(third) != 21 {
+		if len(first) != 512 || len(second) != 512 || len(third) != 21 {
 			t.Fatalf("got %d, %d and %d seats", len(first), len(second), len(third))
 		}
 		began := time.Now()
@@ -45,7 +45,7 @@ func TestHungWebhooksShareABoundAndLeaveRoomForOthers(t *testing.T) {
 
 func TestABurstWaitsForRoomAtAPromptWebhook(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		limiter, hook := &NewCaller(nil, 32<<20, nil).limiter, new(Hook)
+		limiter, hook := &NewCaller(nil, 48<<20, nil).limiter, new(Hook)
 		for range 20 {
 			taken, err := limiter.reserve(t.Context(), hook, 6<<20)
 			if err != nil {
@@ -58,7 +58,7 @@ func TestABurstWaitsForRoomAtAPromptWebhook(t *testing.T) {
 
 func TestFewLargeRepliesAreReadAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		caller := NewCaller(nil, 32<<20, nil)
+		caller := NewCaller(nil, 48<<20, nil)
 		read := func(size int, rest io.Reader) error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()

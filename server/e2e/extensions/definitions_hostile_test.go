@@ -110,10 +110,9 @@ func TestASilentConversionWebhookHoldsUpNeitherLargeWritesNorTheCollector(t *tes
 	webhook, c := startConverter(t), e2e.Start(t, server.Config{Logger: slog.New(slog.DiscardHandler)})
 	c.DefineRelays(webhook.specWithoutSelectors("v1"))
 	owner := e2e.OwnerReference(c.Create(e2e.Nodes, e2e.Named("owner")))
-	const padding = 512<<10 - 4096 // two such objects just fill a budget for large objects
 	for _, name := range []string{"a", "b"} {
 		c.Create(e2e.Relays, strings.TrimSuffix(e2e.Relay(name, `"ownerReferences":[`+owner+`]`),
-			"}")+`,"data":{"pin":"`+strings.Repeat("1", padding)+`"}}`)
+			"}")+`,"data":{"pin":"`+strings.Repeat("1", 2<<20-4096)+`"}}`)
 	}
 	c.Patch(e2e.RelayCRD, `{"spec":{`+webhook.specWithoutSelectors("v2")+`}}`)
 	c.Create(e2e.ConfigMaps, e2e.WithData("large", strings.Repeat("x", 50<<10)))

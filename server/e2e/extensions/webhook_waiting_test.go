@@ -59,7 +59,7 @@ func TestAHungWebhookHoldsUpOnlyItsOwnRequestsAndOnlySoManyOfThem(t *testing.T) 
 	}
 	e2e.Equal(t, "a delete of a collection is waiting",
 		isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"?fieldSelector=metadata.name=small", "")), true)
-	for range 4 { // which is more than the budget for large objects
+	for range 4 { // which is the whole budget for large objects
 		e2e.Equal(t, "a delete is waiting", isWaiting(sendInBackground(c, http.MethodDelete, e2e.ConfigMaps+"/large?dryRun=All", "")), true)
 	}
 	for isWaiting(sendInBackground(c, http.MethodPost, e2e.ConfigMaps+"?dryRun=All", heldObject("new", large))) {
