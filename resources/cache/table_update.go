@@ -53,7 +53,11 @@ func (t *Table[T]) list(ctx context.Context) (map[Key]*T, int64, error) {
 			put(&record, t.project(&Record{Record: record}))
 		}
 		for _, record := range page.Damaged {
-			put(&record, t.standIn(ctx, record))
+			value, err := t.standIn(ctx, record)
+			if err != nil {
+				return err
+			}
+			put(&record, value)
 		}
 		return nil
 	})
@@ -73,16 +77,18 @@ func (t *Table[T]) project(record *Record) *T {
 	return t.projection.Damaged(&record.Record)
 }
 
-func (t *Table[T]) standIn(ctx context.Context, listed sqlstore.Record) *T {
+func (t *Table[T]) standIn(ctx context.Context, listed sqlstore.Record) (*T, error) {
 	if t.projection.Damaged == nil {
-		return nil
+		return nil, nil
 	}
-	// Only a get finds out which attributes are intact. If it fails for another reason, the projection gets none.
+	// Only a get finds out which attributes are intact. If the object has been replaced or deleted, the log has that change.
 	_, err := t.feed.cache.store.Get(ctx, listed.Key)
 	if damaged, ok := errors.AsType[*sqlstore.DamagedError](err); ok {
 		listed = damaged.Record
+	} else if err != nil && !errors.Is(err, sqlstore.ErrNotFound) {
+		return nil, err
 	}
-	return t.projection.Damaged(&listed)
+	return t.projection.Damaged(&listed), nil
 }
 
 func (t *Table[T]) apply(versions []version) {

@@ -14,21 +14,24 @@ import (
 
 const defaultName = "default"
 
-type controller struct{ registry *resources.Registry }
+type controller struct {
+	registry *resources.Registry
+	accounts *cache.Table[struct{}]
+}
 
 // New returns the controller. Its keys are those of namespaces.
 func New(rt *reconcile.Runtime) reconcile.Runner {
 	allNamespaces := resources.NewClient[*corev1.Namespace](rt.Registry).All("")
 	defaultAccounts := resources.NewClient[*corev1.ServiceAccount](rt.Registry).All("")
 	defaultAccounts.Name = defaultName
-	c := &controller{rt.Registry}
+	c := &controller{rt.Registry, cache.NewTable(rt.Registry.Cache(), cache.Existence(defaultAccounts))}
 	return reconcile.New(rt, reconcile.Options[reconcile.Key]{
 		Name:      "service-accounts",
 		Reconcile: c.Reconcile,
 		Sources: []reconcile.Source[reconcile.Key]{
 			// Revisions also shows a namespace that has been removed and made again in one step of the cache.
 			reconcile.For(cache.NewTable(rt.Registry.Cache(), cache.Revisions(allNamespaces))),
-			reconcile.Watch(cache.NewTable(rt.Registry.Cache(), cache.Existence(defaultAccounts)), namespaceOfDeleted),
+			reconcile.WatchLazily(c.accounts, namespaceOfDeleted),
 		},
 	})
 }
@@ -42,6 +45,9 @@ func namespaceOfDeleted(account cache.Change[struct{}]) []reconcile.Key {
 
 // Reconcile creates the account of a namespace that lacks it.
 func (c *controller) Reconcile(ctx context.Context, namespace reconcile.Key) (reconcile.Result, error) {
+	if account, err := c.accounts.Get(ctx, reconcile.Key{Namespace: namespace.Name, Name: defaultName}); account != nil || err != nil {
+		return reconcile.Result{}, err
+	}
 	return reconcile.Result{}, reconcile.IgnoreNotFound(CreateDefault(ctx, c.registry, namespace.Name))
 }
 
