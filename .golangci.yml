@@ -27,7 +27,7 @@ linters:
   settings:
     forbidigo:
       forbid:
-        - pattern: ^metav1\.Now(Micro)?$
+        - pattern: ^(metav1\.Now(Micro)?|apihelpers\.SetCRDCondition)$
           msg: take timestamps from the injected clock
     lll:
       line-length: 140
@@ -41,7 +41,7 @@ linters:
       - linters: [staticcheck]
         text: 'SA1019: .*Endpoint(s|Subset|Address|Port) is deprecated'
       - linters: [forbidigo]
-        path: _test\.go|server/e2e/
+        path: _test\.go|server/e2e/|scripts/
       - linters: [errcheck]
         path: _test\.go|server/e2e/
         text: '\.Close` is not checked'

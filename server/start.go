@@ -43,9 +43,9 @@ import (
 type builder struct {
 	server *Server
 	config Config
-	// applicant is nil unless the server is on a datastore, and member is set once it has joined there.
-	applicant *datastore.Applicant
-	member    datastore.Member
+	// joinOptions is nil unless the server is on a datastore, and member is set once it has joined there.
+	joinOptions *datastore.JoinOptions
+	member      datastore.Member
 
 	catalog        *resources.Catalog
 	tls            serving.TLSSettings

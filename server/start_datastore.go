@@ -18,11 +18,11 @@ func startOnDatastore(ctx context.Context, config Config, givenRanges datastore.
 	if err != nil {
 		return nil, fmt.Errorf("%w. Every server needs a copy of the same file; `openssl rand -base64 32` makes the first", err)
 	}
-	applicant := &datastore.Applicant{
+	joinOptions := &datastore.JoinOptions{
 		FileKeys: fileKeys, Ranges: givenRanges, DefaultRanges: config.serviceRanges(), ClusterWide: config.clusterWideSettings(),
 	}
 	err = storage.RetryWhileDown(ctx, config.Logger, config.OnDatastoreWait, func() (err error) {
-		s, err = launch(ctx, &builder{config: config, applicant: applicant})
+		s, err = launch(ctx, &builder{config: config, joinOptions: joinOptions})
 		return err
 	})
 	return s, err
@@ -37,7 +37,7 @@ func (b *builder) openOnDatastore(ctx context.Context) (*sqlstore.Store, error) 
 			return nil, err
 		}
 	}
-	return storage.OpenOnDatastore(ctx, *b.applicant, b.storeOptions, b.adoptClusterSettings)
+	return storage.OpenOnDatastore(ctx, *b.joinOptions, b.storeOptions, b.adoptClusterSettings)
 }
 
 // adoptClusterSettings takes the cluster's identity, and its ranges for Services.
@@ -56,7 +56,7 @@ func (b *builder) adoptClusterSettings(member datastore.Member) (err error) {
 
 // followClusterConfig lets each request see the administrator's newest token, and stops a server that can no longer follow the cluster.
 func (b *builder) followClusterConfig(ctx context.Context) error {
-	if b.applicant == nil {
+	if b.joinOptions == nil {
 		return nil
 	}
 	var failOnce sync.Once

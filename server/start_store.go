@@ -21,7 +21,7 @@ func (b *builder) openStore(ctx context.Context) (err error) {
 	switch {
 	case b.config.InMemory:
 		b.store, err = b.openInMemory(ctx)
-	case b.applicant != nil:
+	case b.joinOptions != nil:
 		b.store, err = b.openOnDatastore(ctx)
 	default:
 		b.store, err = b.openInDataDir(ctx)
@@ -79,7 +79,7 @@ func (b *builder) startBackups(ctx context.Context) error {
 			return errors.New("BackupDir needs DataDir or Datastore: a server in memory has nothing to restore to")
 		}
 		return nil
-	case b.applicant != nil:
+	case b.joinOptions != nil:
 		service = backup.NewSharedService(b.member.Data, b.store, config.Logger)
 	default:
 		// A full disk must not stop a restart. The next start tries again.

@@ -37,7 +37,11 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 func (m *model) head() int64 { return int64(len(m.states) - 1) }
 
 func (m *model) write() {
-	key := Key{pick(m.random, "things", "things", "things.b"), pick(m.random, "a", "a-b"), fmt.Sprint("n", m.random.IntN(80))}
+	key := Key{
+		Resource:  pick(m.random, "things", "things", "things.b"),
+		Namespace: pick(m.random, "a", "a-b"),
+		Name:      fmt.Sprint("n", m.random.IntN(80)),
+	}
 	state := maps.Clone(m.states[m.head()])
 	next := modelObject{
 		revision: m.head() + 1,

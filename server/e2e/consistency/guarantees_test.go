@@ -54,7 +54,7 @@ type observation = e2e.Event
 // resumes from the last version it saw. Now and then it stays away until that has been compacted.
 func followChanges(c *e2e.Cluster, via e2e.Transport, random *rand.Rand, through int64) (seen []observation) {
 	list := func() int64 {
-		seen = append(seen, observation{"LIST", c.Get(e2e.ConfigMaps)})
+		seen = append(seen, observation{Type: "LIST", Object: c.Get(e2e.ConfigMaps)})
 		return seen[len(seen)-1].Object.Revision()
 	}
 	for cursor := list(); cursor < through; {

@@ -91,7 +91,7 @@ func TestInteropDeploymentToBoundPods(t *testing.T) {
 		return strings.Contains(string(k.Read("/api/v1/events").Body), `"Scheduled"`)
 	})
 
-	actAsKubelet(k.Process.Cluster)
+	actAsKubelet(k.Cluster)
 	k.Run(0, "rollout status deployment web", "", "successfully rolled out")
 	k.Run(0, "scale deployment web --current-replicas 2 --replicas 3", "", "scaled")
 	k.Run(0, "set image deployment web *=app:2", "", "updated")
@@ -128,7 +128,7 @@ func TestInteropDeploymentToBoundPods(t *testing.T) {
 func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
 	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset,endpoint,endpointslice,garbagecollector,serviceaccount,pvc-protection,pv-protection")
-	actAsKubelet(k.Process.Cluster)
+	actAsKubelet(k.Cluster)
 	k.Run(0, "create deployment web --image app:1 --replicas 4", "", "created")
 	k.Run(0, "rollout status deployment web", "", "successfully rolled out")
 	k.Run(0, "expose deployment web --port 80", "", "exposed")
@@ -162,7 +162,7 @@ func TestInteropBuiltInAndStockControllersDoNotFight(t *testing.T) {
 func TestInteropHelm(t *testing.T) {
 	t.Parallel()
 	k := startControlPlane(t, "deployment,replicaset")
-	actAsKubelet(k.Process.Cluster)
+	actAsKubelet(k.Cluster)
 	helm, chart := otherProgram(k, "helm"), filepath.Join(t.TempDir(), "web")
 	helm.Run(0, "create "+chart, "", "Creating")
 	e2e.Check(t, os.RemoveAll(filepath.Join(chart, "templates", "tests")))

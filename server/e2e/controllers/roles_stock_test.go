@@ -41,15 +41,15 @@ func TestInteropAggregationAgreesWithTheStockController(t *testing.T) {
 	// If the two controllers disagreed, they would keep writing.
 	const rounds, mostWritesInARound = 10, 100
 	for i, name := range ring {
-		addAggregatedRole(both.Process.Cluster, name, ring[(i+1)%len(ring)], "for-"+name)
-		addSourceRole(both.Process.Cluster, "part-"+name, "for-"+name, name)
+		addAggregatedRole(both.Cluster, name, ring[(i+1)%len(ring)], "for-"+name)
+		addSourceRole(both.Cluster, "part-"+name, "for-"+name, name)
 	}
 	from := both.Get(e2e.Nodes).Revision()
 	for round := range rounds {
-		addSourceRole(both.Process.Cluster, "passing", "for-"+ring[round%len(ring)], fmt.Sprint("r", round))
-		awaitResourcesInAnyOrder(both.Process.Cluster, fmt.Sprint("r", round, " ", strings.Join(ring, " ")), ring...)
+		addSourceRole(both.Cluster, "passing", "for-"+ring[round%len(ring)], fmt.Sprint("r", round))
+		awaitResourcesInAnyOrder(both.Cluster, fmt.Sprint("r", round, " ", strings.Join(ring, " ")), ring...)
 		both.Delete(e2e.ClusterRoles + "/passing")
-		awaitResourcesInAnyOrder(both.Process.Cluster, strings.Join(ring, " "), ring...)
+		awaitResourcesInAnyOrder(both.Cluster, strings.Join(ring, " "), ring...)
 	}
 	if writes := both.Get(e2e.Nodes).Revision() - from; writes > rounds*mostWritesInARound {
 		t.Errorf("%d writes in %d rounds", writes, rounds)

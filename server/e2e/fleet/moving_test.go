@@ -80,8 +80,8 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			t.Log("the one that died with the server was lost after", time.Since(began).Round(10*time.Millisecond))
 			c.AwaitAdvertised("moving=192.0.2.1:1883", "settled=192.0.2.2:1883", "!doomed=192.0.2.3:1883")
 			settled.awaitPings(t, 1)
-			e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "doomed")
-			e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
+			e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "doomed")
+			e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), 1)
 			if mishap.end == nil {
 				return
 			}
@@ -95,9 +95,9 @@ func TestInteropBoardsOutlastTheirServer(t *testing.T) {
 			mishap.end(failing)
 			failing.awaitDatabase()
 			moving.awaitPings(t, 1+int64(timeToReturn()/(*gracePeriod/3)))
-			e2e.Equal(t, "Nodes written after the recovery", changesSince(c.Process.Cluster, before, e2e.Nodes), "")
+			e2e.Equal(t, "Nodes written after the recovery", changesSince(c.Cluster, before, e2e.Nodes), "")
 			e2e.Equal(t, "mqtt was written after the recovery",
-				strings.Contains(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), false)
+				strings.Contains(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), false)
 			failing.awaitAgents(0)
 		})
 	}
@@ -136,8 +136,8 @@ func TestInteropBoardsOutlastTheDatabase(t *testing.T) {
 	c.AwaitAdvertised("a=192.0.2.1:1883", "b=192.0.2.2:1883", "!doomed=192.0.2.3:1883")
 	c.AwaitReady("doomed", corev1.ConditionUnknown)
 	boards[0].awaitPings(t, 1)
-	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "doomed")
-	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
+	e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "doomed")
+	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), 1)
 }
 
 // This test is not parallel, since it needs the whole machine.
@@ -168,6 +168,6 @@ func TestInteropAThousandBoardsMoveAtOnce(t *testing.T) {
 	t.Log("the one that died with the server was lost after", time.Since(began).Round(10*time.Millisecond))
 	boards[1].awaitPings(t, 1)
 	c.awaitDatabase()
-	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "b0")
-	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
+	e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "b0")
+	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), 1)
 }

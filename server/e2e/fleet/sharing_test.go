@@ -82,7 +82,7 @@ func TestInteropBoardsAreNotTakenBackByWhatComesLate(t *testing.T) {
 		_, _, err = late.ReadMessage()
 	}
 	e2e.Equal(t, "the late socket's end", fmt.Sprint(err), "websocket: close 1013: another server has taken this board")
-	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "")
+	e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "")
 
 	// A webhook holds up the writes for a report, as a freeze would, while the board takes it back at another server.
 	arrived, release := make(chan struct{}, 100), make(chan struct{})
@@ -100,8 +100,8 @@ func TestInteropBoardsAreNotTakenBackByWhatComesLate(t *testing.T) {
 	a.ExpectClose(websocket.CloseTryAgainLater)
 	close(release)
 	moved.AwaitPings(1)
-	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "")
-	e2e.Equal(t, "mqtt was written", strings.Contains(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), false)
+	e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "")
+	e2e.Equal(t, "mqtt was written", strings.Contains(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), false)
 }
 
 func TestInteropBoardsWithoutRecordsAreTakenOnAtAStart(t *testing.T) {
@@ -130,8 +130,8 @@ func TestInteropBoardsWithoutRecordsAreTakenOnAtAStart(t *testing.T) {
 	c.AsBoard("back").ConnectAgent(e2e.HealthyReport(1, 1883))
 	c.AwaitAdvertised("back=192.0.2.1:1883", "!dead=192.0.2.2:1883")
 	c.AwaitReady("dead", corev1.ConditionUnknown)
-	e2e.Equal(t, "Nodes written", changesSince(c.Process.Cluster, before, e2e.Nodes), "dead")
-	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Process.Cluster, before, defaultEndpoints), "mqtt"), 1)
+	e2e.Equal(t, "Nodes written", changesSince(c.Cluster, before, e2e.Nodes), "dead")
+	e2e.Equal(t, "writes of mqtt", strings.Count(changesSince(c.Cluster, before, defaultEndpoints), "mqtt"), 1)
 }
 
 func TestInteropBoardsThatJoinAtOnceOnSeveralServersHaveOneWinner(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/coracle/coracle/sqlstore"
 )
 
-// Applicant is a server that is starting.
-type Applicant struct {
+// JoinOptions describe a server that is starting.
+type JoinOptions struct {
 	FileKeys keyfile.Keys
 	// Ranges are zero where none were set. Those are the cluster's, or in a new cluster the DefaultRanges.
 	Ranges, DefaultRanges Ranges
@@ -35,15 +35,15 @@ var errMayHaveStopped = errors.New("the servers that differ may have just stoppe
 // Join reads the cluster's keys and ranges, or creates them. Servers take turns at this, and one that is refused changes nothing.
 // If the settings differ from those of running servers, it tries once more,
 // since PostgreSQL may have yet to notice that those have stopped.
-func (a Applicant) Join(ctx context.Context, db *sqlstore.Connection) (m Member, err error) {
+func (o JoinOptions) Join(ctx context.Context, db *sqlstore.Connection) (m Member, err error) {
 	const lockReleaseDelay = 500 * time.Millisecond
 	for isFirstTry := true; ; isFirstTry = false {
 		err = db.Amend(ctx, func(config *sqlstore.ClusterConfig, servers int) error {
 			m = Member{}
-			if err := a.joinKeys(config, &m); err != nil {
+			if err := o.joinKeys(config, &m); err != nil {
 				return err
 			}
-			err := a.joinSettings(config, servers, &m)
+			err := o.joinSettings(config, servers, &m)
 			if isFirstTry && (err != nil || len(m.Differences) > 0) {
 				return errMayHaveStopped
 			}
@@ -57,38 +57,38 @@ func (a Applicant) Join(ctx context.Context, db *sqlstore.Connection) (m Member,
 }
 
 // joinKeys also wraps the data key under this server's key file, if that has changed.
-func (a Applicant) joinKeys(config *sqlstore.ClusterConfig, m *Member) (err error) {
+func (o JoinOptions) joinKeys(config *sqlstore.ClusterConfig, m *Member) (err error) {
 	if config.IsEmpty() {
 		files, err := credentials.NewFiles()
 		if err != nil {
 			return err
 		}
-		m.Keys, err = NewKeys(files, a.FileKeys, config)
+		m.Keys, err = NewKeys(files, o.FileKeys, config)
 		return err
 	}
-	if m.Keys, err = OpenKeys(*config, a.FileKeys); err != nil {
+	if m.Keys, err = OpenKeys(*config, o.FileKeys); err != nil {
 		return err
 	}
-	if wanted := a.FileKeys.Wrap(m.Data); wanted.WrappedBy != config.DataKey.WrappedBy || wanted.Origin != config.DataKey.Origin {
+	if wanted := o.FileKeys.Wrap(m.Data); wanted.WrappedBy != config.DataKey.WrappedBy || wanted.Origin != config.DataKey.Origin {
 		m.IsRewrapped = wanted.WrappedBy != config.DataKey.WrappedBy
 		config.DataKey = wanted
 	}
 	return nil
 }
 
-func (a Applicant) joinSettings(config *sqlstore.ClusterConfig, servers int, m *Member) error {
+func (o JoinOptions) joinSettings(config *sqlstore.ClusterConfig, servers int, m *Member) error {
 	stored, err := settingsIn(*config)
 	if err != nil {
 		return err
 	}
-	m.Ranges = a.Ranges.or(stored.Ranges).or(a.DefaultRanges)
+	m.Ranges = o.Ranges.or(stored.Ranges).or(o.DefaultRanges)
 	if servers > 0 {
 		if err := m.Ranges.differenceFrom(stored.Ranges.or(m.Ranges)); err != nil {
 			return fmt.Errorf("%w. Leave the setting out to take the cluster's, or stop every server to change it", err)
 		}
-		m.Differences = differences(a.ClusterWide, stored.ClusterWide)
+		m.Differences = differences(o.ClusterWide, stored.ClusterWide)
 	}
-	config.Settings, err = json.Marshal(settings{Ranges: m.Ranges, ClusterWide: a.ClusterWide})
+	config.Settings, err = json.Marshal(settings{Ranges: m.Ranges, ClusterWide: o.ClusterWide})
 	return err
 }
 

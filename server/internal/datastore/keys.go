@@ -3,7 +3,7 @@
 // One data key encrypts the Secrets and the credentials, and only a restore replaces it. A key file wraps that key and
 // nothing else. So a change of key file is one small write, and means nothing to a server that is already running.
 //
-// A server joins with Applicant.Join, and a command works through Use. Each change is one transaction under the
+// A server joins with JoinOptions.Join, and a command works through Use. Each change is one transaction under the
 // database's write lock, so any number of servers and commands may do so at once.
 package datastore
 

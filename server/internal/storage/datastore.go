@@ -21,21 +21,21 @@ const (
 // OpenOnDatastore joins the cluster in the database at options.URL, and opens the store with that cluster's keys.
 // In between it calls adopt, which takes over the cluster's settings or refuses them.
 func OpenOnDatastore(
-	ctx context.Context, applicant datastore.Applicant, options sqlstore.Options, adopt func(datastore.Member) error,
+	ctx context.Context, joinOptions datastore.JoinOptions, options sqlstore.Options, adopt func(datastore.Member) error,
 ) (*sqlstore.Store, error) {
 	db, err := sqlstore.Connect(ctx, options.URL)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = db.Close() }() // whatever was written has been committed
-	member, err := applicant.Join(ctx, db)
+	member, err := joinOptions.Join(ctx, db)
 	if err != nil {
 		return nil, fmt.Errorf("datastore %s: %w", db, err)
 	}
 	if member.IsRewrapped {
 		options.Logger.Info(
 			"the stored keys are now wrapped under this key; each server needs it at its next start, and backups do not hold it",
-			"key", applicant.FileKeys.ExternalPath)
+			"key", joinOptions.FileKeys.ExternalPath)
 	}
 	for _, setting := range member.Differences {
 		options.Logger.Warn("this server is set unlike one that is running; give them all the same",
@@ -57,7 +57,7 @@ func RetryWhileDown(ctx context.Context, logger *slog.Logger, onWait func(error)
 		lastErr = attempt()
 		isDown := errors.Is(lastErr, sqlstore.ErrUnavailable) || errors.Is(lastErr, sqlstore.ErrUnknownOutcome)
 		if !isDown || ctx.Err() != nil {
-			return true, nil
+			return true, nil //nolint:nilerr // lastErr is returned below
 		}
 		if onWait != nil {
 			onWait(lastErr)

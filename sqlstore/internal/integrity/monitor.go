@@ -156,7 +156,7 @@ func (m *Monitor) CheckAndRepair(ctx context.Context) error {
 	}
 	m.setFault(cmp.Or(fault, rowsErr))
 	if m.Fault() != nil {
-		return nil //nolint:nilerr // the fault is a finding, and the check has finished
+		return nil // the fault is a finding, and the check has finished
 	}
 	m.hasPassed.Store(true)
 	if err := cmp.Or(m.forgetRepaired(ctx), m.handleDamagedRows(ctx, report.damaged)); err != nil || !report.hasOldFormatRows {

@@ -59,7 +59,7 @@ func (d *drain) close() error { return errors.Join(d.database.Close(), d.wal.Clo
 func drainIfStuck(path string, reserveBytes int64) (err error) {
 	free, total, err := diskSpace(path)
 	if err != nil || total == 0 || free+reserveBytes >= fileSize(path+"-wal") {
-		return nil //nolint:nilerr // a file system that does not tell has no reserve either
+		return nil // a file system that does not tell has no reserve either
 	}
 	d, err := openDrain(path, path+"-wal")
 	if err != nil {

@@ -54,7 +54,7 @@ const (
 // AllOperations returns the four operations.
 func AllOperations() []Operation { return []Operation{Create, Update, Delete, Connect} }
 
-// Any, in a Rule, matches every resource. As a Subresource it matches every subresource, and the resource itself.
+// Any matches every resource in a Rule. As a Subresource it matches every subresource, and the resource itself.
 const Any = "*"
 
 // Rule matches requests.

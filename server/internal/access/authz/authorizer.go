@@ -132,7 +132,7 @@ func forbidden(user *authn.User, a *Attributes) error {
 	if a.Namespace != "" {
 		scope = fmt.Sprintf("in the namespace %.253q", a.Namespace)
 	}
-	// Tools parse this form.
+	//nolint:staticcheck // tools parse this form, with its capital
 	return apierrors.NewForbidden(a.groupResource(), a.Name,
 		fmt.Errorf("User %.512q cannot %s resource %.256q in API group %.253q %s", user.Username, a.Verb, resource, a.Group, scope))
 }

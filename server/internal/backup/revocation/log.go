@@ -100,7 +100,7 @@ func (l *Log) hasRevokedSince(ctx context.Context, path string, revision, head i
 		token := present.boardTokens[o.key.Name]
 		return o.revision > revision && (o.key.Resource == storedRevocations || token == nil || !present.accepts(token))
 	}
-	return isUnreadable ||
+	return isUnreadable || //nolint:nilerr // a backup that cannot be read needs a new one
 		slices.ContainsFunc(saved.all(storedAccounts, storedNodes, storedTokens), isInvalidated) ||
 		!present.grants.IsSuperset(saved.grants) ||
 		slices.ContainsFunc(present.all(storedRevocations, ledger.Boards), isNewRevocation), nil

@@ -32,7 +32,7 @@ func (b *board) revoke() {
 // writeHourly has a schedule with that interval take some backups.
 func (b *board) writeHourly(hours int) {
 	for range hours {
-		b.write("")
+		b.write()
 		time.Sleep(time.Hour + time.Second)
 	}
 }

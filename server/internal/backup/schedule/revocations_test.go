@@ -17,7 +17,7 @@ func TestRevocationsPushOutNoRegularBackupAndDoNotWearTheDisk(t *testing.T) {
 		b := boot(t, t.TempDir(), options)
 		b.writeHourly(1)
 		for range 100 {
-			b.write("")
+			b.write()
 			b.revoke()
 			time.Sleep(time.Second)
 		}
@@ -43,8 +43,8 @@ func TestARevocationThatIsUnsavedIsBackedUpAtTheStart(t *testing.T) {
 			b, key := boot(t, dataDir, nil), sqlstore.Key{Resource: tokens, Name: "saved"}
 			token := sqlstore.Record{Key: key, Revision: b.create(key, "1")}
 			b = restart(b, options)
-			b.write("")
-			b.write("")
+			b.write()
+			b.write()
 			b = restart(b, options)
 			wantBackups(t, options.Dir, 1)
 
@@ -60,7 +60,7 @@ func TestARevocationJustBeforeAStopIsSaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := &Options{Dir: t.TempDir(), Interval: time.Hour, Keep: 2}
 		b := boot(t, t.TempDir(), options)
-		b.write("")
+		b.write()
 		b.revoke()
 		wantBackups(t, options.Dir, 0)
 		b.stop()
@@ -75,7 +75,7 @@ func TestARevocationIsSavedSoonAfterItsDiskComesBack(t *testing.T) {
 		options := &Options{Dir: disk + "/backups", Interval: 24 * time.Hour, Keep: 2}
 		b := boot(t, t.TempDir(), options)
 		check(t, os.Rename(disk, disk+".unplugged"))
-		b.write("")
+		b.write()
 		b.revoke()
 		time.Sleep(time.Hour + time.Second)
 

@@ -3,7 +3,6 @@ package schedule
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -75,8 +74,8 @@ func bootWithClock(t *testing.T, dataDir string, options *Options, now func() ti
 	return b
 }
 
-func (b *board) write(text string) {
-	record := sqlstore.Record{Key: sqlstore.Key{Resource: "things", Name: rand.Text()}, Body: fmt.Appendf(nil, "%q", text)}
+func (b *board) write() {
+	record := sqlstore.Record{Key: sqlstore.Key{Resource: "things", Name: rand.Text()}, Body: []byte(`""`)}
 	must(b.store.Commit(b.t.Context(), sqlstore.Write{Operation: sqlstore.Create, Record: record}))
 }
 
@@ -117,12 +116,12 @@ func TestTheScheduleKeepsTheNewestWhileTheClockRunsBackwards(t *testing.T) {
 		for _, path := range append(foreign, first+".partial-1") {
 			check(t, os.WriteFile(path, nil, 0o600))
 		}
-		b.write("")
+		b.write()
 		time.Sleep(59 * time.Minute)
 		wantBackups(t, dir, 0)
 		time.Sleep(2 * time.Minute)
 		wantBackups(t, dir, 0, 1)
-		b.write("")
+		b.write()
 		time.Sleep(time.Hour)
 		wantBackups(t, dir, 1, 2)
 
@@ -142,7 +141,7 @@ func TestAnIdleBoardThatLosesPowerHourlyGetsItsBackup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := &Options{Dir: t.TempDir(), Interval: 4 * time.Hour, Keep: 7}
 		b := boot(t, t.TempDir(), options)
-		b.write("")
+		b.write()
 		for range 6 {
 			time.Sleep(time.Hour)
 			b = boot(t, b.cutPower(), options)
@@ -189,8 +188,8 @@ func TestANewDatabaseWaitsForItsFirstBackupAndSparesThoseOfALostOne(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		dataDir, options := t.TempDir(), &Options{Dir: t.TempDir(), Interval: time.Hour, FirstAt: time.Minute, Keep: 1}
 		b := boot(t, dataDir, options)
-		b.write("")
-		b.write("")
+		b.write()
+		b.write()
 		wantBackups(t, options.Dir)
 		time.Sleep(2 * time.Minute)
 		wantBackups(t, options.Dir, 2)
