@@ -196,7 +196,7 @@ func TestANewDatabaseWaitsForItsFirstBackupAndSparesThoseOfALostOne(t *testing.T
 		b.stop()
 
 		check(t, os.Remove(filepath.Join(dataDir, datadir.Database)))
-		boot(t, dataDir, options).write("")
+		boot(t, dataDir, options).write()
 		time.Sleep(2 * time.Hour)
 		wantBackups(t, options.Dir, 2, 1)
 	})
