@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -85,7 +86,11 @@ func Connect(t *testing.T, kubeconfig []byte) *Cluster {
 	config := Must(clientcmd.RESTConfigFromKubeConfig(kubeconfig))
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	c := &Cluster{T: t, Config: config, TLS: Must(rest.TLSConfigFor(config)), Typed: TypedClientsFor(config)}
-	c.HTTP = &http.Client{Transport: &http.Transport{TLSClientConfig: c.TLS.Clone(), MaxIdleConnsPerHost: 64, DisableCompression: true}}
+	// Concurrent requests dial spare connections, and the server closes one that has been silent for ten seconds.
+	// The client gives them up sooner, since a POST that is sent just as the server closes cannot be retried.
+	c.HTTP = &http.Client{Transport: &http.Transport{
+		TLSClientConfig: c.TLS.Clone(), MaxIdleConnsPerHost: 64, IdleConnTimeout: 5 * time.Second, DisableCompression: true,
+	}}
 	return c
 }
 
