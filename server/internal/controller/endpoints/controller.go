@@ -98,7 +98,6 @@ func (c *controller) queueOwn(ctx context.Context, queue reconcile.Queue[reconci
 
 // Reconcile makes a Service's Endpoints list its Pods. Those of a Service without a selector are left to their owner.
 func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcile.Result, error) {
-	began := time.Now()
 	service, err := c.tracker.Service(ctx, key)
 	switch {
 	case err != nil:
@@ -112,6 +111,7 @@ func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcil
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	began := time.Now() // after the first load of the Pods, which is no reason to pause
 	err = c.write(ctx, endpointsFor(service, pods))
 	return reconcile.Result{NotBefore: backends.Pause(began)}, err
 }

@@ -76,7 +76,6 @@ func zonesOfNodes(registry *resources.Registry) cache.Projection[string] {
 
 // Reconcile makes a Service's slices list its Pods. It writes only the slices that change.
 func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcile.Result, error) {
-	began := time.Now()
 	// The slices are read first. Otherwise, those of a Service that has just been created could be taken for leftovers.
 	existing, err := c.slicesByService.Get(ctx, key)
 	if err != nil {
@@ -95,6 +94,7 @@ func (c *controller) Reconcile(ctx context.Context, key reconcile.Key) (reconcil
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	began := time.Now() // after the first load of the Pods, which is no reason to pause
 	err = c.apply(ctx, service, pack(existing, groups))
 	if reconcile.IsRefusal(err) && !reconcile.IsPostponed(ctx, err) {
 		c.events.Warning(service, "FailedToUpdateEndpointSlices", "The EndpointSlices of Service %s were refused: %v", key, err)
