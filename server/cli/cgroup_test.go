@@ -48,13 +48,13 @@ func (stop stopOnOutput) Write(text []byte) (int, error) {
 }
 
 func TestFaultServeKeepsGoWithinARealCgroup(t *testing.T) {
-	isolateMemoryLimit(t, "", unlimited)
+	isolateCollector(t, "", "", unlimited)
 	joinLimitedCgroup(t, "120M")
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	app := &cli.App{Commands: []*cli.Command{Serve()}, Writer: stopOnOutput(stop)}
 	err := app.RunContext(ctx, []string{"coracle", "serve", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0"})
-	if limit := debug.SetMemoryLimit(-1); err != nil || limit != 84*mib {
+	if limit := debug.SetMemoryLimit(-1); err != nil || limit != 100*mib {
 		t.Errorf("got a limit of %d, and %v", limit, err)
 	}
 }

@@ -12,38 +12,49 @@ import (
 )
 
 const (
-	// A burst allocates more than burstBytes. It is over once an interval passes in which less than quietBytes is allocated.
+	// With a live heap of a few megabytes, Go would collect hundreds of times a second under load.
+	// The ballast is never touched, so it takes no memory, but the collector paces itself as if it did:
+	// the heap grows by half of the live data plus half of the ballast between collections. docs/performance.md has what that gains.
+	ballastBytes = 16 << 20
+	gcPercent    = 50
+
+	// A burst is worth cleaning up after, and it is over once an interval passes with little allocated.
 	memoryCheckInterval = 5 * time.Second
 	burstBytes          = 4 << 20
 	quietBytes          = 1 << 20
 )
 
-// memoryManager sets Go's memory limit, and returns free memory to the kernel. Both act on the whole process,
-// so they belong to the command and not to the server package.
+// memoryManager holds the settings of Go's collector. They belong to the command because they act on the whole process.
 type memoryManager struct {
-	inMemoryBytes int64 // what SQLite may hold of objects, outside Go's heap
+	ballast       []byte
+	inMemoryBytes int64
 	cgroupLimit   func() int64
 }
 
-// newMemoryManager sets Go's memory limit at once.
+// newMemoryManager sets whatever GOGC and GOMEMLIMIT have not.
 func newMemoryManager(config *server.Config, cgroupLimit func() int64) *memoryManager {
 	m := &memoryManager{cgroupLimit: cgroupLimit}
 	if len(config.InMemoryResources) > 0 {
 		m.inMemoryBytes = config.InMemoryBytes
 	}
+	if os.Getenv("GOGC") == "" {
+		// The ballast counts towards GOMEMLIMIT, and must not use up a small one.
+		m.ballast = make([]byte, min(ballastBytes, debug.SetMemoryLimit(-1)/8))
+		debug.SetGCPercent(gcPercent)
+	}
 	m.applyCgroupLimit()
 	return m
 }
 
-// applyCgroupLimit derives Go's memory limit from the cgroup's, unless GOMEMLIMIT has set one.
 func (m *memoryManager) applyCgroupLimit() {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(goMemoryLimit(m.cgroupLimit(), m.inMemoryBytes))
+		debug.SetMemoryLimit(goMemoryLimit(m.cgroupLimit(), m.inMemoryBytes, int64(len(m.ballast))))
 	}
 }
 
-// run returns memory to the kernel after each burst of work, which Go by itself takes minutes to do.
+// run hands memory back after each burst of work, which Go by itself takes minutes to do.
 func (m *memoryManager) run(ctx context.Context) {
+	defer runtime.KeepAlive(m.ballast)
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/sched/goroutines:goroutines"}}
 	var allocatedAtTick, allocatedAtRelease, goroutinesAtRelease uint64
 	for ticker := time.NewTicker(memoryCheckInterval); ; {
@@ -57,7 +68,7 @@ func (m *memoryManager) run(ctx context.Context) {
 		// Clients that leave free much and allocate nothing.
 		hadBurst := allocated-allocatedAtRelease > burstBytes || goroutines < goroutinesAtRelease/2
 		if allocated-allocatedAtTick >= quietBytes {
-			m.applyCgroupLimit() // the cgroup's limit can change, which matters only under load
+			m.applyCgroupLimit() // its limit can change, which matters only under load
 		} else if hadBurst {
 			runtime.GC() // a sync.Pool takes two collections to empty
 			debug.FreeOSMemory()

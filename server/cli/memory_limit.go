@@ -20,12 +20,14 @@ const (
 )
 
 // goMemoryLimit is what Go may use of a cgroup's limit, when SQLite may hold inMemory bytes of objects.
-func goMemoryLimit(cgroup, inMemory int64) int64 {
+func goMemoryLimit(cgroup, inMemory, ballast int64) int64 {
 	if cgroup == unlimited {
 		return unlimited
 	}
-	// With less than a third, the collector would run all the time.
-	return max(cgroup-cgroup/kernelShare-fixedOverheadBytes-inMemory, cgroup/3)
+	// With less than a third, the collector would never rest.
+	resident := max(cgroup-cgroup/kernelShare-fixedOverheadBytes-inMemory, cgroup/3)
+	// Go counts the ballast, which the kernel never sees.
+	return resident + ballast
 }
 
 // cgroupMemoryLimit is the tightest limit on this process's cgroup and those above it.

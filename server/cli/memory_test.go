@@ -36,26 +36,32 @@ func TestTheTightestThrottleAboveTheProcessCounts(t *testing.T) {
 	check("0::/\n", 8<<30)
 }
 
-// isolateMemoryLimit gives a test the settings of a process that has started with this GOMEMLIMIT.
-func isolateMemoryLimit(t *testing.T, gomemlimit string, limit int64) {
+// isolateCollector gives a test the settings of a process that has started with these variables.
+func isolateCollector(t *testing.T, gogc, gomemlimit string, limit int64) {
+	t.Setenv("GOGC", gogc)
 	t.Setenv("GOMEMLIMIT", gomemlimit)
-	before := debug.SetMemoryLimit(limit)
-	t.Cleanup(func() { debug.SetMemoryLimit(before) })
+	percent, before := debug.SetGCPercent(100), debug.SetMemoryLimit(limit)
+	t.Cleanup(func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(before)
+	})
 }
 
 func TestGoLeavesRoomInTheCgroup(t *testing.T) {
 	inMemory := server.Config{InMemoryResources: []string{"events"}, InMemoryBytes: 32 * mib}
 	for name, c := range map[string]struct {
+		gogc         string
 		config       server.Config
 		cgroup, want int64
 	}{
 		"with no limit":          {cgroup: unlimited, want: unlimited},
-		"with the defaults":      {cgroup: 120 * mib, config: server.DefaultConfig(), want: 84 * mib},
-		"with objects in memory": {cgroup: 120 * mib, config: inMemory, want: 52 * mib},
-		"with next to nothing":   {cgroup: 24 * mib, want: 8 * mib},
+		"with the ballast":       {cgroup: 120 * mib, config: server.DefaultConfig(), want: 100 * mib},
+		"without the ballast":    {cgroup: 120 * mib, gogc: "100", want: 84 * mib},
+		"with objects in memory": {cgroup: 120 * mib, config: inMemory, want: 68 * mib},
+		"with next to nothing":   {cgroup: 24 * mib, want: 24 * mib},
 	} {
 		t.Run(name, func(t *testing.T) {
-			isolateMemoryLimit(t, "", unlimited)
+			isolateCollector(t, c.gogc, "", unlimited)
 			newMemoryManager(&c.config, func() int64 { return c.cgroup })
 			if got := debug.SetMemoryLimit(-1); got != c.want {
 				t.Errorf("got a limit of %d, want %d", got, c.want)
@@ -64,16 +70,16 @@ func TestGoLeavesRoomInTheCgroup(t *testing.T) {
 	}
 }
 
-func TestGOMEMLIMITWinsOverTheCgroup(t *testing.T) {
-	isolateMemoryLimit(t, "24MiB", 24*mib)
-	newMemoryManager(new(server.Config), func() int64 { return 512 * mib })
-	if limit := debug.SetMemoryLimit(-1); limit != 24*mib {
-		t.Errorf("got a limit of %d", limit)
+func TestGOMEMLIMITWinsAndIsNotSpentOnBallast(t *testing.T) {
+	isolateCollector(t, "", "24MiB", 24*mib)
+	c := newMemoryManager(new(server.Config), func() int64 { return 512 * mib })
+	if limit := debug.SetMemoryLimit(-1); limit != 24*mib || len(c.ballast) != 3*mib {
+		t.Errorf("got a limit of %d and %d bytes of ballast", limit, len(c.ballast))
 	}
 }
 
 func TestAChangedCgroupLimitIsFollowedUnderLoad(t *testing.T) {
-	isolateMemoryLimit(t, "", unlimited)
+	isolateCollector(t, "100", "", unlimited)
 	synctest.Test(t, func(t *testing.T) {
 		var cgroup atomic.Int64
 		cgroup.Store(unlimited)
